@@ -1,0 +1,27 @@
+"""The one slot through which the OpenTelemetry bridge sees the recorder."""
+
+from typing import Protocol
+
+from agenteye._model.vocabulary import Event
+
+
+class Listener(Protocol):
+    def observe(self, event: Event, micros: int) -> None:
+        """See an event in the caller's thread, after redaction and before it is encoded.
+
+        `micros` is its timestamp, since the epoch. Payloads may still be the caller's own objects.
+        The listener may set the span ids: a scope proposes ids on its opener, and adopts those that
+        it finds there afterwards.
+        """
+
+    def context(self) -> object:
+        """Return the tracing context that is current."""
+
+    def switch(self, context: object) -> None:
+        """Make current a context that `context()` returned, in any thread or task."""
+
+    def enter(self, session_id: str, trace_id: str, span_id: str) -> None:
+        """Make a scope's span current. It may have ended, or belong to another process."""
+
+    def flush(self, timeout: float) -> bool:
+        """Export what has ended, and return whether that finished in time."""

@@ -1,0 +1,75 @@
+"""The event types, their fields, and which of them form pairs."""
+
+from typing import Any
+
+Event = dict[str, Any]
+
+MAX_LINE_BYTES = 8 * 1024 * 1024  # The most that ingest takes in one request, so also a file's limit.
+DEFAULT_AGENT = "main"  # Who acts in a session before any agent has been named.
+
+ENVELOPE = ("timestamp", "session_id", "agent_id", "type", "environment")
+SPAN_IDS = ("trace_id", "span_id", "parent_span_id")
+TOKEN_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+FIELDS: dict[str, tuple[str, ...]] = {
+    "agent_start": ("goal", "parent_id"),
+    "agent_end": ("outcome", "summary"),
+    "agent_pause": ("pause_id", "reason", "user_id"),
+    "agent_resume": ("pause_id", "duration_ms", "reason", "user_id"),
+    "tool_use": ("tool_name", "tool_call_id", "input"),
+    "tool_result": ("tool_name", "tool_call_id", "output", "error", "duration_ms"),
+    "model_request": ("model", "messages", "system", "tools", "request_id"),
+    "model_response": ("model", "stop_reason", *TOKEN_COUNTS, "content", "role", "error", "request_id"),
+    "hook_triggered": ("hook_name", "hook_id", "trigger_event", "input"),
+    "hook_completed": ("hook_name", "hook_id", "outcome", "output", "error", "duration_ms"),
+    "error": ("error_type", "message", "traceback"),
+    "human_wait": ("input_id", "prompt", "options", "reason"),
+    "human_input": ("input_id", "response", "duration_ms", "user_id"),
+    "human_pause": ("reason", "user_id"),
+    "human_interrupt": ("reason", "user_id", "at_step"),
+}
+
+# What scopes and the bridge may add to an event of any type.
+ANNOTATIONS = (
+    *SPAN_IDS,
+    "outcome",
+    "error",
+    "error_type",
+    "traceback",
+    "time_to_first_chunk_ms",
+    "content_withheld",
+)
+
+# By event type, the names that are not custom fields.
+STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
+
+# The kind of step that an event type opens or closes.
+OPENS = {
+    "agent_start": "agent",
+    "model_request": "model",
+    "tool_use": "tool",
+    "hook_triggered": "hook",
+    "human_wait": "human",
+    "agent_pause": "pause",
+}
+CLOSES = {
+    "agent_end": "agent",
+    "model_response": "model",
+    "tool_result": "tool",
+    "hook_completed": "hook",
+    "human_input": "human",
+    "agent_resume": "pause",
+}
+
+# By kind, the field that ties a closer to its opener.
+PAIR_ID = {
+    "agent": "agent_id",
+    "model": "request_id",
+    "tool": "tool_call_id",
+    "hook": "hook_id",
+    "human": "input_id",
+    "pause": "pause_id",
+}
+
+# Kinds that outlive their agent and their process.
+WAITS = frozenset({"human", "pause"})
