@@ -1,0 +1,1 @@
+"""The mapping between events and OpenTelemetry's GenAI spans, in both directions."""

@@ -1,0 +1,52 @@
+"""Attribute names of the GenAI conventions. They are not stable, and their Python constants are deprecated."""
+
+OPERATION = "gen_ai.operation.name"
+CONVERSATION = "gen_ai.conversation.id"
+AGENT = "gen_ai.agent.name"
+PROVIDER = "gen_ai.provider.name"
+ENVIRONMENT = "deployment.environment.name"
+USER = "user.id"
+
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
+
+INPUT_TOKENS = "gen_ai.usage.input_tokens"  # Unlike our `input_tokens`, it includes the two cached counts.
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+
+ERROR_TYPE = "error.type"
+EXCEPTION_TYPE = "exception.type"
+EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_STACKTRACE = "exception.stacktrace"
+
+# By custom field of a model request, its attribute.
+REQUEST_PARAMETERS = {
+    name: f"gen_ai.request.{name}"
+    for name in (
+        "temperature",
+        "max_tokens",
+        "top_p",
+        "top_k",
+        "frequency_penalty",
+        "presence_penalty",
+        "seed",
+    )
+}
+
+# Ours, where no convention exists.
+FIELD_PREFIX = "agenteye.field."
+UNFINISHED = "agenteye.unfinished"

@@ -1,0 +1,253 @@
+"""What a step looks like as a span. Ids and times are the caller's business."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+from agenteye._encoding import plain, to_json
+from agenteye._model.content import CONTENT_FIELDS, is_label
+from agenteye._model.failure import is_failure
+from agenteye._model.genai import names, parts
+from agenteye._model.genai.providers import UNKNOWN, provider_of
+from agenteye._model.vocabulary import CLOSES, ENVELOPE, OPENS, SPAN_IDS, TOKEN_COUNTS, Event
+
+Value = str | bool | int | float | tuple[str, ...]
+
+# Back ends keep 128 attributes. This leaves room for every standard one.
+MAX_CUSTOM_FIELDS = 90
+
+
+@dataclass(slots=True)
+class Span:
+    """All text is valid Unicode, and every integer fits in 64 signed bits."""
+
+    name: str
+    client: bool  # Its kind is CLIENT, and otherwise INTERNAL.
+    attributes: dict[str, Value]
+    fields: dict[str, Value]  # The attributes from custom fields, which give way under a limit.
+    content: dict[str, Value] | None  # The attributes that are content, if those were asked for.
+    failed: bool = False
+
+    @property
+    def status_message(self) -> str:
+        """Why it failed. That is content too."""
+        return str(self.content.get(names.EXCEPTION_MESSAGE, "")) if self.content else ""
+
+
+def to_span(opener: Event | None, closer: Event | None, *, content: bool = False) -> Span:
+    """Map a step. A single event is a `closer`; without a closer, the span is marked unfinished."""
+    first = opener or closer
+    assert first is not None
+    span = open_span(first, content)
+    close_span(span, closer)
+    return span
+
+
+def open_span(event: Event, content: bool) -> Span:
+    """Begin with a step's first event, of which no part is kept. If that is a closer, close with it too."""
+    type_ = event["type"]
+    attributes: dict[str, Value] = {
+        names.CONVERSATION: text(event["session_id"]),
+        names.AGENT: text(event["agent_id"]),
+    }
+    if environment := event.get("environment"):
+        attributes[names.ENVIRONMENT] = text(environment)
+    name, subject_field, operation = _SPAN_NAMES.get(type_) or (text(type_), "", None)
+    if operation:
+        attributes[names.OPERATION] = operation
+    subject = event.get(subject_field)
+    subject = "" if subject is None else text(subject)
+    client = operation == "chat"
+    if client:
+        attributes[names.PROVIDER] = provider_of(subject)
+    span = Span(f"{name} {subject}" if subject else name, client, attributes, {}, {} if content else None)
+    if type_ in OPENS:
+        _add_fields(span, event)
+    return span
+
+
+def close_span(span: Span, closer: Event | None) -> None:
+    if closer is None:
+        span.attributes[names.UNFINISHED] = True
+        return
+    _add_fields(span, closer)
+    if span.client:
+        _add_response(span, closer)
+    if is_failure(closer):
+        span.failed = True
+        error_type = closer.get("error_type")
+        known = isinstance(error_type, str) and error_type and is_label(error_type)
+        span.attributes[names.ERROR_TYPE] = text(error_type) if known else "_OTHER"
+
+
+def text(value: object) -> str:
+    """A string as it is, but for lone surrogates; anything else as JSON."""
+    if type(value) is str and value.isascii():
+        return value
+    if not isinstance(value, (dict, list)):
+        value = plain(value)
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def _add_fields(span: Span, event: Event) -> None:
+    type_ = event["type"]
+    labels = _LABELS.get(type_, _COMMON_LABELS)
+    contents = _CONTENTS.get(type_, _COMMON_CONTENTS)
+    attributes, content = span.attributes, span.content
+    for name, value in event.items():
+        key = labels.get(name)
+        if key == "" or value is None:
+            continue
+        if key and type(value) is str and value.isascii() and name not in _SOMETIMES_CONTENT:
+            attributes[key] = value
+        elif name in contents:
+            if content is not None:
+                key, convert = contents[name]
+                content[key] = text(convert(value) if convert else value)
+        else:
+            _add_value(span, name, key, value)
+
+
+def _add_value(span: Span, name: str, key: str | None, value: Any) -> None:
+    if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
+        return
+    target: dict[str, Value] | None = span.attributes
+    if not is_label(value) and (key is None or name in _SOMETIMES_CONTENT):
+        target = span.content
+    elif key is None:
+        target = span.fields
+    if target is None:
+        return
+    if key is None:
+        key = names.FIELD_PREFIX + text(name)
+        if len(span.fields) + len(span.content or ()) >= MAX_CUSTOM_FIELDS and key not in target:
+            return
+    target[key] = text(value) if isinstance(value, (dict, list)) else value
+
+
+def _scalar(value: object) -> Any:
+    """A value as a reader of the spool would find it, within what an attribute can hold."""
+    if type(value) is str:
+        return text(value)
+    if type(value) not in (int, float, bool):
+        value = plain(value)
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return text(value)
+    return None if type(value) is float and not isfinite(value) else value
+
+
+def _add_response(span: Span, event: Event) -> None:
+    attributes = span.attributes
+    if span.name == "chat" and (model := event.get("model")):
+        span.name = f"chat {text(model)}"
+    if attributes[names.PROVIDER] == UNKNOWN:
+        attributes[names.PROVIDER] = provider_of(text(event.get("model")))
+    fresh, output, read, written = [
+        count if type(count := event.get(name)) is int and 0 <= count < 2**60 else None
+        for name in TOKEN_COUNTS
+    ]
+    if fresh is not None or read or written:
+        attributes[names.INPUT_TOKENS] = (fresh or 0) + (read or 0) + (written or 0)
+    if output is not None:
+        attributes[names.OUTPUT_TOKENS] = output
+    if read is not None:
+        attributes[names.CACHE_READ_TOKENS] = read
+    if written is not None:
+        attributes[names.CACHE_WRITE_TOKENS] = written
+    if stop_reason := event.get("stop_reason"):
+        attributes[names.FINISH_REASONS] = (text(stop_reason),)
+    if isinstance(first_chunk_ms := event.get("time_to_first_chunk_ms"), (int, float)):
+        attributes[names.FIRST_CHUNK_SECONDS] = first_chunk_ms / 1000
+    if span.content is not None and (content := event.get("content")) is not None:
+        message = {"role": event.get("role") or "assistant", "parts": parts.parts(content)}
+        if stop_reason:
+            message["finish_reason"] = stop_reason
+        span.content[names.OUTPUT_MESSAGES] = text([message])
+
+
+# By kind: the span's name, the field that completes it, and the operation.
+_KINDS = {
+    "agent": ("invoke_agent", "agent_id", "invoke_agent"),
+    "model": ("chat", "model", "chat"),
+    "tool": ("execute_tool", "tool_name", "execute_tool"),
+    "hook": ("hook", "hook_name", None),
+    "human": ("human_wait", "", None),
+    "pause": ("agent_pause", "", None),
+}
+_SPAN_NAMES = {type_: _KINDS[kind] for type_, kind in (OPENS | CLOSES).items()}
+
+
+def _prefixed(prefix: str, *fields: str) -> dict[str, str]:
+    return {field: f"agenteye.{prefix}{field}" for field in fields}
+
+
+# By event type and field, its attribute; "" if it has none, or gets one elsewhere.
+_COMMON_LABELS = {
+    **dict.fromkeys((*ENVELOPE, *SPAN_IDS, "error_type"), ""),
+    **_prefixed("", "outcome", "content_withheld"),
+    "user_id": names.USER,
+}
+_MODEL = {"provider": names.PROVIDER, "request_id": "agenteye.request_id"}
+_TOOL = {"tool_name": names.TOOL_NAME, "tool_call_id": names.TOOL_CALL_ID, "duration_ms": ""}
+_HOOK = {"hook_name": "agenteye.hook.name", "hook_id": "agenteye.hook.id", "duration_ms": ""}
+_RESPONSE = dict.fromkeys((*TOKEN_COUNTS, "stop_reason", "time_to_first_chunk_ms", "content", "role"), "")
+_LABELS = {
+    type_: _COMMON_LABELS | labels
+    for type_, labels in {
+        "agent_start": _prefixed("", "parent_id"),
+        "model_request": {**_MODEL, **names.REQUEST_PARAMETERS, "model": names.REQUEST_MODEL},
+        "model_response": {
+            **_MODEL,
+            **_RESPONSE,
+            "model": names.RESPONSE_MODEL,
+            "response_id": names.RESPONSE_ID,
+            "duration_ms": "",
+        },
+        "tool_use": _TOOL,
+        "tool_result": _TOOL,
+        "hook_triggered": _HOOK | _prefixed("hook.", "trigger_event"),
+        "hook_completed": _HOOK | _prefixed("hook.", "outcome"),
+        "human_wait": _prefixed("human.", "input_id", "reason"),
+        "human_input": {**_prefixed("human.", "input_id", "user_id"), "duration_ms": ""},
+        "agent_pause": {"pause_id": "agenteye.pause.id", **_prefixed("pause.", "reason", "user_id")},
+        "agent_resume": {
+            "pause_id": "agenteye.pause.id",
+            **_prefixed("pause.resume.", "reason", "user_id"),
+            "duration_ms": "",
+        },
+        "human_pause": _prefixed("", "reason"),
+        "human_interrupt": _prefixed("", "reason", "at_step"),
+        "error": {"error_type": names.EXCEPTION_TYPE},
+    }.items()
+}
+# Fields with an attribute of their own that are content unless their value is a label.
+_SOMETIMES_CONTENT = frozenset({"reason", "provider", "response_id", *names.REQUEST_PARAMETERS})
+
+# By event type and content field: its attribute, and what gives it the conventions' shape.
+_Contents = dict[str, tuple[str, Callable[[object], object] | None]]
+_COMMON_CONTENTS: _Contents = {
+    **{
+        field: (names.FIELD_PREFIX + field, None)
+        for field in sorted(CONTENT_FIELDS)  # On a type that lacks them, they are content all the same.
+    },
+    "error": (names.EXCEPTION_MESSAGE, None),
+    "traceback": (names.EXCEPTION_STACKTRACE, None),
+}
+_OWN_CONTENTS: dict[str, _Contents] = {
+    "agent_start": {"goal": ("agenteye.goal", None)},
+    "agent_end": {"summary": ("agenteye.summary", None)},
+    "model_request": {
+        "messages": (names.INPUT_MESSAGES, parts.input_messages),
+        "system": (names.SYSTEM_INSTRUCTIONS, parts.parts),
+        "tools": (names.TOOL_DEFINITIONS, parts.tool_definitions),
+    },
+    "tool_use": {"input": (names.TOOL_ARGUMENTS, None)},
+    "tool_result": {"output": (names.TOOL_RESULT, None)},
+    "hook_triggered": {"input": ("agenteye.hook.input", None)},
+    "hook_completed": {"output": ("agenteye.hook.output", None)},
+    "human_wait": {"prompt": ("agenteye.human.prompt", None), "options": ("agenteye.human.options", None)},
+    "human_input": {"response": ("agenteye.human.response", None)},
+    "error": {"message": (names.EXCEPTION_MESSAGE, None)},
+}
+_CONTENTS = {type_: _COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}
