@@ -1,5 +1,6 @@
 """The event types, their fields, and which of them form pairs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 Event = dict[str, Any]
@@ -27,6 +28,18 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "human_input": ("input_id", "response", "duration_ms", "user_id"),
     "human_pause": ("reason", "user_id"),
     "human_interrupt": ("reason", "user_id", "at_step"),
+}
+
+REQUIRED: dict[str, tuple[str, ...]] = {
+    "agent_pause": ("pause_id",),
+    "agent_resume": ("pause_id",),
+    "tool_use": ("tool_name", "tool_call_id"),
+    "tool_result": ("tool_name", "tool_call_id"),
+    "hook_triggered": ("hook_name", "hook_id"),
+    "hook_completed": ("hook_name", "hook_id"),
+    "error": ("error_type", "message"),
+    "human_wait": ("input_id",),
+    "human_input": ("input_id",),
 }
 
 # What scopes and the bridge may add to an event of any type.
@@ -73,3 +86,12 @@ PAIR_ID = {
 
 # Kinds that outlive their agent and their process.
 WAITS = frozenset({"human", "pause"})
+
+RESERVED = frozenset({"timestamp", "type", "environment"})
+
+
+def refuse_reserved(names: Iterable[str], *, shared: bool = False) -> None:
+    """Raise if custom fields would replace ours. Those `shared` by several events have less choice."""
+    reserved = RESERVED | {"session_id", "agent_id", "duration_ms"} if shared else RESERVED
+    if used := reserved.intersection(names):
+        raise ValueError(f"Reserved field names cannot be used as custom fields: {sorted(used)}")

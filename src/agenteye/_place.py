@@ -1,0 +1,33 @@
+"""Where in a run the calling code is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """A session and its bound fields, with the innermost agent and scope if there are any."""
+
+    session_id: str
+    fields: Mapping[str, Any]
+    agent_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    _outer: Place | None = field(default=None, repr=False)
+    # Its scope ended where it could not restore the outer place, as in a generator that was dropped.
+    _stranded: bool = field(default=False, repr=False)
+
+
+PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)
+
+
+def current() -> Place | None:
+    """Tell which session, agent and span the caller is in, or return None outside every scope."""
+    place = PLACE.get()
+    while place is not None and place._stranded:
+        place = place._outer
+    return place

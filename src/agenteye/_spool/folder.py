@@ -1,0 +1,86 @@
+"""The `events/` folder: its names, its permissions, and how a file gets into it whole."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agenteye import _clock
+from agenteye._model.vocabulary import MAX_LINE_BYTES
+
+BUFFERS = ".buffers"  # Other collectors take any *.jsonl directly in events/, so unfinished files stay below.
+
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+
+def new_stem() -> str:
+    """A name that no other process makes, and that sorts after those this one has made."""
+    time = _clock.format_timestamp(_clock.now()).replace(":", "-").replace(".", "-")
+    return f"event-{time[:23]}Z-{time[23:26]}{os.urandom(6).hex()}"
+
+
+def whole_lines(descriptor: int) -> Iterator[bytes]:
+    """Read a buffer file, without a last line that a death or a full disk left unfinished."""
+    with open(descriptor, "rb", closefd=False) as file:
+        file.seek(0)
+        yield from (line for line in file if line.endswith(b"\n"))
+
+
+class Folder(NamedTuple):
+    events: Path
+    file_mode: int
+
+    @property
+    def buffers(self) -> Path:
+        return self.events / BUFFERS
+
+    def create(self, suffix: str) -> tuple[int, Path]:
+        path = self.buffers / f"{new_stem()}{suffix}"
+        try:
+            descriptor = os.open(path, _CREATE, self.file_mode)
+        except FileNotFoundError:
+            self._make_folders()
+            descriptor = os.open(path, _CREATE, self.file_mode)
+        if self.file_mode != 0o600:  # The umask may have taken from it.
+            with suppress(OSError):
+                path.chmod(self.file_mode)
+        return descriptor, path
+
+    def publish(self, stem: str, lines: Iterable[bytes]) -> None:
+        """Write whole lines as synced files. Doing it again with the same stem makes the same files."""
+        for part, batch in enumerate(_batches(lines)):
+            descriptor, temporary = self.create(".part")
+            try:
+                with open(descriptor, "ab", buffering=256 * 1024) as file:
+                    file.writelines(batch)
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(temporary, self.events / f"{stem}{f'x{part:04}' if part else ''}.jsonl")
+            except OSError:
+                temporary.unlink(missing_ok=True)
+                raise
+
+    def _make_folders(self) -> None:
+        mode = self.file_mode | (self.file_mode & 0o444) >> 2  # Whoever may read the files may enter.
+        base_dir = self.events.parent
+        base_dir.parent.mkdir(parents=True, exist_ok=True)
+        for folder in base_dir, self.events, self.buffers:
+            with suppress(FileExistsError):
+                folder.mkdir(mode)
+                with suppress(OSError):  # Some volumes have no permissions.
+                    folder.chmod(mode | folder.stat().st_mode & stat.S_ISGID)
+
+
+def _batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for line in lines:
+        if batch and size + len(line) > MAX_LINE_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(line)
+        size += len(line)
+    if batch:
+        yield batch
