@@ -1,0 +1,76 @@
+"""The work that every contender records: one agent run of six events, with one model and one tool call."""
+
+from typing import NamedTuple
+
+SIZES = {"small": 100, "chat": 8_000, "large": 200_000}  # Bytes of prompt.
+RUNS = {"small": 1_500, "chat": 1_500, "large": 150}  # Within every peer's queue.
+EVENTS_PER_RUN = 6
+SPANS_PER_RUN = 3
+
+MODEL = "claude-sonnet-4-6"
+GOAL = "Refund order 42"
+REPLY = [{"type": "text", "text": "I will look the order up."}]
+TOOL_INPUT = {"order": 42}
+TOOL_OUTPUT = {"total": "90 €", "status": "shipped"}
+
+_TEXT = 'The customer wrote: "Grüße, my order 42 arrived damaged — 请退款."\nCheck the policy, then reply. '
+_MESSAGE_BYTES = 2_000
+
+
+class Run(NamedTuple):
+    session_id: str
+    messages: list
+
+
+def conversation(size):
+    """Alternating messages of up to 2 KB, `size` bytes in all. Each call makes new string objects."""
+    text = (_TEXT * (size // len(_TEXT) + 1)).encode()[:size]
+    return [
+        {"role": ("user", "assistant")[turn % 2], "content": text[start : start + _MESSAGE_BYTES].decode(errors="ignore")}
+        for turn, start in enumerate(range(0, size, _MESSAGE_BYTES))
+    ]
+
+
+def runs(size, count=None, fresh=False):
+    """The inputs. As in an agent loop, the history is sent again and the last message is new.
+
+    With `fresh` all of it is new, so that Python has no UTF-8 form of any message at hand.
+    """
+    history = conversation(SIZES[size])[:-1]
+    return [
+        Run(f"run-{number}", conversation(SIZES[size]) if fresh else [*history, _last_message(size)])
+        for number in range(count or RUNS[size])
+    ]
+
+
+def _last_message(size):
+    return conversation(min(SIZES[size], _MESSAGE_BYTES))[0]
+
+
+def with_events(event):
+    """The run, through agenteye's `event` or anything with the same functions."""
+
+    def record(run):
+        session = run.session_id
+        event.agent_start(session_id=session, agent_id="planner", goal=GOAL)
+        event.model_request(session_id=session, agent_id="planner", model=MODEL, messages=run.messages)
+        event.model_response(session_id=session, agent_id="planner", model=MODEL, stop_reason="tool_use", input_tokens=1200, output_tokens=80, content=REPLY)
+        event.tool_use(session_id=session, agent_id="planner", tool_name="lookup", tool_call_id="call_1", input=TOOL_INPUT)
+        event.tool_result(session_id=session, agent_id="planner", tool_name="lookup", tool_call_id="call_1", output=TOOL_OUTPUT)
+        event.agent_end(session_id=session, agent_id="planner", outcome="success")
+
+    return record
+
+
+def with_scopes(agenteye):
+    """The run, through agenteye's scopes."""
+
+    def record(run):
+        with agenteye.agent("planner", goal=GOAL, session_id=run.session_id):
+            with agenteye.model(MODEL, messages=run.messages) as call:
+                call.response(REPLY[0]["text"])
+                call.usage(input_tokens=1200, output_tokens=80)
+            with agenteye.tool("lookup", input=TOOL_INPUT, tool_call_id="call_1") as tool:
+                tool.output = TOOL_OUTPUT
+
+    return record

@@ -1,0 +1,67 @@
+"""A block of code that runs in a place of its own, and leaves things as it found them."""
+
+from contextvars import Token
+from types import TracebackType
+from typing import Any
+
+from agenteye import _recorder
+from agenteye._log import trouble
+from agenteye._place import PLACE, Place
+
+
+class Block:
+    """The common part of sessions, resumed carriers and scopes."""
+
+    _place: Place | None = None
+    _token: Token[Place | None]
+    _outer_tracing: object = None
+
+    def __enter__(self) -> Any:
+        raise NotImplementedError
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        place, self._place = self._place, None
+        if place is None:
+            return
+        here = PLACE.get()
+        # A generator may be closed from anywhere: another task, another scope, the garbage collector.
+        dropped = kind is GeneratorExit
+        if here is not place and (dropped or not _is_within(here, place)):
+            place._stranded = True
+            return
+        try:
+            PLACE.reset(self._token)
+            place._stranded = dropped
+        except ValueError:  # Entered in another context, which may still think that it is here.
+            PLACE.set(place._outer)
+            place._stranded = True
+        if self._outer_tracing is not None and _recorder.listener is not None:
+            _recorder.listener.switch(self._outer_tracing)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def _refuse_reentry(self) -> None:
+        raise RuntimeError("this scope is already open; make a new one for each `with`")
+
+    def _move_to(self, place: Place, traced_as: str | None) -> None:
+        """Make the place current, and its span too if `traced_as` names the session as the bridge saw it."""
+        self._place = place
+        self._token = PLACE.set(place)
+        self._outer_tracing = None
+        if (listener := _recorder.listener) and traced_as and place.trace_id and place.span_id:
+            try:
+                self._outer_tracing = listener.context()
+                listener.enter(traced_as, place.trace_id, place.span_id)
+            except Exception as error:
+                trouble("listener", "the OpenTelemetry bridge failed on a scope: %r", error)
+
+
+def _is_within(inner: Place | None, outer: Place) -> bool:
+    while inner is not None and inner is not outer:
+        inner = inner._outer
+    return inner is outer

@@ -1,0 +1,108 @@
+"""Scopes that also wrap functions."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from agenteye._encoding import plain
+from agenteye._scopes.generators import Run, relay, relay_async
+from agenteye._scopes.scope import Scope
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MOST_CAPTURED_ITEMS = 10_000  # A generator may never end.
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+
+class NamedScope(Scope):
+    """An agent, a tool or a hook."""
+
+    output: Any = None
+    """The result, for the closing event."""
+
+    _name: str | None
+    _input: Any = None
+    _capture: bool
+
+    def __call__(self, function: Function) -> Function:
+        """Run each call of the function in a copy of this scope."""
+        if isinstance(function, staticmethod | classmethod):
+            return cast(Function, type(function)(self(function.__func__)))
+        kind, capture = type(self), self._capture
+        template = vars(self) | {
+            "_name": self._name or getattr(function, "__name__", type(function).__name__)
+        }
+        name_arguments = _argument_namer(function) if capture else None
+
+        def scope_for(args: Arguments, kwargs: Keywords) -> NamedScope:
+            scope = object.__new__(kind)
+            scope.__dict__ = template.copy()
+            if name_arguments is not None:
+                scope._input = name_arguments(args, kwargs)
+            return scope
+
+        def run_for(args: Arguments, kwargs: Keywords) -> Run:
+            scope = scope_for(args, kwargs)
+            return Run(scope, scope._keep_item if capture else None)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with scope_for(args, kwargs) as scope:
+                result = function(*args, **kwargs)
+                if capture:
+                    scope.output = result
+                return result
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            with scope_for(args, kwargs) as scope:
+                result = await cast(Awaitable[Any], function(*args, **kwargs))
+                if capture:
+                    scope.output = result
+                return result
+
+        wrapper: Callable[..., Any] = call
+        if is_kind(inspect.iscoroutinefunction, function):
+            wrapper = call_async
+        elif is_kind(inspect.isgeneratorfunction, function):
+            wrapper = relay(function, run_for)
+        elif is_kind(inspect.isasyncgenfunction, function):
+            wrapper = relay_async(function, run_for)
+        return cast(Function, wraps(function)(wrapper))
+
+    def _required_name(self) -> str:
+        if self._name is None:
+            raise TypeError("a scope needs a name, unless it decorates a function")
+        return self._name
+
+    def _keep_item(self, item: object) -> None:
+        if self.output is None:
+            self.output = []
+        if len(self.output) <= MOST_CAPTURED_ITEMS:
+            self.output.append(plain(item) if len(self.output) < MOST_CAPTURED_ITEMS else "…[more items]")
+
+
+def is_kind(test: Callable[[Any], bool], function: Callable[..., Any]) -> bool:
+    """Apply one of `inspect`'s tests to a function, or to an object that is called like one."""
+    return test(function) or test(type(function).__call__)
+
+
+def _argument_namer(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], Keywords]:
+    """Name what a call passed, without `self`. `Signature.bind` would cost more than the whole scope."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        parameters = []
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
+    skipped = int(names[:1] in (["self"], ["cls"]))
+    shown = names[skipped:]
+
+    def name_arguments(args: Arguments, kwargs: Keywords) -> Keywords:
+        arguments = dict(zip(shown, args[skipped:], strict=False))
+        if len(args) > len(names):
+            arguments[rest] = list(args[len(names) :])
+        return arguments | kwargs
+
+    return name_arguments

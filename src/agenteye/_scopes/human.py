@@ -1,0 +1,84 @@
+"""The human scope."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agenteye._coercion import Id, as_id
+from agenteye._durations import waits
+from agenteye._ids import new_span_id
+from agenteye._model.vocabulary import Event, refuse_reserved
+from agenteye._place import Place
+from agenteye._scopes.ending import outcome_of_exception
+from agenteye._scopes.scope import Scope
+
+
+class Human(Scope):
+    _opener_type = "human_wait"
+    _closer_type = "human_input"
+
+    input_id: str
+    """Names the wait, for whoever closes it."""
+    response: Any = None
+    """The answer."""
+    user_id: Id | None = None
+    """Who gave the answer."""
+
+    def __init__(self, input_id: str, user_id: Id | None, question: Event, fields: dict[str, Any]) -> None:
+        self.input_id = input_id
+        self.user_id = user_id
+        self._question = question
+        self._fields = fields
+
+    def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str | None:
+        opener["input_id"] = self.input_id
+        opener.update(self._question)
+        wait = waits.find(around.session_id, ("human", self.input_id), opener["agent_id"])
+        if wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:  # A replayed step: the same wait.
+            self._span_ids.clear()
+            self._span_ids.update(wait.span_ids)
+        return around.agent_id
+
+    def _started(self, opener: Event) -> None:
+        waits.start(opener, self._span_ids)
+
+    def _close(self, place: Place, error: BaseException | None) -> None:
+        if error is None or outcome_of_exception(error) != "waiting":
+            super()._close(place, error)
+
+    def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
+        closer["input_id"] = self.input_id
+        if self.response is not None:
+            closer["response"] = self.response
+        waits.stop(closer)
+        if self.user_id is not None:
+            closer["user_id"] = as_id(self.user_id)
+        if error is not None:
+            closer["error"] = error
+
+
+def human(
+    prompt: str | None = None,
+    *,
+    options: Sequence[str] | None = None,
+    reason: str | None = None,
+    input_id: Id | None = None,
+    user_id: Id | None = None,
+    **fields: Any,
+) -> Human:
+    """Record a wait for a person, as a `with` block. Set its `response`, and its `user_id` if known.
+
+    If a framework pauses the run by raising, the wait stays open. The same `input_id` closes it later: in
+    the replayed block, or through `event.human_input`, in any process.
+
+    Args:
+        prompt: The question.
+        options: The answers on offer.
+        reason: Why a person is needed.
+        input_id: Names the wait. Give a stable one to a step that may be replayed.
+        user_id: Who answers.
+        **fields: Custom fields for both events.
+    """
+    refuse_reserved(fields, shared=True)
+    question = {"prompt": prompt, "options": options, "reason": reason}
+    given = {name: value for name, value in question.items() if value is not None}
+    return Human(new_span_id() if input_id is None else as_id(input_id), user_id, given, fields)

@@ -1,0 +1,84 @@
+"""Carry the current place into pools, callbacks and generators that run later."""
+
+import inspect
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from contextvars import Context
+from functools import update_wrapper, wraps
+from typing import Any, TypeVar, cast
+
+from agenteye._scopes.carrying import carrier, resume
+from agenteye._scopes.decorator import is_kind
+from agenteye._scopes.generators import Run, relay, relay_async
+from agenteye._scopes.surroundings import Surroundings
+
+Work = TypeVar("Work", bound=Callable[..., Any] | Iterable[Any] | AsyncIterable[Any] | Awaitable[Any])
+
+
+def propagate(work: Work) -> Work:
+    """Bind a function, generator or coroutine to the current place, wherever and whenever it runs.
+
+    A bound plain function can be pickled if the function can, so process pools take it too.
+    """
+    here = Surroundings()
+    if not callable(work):
+        if (bound := _bind_running(work, here)) is work:
+            raise TypeError(
+                f"propagate() takes a function, generator or coroutine, not {type(work).__name__}"
+            )
+        return cast(Work, bound)
+
+    def run_for(*_: object) -> Run:
+        return Run(None, inside=here.copy())
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with here.copy():
+            return await work(*args, **kwargs)
+
+    if is_kind(inspect.iscoroutinefunction, work):
+        return cast(Work, wraps(work)(call_async))
+    if is_kind(inspect.isgeneratorfunction, work):
+        return cast(Work, wraps(work)(relay(work, run_for)))
+    if is_kind(inspect.isasyncgenfunction, work):
+        return cast(Work, wraps(work)(relay_async(work, run_for)))
+    return cast(Work, _BoundFunction(work, here))
+
+
+class _BoundFunction:
+    def __init__(self, function: Callable[..., Any], inside: Surroundings) -> None:
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._inside = inside
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with self._inside.copy():
+            result = self._function(*args, **kwargs)
+        return _bind_running(result, self._inside)  # As from `lambda: stream(question)`.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._inside.copy():
+            return _rebind, (self._function, carrier())
+
+
+def _rebind(function: Callable[..., Any], carried: dict[str, Any]) -> _BoundFunction:
+    def bind() -> _BoundFunction:
+        with resume(carried):
+            return _BoundFunction(function, Surroundings())
+
+    # In an empty context: a forked worker inherits the place where its pool was made.
+    return Context().run(bind)
+
+
+def _bind_running(work: object, here: Surroundings) -> object:
+    """Bind a generator or coroutine that already exists. Anything else is returned as it is."""
+    if inspect.isgenerator(work):
+        return relay(lambda: work, lambda *_: Run(None, inside=here.copy()))()
+    if inspect.isasyncgen(work):
+        return relay_async(lambda: work, lambda *_: Run(None, inside=here.copy()))()
+    if inspect.iscoroutine(work):
+        return _await_inside(work, here.copy())
+    return work
+
+
+async def _await_inside(coroutine: Coroutine[Any, Any, Any], inside: Surroundings) -> Any:
+    with inside:
+        return await coroutine

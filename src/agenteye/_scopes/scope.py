@@ -1,0 +1,94 @@
+"""A block that writes an opener on the way in and a closer on the way out."""
+
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any, ClassVar, Self
+
+from agenteye._coercion import as_text
+from agenteye._ids import new_span_id, new_trace_id
+from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._place import Place, current
+from agenteye._recorder import begin, record
+from agenteye._scopes.block import Block
+from agenteye._scopes.ending import outcome_of_exception, pass_up, traceback_of
+
+NO_FIELDS: Mapping[str, Any] = {}
+
+
+class Scope(Block):
+    _opener_type: ClassVar[str]
+    _closer_type: ClassVar[str]
+
+    _fields: dict[str, Any]  # Custom fields, for both events.
+    _span_ids: dict[str, str]
+
+    def __enter__(self) -> Self:
+        if self._place is not None:
+            self._refuse_reentry()
+        outer = current()
+        around = self._around(outer)
+        span_id = new_span_id()
+        ids = self._span_ids = {"trace_id": around.trace_id or new_trace_id(), "span_id": span_id}
+        if around.span_id is not None:
+            ids["parent_span_id"] = around.span_id
+        opener = begin(self._opener_type, around.session_id, around.agent_id or DEFAULT_AGENT)
+        agent_id = self._describe_start(opener, around, span_id)
+        recorded = record(opener, self._fields, around, ids)
+        if recorded.get("span_id", span_id) is not span_id:  # The bridge's span has ids of its own.
+            self._adopt_ids(recorded)
+        self._started(opener)
+        place = Place(around.session_id, around.fields, agent_id, ids["trace_id"], ids["span_id"], outer)
+        self._move_to(place, recorded["session_id"])
+        return self
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if (place := self._place) is not None:
+                self._close(place, error)
+        finally:
+            Block.__exit__(self, kind, error, traceback)
+
+    def _around(self, outer: Place | None) -> Place:
+        """The place that the scope opens in."""
+        return outer or Place(new_trace_id(), NO_FIELDS)
+
+    def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str | None:
+        """Fill the opener in, and return the agent who acts inside the scope."""
+        raise NotImplementedError
+
+    def _started(self, opener: Event) -> None:
+        pass
+
+    def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
+        """Fill the closer in. `outcome` and `error` are what an exception made of the ending."""
+        raise NotImplementedError
+
+    def _close(self, place: Place, error: BaseException | None) -> None:
+        closer = begin(self._closer_type, place.session_id, place.agent_id or DEFAULT_AGENT)
+        outcome = None if error is None else outcome_of_exception(error)
+        if error is not None and outcome == "failed":
+            name, message = type(error).__name__, as_text(error)
+            self._describe_end(closer, outcome, f"{name}: {message}" if message else name)
+            closer["error_type"] = name
+            self._describe_failure(closer, place, error)
+            pass_up(error, self._span_ids.get("parent_span_id"))
+        else:
+            self._describe_end(closer, None if outcome == "success" else outcome, None)
+            if outcome == "cancelled" or outcome == "waiting":
+                closer["outcome"] = outcome
+        # What the ending says stands, also against a custom field of the same name.
+        fields = self._fields and {name: value for name, value in self._fields.items() if name not in closer}
+        record(closer, fields, place, self._span_ids)
+
+    def _describe_failure(self, closer: Event, place: Place, error: BaseException) -> None:
+        closer["traceback"] = traceback_of(error)
+
+    def _adopt_ids(self, recorded: Event) -> None:
+        for name in "trace_id", "span_id", "parent_span_id":
+            if isinstance(value := recorded.get(name), str):
+                self._span_ids[name] = value
