@@ -8,6 +8,8 @@ from typing import Any
 
 from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, WAITS, Event
 
+MAX_ABANDONED = 100  # How many abandoned calls are remembered, in case their closers still come.
+
 
 @dataclass(slots=True, eq=False)
 class Step:
@@ -18,7 +20,7 @@ class Step:
     closer: Event | None = None
     parent: Step | None = None  # The step that was open around this one, if any.
     agent: Step | None = None  # The agent run whose end abandons this call.
-    abandoned: bool = False  # Its agent ended first.
+    abandoned: bool = False  # Its agent ended first. Stays true if the closer comes after all.
     state: Any = None  # For the reader's own use.
     calls: dict[Step, None] = field(default_factory=dict)  # An agent's open calls, oldest first.
 
@@ -29,11 +31,12 @@ class Pairing:
     Ids must be strings or absent. Only ids are read, so a caller may strip events of the rest.
     """
 
-    __slots__ = ("_by_id", "_by_span")
+    __slots__ = ("_by_id", "_by_span", "abandoned")
 
     def __init__(self) -> None:
         self._by_id: dict[tuple[str, str | None], list[Step]] = {}
         self._by_span: dict[str, Step] = {}
+        self.abandoned: list[Step] = []  # Oldest first. These no longer count as open.
 
     def __bool__(self) -> bool:
         return bool(self._by_id)
@@ -45,14 +48,39 @@ class Pairing:
         """Return the step that the event opens, closes, repeats or is."""
         type_ = event["type"]
         if kind := OPENS.get(type_):
-            return self._open(kind, event)
+            if kind in WAITS and (repeated := self._newest((kind, event.get(PAIR_ID[kind])), event)):
+                return repeated
+            return self.open(Step(kind, event, None, self.enclosing(event, kind)))
         kind = CLOSES.get(type_)
         step = self._opened(kind, event) if kind else None
         if step is None:
-            return Step(kind or type_, None, event, self._parent(kind, event))
-        self.forget(step)
+            return Step(kind or type_, None, event, self.enclosing(event, kind))
+        if step.abandoned:
+            self.abandoned.remove(step)
+        else:
+            self.forget(step)
         step.closer = event
         return step
+
+    def open(self, step: Step) -> Step:
+        """Wait for the closer of a step that has its opener and parent."""
+        kind, opener, parent = step.kind, step.opener, step.parent
+        assert opener is not None
+        if parent and kind != "agent" and kind not in WAITS:
+            step.agent = agent = parent if parent.kind == "agent" else parent.agent
+            if agent is not None:
+                agent.calls[step] = None
+        self._by_id.setdefault((kind, opener.get(PAIR_ID[kind])), []).append(step)
+        if span_id := opener.get("span_id"):
+            self._by_span[span_id] = step
+        return step
+
+    def enclosing(self, event: Event, kind: str | None = None) -> Step | None:
+        """The open step inside which the event happened."""
+        if parent := self._by_span.get(event.get("parent_span_id", "")):
+            return parent
+        agents = self._by_id.get(("agent", event.get("parent_id" if kind == "agent" else "agent_id")))
+        return agents[-1] if agents else None
 
     def abandon_calls(self, agent: Step) -> list[Step]:
         """Give up on the calls that an ended agent left open, and return them."""
@@ -60,6 +88,8 @@ class Pairing:
         for call in calls:
             self.forget(call)
             call.abandoned = True
+        if calls:
+            self.abandoned = (self.abandoned + calls)[-MAX_ABANDONED:]
         return calls
 
     def forget(self, step: Step) -> None:
@@ -73,48 +103,47 @@ class Pairing:
             steps.remove(step)
         if not steps:
             del self._by_id[key]
-        self._by_span.pop(step.opener.get("span_id", ""), None)
+        span_id = step.opener.get("span_id", "")
+        if self._by_span.get(span_id) is step:
+            del self._by_span[span_id]
         if step.agent is not None:
             del step.agent.calls[step]
 
-    def _open(self, kind: str, event: Event) -> Step:
-        key = kind, event.get(PAIR_ID[kind])
-        if kind in WAITS and (repeated := self._newest(key, event["agent_id"])):
-            return repeated
-        step = Step(kind, event, None, self._parent(kind, event))
-        if kind != "agent" and kind not in WAITS and (parent := step.parent):
-            step.agent = parent if parent.kind == "agent" else parent.agent
-            if step.agent is not None:
-                step.agent.calls[step] = None
-        self._by_id.setdefault(key, []).append(step)
-        if span_id := event.get("span_id"):
-            self._by_span[span_id] = step
-        return step
-
     def _opened(self, kind: str, closer: Event) -> Step | None:
+        id_field = PAIR_ID[kind]
+        key = kind, closer.get(id_field)
         span_id = closer.get("span_id")
-        step = self._by_span.get(span_id or "")
-        key = kind, closer.get(PAIR_ID[kind])
-        if step and step.opener and (step.kind, step.opener.get(PAIR_ID[kind])) == key:
-            return step
-        agent_id = closer["agent_id"]
+        if span_id:
+            step = self._by_span.get(span_id) or self._late(kind, closer, "span_id")
+            if step and step.opener and (step.kind, step.opener.get(id_field)) == key:
+                return step
         if kind == "agent":
-            step = self._newest(key, agent_id)
             # Two runs of one agent differ by their span ids.
-            return None if span_id and step and step.opener and step.opener.get("span_id") else step
-        if key[1] is not None and (steps := self._by_id.get(key)):
-            return self._newest(key, agent_id) or steps[-1]
-        return self._newest((kind, None), agent_id)
+            runs = reversed(self._by_id.get(key, ()))
+            return next(
+                (run for run in runs if not (span_id and run.opener and "span_id" in run.opener)), None
+            )
+        if key[1] is None:
+            return self._newest(key, closer) or self._late(kind, closer, id_field, "agent_id")
+        return (
+            self._newest(key, closer)
+            or self._late(kind, closer, id_field, "agent_id")
+            or self._by_id.get(key, (None,))[-1]
+            or self._late(kind, closer, id_field)
+            or self._newest((kind, None), closer)
+        )
 
-    def _parent(self, kind: str | None, event: Event) -> Step | None:
-        if parent := self._by_span.get(event.get("parent_span_id", "")):
-            return parent
-        agent_id = event.get("parent_id" if kind == "agent" else "agent_id")
-        agents = self._by_id.get(("agent", agent_id))
-        return agents[-1] if agents else None
+    def _late(self, kind: str, closer: Event, *names: str) -> Step | None:
+        """The newest abandoned call that agrees with the closer in the named fields."""
+        for call in reversed(self.abandoned):
+            opener = call.opener
+            if call.kind == kind and opener and all(opener.get(name) == closer.get(name) for name in names):
+                return call
+        return None
 
-    def _newest(self, key: tuple[str, str | None], agent_id: str) -> Step | None:
+    def _newest(self, key: tuple[str, str | None], event: Event) -> Step | None:
+        """The newest open step of the event's own agent."""
         for step in reversed(self._by_id.get(key, ())):
-            if step.opener and step.opener["agent_id"] == agent_id:
+            if step.opener and step.opener["agent_id"] == event["agent_id"]:
                 return step
         return None

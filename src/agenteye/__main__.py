@@ -1,0 +1,1 @@
+"""The `agenteye` command, also as `python -m agenteye`."""

@@ -1,0 +1,1 @@
+"""The `agenteye` command. A command imports what it needs when it runs, so that the others start quickly."""

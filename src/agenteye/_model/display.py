@@ -1,0 +1,129 @@
+"""Words for events and numbers, the same in the terminal and on pages. All of it is plain, untrusted text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agenteye._model.failure import is_failure
+from agenteye._model.lines import as_text
+from agenteye._model.messages import blocks_of
+from agenteye._model.span import NAME_FIELD, count_of, failure_text, usage_of
+from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
+
+# By event type, the fields that tell the most about it.
+_TELLING = {
+    "agent_start": ("goal",),
+    "agent_end": ("outcome", "summary"),
+    "agent_pause": ("reason", "user_id"),
+    "agent_resume": ("reason", "user_id"),
+    "tool_use": ("input",),
+    "tool_result": ("output",),
+    "hook_triggered": ("trigger_event", "input"),
+    "hook_completed": ("outcome", "output"),
+    "human_wait": ("prompt", "options"),
+    "human_input": ("response", "user_id"),
+    "human_pause": ("reason", "user_id"),
+    "human_interrupt": ("reason", "user_id", "at_step"),
+}
+_SEPARATOR = " · "
+
+
+def telling_line(event: Event, width: int = 200) -> str:
+    """What an event is about, without its time, session, agent or type."""
+    type_ = event["type"]
+    kind = OPENS.get(type_) or CLOSES.get(type_)
+    name = event.get(NAME_FIELD[kind]) if kind in ("model", "tool", "hook") else None
+    duration = count_of(event.get("duration_ms"))
+    usage = usage_of(event) if type_ == "model_response" else None
+    parts = [
+        name,
+        None if duration is None else duration_text(duration),
+        usage and tokens_text(sum(usage) - usage[1], usage[1]),
+        gist(event, width),
+    ]
+    return one_line(_SEPARATOR.join(as_text(part) for part in parts if part), width)
+
+
+def gist(event: Event, width: int = 200) -> str:
+    """What an event said: its error, goal, input, last message and so on."""
+    type_ = event["type"]
+    if is_failure(event):
+        values: list[Any] = [failure_text(event)]
+    elif type_ == "model_request":
+        messages = event.get("messages")
+        values = [
+            block.brief() for block in blocks_of(messages[-1:] if isinstance(messages, list) else messages)
+        ]
+    elif type_ == "model_response":
+        values = [block.brief() for block in blocks_of(event.get("content"))]
+    elif type_ in _TELLING:
+        values = [event.get(name) for name in _TELLING[type_]]
+    else:
+        values = [
+            {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
+        ]
+    return one_line(
+        _SEPARATOR.join(one_line(value, width) for value in values if value not in (None, "")), width
+    )
+
+
+def one_line(value: object, width: int = 200) -> str:
+    text = as_text(value)
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
+
+
+def duration_text(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    if milliseconds < 999.5:
+        return f"{milliseconds:.1f}ms" if 0 < milliseconds < 1 else f"{milliseconds:.0f}ms"
+    if milliseconds < 59_950:
+        return f"{milliseconds / 1000:.1f}s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def count_text(count: int | None) -> str:
+    if count is None:
+        return ""
+    for size, suffix in (10**9, "B"), (10**6, "M"), (10**3, "k"):
+        if count >= max(size * 0.99995, 10_000):
+            return f"{count / size:.1f}{suffix}"
+    return f"{count:,}"
+
+
+def tokens_text(input_tokens: int, output_tokens: int) -> str:
+    return f"{count_text(input_tokens)} in, {count_text(output_tokens)} out"
+
+
+def size_text(size: int) -> str:
+    for unit, suffix in (10**9, "GB"), (10**6, "MB"), (10**3, "kB"):
+        if size >= unit:
+            return f"{size / unit:.1f} {suffix}"
+    return f"{size} B"
+
+
+def cost_text(row: Mapping[str, Any]) -> str:
+    """A row's `cost_usd`. A plus marks a total that leaves out calls."""
+    cost = row["cost_usd"]
+    if cost is None:
+        return "unknown"
+    if 0 < cost < 0.00005:
+        text = "<$0.0001"
+    else:
+        text = f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+    return text + "+" if cost_gaps(row) else text
+
+
+def cost_gaps(row: Mapping[str, Any]) -> str:
+    """Which calls a total leaves out, or ""."""
+    gaps = (row.get("calls_without_price"), "price"), (row.get("calls_without_usage"), "usage")
+    return " and ".join(f"{plural(count, 'call')} had no {lack}" for count, lack in gaps if count)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

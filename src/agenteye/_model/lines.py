@@ -1,0 +1,77 @@
+"""Read a recorded line as an event whose ids can be trusted."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import orjson
+
+from agenteye._model.vocabulary import CLOSES, DEFAULT_AGENT, OPENS, PAIR_ID, Event
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+_END_OF_TIME = (datetime(9999, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
+
+# By event type, the optional field that pairing reads as an id.
+_ID_FIELD = {type_: PAIR_ID[kind] for type_, kind in (OPENS | CLOSES).items()} | {
+    "agent_start": "parent_id",
+    "agent_end": "parent_id",
+}
+_is_span_id = re.compile("[0-9a-fA-F]{16}").fullmatch
+
+
+class BadLine(ValueError):
+    """A line that is no event. The message says why."""
+
+
+def parse_event(line: bytes | str) -> tuple[int, Event]:
+    """Return a line's time, in microseconds since the epoch, and its event.
+
+    The event's envelope is complete, its ids are strings, and span ids that are not valid are left out.
+    """
+    try:
+        event = orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        raise BadLine(f"not JSON: {error.msg} at column {error.colno}") from None
+    try:
+        at = (datetime.fromisoformat(event["timestamp"]) - EPOCH) // MICROSECOND
+        envelope = event["session_id"], event["agent_id"], event["type"], event["environment"]
+        "".join(envelope)  # The quickest check that all four are strings.
+    except (KeyError, TypeError, ValueError):
+        at = _complete_envelope(event)
+    if not 0 <= at < _END_OF_TIME:
+        raise BadLine(f"timestamp {event['timestamp']!r} is out of range")
+
+    id_field = _ID_FIELD.get(event["type"])
+    if type(pair_id := event.get(id_field)) is not str and pair_id is not None:
+        event[id_field] = as_text(pair_id)
+    for name in ("span_id", "parent_span_id"):
+        if name in event and not (type(span_id := event[name]) is str and _is_span_id(span_id)):
+            del event[name]
+    return at, event
+
+
+def as_text(value: object) -> str:
+    """A string as it is, and any other JSON value as JSON."""
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _complete_envelope(event: object) -> int:
+    if not isinstance(event, dict):
+        raise BadLine("not a JSON object")
+    if missing := [name for name in ("timestamp", "session_id", "type") if event.get(name) is None]:
+        raise BadLine(f"no {', '.join(missing)}")
+    for name, default in (
+        ("session_id", ""),
+        ("type", ""),
+        ("agent_id", DEFAULT_AGENT),
+        ("environment", "dev"),
+    ):
+        event[name] = default if event.get(name) is None else as_text(event[name])
+    timestamp = event["timestamp"]
+    try:
+        moment = datetime.fromisoformat(timestamp.strip().upper())
+    except (AttributeError, ValueError):
+        raise BadLine(f"timestamp {timestamp!r:.60} is not ISO 8601, like 2026-04-01T12:00:00Z") from None
+    if moment.tzinfo is None:
+        raise BadLine(f"timestamp {timestamp!r} has no time zone; end it with Z if it is UTC")
+    return (moment - EPOCH) // MICROSECOND

@@ -1,0 +1,1 @@
+"""The SQLite store: every recorded line, the spans and sessions derived from them, and the queries."""

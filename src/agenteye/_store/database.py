@@ -1,0 +1,149 @@
+"""Open the store, and refuse one that this version cannot safely use."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from agenteye._store import schema
+from agenteye._store.errors import UserError
+
+FILE_NAME = "store.db"
+LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.
+
+
+class Store:
+    """One connection to a folder's store. Use it from one thread at a time.
+
+    With `create=False`, a folder that has neither a store nor a spool reads as empty and is left alone.
+    """
+
+    def __init__(self, base_dir: Path, *, create: bool = True) -> None:
+        self.base_dir = base_dir
+        self.path = base_dir / FILE_NAME
+        self.events_dir = base_dir / "events"
+        self._functions: set[Callable[..., Any]] = set()
+        with explained(self.path):
+            if not self.path.exists() and (create or self.events_dir.exists()):
+                _create(self.path)
+            self.db = _connect(self.path) if self.path.exists() else _initialised(":memory:")
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.close()
+        if isinstance(error, sqlite3.Error):
+            with explained(self.path):
+                raise error
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Hold the write lock. What was written is on disk when the block ends."""
+        self.db.execute("BEGIN IMMEDIATE")
+        with self.db:
+            yield self.db
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.db.execute(sql, parameters).fetchone()
+        return row[0] if row else None
+
+    def rows(self, sql: str, *parameters: object) -> Iterator[dict[str, Any]]:
+        cursor = self.db.execute(sql, parameters)
+        names = [column[0] for column in cursor.description]
+        return (dict(zip(names, row, strict=True)) for row in cursor)
+
+    def define(self, *functions: Callable[..., Any]) -> None:
+        """Let queries call Python functions by name."""
+        for function in set(functions) - self._functions:
+            self.db.create_function(function.__name__, -1, function, deterministic=True)
+        self._functions.update(functions)
+
+    def size(self) -> int:
+        """Bytes on disk, with the write-ahead log."""
+        total = 0
+        for path in self.path, self.path.with_name(f"{FILE_NAME}-wal"):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn what goes wrong with the store's file into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"Cannot open {path}: {error.strerror}.") from error
+    except sqlite3.OperationalError as error:
+        raise UserError(f"Cannot use {path}: {error}.") from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise UserError(
+            f"{path} is damaged ({error}) and was left as it is. Restore it, or move it aside to start a new one."
+        ) from error
+
+
+def _create(path: Path) -> None:
+    """Build the store under another name, so that no process sees half of one."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{FILE_NAME}.{os.urandom(8).hex()}.tmp")
+    draft.touch(mode=0o600)
+    try:
+        _initialised(str(draft)).close()
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink()
+
+
+def _initialised(location: str) -> sqlite3.Connection:
+    db = sqlite3.connect(location, isolation_level=None, check_same_thread=False)
+    db.executescript(f"""
+        PRAGMA page_size = 8192;
+        PRAGMA auto_vacuum = INCREMENTAL;
+        PRAGMA journal_mode = WAL;
+        BEGIN;
+        PRAGMA application_id = {schema.APPLICATION_ID};
+        PRAGMA user_version = {schema.VERSION};
+        {schema.TABLES}
+        {schema.VIEWS}
+        COMMIT;
+    """)
+    return db
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+    try:
+        application, version = db.execute(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if version > schema.VERSION:
+            raise UserError(
+                f"{path} was written by a newer agenteye (schema {version}; this one reads {schema.VERSION})"
+                " and was left as it is. Upgrade to read it."
+            )
+        if (application, version) != (schema.APPLICATION_ID, schema.VERSION):
+            raise UserError(
+                f"{path} is not an agenteye store and was left as it is. Move it aside to start one."
+            )
+        db.executescript("""
+            PRAGMA synchronous = FULL;
+            PRAGMA secure_delete = FAST;
+            PRAGMA cache_size = -32000;
+            PRAGMA journal_size_limit = 33554432;
+        """)
+    except BaseException:
+        db.close()
+        raise
+    return db

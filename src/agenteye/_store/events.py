@@ -1,0 +1,112 @@
+"""Queries for events."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import orjson
+
+from agenteye._model.lines import parse_event
+from agenteye._model.vocabulary import Event
+from agenteye._store.database import Store
+from agenteye._store.filters import Filters, for_events
+
+HISTOGRAM_EVENTS = 20_000
+_BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+
+
+class StoredEvent(NamedTuple):
+    id: int
+    at: int
+    line: str  # As recorded.
+
+    def parse(self) -> Event:
+        return parse_event(self.line)[1]
+
+
+class Histogram(NamedTuple):
+    start: int
+    width: int
+    buckets: list[dict[str, int]]  # Counts by event type.
+    complete: bool  # False if older events match too.
+
+
+def newest_events(
+    store: Store, filters: Filters, *, limit: int, before_id: int | None = None
+) -> list[StoredEvent]:
+    """Newest first. For the next page, pass the id of this page's last event."""
+    where = for_events(store, filters)
+    if before_id is not None:
+        where.add(
+            "(e.at, e.id) < (?, ?)",
+            store.value("SELECT at FROM event_rows WHERE id = ?", before_id),
+            before_id,
+        )
+    # Sort ids, not lines, which may be megabytes each.
+    ids = f"SELECT id FROM event_rows e WHERE {where} ORDER BY at DESC, id DESC LIMIT ?"
+    found = store.db.execute(
+        f"SELECT id, at, line FROM event_rows WHERE id IN ({ids})", (*where.values, limit)
+    )
+    return sorted(map(StoredEvent._make, found), key=lambda event: (event.at, event.id), reverse=True)
+
+
+def all_events(store: Store, filters: Filters) -> Iterator[StoredEvent]:
+    """Oldest first, read as they are needed."""
+    where = for_events(store, filters)
+    rows = store.db.execute(
+        f"SELECT id, at, line FROM event_rows e WHERE {where} ORDER BY at, id", where.values
+    )
+    return map(StoredEvent._make, rows)
+
+
+def events_after(
+    store: Store, filters: Filters, after_id: int, *, limit: int
+) -> tuple[list[StoredEvent], int]:
+    """The next events stored since an id, oldest first, and the id to pass next time."""
+    last_id = last_event_id(store)
+    where = for_events(store, filters)
+    where.add("id > ? AND id <= ?", after_id, last_id)
+    query = f"SELECT id, at, line FROM event_rows e NOT INDEXED WHERE {where} ORDER BY id LIMIT ?"
+    found = list(map(StoredEvent._make, store.db.execute(query, (*where.values, limit))))
+    if len(found) == limit:
+        last_id = found[-1].id
+    return sorted(found, key=lambda event: (event.at, event.id)), last_id
+
+
+def last_event_id(store: Store) -> int:
+    """It changes whenever an event is added."""
+    return int(store.value("SELECT value FROM meta WHERE name = 'last_event'"))
+
+
+def events_by_id(store: Store, ids: Iterable[int | None]) -> dict[int, StoredEvent]:
+    query = "SELECT id, at, line FROM event_rows WHERE id IN (SELECT value FROM json_each(?))"
+    return {
+        row[0]: StoredEvent._make(row) for row in store.db.execute(query, [orjson.dumps(list(ids)).decode()])
+    }
+
+
+def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram:
+    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, so that its cost is bounded."""
+    where = for_events(store, filters)
+    matches = f"SELECT at FROM event_rows e WHERE {where} ORDER BY at"
+    last = store.value(f"{matches} DESC LIMIT 1", *where.values)
+    if last is None:
+        return Histogram(0, 10**6, [], True)
+    cut = None
+    if filters.since is None:
+        cut = store.value(f"{matches} DESC LIMIT 1 OFFSET {HISTOGRAM_EVENTS}", *where.values)
+    first = store.value(f"{matches} LIMIT 1", *where.values) if cut is None else cut
+    width = bucket_width(last - first, buckets)
+    start = first - first % width
+    counts: list[dict[str, int]] = [{} for _ in range((last - start) // width + 1)]
+    query = f"SELECT (at - ?) / ?, type, count(*) FROM event_rows e WHERE at BETWEEN ? AND ? AND {where} GROUP BY 1, 2"
+    for bucket, type_, count in store.db.execute(query, (start, width, start, last, *where.values)):
+        counts[bucket][type_] = count
+    return Histogram(start, width, counts, cut is None)
+
+
+def bucket_width(period: int, buckets: int) -> int:
+    """A round length of time that cuts a period into about so many buckets, or fewer."""
+    least = period / buckets / 10**6
+    return 10**6 * next(
+        (seconds for seconds in _BUCKET_SECONDS if seconds >= least), 86400 * int(least // 86400 + 1)
+    )

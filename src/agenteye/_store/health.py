@@ -1,0 +1,40 @@
+"""How the folder and the store are doing."""
+
+from contextlib import suppress
+
+from agenteye._store.database import Store
+from agenteye._store.indexing import spool_files
+from agenteye._store.schema import iso
+from agenteye._store.sessions import Row
+
+
+def overview(store: Store) -> Row:
+    """The backlog is what waits in the spool for a collector."""
+    files, size = spool_files(store), 0
+    for name in files:
+        with suppress(OSError):
+            size += (store.events_dir / name).stat().st_size
+    counts = store.rows(f"""
+        SELECT count(*) AS sessions, ifnull(sum(events), 0) AS events,
+            {iso("min(started_at)")} AS first_event_at, {iso("max(last_at)")} AS last_event_at
+        FROM session_rows""")
+    return {
+        "folder": str(store.base_dir),
+        "backlog_files": len(files),
+        "backlog_bytes": size,
+        "store_bytes": store.size(),
+        **next(counts),
+        "rejected_lines": rejected_count(store),
+    }
+
+
+def rejected_count(store: Store) -> int:
+    return int(store.value("SELECT count(*) FROM rejected_lines"))
+
+
+def rejected_lines(store: Store, *, limit: int = -1) -> list[Row]:
+    """The lines that are no events, newest first."""
+    query = f"""
+        SELECT source, line_number, reason, {iso("seen_at")} AS seen_at, line
+        FROM rejected_lines ORDER BY rowid DESC LIMIT ?"""
+    return [row | {"line": row["line"].decode(errors="backslashreplace")} for row in store.rows(query, limit)]

@@ -1,0 +1,168 @@
+"""Bring the store up to date with the spool, or with any other lines."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from agenteye._spool.recovery import recover
+from agenteye._store import batch as batches
+from agenteye._store.batch import Batch
+from agenteye._store.database import Store
+from agenteye._store.prices import Prices
+
+BATCH_LINES = 10_000
+BATCH_BYTES = 8 * 1024 * 1024
+_READ_BYTES = 512 * 1024
+_MTIME_GRAIN = 2 * 10**9  # A folder changed this recently may change again without its mtime showing it.
+
+Progress = Callable[[int, int], None]  # Files done, and in all.
+
+
+@dataclass
+class Indexed:
+    events: int = 0  # New ones.
+    lines: int = 0  # Read, blank and rejected ones too.
+    size: int = 0  # Bytes read.
+    rejected: int = 0
+    unreadable: dict[str, str] = field(default_factory=dict)  # File name and reason.
+    files: list[Path] = field(default_factory=list)  # Only from `take`.
+    more: bool = False  # `take` stopped at its limit.
+
+
+class Indexer:
+    """Keep one for as long as the store is open: it remembers what it has seen, which makes polling cheap."""
+
+    def __init__(self, store: Store, *, lazy_prices: bool = False) -> None:
+        self._store = store
+        self._prices = Prices(store, lazy=lazy_prices)
+        self._batch = Batch()
+        self._result = Indexed()
+        self._settled_mtime = 0
+        self._gone: list[tuple[str]] = []  # Files to forget, with the next write.
+
+    def refresh(self, progress: Progress | None = None) -> Indexed:
+        """Recover dead writers' files and index the new ones. Nothing is removed from the spool."""
+        self._begin()
+        if self._prices.are_stale():
+            self._write()
+        try:
+            mtime = self._store.events_dir.stat().st_mtime_ns
+        except FileNotFoundError:
+            return self._result
+        if mtime != self._settled_mtime:
+            settled = time.time_ns() - mtime > _MTIME_GRAIN
+            new = self._unindexed(spool_files(self._store))
+            for done, name in enumerate(new, 1):
+                self._read_file(name)
+                if progress:
+                    progress(done, len(new))
+            self._finish()
+            self._settled_mtime = mtime if settled and not self._result.unreadable else 0
+        return self._result
+
+    def take(self, max_bytes: int = BATCH_BYTES) -> Indexed:
+        """Index the oldest files, and name those that are now on disk in the store and so safe to remove."""
+        result = self._begin()
+        names = spool_files(self._store)
+        known = self._forget_removed(names)
+        for name in names:
+            if result.size + self._batch.size >= max_bytes:
+                result.more = True
+                break
+            path = self._store.events_dir / name
+            if (name in known and known[name] == _stamp(path)) or self._read_file(name):
+                result.files.append(path)
+        self._finish()
+        return result
+
+    def add_imported(self, chunks: Iterable[list[bytes]], source: str) -> Indexed:
+        """Store lines that the collector must never ship."""
+        self._begin(recovering=False)
+        self._read(chunks, source, imported=True)
+        self._finish(imported=True)
+        return self._result
+
+    def _begin(self, *, recovering: bool = True) -> Indexed:
+        if recovering:
+            recover(self._store.events_dir)
+        self._batch, self._result = Batch(), Indexed()
+        return self._result
+
+    def _unindexed(self, names: list[str]) -> list[str]:
+        known = self._forget_removed(names)
+        events_dir = self._store.events_dir
+        # A recorder's file never changes, but one that was put here by hand may have grown.
+        return [
+            name
+            for name in names
+            if name not in known
+            or (not name.startswith("event-") and known[name] != _stamp(events_dir / name))
+        ]
+
+    def _forget_removed(self, names: list[str]) -> dict[str, str]:
+        """Drop the records of files that are gone, and return the stamps of the rest."""
+        store = self._store
+        known = dict(store.db.execute("SELECT name, stamp FROM files").fetchall())
+        # Another process may have indexed a file that is newer than this listing.
+        self._gone = [(name,) for name in known.keys() - names if not (store.events_dir / name).exists()]
+        return known
+
+    def _read_file(self, name: str) -> bool:
+        """Return whether the file could be read."""
+        try:
+            with open(os.path.join(self._store.events_dir, name), "rb") as file:
+                stamp = _stamp(file.fileno())
+                self._read(chunks_of(file), name, imported=False)
+        except FileNotFoundError:
+            return False  # A collector has taken it.
+        except OSError as error:
+            self._result.unreadable[name] = error.strerror or str(error)
+            return False
+        self._batch.files.append((name, stamp))
+        return True
+
+    def _read(self, chunks: Iterable[list[bytes]], source: str, *, imported: bool) -> None:
+        number = 1
+        for lines in chunks:
+            if self._batch.lines >= BATCH_LINES or self._batch.size >= BATCH_BYTES:
+                self._write(imported=imported)
+            self._batch.add(lines, source, number)
+            number += len(lines)
+
+    def _finish(self, *, imported: bool = False) -> None:
+        if self._batch.lines or self._batch.files:
+            self._write(imported=imported)
+
+    def _write(self, *, imported: bool = False) -> None:
+        batch, self._batch = self._batch, Batch()
+        with self._store.transaction() as db:
+            self._prices.prepare()
+            db.executemany("DELETE FROM files WHERE name = ?", self._gone)
+            self._result.events += batches.write(db, batch, self._prices.cost, imported=imported)
+        self._gone = []
+        self._result.lines += batch.lines
+        self._result.size += batch.size
+        self._result.rejected += len(batch.rejected)
+
+
+def spool_files(store: Store) -> list[str]:
+    """The names of the published files, oldest first."""
+    try:
+        return sorted(name for name in os.listdir(store.events_dir) if name.endswith(".jsonl"))
+    except FileNotFoundError:
+        return []
+
+
+def chunks_of(file: BinaryIO) -> Iterator[list[bytes]]:
+    return iter(lambda: file.readlines(_READ_BYTES), [])
+
+
+def _stamp(file: Path | int) -> str:
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return ""
+    return f"{stat.st_size} {stat.st_mtime_ns}"

@@ -1,0 +1,122 @@
+"""The tables, and the three views that users may rely on.
+
+Times are microseconds since the epoch. A span's id is that of its first event, and a session's key
+that of the first event stored for it. Event ids rise and are never reused.
+"""
+
+APPLICATION_ID = int.from_bytes(b"aEye")
+VERSION = 1
+
+SILENCE_LIMIT = 3600 * 10**6  # An open session or call that is silent for longer is unfinished.
+WAIT_LIMIT = 30 * 86400 * 10**6  # An open wait that is older has expired.
+
+_NOW = "(strftime('%s', 'now') * 1000000)"
+
+# Expressions over `session_rows s` and `span_rows p`.
+SESSION_STATUS = f"""CASE
+    WHEN s.waiting_since > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
+    WHEN s.status = 'running' AND s.last_at < {_NOW} - {SILENCE_LIMIT} THEN 'unfinished'
+    ELSE s.status END"""
+SPAN_STATUS = f"""CASE
+    WHEN p.status != 'open' THEN p.status
+    WHEN p.kind IN ('human', 'pause') THEN iif(p.started_at > {_NOW} - {WAIT_LIMIT}, 'waiting', 'unfinished')
+    WHEN p.kind = 'agent' AND {SESSION_STATUS} = 'waiting' THEN 'waiting'
+    ELSE iif(s.last_at < {_NOW} - {SILENCE_LIMIT}, 'unfinished', 'running') END"""
+
+
+def iso(micros: str) -> str:
+    """An expression that writes a time as events do, and 0 as NULL."""
+    seconds = f"strftime('%Y-%m-%dT%H:%M:%S', nullif({micros}, 0) / 1000000, 'unixepoch')"
+    return f"{seconds} || printf('.%06dZ', {micros} % 1000000)"
+
+
+SESSION_COLUMNS = f"""
+    s.session_id, {SESSION_STATUS} AS status, s.environment, s.agent_id, s.goal,
+    {iso("s.started_at")} AS started_at, {iso("s.last_at")} AS last_event_at,
+    s.duration_ms, s.waiting_ms, {iso("s.waiting_since")} AS waiting_since,
+    s.turns, s.failed_turns, s.events, s.model_calls, s.tool_calls, s.errors,
+    s.fresh_tokens + s.cache_read_tokens + s.cache_write_tokens AS input_tokens,
+    s.cache_read_tokens, s.cache_write_tokens, s.output_tokens,
+    iif(s.priced_calls OR NOT s.model_calls, round(s.cost, 12), NULL) AS cost_usd,
+    s.calls_with_usage - s.priced_calls AS calls_without_price,
+    s.model_calls - s.calls_with_usage AS calls_without_usage,
+    s.fields"""
+SPAN_COLUMNS = f"""
+    p.id, nullif(p.parent, 0) AS parent_id, nullif(p.turn, 0) AS turn_id, s.session_id,
+    p.agent_id, p.environment, p.kind, p.name, {SPAN_STATUS} AS status,
+    {iso("p.started_at")} AS started_at, {iso("p.ended_at")} AS ended_at,
+    nullif(p.duration_ms, -1) AS duration_ms, nullif(p.error, '') AS error, p.counted AS errors,
+    p.fresh_tokens + p.cache_read_tokens + p.cache_write_tokens AS input_tokens,
+    p.cache_read_tokens, p.cache_write_tokens, p.output_tokens, round(p.cost, 12) AS cost_usd,
+    nullif(p.opener, 0) AS opener_id, nullif(p.closer, 0) AS closer_id, p.fields"""
+
+TABLES = """
+CREATE TABLE meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+INSERT INTO meta VALUES ('last_event', 0), ('prices', '');
+
+-- Spool files that are indexed and still there, with their size and time of change.
+CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE rejected_lines (
+    source TEXT, line_number INTEGER, checksum INTEGER, reason TEXT, seen_at INTEGER, line BLOB,
+    UNIQUE (source, line_number, checksum)
+);
+
+CREATE TABLE event_rows (
+    id INTEGER PRIMARY KEY, session INTEGER, at INTEGER, imported INTEGER,
+    type TEXT, agent_id TEXT, environment TEXT, line TEXT
+);
+CREATE INDEX events_by_session ON event_rows (session, at);
+CREATE INDEX events_by_time ON event_rows (at);
+
+CREATE TABLE span_rows (
+    id INTEGER PRIMARY KEY, session INTEGER, kind TEXT, name TEXT, agent_id TEXT, environment TEXT,
+    parent INTEGER, turn INTEGER, opener INTEGER, closer INTEGER,
+    started_at INTEGER, ended_at INTEGER, duration_ms NUMERIC, status TEXT, error TEXT, counted INTEGER,
+    fields TEXT,
+    pending INTEGER DEFAULT 0,  -- Lacks its opener or its closer, and is not in the outbox yet.
+    provider TEXT, fresh_tokens INTEGER, output_tokens INTEGER,
+    cache_read_tokens INTEGER, cache_write_tokens INTEGER, cost REAL
+);
+CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
+CREATE INDEX failures ON span_rows (started_at) WHERE counted;
+CREATE INDEX waits ON span_rows (closer = 0, started_at) WHERE kind = 'human' OR kind = 'pause';
+
+CREATE TABLE session_rows (
+    key INTEGER PRIMARY KEY, session_id TEXT UNIQUE, status TEXT, waiting_since INTEGER,
+    duration_ms INTEGER, waiting_ms INTEGER, fields TEXT, environment TEXT, agent_id TEXT, goal TEXT,
+    started_at INTEGER, last_at INTEGER, events INTEGER, turns INTEGER, failed_turns INTEGER,
+    model_calls INTEGER, tool_calls INTEGER, errors INTEGER,
+    fresh_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
+    calls_with_usage INTEGER, priced_calls INTEGER, cost REAL
+);
+CREATE INDEX sessions_by_start ON session_rows (started_at);
+
+-- Which sessions hold each environment, agent_id, uncommon event type and custom field value.
+CREATE TABLE labels (name TEXT, value TEXT, session INTEGER, PRIMARY KEY (name, value, session)) WITHOUT ROWID;
+
+-- Spans in the order in which they finished, as event ids. 0 means none.
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, span INTEGER, opener INTEGER, closer INTEGER,
+    parent INTEGER, turn INTEGER, started_at INTEGER, ended_at INTEGER,
+    UNIQUE (closer, opener)
+);
+
+-- The rest are caches, which may be emptied at any time.
+CREATE TABLE checkpoints (
+    session INTEGER, stretch INTEGER, at INTEGER, state BLOB, PRIMARY KEY (session, stretch)
+);
+CREATE TABLE tariffs (
+    model TEXT, provider TEXT, since INTEGER, until INTEGER, tiers TEXT, PRIMARY KEY (model, provider, since)
+) WITHOUT ROWID;
+"""
+
+VIEWS = f"""
+CREATE VIEW events AS
+SELECT e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type, e.environment, e.imported, e.line
+FROM event_rows e JOIN session_rows s ON s.key = e.session;
+
+CREATE VIEW spans AS SELECT {SPAN_COLUMNS} FROM span_rows p JOIN session_rows s ON s.key = p.session;
+
+CREATE VIEW sessions AS SELECT {SESSION_COLUMNS} FROM session_rows s;
+"""
