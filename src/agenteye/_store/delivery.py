@@ -1,0 +1,102 @@
+"""What each destination has had, and what it still needs.
+
+A destination follows a feed of records by cursor: `forward` follows the events, and `otlp` the outbox of
+spans. Everything up to the cursor was either delivered or set aside.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from agenteye._store.quantities import now
+
+if TYPE_CHECKING:
+    from agenteye._store.database import Store
+
+SCHEMA = """
+CREATE TABLE destinations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, fingerprint TEXT,
+    name TEXT,  -- Its URL, without anything that may be a key.
+    cursor INTEGER DEFAULT 0, last_error TEXT,
+    in_use INTEGER DEFAULT 1,  -- The latest collector was given it.
+    UNIQUE (kind, fingerprint)
+);
+
+-- If a destination refuses part of a batch and does not say which, all of it is kept and that many are counted.
+CREATE TABLE set_aside (
+    destination INTEGER, record INTEGER, counted INTEGER, reason TEXT, PRIMARY KEY (destination, record)
+) WITHOUT ROWID;
+"""
+
+# By kind of destination, its records: an id, the session's key, and the time from which it could be sent.
+RECORDS = {
+    "forward": "(SELECT id, session, at FROM event_rows WHERE NOT imported)",
+    "otlp": """(SELECT o.id, e.session, max(o.started_at, o.ended_at) AS at
+        FROM outbox o CROSS JOIN event_rows e ON e.id = iif(o.closer, o.closer, o.opener))""",
+}
+UNITS = {"forward": "event", "otlp": "span"}
+
+NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME` retires it"
+
+# Spans `p` that have yet to enter the outbox, apart from open waits.
+_UNFINISHED = """span_rows p CROSS JOIN event_rows e ON e.id = p.id
+    WHERE p.pending AND NOT e.imported AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
+
+
+def destinations(store: Store) -> list[dict[str, Any]]:
+    """Each destination, with how many records it is behind, and by how long."""
+    found = []
+    for row in list(store.rows("SELECT * FROM destinations ORDER BY id")):
+        records = RECORDS[row["kind"]]
+        oldest = store.value(f"SELECT at FROM {records} WHERE id > ? ORDER BY id", row["cursor"])
+        found.append(
+            {
+                "name": row["name"],
+                "kind": row["kind"],
+                "behind": behind(store, row["kind"], row["cursor"]),
+                "lag_ms": None if oldest is None else max(0, now() - oldest) // 1000,
+                "set_aside": set_aside_count(store, row["kind"], row["id"]),
+                "last_error": _last_error(store, row),
+            }
+        )
+    return found
+
+
+def behind(store: Store, kind: str, cursor: int) -> int:
+    return int(store.value(f"SELECT count(*) FROM {RECORDS[kind]} WHERE id > ?", cursor))
+
+
+def set_aside_count(store: Store, kind: str, destination: int) -> int:
+    return int(store.value(f"SELECT total(counted) FROM {_set_aside(kind)}", destination))
+
+
+def unfinished_count(store: Store) -> int:
+    return int(store.value(f"SELECT count(*) FROM {_UNFINISHED}"))
+
+
+def undelivered_sessions(store: Store) -> set[int]:
+    """The keys of the sessions of which some destination has yet to get a part."""
+    queries: list[tuple[str, list[int]]] = []
+    for id_, kind, cursor in store.db.execute("SELECT id, kind, cursor FROM destinations").fetchall():
+        queries.append((f"SELECT session FROM {RECORDS[kind]} WHERE id > ?", [cursor]))
+        queries.append((f"SELECT session FROM {_set_aside(kind)}", [id_]))
+        if kind == "otlp":
+            queries.append((f"SELECT p.session FROM {_UNFINISHED}", []))
+    if not queries:
+        return set()
+    # One statement, so that a record cannot slip from one part to another between two of them.
+    union = " UNION ".join(query for query, _ in queries)
+    return {key for (key,) in store.db.execute(union, [value for _, values in queries for value in values])}
+
+
+def _set_aside(kind: str) -> str:
+    """A destination's set-aside records, apart from those that a forced prune has taken."""
+    return f"set_aside CROSS JOIN {RECORDS[kind]} r ON r.id = record WHERE destination = ?"
+
+
+def _last_error(store: Store, row: dict[str, Any]) -> str | None:
+    if not row["in_use"]:
+        return NOT_IN_USE
+    refusal = f"SELECT reason FROM {_set_aside(row['kind'])} ORDER BY record DESC"
+    error: str | None = row["last_error"] or store.value(refusal, row["id"])
+    return error
