@@ -1,1 +1,22 @@
 """The `agenteye` command, also as `python -m agenteye`."""
+
+import sys
+
+from agenteye._cli.packages import require
+from agenteye._store.errors import UserError
+
+
+def main() -> None:
+    try:
+        require("The command line", {"typer": "typer", "rich": "rich", "genai_prices": "genai-prices"})
+        from agenteye._cli.app import run
+
+        sys.exit(run())
+    except UserError as error:
+        from agenteye._cli.text import printable
+
+        sys.exit(f"agenteye: {printable(str(error))}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,61 @@
 """The commands, gathered."""
 
+import io
+import os
+import sys
+from typing import Annotated
+
 import typer
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+from agenteye import __version__
+from agenteye._cli import check, events, maintenance, sessions, sql, stats, transfer
+from agenteye._cli.options import Home
+from agenteye._cli.text import printable
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+@app.callback(invoke_without_command=True)
+def _agenteye(
+    context: typer.Context,
+    home: Home = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Ask what your agents did."""
+    if home is not None:
+        os.environ["AGENTEYE_HOME"] = str(home)
+    if version or context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+app.command()(sessions.sessions)
+app.command()(sessions.show)
+app.command()(events.events)
+app.command()(events.tail)
+app.command()(stats.stats)
+app.command()(sessions.waiting)
+app.command()(sql.sql)
+app.command()(check.check)
+app.command()(transfer.export)
+app.command("import")(transfer.import_)
+app.command()(maintenance.status)
+app.command()(maintenance.prune)
+
+
+def run() -> int:
+    """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return int(app(prog_name="agenteye", standalone_mode=False) or 0)
+    except typer.Abort:
+        return 1
+    except typer.TyperException as error:
+        print(f"agenteye: {printable(' '.join(error.format_message().split()))}", file=sys.stderr)
+        return error.exit_code

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from agenteye._store.errors import UserError
 
@@ -17,6 +17,7 @@ Home = Annotated[
     Option("--home", metavar="DIR", help="The folder to use, instead of $AGENTEYE_HOME or ~/.agenteye."),
 ]
 Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at most N; 0 shows all.")]
+SessionName = Annotated[str, Argument(metavar="SESSION", help="A session's id, the start of one, or `last`.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print CSV.")]
 
@@ -49,9 +50,11 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
             Filters.parse(where=where, **{name: ",".join(texts) for name, texts in given.items()}), **options
         )
 
-    parameters = list(inspect.signature(command).parameters.values())[1:]
+    # `Filters` is not imported until a command runs, so its annotation is given a stand-in.
+    signature = inspect.signature(command, eval_str=True, locals={"Filters": object})
+    parameters = list(signature.parameters.values())[1:]
     for name, (metavar, text) in _FILTERS.items():
-        option = Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Filters")
+        option = Option(f"--{name}", metavar=metavar, help=text)
         annotation = Annotated[list[str] | None, option]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

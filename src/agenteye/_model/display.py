@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agenteye._model.failure import is_failure
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.messages import blocks_of
 from agenteye._model.span import NAME_FIELD, count_of, failure_text, usage_of
 from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
@@ -40,7 +40,7 @@ def telling_line(event: Event, width: int = 200) -> str:
         usage and tokens_text(sum(usage) - usage[1], usage[1]),
         gist(event, width),
     ]
-    return one_line(_SEPARATOR.join(as_text(part) for part in parts if part), width)
+    return one_line(_SEPARATOR.join(text_of(part) for part in parts if part), width)
 
 
 def gist(event: Event, width: int = 200) -> str:
@@ -67,7 +67,7 @@ def gist(event: Event, width: int = 200) -> str:
 
 
 def one_line(value: object, width: int = 200) -> str:
-    text = as_text(value)
+    text = text_of(value)
     line = " ".join(text[: 4 * width].split())
     return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
 

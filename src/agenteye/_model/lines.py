@@ -43,14 +43,14 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
 
     id_field = _ID_FIELD.get(event["type"])
     if type(pair_id := event.get(id_field)) is not str and pair_id is not None:
-        event[id_field] = as_text(pair_id)
+        event[id_field] = text_of(pair_id)
     for name in ("span_id", "parent_span_id"):
         if name in event and not (type(span_id := event[name]) is str and _is_span_id(span_id)):
             del event[name]
     return at, event
 
 
-def as_text(value: object) -> str:
+def text_of(value: object) -> str:
     """A string as it is, and any other JSON value as JSON."""
     return value if isinstance(value, str) else orjson.dumps(value).decode()
 
@@ -66,7 +66,7 @@ def _complete_envelope(event: object) -> int:
         ("agent_id", DEFAULT_AGENT),
         ("environment", "dev"),
     ):
-        event[name] = default if event.get(name) is None else as_text(event[name])
+        event[name] = default if event.get(name) is None else text_of(event[name])
     timestamp = event["timestamp"]
     try:
         moment = datetime.fromisoformat(timestamp.strip().upper())

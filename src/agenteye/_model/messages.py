@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.vocabulary import Event
 
 
@@ -21,8 +21,8 @@ class Block(NamedTuple):
 
     def brief(self) -> str:
         if self.type == "tool_use":
-            return f"{self.name}({as_text(self.value)})"
-        return as_text(self.value) if self.type in ("text", "thinking", "tool_result") else f"[{self.type}]"
+            return f"{self.name}({text_of(self.value)})"
+        return text_of(self.value) if self.type in ("text", "thinking", "tool_result") else f"[{self.type}]"
 
 
 def blocks_of(content: object, role: str = "user") -> Iterator[Block]:
@@ -30,7 +30,7 @@ def blocks_of(content: object, role: str = "user") -> Iterator[Block]:
     for item in content if isinstance(content, list) else [content]:
         if not isinstance(item, dict):
             if item not in (None, ""):
-                yield Block(role, "text", as_text(item))
+                yield Block(role, "text", text_of(item))
         elif "role" in item and ("content" in item or "tool_calls" in item):
             yield from _message_blocks(item)
         else:
@@ -38,38 +38,38 @@ def blocks_of(content: object, role: str = "user") -> Iterator[Block]:
 
 
 def _message_blocks(message: dict[str, Any]) -> Iterator[Block]:
-    role, content = as_text(message["role"]), message.get("content")
+    role, content = text_of(message["role"]), message.get("content")
     if role == "tool" and "tool_call_id" in message:
-        yield Block(role, "tool_result", content, call_id=as_text(message["tool_call_id"]))
+        yield Block(role, "tool_result", content, call_id=text_of(message["tool_call_id"]))
     elif isinstance(content, list):
         yield from (
-            _block(item, role) if isinstance(item, dict) else Block(role, "text", as_text(item))
+            _block(item, role) if isinstance(item, dict) else Block(role, "text", text_of(item))
             for item in content
         )
     elif content not in (None, ""):
-        yield Block(role, "text", as_text(content))
+        yield Block(role, "text", text_of(content))
     if isinstance(calls := message.get("tool_calls"), list):
         yield from (_block(call, role) for call in calls if isinstance(call, dict))
 
 
 def _block(block: dict[str, Any], role: str) -> Block:
-    type_ = as_text(block.get("type", "text" if "text" in block else "data"))
-    call_id = as_text(block.get("call_id") or block.get("tool_use_id") or block.get("id") or "")
+    type_ = text_of(block.get("type", "text" if "text" in block else "data"))
+    call_id = text_of(block.get("call_id") or block.get("tool_use_id") or block.get("id") or "")
     if type_ in ("text", "input_text", "output_text"):
-        return Block(role, "text", as_text(block.get("text", "")))
+        return Block(role, "text", text_of(block.get("text", "")))
     if type_ == "thinking":
-        return Block(role, type_, as_text(block.get("thinking", "")))
+        return Block(role, type_, text_of(block.get("thinking", "")))
     if type_ in ("tool_use", "function", "function_call"):
         call = block["function"] if isinstance(block.get("function"), dict) else block
         arguments = call.get("input", call.get("arguments"))
         if isinstance(arguments, str):
             with suppress(orjson.JSONDecodeError):
                 arguments = orjson.loads(arguments)
-        return Block("assistant", "tool_use", arguments, as_text(call.get("name", "")), call_id)
+        return Block("assistant", "tool_use", arguments, text_of(call.get("name", "")), call_id)
     if type_ in ("tool_result", "function_call_output"):
         return Block("tool", "tool_result", block.get("content", block.get("output")), call_id=call_id)
     if type_ == "data":
-        return Block(role, "text", as_text(block))
+        return Block(role, "text", text_of(block))
     return Block(role, "image" if type_ in ("image_url", "input_image") else type_, block)
 
 
@@ -77,7 +77,7 @@ def blocks_in(event: Event) -> list[Block]:
     """What a model request sent, or a model response returned."""
     if event["type"] == "model_request":
         return [*blocks_of(event.get("system"), "system"), *blocks_of(event.get("messages"))]
-    return list(blocks_of(event.get("content"), as_text(event.get("role") or "assistant")))
+    return list(blocks_of(event.get("content"), text_of(event.get("role") or "assistant")))
 
 
 class Conversation:
@@ -90,7 +90,7 @@ class Conversation:
     def add(self, event: Event) -> list[tuple[Block, bool]]:
         """Each block of a model request or response, and whether it is new."""
         blocks = blocks_in(event)
-        keys = [hash((block.role, block.type, block.call_id, as_text(block.value))) for block in blocks]
+        keys = [hash((block.role, block.type, block.call_id, text_of(block.value))) for block in blocks]
         if event["type"] != "model_request":
             self._history += keys
             self._seen.update(keys)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.pairing import Pairing, Step
 from agenteye._model.span import NAME_FIELD, Span, Usage, count_of, failure_text, result_of, usage_of
 from agenteye._model.summary import Summary
@@ -29,7 +29,17 @@ _RESUMING = frozenset((*OPENS, "agent_resume", "human_input", "human_interrupt")
 _NO_FIELDS: dict[str, Any] = {}
 
 
-def tie_rank(event: Event) -> int:
+def in_order(entries: dict[bytes, tuple[int, Event]]) -> list[tuple[int, bytes, Event]]:
+    """Sort parsed lines by time, in a way that does not depend on the order in which they came."""
+    ordered = [(at, line, event) for line, (at, event) in entries.items()]
+    if len({entry[0] for entry in ordered}) == len(ordered):
+        ordered.sort()
+    else:
+        ordered.sort(key=lambda entry: (entry[0], _tie_rank(entry[2]), entry[1]))
+    return ordered
+
+
+def _tie_rank(event: Event) -> int:
     """The order of events that share a timestamp: from the outside in, then out again."""
     type_ = event["type"]
     nested = "parent_span_id" in event or "parent_id" in event
@@ -64,7 +74,7 @@ class Session:
             span = step.state = self._begin(step, id_, at, event)
         standard = STANDARD_FIELDS.get(event["type"], _NOT_CUSTOM)
         if "user_id" in standard and "user_id" in event:
-            self.labels.add(("user_id", as_text(event["user_id"])))  # Who acted: to be found, but no field.
+            self.labels.add(("user_id", text_of(event["user_id"])))  # Who acted: to be found, but no field.
         for name in event.keys() - standard:
             if span.fields.get(name) != event[name]:
                 self._add_field(span, name, event[name])
@@ -99,7 +109,7 @@ class Session:
 
         name = event.get(NAME_FIELD.get(kind, ""))
         if type(name) is not str:
-            name = "" if name is None else as_text(name)
+            name = "" if name is None else text_of(name)
         parent_id, turn, fields = (parent.id, parent.turn, parent.fields) if parent else (0, 0, _NO_FIELDS)
         opener = id_ if step.opener else 0
         agent_id, environment = event["agent_id"], event["environment"]
@@ -138,7 +148,7 @@ class Session:
         if kind == "model":
             self._end_model_call(span, event)
         elif kind == "agent":
-            self._end_agent(step, span)
+            self._end_agent(step, span, event)
         elif kind in WAITS:
             self._end_wait(span, event, measured)
         elif kind == "human_pause":
@@ -163,20 +173,20 @@ class Session:
 
     def _end_model_call(self, span: Span, response: Event) -> None:
         if model := response.get("model"):
-            span.name = as_text(model)
+            span.name = text_of(model)
         span.usage = usage_of(response)
         if span.usage:
-            span.provider = as_text(span.fields.get("provider", ""))
+            span.provider = text_of(span.fields.get("provider", ""))
             span.cost = self._price(span.name, span.provider, span.started_at, span.usage)
             self.summary.add_usage(span)
 
-    def _end_agent(self, step: Step, span: Span) -> None:
+    def _end_agent(self, step: Step, span: Span, event: Event) -> None:
         for call in self.pairing.abandon_calls(step):
             left: Span = call.state
             left.status, left.ended_at = "unfinished", span.ended_at
             self.spans[left.id] = left
         if span.turn == span.id:
-            self.summary.end_turn(span)
+            self.summary.end_turn(span, event)
 
     def _end_wait(self, span: Span, answer: Event, measured: int | None) -> None:
         # A process that replays the step measures only from its own repeat of the question.
@@ -207,7 +217,7 @@ class Session:
                 del self.recent[next(iter(self.recent))]
 
     def _add_field(self, span: Span, name: str, value: object) -> None:
-        if not isinstance(value, list | dict) and len(text := as_text(value)) <= MAX_FIELD_LENGTH:
+        if not isinstance(value, list | dict) and len(text := text_of(value)) <= MAX_FIELD_LENGTH:
             span.fields = span.fields | {name: value}
             self.summary.fields.setdefault(name, value)
             self.labels.add((name, text))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenteye._model.failure import is_failure, outcome_of
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 Usage = tuple[int, ...]  # In the order of TOKEN_COUNTS: fresh input, output, cache read, cache write.
@@ -68,9 +68,9 @@ def result_of(closer: Event) -> str:
 def failure_text(event: Event) -> str:
     """One line that says what went wrong."""
     if event["type"] == "error":
-        text = ": ".join(as_text(part) for part in (event.get("error_type"), event.get("message")) if part)
+        text = ": ".join(text_of(part) for part in (event.get("error_type"), event.get("message")) if part)
     else:
-        text = as_text(event.get("error") or event.get("outcome"))
+        text = text_of(event.get("error") or event.get("outcome"))
     return " ".join(text[:MAX_ERROR_LENGTH].split()) or "error"
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteye._model.intervals import Coverage
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.span import Span
 from agenteye._model.vocabulary import Event
 
@@ -46,6 +46,7 @@ class Summary:
     cost: float = 0.0
 
     status: str = "success"  # The latest turn's; in a session without agents, the latest step's.
+    first_turn: int = 0
     latest_turn: int = 0
     paused_at: int = 0  # Of a human_pause that nothing has followed.
     worked: int = 0  # In turns that have ended.
@@ -57,15 +58,17 @@ class Summary:
     def start_turn(self, span: Span, event: Event) -> None:
         if not self.turns:
             self.agent_id = span.agent_id
-            if (goal := event.get("goal")) is not None:
-                self.goal = as_text(goal)[:MAX_GOAL_LENGTH]
+            self.first_turn = span.id
+            self._take_goal(event)
         self.turns += 1
         # An end without a start says nothing about a turn that is still going.
         if span.opener or self.latest_turn not in self.open_turns:
             self.latest_turn, self.status = span.id, "running"
         self.open_turns[span.id] = Turn(span.id, span.started_at, span.started_at, Coverage(span.started_at))
 
-    def end_turn(self, span: Span) -> None:
+    def end_turn(self, span: Span, event: Event) -> None:
+        if span.id == self.first_turn:
+            self._take_goal(event)  # A framework's agent starts before its prompt is known.
         turn = self.open_turns.pop(span.id)
         turn.last_at = span.ended_at
         self.worked += self._working_time(turn)
@@ -107,6 +110,10 @@ class Summary:
     def waiting_since(self) -> int:
         """When the newest open wait began, or 0."""
         return max(self._open_wait_starts(), default=self.last_at if self.status == "waiting" else 0)
+
+    def _take_goal(self, event: Event) -> None:
+        if self.goal is None and (goal := event.get("goal")) is not None:
+            self.goal = text_of(goal)[:MAX_GOAL_LENGTH]
 
     def _open_wait_starts(self) -> list[int]:
         starts = [start for start, _ in self.open_waits.values()]

@@ -15,7 +15,7 @@ import orjson
 
 from agenteye._model import checkpoint
 from agenteye._model.lines import BadLine, parse_event
-from agenteye._model.session import Price, Session, tie_rank
+from agenteye._model.session import Price, Session, in_order
 from agenteye._model.span import Span
 from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
@@ -135,7 +135,7 @@ class _Writer:
         ids: dict[bytes, int],
     ) -> None:
         """Run events through a session. Those without an id in `ids` are new."""
-        ordered = _in_order(entries)
+        ordered = in_order(entries)
         is_new = key is None
         key = key or self.last_id + 1
         if session is None:
@@ -235,15 +235,6 @@ _SUMMARY_NAMES = (
 )
 _summary_values = attrgetter(*_SUMMARY_NAMES)
 _SESSION_MARKS = ", ".join("?" * (len(_SUMMARY_NAMES) + 7))
-
-
-def _in_order(entries: dict[bytes, Entry]) -> list[tuple[int, bytes, Event]]:
-    ordered = [(at, line, event) for line, (at, event) in entries.items()]
-    if len({entry[0] for entry in ordered}) == len(ordered):
-        ordered.sort()
-    else:
-        ordered.sort(key=lambda entry: (entry[0], tie_rank(entry[2]), entry[1]))
-    return ordered
 
 
 def _json(value: object) -> str:

@@ -51,6 +51,13 @@ class Store:
         with self.db:
             yield self.db
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Let several queries see the store as it was at one moment."""
+        self.db.execute("BEGIN")
+        with self.db:
+            yield
+
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         row = self.db.execute(sql, parameters).fetchone()

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from agenteye._model.lines import as_text
+from agenteye._model.lines import text_of
 from agenteye._model.session import MAX_FIELD_LENGTH
 from agenteye._model.vocabulary import CLOSES, OPENS, STANDARD_FIELDS
 from agenteye._store.batch import EVERYDAY_TYPES
@@ -233,7 +233,7 @@ def _labels(filters: Filters) -> dict[str, Sequence[str]]:
 
 def field_text(line: str, name: str) -> str | None:
     value = orjson.loads(line).get(name)
-    return None if value is None else as_text(value)
+    return None if value is None else text_of(value)
 
 
 @lru_cache(maxsize=4096)

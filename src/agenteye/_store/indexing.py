@@ -15,7 +15,7 @@ from agenteye._store.prices import Prices
 
 BATCH_LINES = 10_000
 BATCH_BYTES = 8 * 1024 * 1024
-_READ_BYTES = 512 * 1024
+READ_BYTES = 512 * 1024
 _MTIME_GRAIN = 2 * 10**9  # A folder changed this recently may change again without its mtime showing it.
 
 Progress = Callable[[int, int], None]  # Files done, and in all.
@@ -26,7 +26,9 @@ class Indexed:
     events: int = 0  # New ones.
     lines: int = 0  # Read, blank and rejected ones too.
     size: int = 0  # Bytes read.
+    parsed: int = 0  # Events read, new or not.
     rejected: int = 0
+    first_rejection: str = ""
     unreadable: dict[str, str] = field(default_factory=dict)  # File name and reason.
     files: list[Path] = field(default_factory=list)  # Only from `take`.
     more: bool = False  # `take` stopped at its limit.
@@ -78,10 +80,11 @@ class Indexer:
         self._finish()
         return result
 
-    def add_imported(self, chunks: Iterable[list[bytes]], source: str) -> Indexed:
-        """Store lines that the collector must never ship."""
+    def add_imported(self, sources: Iterable[tuple[str, Iterable[list[bytes]]]]) -> Indexed:
+        """Store lines that the collector must never ship, from named sources that give some at a time."""
         self._begin(recovering=False)
-        self._read(chunks, source, imported=True)
+        for source, chunks in sources:
+            self._read(chunks, source, imported=True)
         self._finish(imported=True)
         return self._result
 
@@ -138,14 +141,19 @@ class Indexer:
 
     def _write(self, *, imported: bool = False) -> None:
         batch, self._batch = self._batch, Batch()
+        result, parsed = self._result, sum(map(len, batch.sessions.values()))
         with self._store.transaction() as db:
             self._prices.prepare()
             db.executemany("DELETE FROM files WHERE name = ?", self._gone)
-            self._result.events += batches.write(db, batch, self._prices.cost, imported=imported)
+            result.events += batches.write(db, batch, self._prices.cost, imported=imported)
         self._gone = []
-        self._result.lines += batch.lines
-        self._result.size += batch.size
-        self._result.rejected += len(batch.rejected)
+        result.lines += batch.lines
+        result.size += batch.size
+        result.parsed += parsed
+        result.rejected += len(batch.rejected)
+        if batch.rejected and not result.first_rejection:
+            source, number, _, reason, *_ = batch.rejected[0]
+            result.first_rejection = f"{source}:{number}: {reason}"
 
 
 def spool_files(store: Store) -> list[str]:
@@ -157,7 +165,7 @@ def spool_files(store: Store) -> list[str]:
 
 
 def chunks_of(file: BinaryIO) -> Iterator[list[bytes]]:
-    return iter(lambda: file.readlines(_READ_BYTES), [])
+    return iter(lambda: file.readlines(READ_BYTES), [])
 
 
 def _stamp(file: Path | int) -> str:

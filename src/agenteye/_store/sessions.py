@@ -8,7 +8,7 @@ import orjson
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
 from agenteye._store.filters import Filters, for_sessions
-from agenteye._store.schema import SESSION_COLUMNS
+from agenteye._store.schema import SESSION_COLUMNS, SESSION_STATUS
 
 Row = dict[str, Any]
 
@@ -22,6 +22,8 @@ SORTS = {
     "errors": "s.errors",
     "turns": "s.turns",
     "events": "s.events",
+    "goal": "s.goal COLLATE NOCASE",
+    "status": SESSION_STATUS,
 }
 
 
@@ -34,13 +36,17 @@ def list_sessions(
     limit: int = -1,
     offset: int = 0,
 ) -> Iterator[Row]:
-    if sort not in SORTS:
-        raise UserError(f"Cannot sort by {sort!r}. Sort by one of {', '.join(SORTS)}.")
+    """`sort` is one of SORTS, or a custom field. Sessions without a value come last."""
+    if sort not in SORTS and not store.value("SELECT 1 FROM labels WHERE name = ?", sort):
+        raise UserError(f"Cannot sort by {sort!r}. Sort by {', '.join(SORTS)} or a custom field.")
+    key = SORTS.get(sort) or "(SELECT atom FROM json_each(s.fields) field WHERE field.key = ?)"
+    direction = "ASC NULLS LAST" if ascending else "DESC"
     where = for_sessions(store, filters)
-    order = f"ORDER BY {SORTS[sort]} {'ASC' if ascending else 'DESC'}, s.started_at DESC, s.session_id"
+    order = f"ORDER BY {key} {direction}, s.started_at DESC, s.session_id"
+    field = [] if sort in SORTS else [sort]
     page = f"SELECT key FROM session_rows s WHERE {where} {order} LIMIT ? OFFSET ?"
     query = f"SELECT {SESSION_COLUMNS} FROM session_rows s WHERE key IN ({page}) {order}"
-    return map(with_fields, store.rows(query, *where.values, limit, offset))
+    return map(with_fields, store.rows(query, *where.values, *field, limit, offset, *field))
 
 
 def find_session(store: Store, session_id: str) -> Row | None:

@@ -109,3 +109,13 @@ def _measured(sums: dict[str, Any]) -> Row:
 def percentile(ordered: Sequence[float], rank: int) -> float | None:
     """By nearest rank, so always a value that occurred."""
     return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
+
+
+def total(rows: Sequence[Row]) -> Row:
+    """The calls, failures and cost of all rows together."""
+    names = "calls", "model_calls", "failures", "calls_without_price", "calls_without_usage"
+    sums: Row = {name: sum(row[name] for row in rows) for name in names}
+    priced = sums["model_calls"] - sums["calls_without_price"] - sums["calls_without_usage"]
+    return sums | {
+        "cost_usd": sum(row["cost_usd"] or 0 for row in rows) if priced or not sums["model_calls"] else None
+    }

@@ -1,0 +1,42 @@
+"""The `check` command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from agenteye._cli.options import AsJson, Home, filtered
+
+if TYPE_CHECKING:
+    from agenteye._store.filters import Filters
+
+
+@filtered
+def check(filters: Filters, as_json: AsJson = False, home: Home = None) -> None:
+    """Look for instrumentation mistakes in finished runs. Exits 1 on a fault; warnings do not count."""
+    from agenteye._cli import output
+    from agenteye._cli.reading import reading
+    from agenteye._cli.text import printable
+    from agenteye._model.display import plural
+    from agenteye._store.checking import check_store
+
+    format_ = output.format_of(as_json, False)
+    with reading(home) as store:
+        report = check_store(store, filters)
+        faults = sum(finding["severity"] == "fault" for finding in report.findings)
+        if format_ == "json":
+            output.print_rows(report.findings, format_, [])
+        else:
+            for finding in report.findings:
+                severity = output.paint(
+                    finding["severity"], "red" if finding["severity"] == "fault" else "yellow"
+                )
+                print(f"{severity}: {finding['title']} ({finding['count']:,})")
+                print(f"  example: {printable(finding['example'])}\n  fix: {finding['fix']}\n")
+            checked = f"{plural(report.events, 'event')} in {plural(report.sessions, 'session')}"
+            print(
+                f"Checked {checked}: {plural(faults, 'fault')}, {plural(len(report.findings) - faults, 'warning')}."
+            )
+    if faults:
+        raise typer.Exit(1)

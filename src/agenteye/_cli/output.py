@@ -1,0 +1,187 @@
+"""Print rows as a table for people, or as JSON lines or CSV for programs."""
+
+import csv
+import io
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import orjson
+import typer
+
+from agenteye._cli.text import csv_text, printable
+from agenteye._model.lines import text_of
+from agenteye._store.errors import UserError
+
+Row = dict[str, Any]
+Format = Literal["table", "json", "csv"]
+T = TypeVar("T")
+
+STATUS_COLOURS = {
+    "success": "green",
+    "failed": "red",
+    "running": "cyan",
+    "waiting": "yellow",
+    "interrupted": "magenta",
+    "cancelled": "bright_black",
+    "unfinished": "bright_black",
+}
+KIND_COLOURS = {
+    "agent": "blue",
+    "model": "magenta",
+    "tool": "cyan",
+    "hook": "green",
+    "human": "yellow",
+    "pause": "yellow",
+    "human_input": "yellow",
+    "human_pause": "yellow",
+    "human_interrupt": "yellow",
+    "error": "red",
+}
+
+
+class Column(NamedTuple):
+    title: str
+    text: Callable[[Row], str]
+    numeric: bool = False
+    least: int | None = None  # The width that it may be cut to, for a table to fit the terminal.
+    colour: Callable[[Row], str | None] | None = None
+
+
+def format_of(as_json: bool, as_csv: bool) -> Format:
+    if as_json and as_csv:
+        raise UserError("Choose --json or --csv, not both.")
+    if (as_json or as_csv) and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    return "json" if as_json else "csv" if as_csv else "table"
+
+
+def note(message: str) -> None:
+    """Say something about the output, without mixing into it."""
+    sys.stdout.flush()
+    print(printable(message), file=sys.stderr)
+
+
+def one_more(limit: int) -> int:
+    """The SQL limit that shows whether a list was cut."""
+    return min(limit, 2**62) + 1 if limit else -1
+
+
+class Limited(Iterable[T]):
+    """The first items of a list. After printing them, call `note`."""
+
+    def __init__(self, items: Iterable[T], limit: int) -> None:
+        self._items, self._limit = iter(items), min(limit, sys.maxsize)
+
+    def __iter__(self) -> Iterator[T]:
+        return islice(self._items, self._limit or None)
+
+    def note(self, things: str) -> None:
+        if next(self._items, None) is not None:
+            note_cut(f"first {self._limit:,} {things}")
+
+
+def note_cut(shown: str) -> None:
+    note(f"Showing only the {shown}; there are more. Use --limit 0 for all.")
+
+
+def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) -> int:
+    """Return how many there were."""
+    if format_ == "table":
+        return _print_table(list(rows), columns)
+    count = 0
+    print_csv = CsvPrinter()
+    for count, row in enumerate(rows, 1):  # noqa: B007
+        if format_ == "json":
+            print(orjson.dumps(row).decode())
+        else:
+            print_csv(row)
+    return count
+
+
+class CsvPrinter:
+    """Prints a header before the first row."""
+
+    def __init__(self) -> None:
+        self._writer = csv.writer(sys.stdout, lineterminator="\n")
+        self._started = False
+
+    def __call__(self, row: Row) -> None:
+        if not self._started:
+            self._writer.writerow(map(csv_text, row))
+            self._started = True
+        self._writer.writerow(
+            value if value is None or isinstance(value, int | float) else csv_text(text_of(value))
+            for value in row.values()
+        )
+
+
+def terminal_width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def paint(text: str, colour: str | None = None, *, bold: bool = False) -> str:
+    wanted = (
+        (colour or bold)
+        and not os.environ.get("NO_COLOR")
+        and (sys.stdout.isatty() or os.environ.get("FORCE_COLOR"))
+    )
+    return typer.style(text, fg=colour, bold=bold or None) if wanted else text
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def fit(text: str, width: int, *, right: bool = False) -> str:
+    """Pad or cut a text to a number of terminal cells."""
+    spare = width - width_of(text)
+    if spare >= 0:
+        return " " * spare + text if right else text + " " * spare
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"
+
+
+# Not rich's Table, which takes a millisecond a row: a session can have tens of thousands.
+def _print_table(rows: list[Row], columns: Sequence[Column]) -> int:
+    texts = [[printable(column.text(row)) for row in rows] for column in columns]
+    filled = [(column, cells) for column, cells in zip(columns, texts, strict=True) if any(cells)]
+    if not filled:
+        return len(rows)
+    columns, texts = [column for column, _ in filled], [cells for _, cells in filled]
+    widths = [max(map(width_of, [column.title, *cells])) for column, cells in filled]
+    gap = _squeeze(widths, columns)
+    if not columns[-1].numeric and terminal_width() is None:
+        widths[-1] = 0
+
+    def line(cells: Iterable[str], row: Row | None) -> str:
+        parts = []
+        for column, width, text in zip(columns, widths, cells, strict=True):
+            cell = fit(text, width, right=column.numeric) if width else text
+            parts.append(paint(cell, column.colour(row)) if row and column.colour else cell)
+        return gap.join(parts).rstrip()
+
+    print(paint(line((printable(column.title) for column in columns), None), bold=True))
+    for row, *cells in zip(rows, *texts, strict=True):
+        print(line(cells, row))
+    return len(rows)
+
+
+def _squeeze(widths: list[int], columns: Sequence[Column]) -> str:
+    """Narrow the widest columns that allow it until the table fits, and return the gap between columns."""
+    if (available := terminal_width()) is None:
+        return "  "
+    least = [min(width, column.least or width) for width, column in zip(widths, columns, strict=True)]
+    gap = "  " if sum(least) + 2 * len(least) + 10 <= available else " "
+    while sum(widths) + len(gap) * (len(widths) - 1) > available and widths != least:
+        widest = max(range(len(widths)), key=lambda place: widths[place] - least[place])
+        widths[widest] -= 1
+    return gap

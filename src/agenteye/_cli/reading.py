@@ -1,0 +1,85 @@
+"""What every reading command does first: open the store, and index what is new."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agenteye._cli.output import note
+from agenteye._model.display import plural
+from agenteye._settings import resolve_base_dir
+from agenteye._store.database import Store
+from agenteye._store.errors import UserError
+from agenteye._store.indexing import Indexed, Indexer
+
+_QUIET_SECONDS = 1.0  # Work that is done sooner shows no progress.
+_BAR_WIDTH = 30
+
+
+@contextmanager
+def reading(home: Path | None, *, create: bool = False) -> Iterator[Store]:
+    try:
+        with Store(resolve_base_dir(home), create=create) as store:
+            with progress("Indexing", "files") as advance:
+                indexed = Indexer(store).refresh(advance)
+            report_problems(indexed)
+            yield store
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would complain.
+    except OSError as error:
+        raise UserError(f"{error.filename or 'Output'}: {error.strerror}.") from error
+    except UnicodeEncodeError as error:
+        raise UserError(f"{error.object!r} is not valid UTF-8.") from error
+
+
+def report_problems(indexed: Indexed) -> None:
+    if indexed.rejected:
+        note(
+            f"Rejected {plural(indexed.rejected, 'line')}, which `agenteye status` lists."
+            f" The first is {indexed.first_rejection}."
+        )
+    if indexed.unreadable:
+        name, reason = next(iter(indexed.unreadable.items()))
+        note(
+            f"Could not read {plural(len(indexed.unreadable), 'spool file')}. The first is {name}: {reason}."
+        )
+
+
+def note_nothing(store: Store, things: str) -> None:
+    if store.value("SELECT 1 FROM session_rows"):
+        note(f"No {things} match.")
+    else:
+        note(f"No events in {store.base_dir} yet. Pick another folder with --home or $AGENTEYE_HOME.")
+
+
+class _Bar:
+    def __init__(self, doing: str, unit: str) -> None:
+        self._doing, self._unit = doing, unit
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self.on_screen = False
+
+    def __call__(self, done: int, total: int) -> None:
+        if time.monotonic() < self._due:
+            return
+        count = f"{done:,} of {total:,} {self._unit}"
+        self.on_screen = sys.stderr.isatty()
+        if self.on_screen:
+            bar = "#" * (_BAR_WIDTH * done // total)
+            print(f"\r{self._doing} [{bar:{_BAR_WIDTH}}] {count}", end="", file=sys.stderr, flush=True)
+        else:
+            print(f"{self._doing}: {count}", file=sys.stderr, flush=True)
+        self._due = time.monotonic() + (0.1 if self.on_screen else 5)
+
+
+@contextmanager
+def progress(doing: str, unit: str) -> Iterator[_Bar]:
+    """Around indexing: a bar on a terminal, and a line now and then elsewhere."""
+    bar = _Bar(doing, unit)
+    try:
+        yield bar
+    finally:
+        if bar.on_screen:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

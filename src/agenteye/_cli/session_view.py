@@ -1,0 +1,133 @@
+"""Print one session."""
+
+import textwrap
+from collections.abc import Iterator
+
+from agenteye._cli import tables
+from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, paint, print_rows
+from agenteye._cli.text import printable
+from agenteye._model import display
+from agenteye._model.lines import text_of
+from agenteye._model.transcript import Transcript
+from agenteye._model.vocabulary import Event
+from agenteye._store.database import Store
+from agenteye._store.events import all_events
+from agenteye._store.filters import Filters
+from agenteye._store.spans import session_tree, with_events
+
+_DETAIL_WIDTH = 160
+_MAX_DEPTH = 40  # Deeper steps are indented no further.
+
+
+def print_tree(store: Store, session: Row, format_: Format, limit: int) -> None:
+    tree = session_tree(store, session["session_id"])
+    spans = Limited(tree, limit)
+    settings: set[str] = set()
+    if format_ == "table":
+        _print_heading(session)
+        print_rows(_tree_rows(store, tree, list(spans), settings), format_, tables.TREE)
+    else:
+        print_rows(
+            ({key: span[key] for key in span if key not in ("start", "end")} for span in spans), format_, []
+        )
+    _say_withheld(settings, format_)
+    spans.note("steps")
+
+
+def print_transcript(store: Store, session: Row, format_: Format, limit: int) -> None:
+    settings: set[str] = set()
+    transcript = Transcript()
+    events = (
+        _noting(stored.parse(), settings)
+        for stored in all_events(store, Filters(session=[session["session_id"]]))
+    )
+    entries = Limited((entry for event in events for entry in transcript.add(event)), limit)
+    if format_ == "table":
+        _print_heading(session)
+        agent_id = None
+        for entry in entries:
+            if entry.agent_id != agent_id:
+                agent_id = entry.agent_id
+                print(paint(f"[{printable(agent_id)}]", "blue"))
+            text = textwrap.indent(printable(entry.text.strip(), keep="\n\t"), "  ").lstrip()
+            print(paint(printable(entry.label) + ":", bold=True), text)
+    else:
+        print_rows((entry._asdict() for entry in entries), format_, [])
+    _say_withheld(settings, format_)
+    entries.note("entries")
+
+
+def _print_heading(session: Row) -> None:
+    status = paint(session["status"], STATUS_COLOURS[session["status"]])
+    started = session["started_at"][:19].replace("T", " ")
+    print(
+        paint(printable(session["session_id"]), bold=True),
+        status,
+        printable(session["environment"]),
+        f"{started} UTC",
+        sep="  ",
+    )
+    facts = [
+        display.plural(session["turns"], "turn"),
+        f"worked {display.duration_text(session['duration_ms'])}",
+    ]
+    if waited := tables.waiting_text(session):
+        facts.append(f"waited {waited}")
+    if session["model_calls"]:
+        gaps = display.cost_gaps(session)
+        facts.append(f"tokens {display.tokens_text(session['input_tokens'], session['output_tokens'])}")
+        facts.append(f"cost {display.cost_text(session)}" + (f" ({gaps})" if gaps else ""))
+    if session["errors"]:
+        facts.append(display.plural(session["errors"], "error"))
+    print(" · ".join(facts))
+    if session["fields"]:
+        print(printable(" ".join(f"{name}={text_of(value)}" for name, value in session["fields"].items())))
+    print()
+
+
+def _tree_rows(store: Store, tree: list[Row], shown: list[Row], settings: set[str]) -> Iterator[Row]:
+    last_children = {span["parent_id"]: span["id"] for span in tree}
+    rails: list[str] = []
+    for span in with_events(store, shown):
+        is_last = last_children[span["parent_id"]] == span["id"]
+        del rails[span["depth"] :]
+        branch = "".join(rails[:_MAX_DEPTH]) + ("└─ " if is_last else "├─ ") if rails else ""
+        rails.append("" if not rails else "   " if is_last else "│  ")
+        events = [_noting(event, settings) for event in (span["opener"], span["closer"]) if event]
+        yield {
+            "offset_ms": (span["start"] - tree[0]["start"]) / 1000,
+            "step": f"{branch}{span['kind']} {span['name']}"[:200],
+            "detail": _detail(span, events),
+        } | {key: span[key] for key in ("kind", "status", "duration_ms")}
+
+
+def _detail(span: Row, events: list[Event]) -> str:
+    if span["kind"] == "model":
+        parts = [display.gist(event, _DETAIL_WIDTH) for event in events if event["type"] == "model_response"]
+        if span["input_tokens"] is not None:
+            parts[:0] = (
+                display.tokens_text(span["input_tokens"], span["output_tokens"]),
+                display.cost_text(span),
+            )
+        return " · ".join(filter(None, parts))
+    # The status column already says how it ended.
+    events = [
+        event | {"outcome": None} if event.get("outcome") == span["status"] != "failed" else event
+        for event in events
+    ]
+    return " → ".join(filter(None, (display.gist(event, _DETAIL_WIDTH // len(events)) for event in events)))
+
+
+def _noting(event: Event, settings: set[str]) -> Event:
+    if setting := event.get("content_withheld"):
+        settings.add(text_of(setting))
+    return event
+
+
+def _say_withheld(settings: set[str], format_: Format) -> None:
+    if settings:
+        message = f"Content was withheld by this setting: {', '.join(sorted(settings))}."
+        if format_ == "table":
+            print(f"\n{printable(message)}")
+        else:
+            note(message)

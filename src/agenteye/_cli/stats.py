@@ -1,0 +1,47 @@
+"""The `stats` command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
+
+if TYPE_CHECKING:
+    from agenteye._store.filters import Filters
+
+_BY = "model, tool, hook, agent, environment, session, hour, day or any custom field. The default is each model, tool and hook."
+
+
+@filtered
+def stats(
+    filters: Filters,
+    by: Annotated[list[str] | None, Option(metavar="LIST", help=f"Group by {_BY}")] = None,
+    limit: Limit = 0,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    home: Home = None,
+) -> None:
+    """Sum up calls: failures, latency, tokens and cost. With --type agent_end, agent runs instead."""
+    from agenteye._cli import output, tables
+    from agenteye._cli.reading import note_nothing, reading
+    from agenteye._model import display
+    from agenteye._store import stats as queries
+    from agenteye._store.filters import comma_list
+
+    format_ = output.format_of(as_json, as_csv)
+    keys = list(dict.fromkeys(comma_list(",".join(by or ())))) or ["kind", "name"]
+    with reading(home) as store:
+        groups = queries.stats(store, filters, keys)
+        rows = output.Limited(groups, limit)
+        if not output.print_rows(rows, format_, tables.stats_columns(keys)):
+            note_nothing(store, "calls")
+        elif format_ == "table":
+            total = queries.total(groups)
+            cost = f", cost {display.cost_text(total)}" if total["model_calls"] else ""
+            gaps = f" ({text})" if (text := display.cost_gaps(total)) else ""
+            print(
+                f"\nIn all: {display.plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}{gaps}"
+            )
+        rows.note("groups")

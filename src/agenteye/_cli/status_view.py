@@ -1,0 +1,38 @@
+"""Print a folder's status."""
+
+from agenteye._cli.output import Row, paint
+from agenteye._cli.text import printable
+from agenteye._model.display import duration_text, one_line, plural, size_text
+
+
+def print_status(report: Row) -> None:
+    _say("Folder", report["folder"])
+    _say(
+        "Backlog",
+        f"{plural(report['backlog_files'], 'file')} in the spool, {size_text(report['backlog_bytes'])}",
+    )
+    held = f"{plural(report['events'], 'event')} in {plural(report['sessions'], 'session')}"
+    period = (
+        f", {report['first_event_at'][:19]}Z to {report['last_event_at'][:19]}Z" if report["events"] else ""
+    )
+    _say("Store", f"{size_text(report['store_bytes'])}, {held}{period}")
+    _say("Rejected", plural(report["rejected_lines"], "line"))
+    for line in report["rejected"]:
+        _say("", f"{line['source']}:{line['line_number']}: {line['reason']}: {one_line(line['line'], 60)}")
+    for destination in report["destinations"]:
+        _say("Destination", f"{destination['name']}: {_progress(destination)}")
+        if destination["last_error"]:
+            _say("", f"last error: {destination['last_error']}")
+    if not report["destinations"]:
+        _say("Destination", "none")
+
+
+def _progress(destination: Row) -> str:
+    text = f"{destination['behind']:,} behind" if destination["behind"] else "up to date"
+    if destination["behind"] and destination["lag_ms"] is not None:
+        text += f", lag {duration_text(destination['lag_ms'])}"
+    return text + (f", {destination['set_aside']:,} set aside" if destination["set_aside"] else "")
+
+
+def _say(label: str, text: str) -> None:
+    print(paint(f"{label:12}", bold=True) + printable(text))

@@ -1,0 +1,54 @@
+"""The commands that move events between a store and files."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agenteye._cli.options import Home, SessionName
+
+
+def export(session: SessionName, home: Home = None) -> None:
+    """Print a session's events as JSON lines, exactly as recorded."""
+    from agenteye._cli.reading import reading
+    from agenteye._store.events import all_events
+    from agenteye._store.filters import Filters
+    from agenteye._store.sessions import named_session
+
+    with reading(home) as store:
+        filters = Filters(session=[named_session(store, session)["session_id"]])
+        sys.stdout.buffer.writelines(f"{event.line}\n".encode() for event in all_events(store, filters))
+
+
+def import_(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Event JSONL or OTLP/JSON; - is standard input.")
+    ],
+    content: Annotated[bool, Option("--content", help="Keep the prompts and results in OTLP spans.")] = False,
+    home: Home = None,
+) -> None:
+    """Add events from files. Importing twice changes nothing, and the collector never ships imports."""
+    from agenteye._cli.output import note
+    from agenteye._cli.reading import progress, reading, report_problems
+    from agenteye._model.display import plural
+    from agenteye._store.errors import UserError
+    from agenteye._store.importing import Import
+
+    with reading(home, create=True) as store:
+        job = Import(store, content=content)
+        with progress("Importing", "MB") as advance:
+            indexed = job.run(files, advance)
+        report_problems(indexed)
+        if len(job.refused) < len(files):
+            repeated = indexed.parsed - indexed.events
+            already = f"; {repeated:,} already stored" if repeated else ""
+            print(
+                f"Imported {plural(indexed.events, 'event')} from {plural(len(files) - len(job.refused), 'file')}{already}."
+            )
+        if job.withheld:
+            note("The spans' prompts and results were left out. --content keeps them, on a first import.")
+    for message in job.refused[:-1]:
+        note(f"agenteye: {message}")
+    if job.refused:
+        raise UserError(job.refused[-1])

@@ -1,0 +1,61 @@
+"""Look through stored sessions for instrumentation mistakes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from agenteye._model.checks import MISTAKES, Mistake, SessionCheck
+from agenteye._model.lines import parse_event
+from agenteye._model.session import in_order
+from agenteye._model.vocabulary import Event
+from agenteye._secrets import mask_secrets, mask_text
+from agenteye._store import health
+from agenteye._store.database import Store
+from agenteye._store.filters import Filters, for_sessions
+from agenteye._store.sessions import Row
+
+
+@dataclass
+class Report:
+    sessions: int = 0
+    events: int = 0
+    findings: list[Row] = field(default_factory=list)  # One for each kind of mistake, faults first.
+
+
+def check_store(store: Store, filters: Filters) -> Report:
+    """Filters choose sessions, and each of those is checked whole."""
+    report = Report()
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for code, example in _mistakes(store, filters, report):
+        counts[code] += 1
+        examples.setdefault(code, example)
+    for code, (severity, title, fix) in MISTAKES.items():
+        if counts[code]:
+            finding = {"code": code, "severity": severity, "title": title, "count": counts[code]}
+            report.findings.append(finding | {"example": mask_text(examples[code]), "fix": fix})
+    return report
+
+
+def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistake]:
+    where = for_sessions(store, filters)
+    chosen = f"SELECT key, session_id FROM session_rows s WHERE {where} ORDER BY started_at"
+    for key, session_id in store.db.execute(chosen, where.values):
+        lines = store.db.execute("SELECT CAST(line AS BLOB) FROM event_rows WHERE session = ?", [key])
+        events = [event for _, _, event in in_order({line: parse_event(line) for (line,) in lines})]
+        report.sessions += 1
+        report.events += len(events)
+        for code, example in (*SessionCheck().run(events), *_secrets(events)):
+            yield code, f"session {session_id}: {example}"
+    if not report.events:
+        yield "no-events", f"nothing in {store.base_dir}" + (" matches the filters" if where.values else "")
+    if not where.values:
+        for line in health.rejected_lines(store):
+            yield "rejected-line", f"{line['source']}:{line['line_number']}: {line['reason']}"
+
+
+def _secrets(events: list[Event]) -> Iterator[Mistake]:
+    for event in events:
+        if (masked := mask_secrets(event)) != event:
+            names = [name for name, value in masked.items() if event.get(name) != value]
+            yield "secret", f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
