@@ -1,0 +1,249 @@
+"""Turn other libraries' spans into events, as they start and end. A live bridge and a file feed it alike."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+
+from agenteye._clock import format_timestamp
+from agenteye._model.content import withhold_content
+from agenteye._model.genai import blocks, steps
+from agenteye._model.genai.dialects import dialect_of
+from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.tree import Node, Position, Scope, same_scope
+from agenteye._model.genai.twins import Call, OwnRequest, Twins, complete, describe_same_call
+from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+
+CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
+
+_AGENTS = ("agent", "workflow")
+_PARENTS = (*_AGENTS, "tool")
+_Key = tuple[str, str]
+
+
+class Converter:
+    """`write` gets each event with the node of its span. `withheld_by` names what would keep content."""
+
+    def __init__(
+        self, write: Callable[[Event, Node], None], withheld_by: str | None, capacity: int = CAPACITY
+    ) -> None:
+        self.withheld_by = withheld_by
+        self._write = write
+        self._capacity = capacity
+        self._open: OrderedDict[_Key, Node] = OrderedDict()
+        self._ended: OrderedDict[_Key, Node] = OrderedDict()
+        self._sessions: OrderedDict[str, str] = OrderedDict()  # By trace.
+        self._twins = Twins()
+
+    def start(
+        self, span: ForeignSpan, scope: Scope | None = None, own_requests: tuple[OwnRequest, ...] = ()
+    ) -> Node:
+        parent = self._find(span.trace_id, span.parent_span_id or "")
+        node = Node(span, parent, scope or (parent and parent.scope), own_requests)
+        if parent is not None:
+            span.parent = parent.span
+            if parent.kind is None and not span.is_outermost():
+                self._write_calls(self._twins.end(parent))  # What holds its own library's spans is no call.
+        self._open[span.trace_id, span.span_id] = node
+        if len(self._open) > self._capacity:
+            self._write_calls(self._twins.end(self._open.popitem(last=False)[1]))
+        node.refresh()
+        dialect = dialect_of(span)
+        if node.kind == "model" or (node.kind is None and dialect.may_become_model(span)):
+            self._twins.watch(node)
+        elif node.kind == "agent" and dialect.agent_name(span) and (node.scope or self._conversation(node)):
+            self._inside(node)
+        return node
+
+    def end(self, span: ForeignSpan) -> None:
+        key = span.trace_id, span.span_id
+        node = self._open.get(key) or self.start(span)
+        del self._open[key]
+        node.span.finish(span)
+        node.refresh()
+        node.ended = True
+        span = node.span
+        if node.kind is not None:
+            dialect_of(span).reveal_ancestors(span)
+            for above in node.lineage():
+                above.refresh()
+        try:
+            self._write_step(node)
+        finally:
+            span.attributes, span.events, span.status_message = {}, (), ""
+            self._ended[key] = node
+            if len(self._ended) > self._capacity:
+                self._ended.popitem(last=False)
+
+    def drain(self) -> None:
+        """Write the calls that are still held back."""
+        self._write_calls(self._twins.drain())
+
+    def position_in(self, trace_id: str, span_id: str, scope: Scope | None) -> Position | None:
+        """Where a step of our own belongs if, within its scope, it runs inside a kept span."""
+        node = self._find(trace_id, span_id)
+        if node is None or scope is None or not same_scope(node.scope, scope):
+            return None
+        for above in node.lineage():
+            above.refresh()
+        keeper = _keeper(node)
+        return keeper and self._inside(keeper)
+
+    def answer(self, request: OwnRequest, response: Event) -> None:
+        """Take a `model_response` of our own, and complete it from the client's span."""
+        request.answered = True
+        if (call := request.call) is None:
+            return
+        if describe_same_call(response, call.response):
+            complete(response, self._permitted(call.response))
+        else:
+            self._write_call(call, request.position)
+
+    def close_unanswered(self, request: OwnRequest, ids: Event) -> Event | None:
+        """End a request of ours that will get no response, as the client's span says that it ended."""
+        request.answered = True
+        if (call := request.call) is None:
+            return None
+        return self._emit(
+            "model_response", call.node, request.position, call.node.span.end_ns, call.response | ids
+        )
+
+    def _find(self, trace_id: str, span_id: str) -> Node | None:
+        return self._open.get((trace_id, span_id)) or self._ended.get((trace_id, span_id))
+
+    def _write_step(self, node: Node) -> None:
+        span = node.span
+        if node.kind == "model":
+            request, response = steps.model_fields(span, self.withheld_by)
+            self._tell_agents(node, None, blocks.last_text(request.get("messages", []), "user"))
+            self._write_calls(self._twins.end(node, Call(node, request, response, {span.library})))
+            return
+        self._write_calls(self._twins.end(node))
+        if node.kind == "tool":
+            use, result = steps.tool_fields(span, self.withheld_by)
+            self._inside(node)
+            self._write_pair(("tool_use", "tool_result"), node, self._around(node), use, result)
+            self._write_human_events(node, self._around(node))
+            if result.get("outcome") == "waiting":
+                self._tell_agents(node, {"outcome": "waiting"})
+        elif node.kind == "agent" or node.inside is not None:
+            self._end_agent(node)
+        else:
+            node.kind = None
+            if span.events and dialect_of(span).ending(span).get("outcome") == "waiting":
+                self._tell_agents(node, {"outcome": "waiting"})
+
+    def _end_agent(self, node: Node) -> None:
+        span, inside = node.span, self._inside(node)
+        start, end = steps.agent_fields(span, self.withheld_by)
+        if "error" not in end and "outcome" not in end:
+            end |= node.last_ending or {}
+        end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": span.span_id}
+        if not node.goal_written and (goal := start.get("goal") or node.goal):
+            end["goal"] = goal
+        self._write_human_events(node, inside)
+        position = self._around(node)._replace(agent_id=inside.agent_id)
+        self._emit("agent_end", node, position, _end_ns(span), end)
+        node.goal = node.last_ending = None
+        # OpenAI's Agents SDK leaves the span of a whole run unmarked when its last agent fails.
+        keeper = node.parent and _keeper(node.parent)
+        if keeper and keeper.kind == "workflow" and keeper.span.library.endswith("openai_agents"):
+            keeper.last_ending = {name: end[name] for name in ("error", "error_type") if name in end}
+
+    def _tell_agents(self, child: Node, ending: Event | None, goal: str | None = None) -> None:
+        """Tell the agents above a span how their latest step ended, and what it was asked."""
+        for above in child.lineage():
+            if above.kind in _AGENTS and not above.ended:
+                above.last_ending = ending
+                above.goal = above.goal or goal
+
+    def _write_human_events(self, node: Node, position: Position) -> None:
+        for time_ns, event in dialect_of(node.span).human_events(node.span):
+            fields = {name: value for name, value in event.items() if value is not None}
+            self._emit(event["type"], node, position, time_ns, fields)
+
+    def _write_calls(self, calls: list[Call]) -> None:
+        for call in calls:
+            keeper = _keeper(call.node)
+            # A request that was open before the agent or tool began is not for this call.
+            requests = [own for own in call.node.own_requests if not (keeper and own in keeper.own_requests)]
+            if not requests:
+                self._write_call(call, self._around(call.node))
+                continue
+            request = next((own for own in reversed(requests) if own.call is None), requests[-1])
+            earlier, request.call = request.call, call
+            if earlier is not None:
+                self._write_call(call if request.answered else earlier, request.position)
+
+    def _write_call(self, call: Call, position: Position) -> None:
+        ids = {"request_id": call.node.span.span_id}
+        response = {"model": call.request["model"]} if "model" in call.request else {}
+        types = "model_request", "model_response"
+        self._write_pair(types, call.node, position, call.request | ids, response | call.response | ids)
+
+    def _write_pair(
+        self, types: tuple[str, str], node: Node, position: Position, opener: Event, closer: Event
+    ) -> None:
+        span = node.span
+        self._emit(types[0], node, position, span.start_ns, opener | {"span_id": span.span_id})
+        self._emit(types[1], node, position, _end_ns(span), closer | {"span_id": span.span_id})
+
+    def _emit(self, type_: str, node: Node, position: Position, time_ns: int, fields: Event) -> Event:
+        event = {
+            "timestamp": format_timestamp(time_ns // 1000),
+            "session_id": position.session_id,
+            "agent_id": position.agent_id or node.named_agent or DEFAULT_AGENT,
+            "type": type_,
+            **self._permitted(fields),
+            "trace_id": position.trace_id,
+        }
+        if position.parent_span_id is not None:
+            event["parent_span_id"] = position.parent_span_id
+        self._write(event, node)
+        return event
+
+    def _permitted(self, fields: Event) -> Event:
+        return fields if self.withheld_by is None else withhold_content(fields, self.withheld_by)
+
+    def _around(self, node: Node) -> Position:
+        """Where a node's own events go."""
+        parent, scope, span = node.parent, node.scope, node.span
+        if parent is not None and same_scope(parent.scope, scope) and (keeper := _keeper(parent)):
+            return self._inside(keeper)
+        if scope is not None:
+            return Position(scope.session_id, scope.agent_id, scope.trace_id or span.trace_id, scope.span_id)
+        session_id = self._sessions[span.trace_id] = self._conversation(node) or span.trace_id
+        self._sessions.move_to_end(span.trace_id)
+        if len(self._sessions) > self._capacity:
+            self._sessions.popitem(last=False)
+        return Position(session_id, None, span.trace_id, None)
+
+    def _inside(self, node: Node) -> Position:
+        """Where the children of an agent or tool go. An agent's start is written on the first asking."""
+        if node.inside is not None:
+            return node.inside
+        span, around = node.span, self._around(node)
+        if node.kind == "tool":
+            node.inside = around._replace(parent_span_id=span.span_id)
+            return node.inside
+        position = around._replace(agent_id=dialect_of(span).agent_name(span) or span.name)
+        node.inside = position._replace(parent_span_id=span.span_id)
+        start = steps.agent_fields(span, self.withheld_by)[0]
+        if goal := start.get("goal") or node.goal:
+            start["goal"], node.goal_written = goal, True
+        if around.agent_id is not None:
+            start["parent_id"] = around.agent_id
+        self._emit("agent_start", node, position, span.start_ns, start | {"span_id": span.span_id})
+        return node.inside
+
+    def _conversation(self, node: Node) -> str | None:
+        """The session that the trace was first given, else the outermost that its spans name."""
+        named = [above.conversation for above in node.lineage() if above.conversation]
+        return self._sessions.get(node.span.trace_id) or (named[-1] if named else None)
+
+
+def _keeper(node: Node) -> Node | None:
+    """The nearest agent or tool, the node itself included."""
+    return next((above for above in node.lineage() if above.kind in _PARENTS), None)
+
+
+def _end_ns(span: ForeignSpan) -> int:
+    return max(span.end_ns, span.start_ns + 1000)  # A closer's timestamp comes after its opener's.

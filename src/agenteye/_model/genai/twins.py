@@ -1,0 +1,153 @@
+"""One model call often has two spans: a framework's or an instrumentor's, and the client's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from agenteye._model.genai.tree import Node, Position
+from agenteye._model.vocabulary import TOKEN_COUNTS, Event
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A model span that has ended, or several that were merged."""
+
+    node: Node
+    request: Event
+    response: Event
+    libraries: set[str]
+    awaited: set[Node] = field(default_factory=set)  # The open spans that may be its twin.
+
+
+@dataclass(slots=True, eq=False)
+class OwnRequest:
+    """A `model_request` of our own, which the client's span for the same call must not double."""
+
+    position: Position
+    call: Call | None = None
+    answered: bool = False
+
+
+class Twins:
+    """Holds a model call back for as long as a span that may be its twin is open."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, dict[Node, None]] = {}  # By library, the spans that may be model calls.
+        self._held: dict[Call, None] = {}
+
+    def watch(self, node: Node) -> None:
+        self._open.setdefault(node.span.library, {})[node] = None
+
+    def end(self, node: Node, call: Call | None = None) -> list[Call]:
+        """Note that a span has ended as `call`, or is no model call. Return the calls that are now settled."""
+        self._open.get(node.span.library, {}).pop(node, None)
+        waiting = [held for held in self._held if node in held.awaited]
+        if call is not None and (twin := _best_twin(call, waiting)):
+            waiting.remove(twin)
+            del self._held[twin]
+            call = _merged(*_outer_first(call, twin))
+        settled = []
+        for held in waiting:
+            held.awaited.remove(node)
+            if not held.awaited:
+                del self._held[held]
+                settled.append(held)
+        if call is not None:
+            call.awaited = self._possible_twins(call)
+            if call.awaited:
+                self._held[call] = None
+            else:
+                settled.append(call)
+        return settled
+
+    def drain(self) -> list[Call]:
+        held, self._held = self._held, {}
+        return list(held)
+
+    def _possible_twins(self, call: Call) -> set[Node]:
+        for above in call.node.lineage():
+            if above.kind == "model" and above is not call.node and not above.ended:
+                return {above}
+            if above.kind not in (None, "model"):
+                break
+        return {
+            other
+            for library, nodes in self._open.items()
+            if library not in call.libraries
+            for other in nodes
+            if _related(call.node, other)
+        }
+
+
+def describe_same_call(outer: Event, inner: Event) -> bool:
+    """Whether a response may be that of a call made inside it. A failure before an answer is a retry."""
+    answered = not outer.get("error") and any(map(outer.get, ("output_tokens", "stop_reason", "content")))
+    return not (inner.get("error") and answered)
+
+
+def complete(response: Event, inner: Event) -> None:
+    """Fill a response of our own in from the client's span. What the caller passed stands."""
+    skipped = {"content", "role", "traceback", "content_withheld"}
+    if response.get("input_tokens", inner.get("input_tokens")) != inner.get("input_tokens"):
+        skipped.update(TOKEN_COUNTS)  # The caller counts cached tokens in some other way.
+    for name, value in inner.items():
+        if name not in skipped:
+            response.setdefault(name, value)
+
+
+def _related(ended: Node, other: Node) -> bool:
+    mine, theirs = ended.span, other.span
+    if theirs.start_ns <= mine.start_ns:
+        # An instrumentor that works by callbacks leaves the client's span to start a trace of its own.
+        return mine.parent_span_id is None or mine.trace_id == theirs.trace_id
+    siblings = mine.trace_id == theirs.trace_id and mine.parent_span_id == theirs.parent_span_id
+    return siblings or mine in theirs.ancestors()
+
+
+def _outer_first(one: Call, other: Call) -> tuple[Call, Call]:
+    a, b = one.node.span, other.node.span
+    return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
+
+
+def _best_twin(call: Call, candidates: list[Call]) -> Call | None:
+    # Among equals the latest, as earlier ones were attempts that were retried.
+    scored = [(_likeness(*_outer_first(call, other)), place) for place, other in enumerate(candidates)]
+    score, place = max(scored, default=(0, 0))
+    return candidates[place] if score else None
+
+
+def _likeness(outer: Call, inner: Call) -> int:
+    """How sure it is that two spans are of one call: 0 if they are not."""
+    if not describe_same_call(outer.response, inner.response):
+        return 0
+    same_id = _agree(outer.response, inner.response, "response_id")
+    same_tokens = _agree(outer.response, inner.response, "output_tokens")
+    if same_id:
+        return 4
+    if outer.node.span in inner.node.span.ancestors():
+        return 3 if same_id is None or same_tokens else 0
+    if same_id is False or same_tokens is False or _agree(outer.request, inner.request, "model") is False:
+        return 0
+    if ("error" in outer.response) != ("error" in inner.response):
+        return 0
+    return 2 if _agree(outer.response, inner.response, "input_tokens") else 1
+
+
+def _agree(one: Event, other: Event, name: str) -> bool | None:
+    return bool(one[name] == other[name]) if name in one and name in other else None
+
+
+def _merged(outer: Call, inner: Call) -> Call:
+    response = inner.response | outer.response
+    if "input_tokens" in inner.response:  # The client saw the provider's own counts, of this attempt alone.
+        response |= {name: inner.response[name] for name in TOKEN_COUNTS if name in inner.response}
+        if _total(inner.response) == _total(outer.response) != _total(response):
+            response["input_tokens"] = outer.response["input_tokens"]  # Only the outer tells the cached ones.
+    request = inner.request | outer.request
+    if "messages" in outer.request and "system" not in outer.request:
+        request.pop("system", None)  # It is among the messages.
+    return Call(outer.node, request, response, outer.libraries | inner.libraries)
+
+
+def _total(response: Event) -> int:
+    return sum(response.get(name, 0) for name in TOKEN_COUNTS if name != "output_tokens")
