@@ -1,5 +1,6 @@
 """The commands, gathered."""
 
+import gc
 import io
 import os
 import sys
@@ -50,6 +51,7 @@ app.command()(maintenance.prune)
 
 def run() -> int:
     """Run the command line, and return its exit status."""
+    gc.set_threshold(100_000)  # Indexing makes many objects and few cycles; this saves it a seventh.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from agenteye._store import schema
+from agenteye._store import delivery, schema
 from agenteye._store.errors import UserError
 
 FILE_NAME = "store.db"
@@ -123,6 +123,7 @@ def _initialised(location: str) -> sqlite3.Connection:
         PRAGMA application_id = {schema.APPLICATION_ID};
         PRAGMA user_version = {schema.VERSION};
         {schema.TABLES}
+        {delivery.SCHEMA}
         {schema.VIEWS}
         COMMIT;
     """)
