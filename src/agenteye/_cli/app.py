@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agenteye import __version__
-from agenteye._cli import check, events, maintenance, sessions, sql, stats, transfer
+from agenteye._cli import check, collect, events, maintenance, sessions, sql, stats, transfer
 from agenteye._cli.options import Home
 from agenteye._cli.text import printable
 
@@ -45,6 +45,7 @@ app.command()(sql.sql)
 app.command()(check.check)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
+app.command()(collect.collect)
 app.command()(maintenance.status)
 app.command()(maintenance.prune)
 

@@ -27,18 +27,18 @@ def stats(
     from agenteye._cli import output, tables
     from agenteye._cli.reading import note_nothing, reading
     from agenteye._model import display
-    from agenteye._store import stats as queries
     from agenteye._store.filters import comma_list
+    from agenteye._store.stats import Breakdown
 
     format_ = output.format_of(as_json, as_csv)
     keys = list(dict.fromkeys(comma_list(",".join(by or ())))) or ["kind", "name"]
     with reading(home) as store:
-        groups = queries.stats(store, filters, keys)
-        rows = output.Limited(groups, limit)
+        breakdown = Breakdown(store, filters, keys)
+        rows = output.Limited(breakdown.rows(), limit)
         if not output.print_rows(rows, format_, tables.stats_columns(keys)):
             note_nothing(store, "calls")
         elif format_ == "table":
-            total = queries.total(groups)
+            (total,) = breakdown.rows(by=[])
             cost = f", cost {display.cost_text(total)}" if total["model_calls"] else ""
             gaps = f" ({text})" if (text := display.cost_gaps(total)) else ""
             print(

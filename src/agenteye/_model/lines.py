@@ -34,9 +34,16 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
         raise BadLine(f"not JSON: {error.msg} at column {error.colno}") from None
     try:
         at = (datetime.fromisoformat(event["timestamp"]) - EPOCH) // MICROSECOND
-        envelope = event["session_id"], event["agent_id"], event["type"], event["environment"]
-        "".join(envelope)  # The quickest check that all four are strings.
+        complete = (
+            str
+            is type(event["session_id"])
+            is type(event["agent_id"])
+            is type(event["type"])
+            is type(event["environment"])
+        )
     except (KeyError, TypeError, ValueError):
+        complete = False
+    if not complete:
         at = _complete_envelope(event)
     if not 0 <= at < _END_OF_TIME:
         raise BadLine(f"timestamp {event['timestamp']!r} is out of range")
@@ -45,7 +52,7 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
     if type(pair_id := event.get(id_field)) is not str and pair_id is not None:
         event[id_field] = text_of(pair_id)
     for name in ("span_id", "parent_span_id"):
-        if name in event and not (type(span_id := event[name]) is str and _is_span_id(span_id)):
+        if name in event and not (type(event[name]) is str and _is_span_id(event[name])):
             del event[name]
     return at, event
 

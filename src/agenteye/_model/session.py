@@ -1,6 +1,7 @@
 """Derive a session's spans and summary from its events, one event at a time."""
 
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import Any
 
 from agenteye._model.lines import text_of
@@ -75,7 +76,7 @@ class Session:
         standard = STANDARD_FIELDS.get(event["type"], _NOT_CUSTOM)
         if "user_id" in standard and "user_id" in event:
             self.labels.add(("user_id", text_of(event["user_id"])))  # Who acted: to be found, but no field.
-        for name in event.keys() - standard:
+        for name in filterfalse(standard.__contains__, event):
             if span.fields.get(name) != event[name]:
                 self._add_field(span, name, event[name])
         if turn := summary.open_turns.get(span.turn):

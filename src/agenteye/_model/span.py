@@ -76,8 +76,12 @@ def failure_text(event: Event) -> str:
 
 def usage_of(response: Event) -> Usage | None:
     """The token counts of a model response, or None if it has none."""
-    counts = [count_of(response.get(name)) for name in TOKEN_COUNTS]
-    return None if counts == [None] * 4 else tuple([count or 0 for count in counts])
+    usage, found = [], False
+    for name in TOKEN_COUNTS:
+        count = count_of(response[name]) if name in response else None
+        usage.append(count or 0)
+        found = found or count is not None
+    return tuple(usage) if found else None
 
 
 def count_of(value: object) -> int | None:

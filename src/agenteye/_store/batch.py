@@ -8,6 +8,7 @@ and events that come in order cost no replay.
 import sqlite3
 import time
 import zlib
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -21,6 +22,7 @@ from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import outbox
 
+_ROWS_AT_ONCE = 32
 STRETCH = 256  # A session keeps one checkpoint for every so many events.
 
 # Too common to be worth a label.
@@ -85,7 +87,7 @@ class _Writer:
         (self.last_id,) = db.execute("SELECT value FROM meta WHERE name = 'last_event'").fetchone()
         self.events: list[Row] = []
         self.spans: list[Row] = []
-        self.priced_spans: list[Row] = []
+        self.model_spans: list[Row] = []
         self.finished: list[int] = []
         self.sessions: list[Row] = []
         self.labels: list[Row] = []
@@ -194,7 +196,9 @@ class _Writer:
                 self.finished.append(span.id)
             row = (*_span_values(span), key, fields_json, 0 if whole else 1)
             if span.usage:
-                self.priced_spans.append((*row, span.provider, *span.usage, span.cost))
+                self.model_spans.append(
+                    (*row, span.provider, *span.usage, span.cost if span.cost >= 0 else None)
+                )
             else:
                 self.spans.append(row)
 
@@ -206,15 +210,12 @@ class _Writer:
 
     def flush(self) -> None:
         db = self.db
-        db.executemany("INSERT INTO event_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.events)
-        db.executemany(f"{_INSERT_SPAN}) VALUES ({_SPAN_MARKS})", self.spans)
-        db.executemany(
-            f"{_INSERT_SPAN}, {_USAGE_NAMES}) VALUES ({_SPAN_MARKS}, ?, ?, ?, ?, ?, nullif(?, -1))",
-            self.priced_spans,
-        )
-        db.executemany(f"INSERT OR REPLACE INTO session_rows VALUES ({_SESSION_MARKS})", self.sessions)
-        db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", self.labels)
-        db.executemany("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", self.checkpoints)
+        _insert(db, "event_rows", self.events)
+        _insert(db, f"span_rows ({_SPAN_COLUMNS})", self.spans)
+        _insert(db, f"span_rows ({_SPAN_COLUMNS}, {_USAGE_COLUMNS})", self.model_spans)
+        _insert(db, "session_rows", self.sessions)
+        _insert(db, "labels", self.labels)
+        _insert(db, "checkpoints", self.checkpoints)
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [self.last_id])
         outbox.add(db, "p.id IN (SELECT value FROM json_each(?))", _json(self.finished))
 
@@ -224,9 +225,8 @@ _SPAN_NAMES = (
     *("started_at", "ended_at", "duration_ms", "status", "error", "counted"),
 )
 _span_values = attrgetter(*_SPAN_NAMES)
-_INSERT_SPAN = f"INSERT OR REPLACE INTO span_rows ({', '.join(_SPAN_NAMES)}, session, fields, pending"
-_SPAN_MARKS = ", ".join("?" * (len(_SPAN_NAMES) + 3))
-_USAGE_NAMES = "provider, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost"
+_SPAN_COLUMNS = ", ".join((*_SPAN_NAMES, "session", "fields", "pending"))
+_USAGE_COLUMNS = "provider, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost"
 
 _SUMMARY_NAMES = (
     *("environment", "agent_id", "goal", "started_at", "last_at", "events", "turns", "failed_turns"),
@@ -234,7 +234,21 @@ _SUMMARY_NAMES = (
     *("cache_write_tokens", "calls_with_usage", "priced_calls", "cost"),
 )
 _summary_values = attrgetter(*_SUMMARY_NAMES)
-_SESSION_MARKS = ", ".join("?" * (len(_SUMMARY_NAMES) + 7))
+
+
+def _insert(db: sqlite3.Connection, table: str, rows: list[Row]) -> None:
+    """Many rows to a statement, which takes a third less time than one."""
+    if not rows:
+        return
+    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({', '.join('?' * len(rows[0]))})"
+    whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+    values = chain.from_iterable(rows[:whole])
+    if whole:
+        db.executemany(
+            statement + ", ".join([marks] * _ROWS_AT_ONCE),
+            zip(*[values] * (_ROWS_AT_ONCE * len(rows[0])), strict=True),
+        )
+    db.executemany(statement + marks, rows[whole:])
 
 
 def _json(value: object) -> str:

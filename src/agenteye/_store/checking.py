@@ -48,8 +48,11 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
         for code, example in (*SessionCheck().run(events), *_secrets(events)):
             yield code, f"session {session_id}: {example}"
     if not report.events:
-        yield "no-events", f"nothing in {store.base_dir}" + (" matches the filters" if where.values else "")
-    if not where.values:
+        yield (
+            "no-events",
+            f"nothing in {store.base_dir}" + (" matches the filters" if filters != Filters() else ""),
+        )
+    if filters == Filters():
         for line in health.rejected_lines(store):
             yield "rejected-line", f"{line['source']}:{line['line_number']}: {line['reason']}"
 

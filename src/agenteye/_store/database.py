@@ -148,6 +148,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         db.executescript("""
             PRAGMA synchronous = FULL;
             PRAGMA secure_delete = FAST;
+            PRAGMA temp_store = MEMORY;
             PRAGMA cache_size = -32000;
             PRAGMA journal_size_limit = 33554432;
         """)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -22,6 +23,7 @@ STATUSES = ("running", "waiting", "success", "failed", "cancelled", "interrupted
 
 # Fields that have no labels, and so are looked for in the lines themselves.
 _UNLABELLED = frozenset().union(*STANDARD_FIELDS.values()) - {"user_id"}
+_MAX_PATTERN = 10_000  # SQLite refuses long LIKE patterns.
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
 
 
@@ -59,7 +61,7 @@ class Filters:
         return Filters(
             since=parse_time(since) if since else None,
             until=parse_time(until) if until else None,
-            where=[_equation(text) for text in where],
+            where=tuple(map(_equation, where)),
             search=search or "",
             **lists,
         )
@@ -112,13 +114,13 @@ class Where:
     def content(self, filters: Filters) -> None:
         self.among("e.type", filters.type)
         for name, values in _grouped(filters.where).items():
+            if len(values) == 1 and values[0].isidentifier() and values[0].isascii():
+                self.add("instr(e.line, ?)", values[0])  # Spares most lines the parsing.
             self.among_field("field_text(e.line, ?)", name, values)
         if text := filters.search:
             written = orjson.dumps(text).decode()[1:-1]
-            if text.isascii() and written == text:
-                self.add(
-                    r"e.line LIKE ? ESCAPE '\'", "%" + text.replace("%", r"\%").replace("_", r"\_") + "%"
-                )
+            if text.isascii() and written == text and len(text) < _MAX_PATTERN:
+                self.add(r"e.line LIKE ? ESCAPE '\'", "%" + re.sub("[%_]", r"\\\g<0>", text) + "%")
             else:
                 self.add("mentions(e.line, ?)", written.casefold())
 
@@ -130,14 +132,22 @@ class Where:
         if filters.session:
             keys = f"SELECT key FROM session_rows WHERE session_id IN ({marks(filters.session)})"
             return [key for (key,) in self.store.db.execute(keys, filters.session)]
-        for name, values in _labels(filters).items():
-            keys = f"SELECT session FROM labels WHERE name = ? AND value IN ({marks(values)}) LIMIT {_FEW_SESSIONS + 1}"
-            if len(rows := self.store.db.execute(keys, (name, *values)).fetchall()) <= _FEW_SESSIONS:
+        candidates = [
+            (f"SELECT session FROM labels WHERE name = ? AND value IN ({marks(values)})", [name, *values])
+            for name, values in _labels(filters).items()
+        ]
+        if statuses := list(filters.status):
+            candidates.append(
+                (f"SELECT key FROM session_rows s WHERE {SESSION_STATUS} IN ({marks(statuses)})", statuses)
+            )
+        for query, parameters in candidates:
+            rows = self.store.db.execute(f"{query} LIMIT {_FEW_SESSIONS + 1}", parameters).fetchall()
+            if len(rows) <= _FEW_SESSIONS:
                 return [key for (key,) in rows]
         return None
 
     def in_sessions(self, column: str, keys: list[int]) -> None:
-        self.add(f"{column} IN (SELECT value FROM json_each(?))", orjson.dumps(keys).decode())
+        self.add(f"{column} IN ({marks(keys)})", *keys)
 
     def session_status(self, column: str, filters: Filters) -> None:
         if filters.status:
@@ -162,8 +172,7 @@ def for_spans(store: Store, filters: Filters) -> Where:
     """Over `span_rows p`. A span has its events' types and text, and its ancestors' custom fields too."""
     where = Where(store)
     if (keys := where.few_sessions(replace(filters, type=()))) is not None:
-        of_sessions = "SELECT id FROM event_rows WHERE session IN (SELECT value FROM json_each(?))"
-        where.add(f"p.id IN ({of_sessions})", orjson.dumps(keys).decode())
+        where.add(f"p.id IN (SELECT id FROM event_rows WHERE session IN ({marks(keys)}))", *keys)
     where.between(filters, "p.started_at", "p.started_at")
     where.among("p.environment", filters.environment)
     where.among("p.agent_id", filters.agent)

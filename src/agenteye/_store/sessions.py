@@ -37,7 +37,7 @@ def list_sessions(
     offset: int = 0,
 ) -> Iterator[Row]:
     """`sort` is one of SORTS, or a custom field. Sessions without a value come last."""
-    if sort not in SORTS and not store.value("SELECT 1 FROM labels WHERE name = ?", sort):
+    if sort not in SORTS and sort not in field_names(store, limit=10_000):
         raise UserError(f"Cannot sort by {sort!r}. Sort by {', '.join(SORTS)} or a custom field.")
     key = SORTS.get(sort) or "(SELECT atom FROM json_each(s.fields) field WHERE field.key = ?)"
     direction = "ASC NULLS LAST" if ascending else "DESC"

@@ -1,6 +1,7 @@
 """Calls, failures, latency, tokens and cost, by any combination of dimensions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,37 +37,53 @@ _MEASURES = {
     "cost": "total(p.cost)",
     "priced": "count(p.cost)",
     "with_usage": "count(p.fresh_tokens)",
-    "durations": "group_concat(nullif(p.duration_ms, -1))",
+    "durations": "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INTEGER)) FILTER (WHERE p.duration_ms >= 0)",
 }
 
 
-def stats(store: Store, filters: Filters, by: Sequence[str] = (), *, bucket: int | None = None) -> list[Row]:
-    """One row for each group, with the most calls first, or in order of time if grouped by it.
+class Breakdown:
+    """The calls that pass the filters, read once and summed up by `by`.
 
-    With `bucket` microseconds, rows are also split by `time`, the start of their bucket.
+    With `bucket` microseconds they are also split by `time`, the start of their bucket.
     """
-    known = field_names(store, limit=10_000)
-    for name in by:
-        if name not in _DIMENSIONS and name not in known and store.value("SELECT 1 FROM session_rows"):
+
+    def __init__(
+        self, store: Store, filters: Filters, by: Sequence[str], *, bucket: int | None = None
+    ) -> None:
+        custom = [name for name in dict.fromkeys(by) if name not in _DIMENSIONS]
+        _check_fields(store, custom)
+        where = for_spans(store, filters)
+        _choose_kinds(where, filters, by)
+        keys = {name: _DIMENSIONS.get(name, "label_of(p.fields, ?)") for name in by}
+        if bucket:
+            keys["time"] = f"p.started_at - p.started_at % {int(bucket)}"
+        columns = ", ".join([*keys.values(), *_MEASURES.values()])
+        places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
+        query = f"SELECT {columns} FROM span_rows p WHERE {where} GROUP BY {places}"
+        self.keys, self._timed = list(keys), bool(bucket)
+        self._groups = store.db.execute(query, (*custom, *where.values)).fetchall()
+
+    def rows(self, by: Sequence[str] | None = None) -> list[Row]:
+        """By all the keys, or by some. Most calls first, within the order of time if that is a key."""
+        by = self.keys if by is None else by
+        places = [self.keys.index(name) for name in by]
+        merged: defaultdict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        for group in self._groups:
+            merged[tuple(group[place] for place in places)].append(group[len(self.keys) :])
+        rows = [dict(zip(by, key, strict=True)) | _measured(parts) for key, parts in merged.items()]
+        times = [name for name in by if name in ("day", "hour") or (name == "time" and self._timed)]
+        return sorted(rows, key=lambda row: ([row[name] for name in times], -row["calls"]))
+
+
+def stats(store: Store, filters: Filters, by: Sequence[str] = (), *, bucket: int | None = None) -> list[Row]:
+    return Breakdown(store, filters, by, bucket=bucket).rows()
+
+
+def _check_fields(store: Store, names: list[str]) -> None:
+    known = field_names(store, limit=10_000) if names else []
+    for name in names:
+        if name not in known and store.value("SELECT 1 FROM session_rows"):
             raise UserError(f"Cannot group by {name!r}. Group by {', '.join([*_DIMENSIONS, *known[:20]])}.")
-    where = for_spans(store, filters)
-    _choose_kinds(where, filters, by)
-    keys = {name: _DIMENSIONS.get(name, "label_of(p.fields, ?)") for name in by}
-    custom = [name for name in keys if name not in _DIMENSIONS]
-    if bucket:
-        keys["time"] = f"p.started_at - p.started_at % {int(bucket)}"
-    grouping = (
-        f"GROUP BY {', '.join(str(place + 1) for place in range(len(keys)))}" if keys else "GROUP BY 1 = 1"
-    )
-    query = (
-        f"SELECT {', '.join([*keys.values(), *_MEASURES.values()])} FROM span_rows p WHERE {where} {grouping}"
-    )
-    rows = [
-        dict(zip(keys, row, strict=False)) | _measured(dict(zip(_MEASURES, row[len(keys) :], strict=True)))
-        for row in store.db.execute(query, (*custom, *where.values))
-    ]
-    times = [name for name in keys if name in ("time", "day", "hour")]
-    return sorted(rows, key=lambda row: ([row[name] for name in times], -row["calls"]))
 
 
 def chart_bucket(store: Store, filters: Filters, *, buckets: int = 48) -> int:
@@ -91,31 +108,23 @@ def _choose_kinds(where: Where, filters: Filters, by: Sequence[str]) -> None:
     where.among("p.kind", named or (() if filters.type else CALL_KINDS))
 
 
-def _measured(sums: dict[str, Any]) -> Row:
-    durations = sorted(orjson.loads(f"[{sums.pop('durations') or ''}]"))
+def _measured(parts: list[tuple[Any, ...]]) -> Row:
+    *columns, listed = zip(*parts, strict=True)
+    sums: Row = dict(zip(_MEASURES, map(sum, columns), strict=False))
+    durations = sorted(orjson.loads(f"[{','.join(filter(None, listed))}]"))  # In microseconds.
     cost, priced, with_usage = sums.pop("cost"), sums.pop("priced"), sums.pop("with_usage")
     return {
         **sums,
         "input_tokens": sums["fresh_tokens"] + sums["cache_read_tokens"] + sums["cache_write_tokens"],
         "failure_rate": sums["failures"] / sums["calls"],
-        **{f"p{rank}_ms": percentile(durations, rank) for rank in PERCENTILES},
-        "total_ms": round(sum(durations), 3),
+        **{f"p{rank}_ms": _percentile(durations, rank) / 1000 if durations else None for rank in PERCENTILES},
+        "total_ms": sum(durations) / 1000,
         "cost_usd": round(cost, 12) if priced or not sums["model_calls"] else None,
         "calls_without_price": with_usage - priced,
         "calls_without_usage": sums["model_calls"] - with_usage,
     }
 
 
-def percentile(ordered: Sequence[float], rank: int) -> float | None:
+def _percentile(ordered: Sequence[int], rank: int) -> int:
     """By nearest rank, so always a value that occurred."""
-    return ordered[math.ceil(len(ordered) * rank / 100) - 1] if ordered else None
-
-
-def total(rows: Sequence[Row]) -> Row:
-    """The calls, failures and cost of all rows together."""
-    names = "calls", "model_calls", "failures", "calls_without_price", "calls_without_usage"
-    sums: Row = {name: sum(row[name] for row in rows) for name in names}
-    priced = sums["model_calls"] - sums["calls_without_price"] - sums["calls_without_usage"]
-    return sums | {
-        "cost_usd": sum(row["cost_usd"] or 0 for row in rows) if priced or not sums["model_calls"] else None
-    }
+    return ordered[math.ceil(len(ordered) * rank / 100) - 1]
