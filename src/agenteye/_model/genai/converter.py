@@ -37,7 +37,7 @@ class Converter:
         self, span: ForeignSpan, scope: Scope | None = None, own_requests: tuple[OwnRequest, ...] = ()
     ) -> Node:
         parent = self._find(span.trace_id, span.parent_span_id or "")
-        node = Node(span, parent, scope or (parent and parent.scope), own_requests)
+        node = Node(span, parent, scope or (parent.scope if parent else None), own_requests)
         if parent is not None:
             span.parent = parent.span
             if parent.kind is None and not span.is_outermost():
@@ -53,7 +53,7 @@ class Converter:
             self._inside(node)
         return node
 
-    def end(self, span: ForeignSpan) -> None:
+    def end(self, span: ForeignSpan) -> Node:
         key = span.trace_id, span.span_id
         node = self._open.get(key) or self.start(span)
         del self._open[key]
@@ -65,6 +65,9 @@ class Converter:
             dialect_of(span).reveal_ancestors(span)
             for above in node.lineage():
                 above.refresh()
+            # Its agent may name the conversation only as it ends.
+            if node.scope is None and (conversation := self._conversation(node)):
+                self._give_session(span.trace_id, conversation)
         try:
             self._write_step(node)
         finally:
@@ -72,9 +75,14 @@ class Converter:
             self._ended[key] = node
             if len(self._ended) > self._capacity:
                 self._ended.popitem(last=False)
+        return node
+
+    def forget_calls(self) -> None:
+        """In a forked child, the calls that are open or held back are the parent's to write."""
+        self._twins = Twins()
 
     def drain(self) -> None:
-        """Write the calls that are still held back."""
+        """Write the calls that are held back. A twin that ends after all adds nothing."""
         self._write_calls(self._twins.drain())
 
     def position_in(self, trace_id: str, span_id: str, scope: Scope | None) -> Position | None:
@@ -85,7 +93,7 @@ class Converter:
         for above in node.lineage():
             above.refresh()
         keeper = _keeper(node)
-        return keeper and self._inside(keeper)
+        return self._inside(keeper) if keeper else None
 
     def answer(self, request: OwnRequest, response: Event) -> None:
         """Take a `model_response` of our own, and complete it from the client's span."""
@@ -210,11 +218,15 @@ class Converter:
             return self._inside(keeper)
         if scope is not None:
             return Position(scope.session_id, scope.agent_id, scope.trace_id or span.trace_id, scope.span_id)
-        session_id = self._sessions[span.trace_id] = self._conversation(node) or span.trace_id
-        self._sessions.move_to_end(span.trace_id)
+        session_id = self._conversation(node) or span.trace_id
+        self._give_session(span.trace_id, session_id)
+        return Position(session_id, None, span.trace_id, None)
+
+    def _give_session(self, trace_id: str, session_id: str) -> None:
+        self._sessions[trace_id] = session_id
+        self._sessions.move_to_end(trace_id)
         if len(self._sessions) > self._capacity:
             self._sessions.popitem(last=False)
-        return Position(session_id, None, span.trace_id, None)
 
     def _inside(self, node: Node) -> Position:
         """Where the children of an agent or tool go. An agent's start is written on the first asking."""

@@ -1,4 +1,4 @@
-"""Attribute names of the GenAI conventions. They are not stable, and their Python constants are deprecated."""
+"""Attribute names of the GenAI conventions. They are not stable, and their constants are deprecated."""
 
 OPERATION = "gen_ai.operation.name"
 CONVERSATION = "gen_ai.conversation.id"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
+from agenteye._coercion import as_text
 from agenteye._encoding import plain, to_json
 from agenteye._model.content import CONTENT_FIELDS, is_label
 from agenteye._model.failure import is_failure
@@ -13,6 +14,7 @@ from agenteye._model.genai.providers import UNKNOWN, provider_of
 from agenteye._model.vocabulary import CLOSES, ENVELOPE, OPENS, SPAN_IDS, TOKEN_COUNTS, Event
 
 Value = str | bool | int | float | tuple[str, ...]
+Attributes = dict[str, Value]
 
 # Back ends keep 128 attributes. This leaves room for every standard one.
 MAX_CUSTOM_FIELDS = 90
@@ -24,15 +26,15 @@ class Span:
 
     name: str
     client: bool  # Its kind is CLIENT, and otherwise INTERNAL.
-    attributes: dict[str, Value]
-    fields: dict[str, Value]  # The attributes from custom fields, which give way under a limit.
-    content: dict[str, Value] | None  # The attributes that are content, if those were asked for.
+    attributes: Attributes
+    fields: Attributes  # The attributes from custom fields, which give way under a limit.
+    content: dict[str, str] | None  # The attributes that are content, if those were asked for.
     failed: bool = False
 
     @property
     def status_message(self) -> str:
         """Why it failed. That is content too."""
-        return str(self.content.get(names.EXCEPTION_MESSAGE, "")) if self.content else ""
+        return self.content.get(names.EXCEPTION_MESSAGE, "") if self.content else ""
 
 
 def to_span(opener: Event | None, closer: Event | None, *, content: bool = False) -> Span:
@@ -47,7 +49,7 @@ def to_span(opener: Event | None, closer: Event | None, *, content: bool = False
 def open_span(event: Event, content: bool) -> Span:
     """Begin with a step's first event, of which no part is kept. If that is a closer, close with it too."""
     type_ = event["type"]
-    attributes: dict[str, Value] = {
+    attributes: Attributes = {
         names.CONVERSATION: text(event["session_id"]),
         names.AGENT: text(event["agent_id"]),
     }
@@ -83,8 +85,8 @@ def close_span(span: Span, closer: Event | None) -> None:
 
 def text(value: object) -> str:
     """A string as it is, but for lone surrogates; anything else as JSON."""
-    if type(value) is str and value.isascii():
-        return value
+    if type(value) is str:
+        return value if value.isascii() else as_text(value)
     if not isinstance(value, (dict, list)):
         value = plain(value)
     return value if isinstance(value, str) else to_json(value).decode()
@@ -112,7 +114,7 @@ def _add_fields(span: Span, event: Event) -> None:
 def _add_value(span: Span, name: str, key: str | None, value: Any) -> None:
     if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
         return
-    target: dict[str, Value] | None = span.attributes
+    target: dict[str, Any] | None = span.attributes
     if not is_label(value) and (key is None or name in _SOMETIMES_CONTENT):
         target = span.content
     elif key is None:

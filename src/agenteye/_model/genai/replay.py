@@ -1,6 +1,6 @@
 """Convert spans that have all ended, as from a file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import itemgetter
 
@@ -26,7 +26,7 @@ def events_from_spans(
 
     unique: _Spans = {(span.trace_id, span.span_id): replace(span) for span in spans}
     converter = Converter(write, None if content else "--content", capacity=len(unique))
-    moments = []
+    moments: list[tuple[object, Callable[[ForeignSpan], Node], ForeignSpan]] = []
     for span, (depth, start_ns) in _depths_and_starts(unique).items():
         moments.append(((start_ns, 0, depth, span.span_id), converter.start, span))
         moments.append(((max(span.end_ns, start_ns), 1, -depth, span.span_id), converter.end, span))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from agenteye._model.genai.tree import Node, Position
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
+
+# Twins end moments apart, but some instrumentors never end the span of a stream that failed.
+PATIENCE_NS = 60 * 10**9
 
 
 @dataclass(slots=True, eq=False)
@@ -17,6 +21,7 @@ class Call:
     response: Event
     libraries: set[str]
     awaited: set[Node] = field(default_factory=set)  # The open spans that may be its twin.
+    released: bool = False  # It was written while they were still open.
 
 
 @dataclass(slots=True, eq=False)
@@ -39,17 +44,17 @@ class Twins:
         self._open.setdefault(node.span.library, {})[node] = None
 
     def end(self, node: Node, call: Call | None = None) -> list[Call]:
-        """Note that a span has ended as `call`, or is no model call. Return the calls that are now settled."""
+        """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
         self._open.get(node.span.library, {}).pop(node, None)
         waiting = [held for held in self._held if node in held.awaited]
         if call is not None and (twin := _best_twin(call, waiting)):
             waiting.remove(twin)
             del self._held[twin]
             call = _merged(*_outer_first(call, twin))
-        settled = []
+        settled = self._expired(node.span.end_ns)
         for held in waiting:
             held.awaited.remove(node)
-            if not held.awaited:
+            if not held.awaited and held in self._held:
                 del self._held[held]
                 settled.append(held)
         if call is not None:
@@ -58,11 +63,19 @@ class Twins:
                 self._held[call] = None
             else:
                 settled.append(call)
-        return settled
+        return [call for call in settled if not call.released]
 
     def drain(self) -> list[Call]:
-        held, self._held = self._held, {}
-        return list(held)
+        calls = [call for call in self._held if not call.released]
+        for call in calls:
+            call.released = True
+        return calls
+
+    def _expired(self, now_ns: int) -> list[Call]:
+        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self._held))
+        for call in expired:
+            del self._held[call]
+        return expired
 
     def _possible_twins(self, call: Call) -> set[Node]:
         for above in call.node.lineage():
@@ -146,7 +159,13 @@ def _merged(outer: Call, inner: Call) -> Call:
     request = inner.request | outer.request
     if "messages" in outer.request and "system" not in outer.request:
         request.pop("system", None)  # It is among the messages.
-    return Call(outer.node, request, response, outer.libraries | inner.libraries)
+    return Call(
+        outer.node,
+        request,
+        response,
+        outer.libraries | inner.libraries,
+        released=outer.released or inner.released,
+    )
 
 
 def _total(response: Event) -> int:

@@ -4,7 +4,7 @@ from agenteye._model.genai.dialects.conventions import Conventions
 from agenteye._model.genai.dialects.openinference import KIND, OpenInference
 from agenteye._model.genai.dialects.pydantic_ai import PydanticAI
 from agenteye._model.genai.dialects.strands import Strands
-from agenteye._model.genai.dialects.traceloop import Traceloop
+from agenteye._model.genai.dialects.traceloop import LANGCHAIN, Traceloop
 from agenteye._model.genai.foreign import ForeignSpan
 
 _CONVENTIONS, _OPENINFERENCE, _PYDANTIC_AI = Conventions(), OpenInference(), PydanticAI()
@@ -19,6 +19,6 @@ def dialect_of(span: ForeignSpan) -> Conventions:
         return _PYDANTIC_AI
     if library.startswith("strands"):
         return _STRANDS
-    if "traceloop.span.kind" in attributes or "llm.request.type" in attributes:
+    if library == LANGCHAIN or "traceloop.span.kind" in attributes or "llm.request.type" in attributes:
         return _TRACELOOP
     return _CONVENTIONS

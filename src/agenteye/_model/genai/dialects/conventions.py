@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from agenteye._model.failure import EXCEPTION_OUTCOMES
 from agenteye._model.genai import blocks, names
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list, parsed
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
-from agenteye._scopes.ending import _OUTCOMES as EXCEPTION_OUTCOMES
 
 # A workflow is an agent too, but only once something worth keeping has happened inside it.
 _KINDS = {
@@ -71,7 +71,6 @@ class Conventions:
 
     def response(self, span: ForeignSpan) -> Event:
         reasons = as_list(span.json(names.FINISH_REASONS))
-        first_chunk = span.attributes.get(names.FIRST_CHUNK_SECONDS)
         return {
             "model": span.text(names.RESPONSE_MODEL),
             "stop_reason": span.text("anthropic.message.stop_reason") or next(iter(reasons), None),
@@ -87,7 +86,7 @@ class Conventions:
                 ),
             ),
             "response_id": span.text(names.RESPONSE_ID),
-            "time_to_first_chunk_ms": round(first_chunk * 1000) if _is_duration(first_chunk) else None,
+            "time_to_first_chunk_ms": _milliseconds(span.attributes.get(names.FIRST_CHUNK_SECONDS)),
         }
 
     def input_messages(self, span: ForeignSpan) -> list[Any]:
@@ -118,7 +117,9 @@ class Conventions:
 
     def ending(self, span: ForeignSpan) -> Event:
         """The closer's fields for a span that did not simply succeed."""
-        raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+        raised = as_dict(
+            next((it.attributes for it in reversed(span.events) if it.name == "exception"), None)
+        )
         error_type = span.text(names.ERROR_TYPE)
         failed = span.failed or error_type is not None
         if error_type in (None, "_OTHER"):
@@ -142,7 +143,7 @@ class Conventions:
     def content(self, span: ForeignSpan, key: str) -> Any:
         """A content attribute, which may also be kept on a span event."""
         holders = span.attributes, *(event.attributes for event in span.events)
-        return next((parsed(holder[key]) for holder in holders if key in as_dict(holder)), None)
+        return next((parsed(holder[key]) for holder in holders if key in holder), None)
 
 
 def token_counts(total: int | None, output: int | None, read: int | None, written: int | None) -> Event:
@@ -152,5 +153,5 @@ def token_counts(total: int | None, output: int | None, read: int | None, writte
     return dict(zip(TOKEN_COUNTS, (fresh, output, read, written), strict=True))
 
 
-def _is_duration(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e9
+def _milliseconds(seconds: Any) -> int | None:
+    return round(seconds * 1000) if type(seconds) in (int, float) and 0 <= seconds < 1e9 else None

@@ -7,8 +7,8 @@ from typing import Any
 from agenteye._model.genai import blocks, names
 from agenteye._model.genai.dialects.conventions import Conventions, token_counts
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list, indexed, parsed
+from agenteye._model.replies import read_reply
 from agenteye._model.vocabulary import Event
-from agenteye._scopes.replies import read_reply
 
 KIND = "openinference.span.kind"
 _KINDS = {"LLM": "model", "EMBEDDING": "model", "TOOL": "tool", "AGENT": "agent"}

@@ -6,6 +6,7 @@ from agenteye._model.genai import blocks, names
 from agenteye._model.genai.dialects.conventions import Conventions
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, indexed, parsed
 
+LANGCHAIN = "opentelemetry.instrumentation.langchain"
 _INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
 
 
@@ -17,9 +18,17 @@ class Traceloop(Conventions):
         if own_kind == "workflow":
             # A LangGraph run has a second span, directly inside its agent's.
             return "workflow" if span.is_outermost() else None
+        if span.library == LANGCHAIN and span.name.startswith("invoke_agent ") and not span.is_outermost():
+            return None  # An inner graph's calls hang under a task beside this span.
         if span.text("llm.request.type") in ("chat", "completion", "embedding"):
             return "model"
         return super().kind(span) or (own_kind if own_kind in ("agent", "tool") else None)
+
+    def reveal_ancestors(self, span: ForeignSpan) -> None:
+        name = f"execute_task {span.text('traceloop.association.properties.langgraph_node')}"
+        graph = next((above.parent for above in span.ancestors() if above.name == name), None)
+        if graph is not None and graph.name.startswith("execute_task "):
+            graph.revealed_kind = "workflow"
 
     def agent_name(self, span: ForeignSpan) -> str | None:
         return span.text("traceloop.entity.name") or super().agent_name(span)

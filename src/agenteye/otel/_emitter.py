@@ -1,0 +1,195 @@
+"""Events to spans: the recorder's listener."""
+
+from typing import Protocol
+
+from opentelemetry.context import Context, attach, get_current
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import Span, Status, StatusCode, set_span_in_context
+
+from agenteye import _settings
+from agenteye._clock import now
+from agenteye._ids import new_span_id
+from agenteye._model.genai import outbound
+from agenteye._model.pairing import Step
+from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, WAITS, Event
+from agenteye._place import current
+from agenteye._privacy import is_sampled
+from agenteye.otel._context import SCOPE_KEY, Entered
+from agenteye.otel._export import Export
+from agenteye.otel._importer import Importer
+from agenteye.otel._open_steps import Ids, Live, OpenSteps
+from agenteye.otel._parents import Parents
+from agenteye.otel._sampler import warn_of_dropped_spans
+from agenteye.otel._tracer import StepTracer
+
+# By event type, the field that pairing reads beside the envelope.
+_PAIRED_BY = {type_: PAIR_ID[kind] for type_, kind in (OPENS | CLOSES).items()} | {"agent_start": "parent_id"}
+
+
+class Options(Protocol):
+    export: Export | None
+    export_content: bool
+    import_spans: bool
+
+    def tracer(self) -> StepTracer | None: ...
+    def flush_provider(self, timeout: float) -> bool: ...
+
+
+class Emitter:
+    """It outlives any one `install()`, so a step that is open across two still becomes one span."""
+
+    options: Options
+
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        self._open = OpenSteps()
+        self._parents = Parents(self._open, importer)
+        self._inherited: set[Step] = set()
+
+    def observe(self, event: Event, micros: int, span_ids: Ids) -> None:
+        type_, time_ns = event["type"], micros * 1000
+        # Pairing gets the ids alone, so an open step keeps no payload alive.
+        stub = {"type": type_, "session_id": event["session_id"], "agent_id": event["agent_id"], **span_ids}
+        if (name := _PAIRED_BY.get(type_)) and type(value := event.get(name)) is str:
+            stub[name] = value
+        if type_ in OPENS:
+            live = self._open_step(event, stub, span_ids, time_ns)
+        else:
+            live = self._close_step(event, stub, span_ids, time_ns)
+        span_ids.clear()
+        span_ids.update(live.ids)
+        self._importer.write_queued()
+
+    def context(self) -> Context:
+        return get_current()
+
+    def switch(self, context: object) -> None:
+        # Never detach: a token is void in any task but the one that attached.
+        attach(context)  # type: ignore[arg-type]
+
+    def enter(self, session_id: str, trace_id: str, span_id: str) -> None:
+        if (place := current()) is None:
+            return
+        outer = get_current()
+        context = Context({**outer, SCOPE_KEY: Entered(place, session_id, outer)})
+        # Other spans must not hang under one that will never be exported.
+        if (tracer := self.options.tracer()) and (
+            span_id in self._open.by_span or _is_recorded(place.session_id)
+        ):
+            context = set_span_in_context(self._parents.span(tracer, trace_id, span_id, outer), context)
+        attach(context)
+
+    def flush(self, timeout: float) -> bool:
+        return self.options.flush_provider(timeout)
+
+    def end_open_steps(self) -> None:
+        with self._importer.lock:
+            steps = self._open.take_all()
+        self._give_up(steps)
+        self._importer.write_queued()
+
+    def forked(self) -> None:
+        self._inherited = set(self._open)
+
+    def _open_step(self, event: Event, stub: Event, given: Ids, time_ns: int) -> Live:
+        options = self.options
+        tracer = options.tracer()
+        # Before the lock is taken, since encoding a payload may run the host's code.
+        draft = outbound.open_span(event, options.export_content) if tracer else None
+        if "span_id" not in stub:
+            stub["span_id"] = new_span_id()
+        with self._importer.lock:
+            step = self._open.pair(stub)[0]
+            live: Live | None = step.state
+            if live is not None:
+                return live  # A wait that is repeated.
+            ids, parent = self._parents.choose(step, stub, given, tracer)
+            live = step.state = Live(ids, time_ns, draft)
+            if step.kind in WAITS:
+                live.parent = self._parents.alone(parent)
+            elif tracer:
+                self._start(live, tracer, parent)
+            if step.kind == "model" and options.import_spans:
+                live.request = self._importer.expect(stub, ids, scoped="span_id" in given)
+            evicted = self._open.add(step, live)
+        if evicted:
+            self._give_up(evicted)
+        return live
+
+    def _close_step(self, event: Event, stub: Event, given: Ids, time_ns: int) -> Live:
+        with self._importer.lock:
+            step, abandoned = self._open.pair(stub)
+        for call in abandoned:
+            self._end(call, None, time_ns)
+        if step.opener is None or step.kind in WAITS:
+            self._start_late(step, event, stub, given, time_ns)
+        if not step.abandoned:
+            self._end(step, event, time_ns)
+        live: Live = step.state
+        return live
+
+    def _start_late(self, step: Step, closer: Event, stub: Event, given: Ids, time_ns: int) -> None:
+        """Start the span of a lone closer, or of a wait, which may have begun in another process."""
+        tracer = self.options.tracer()
+        duration_ms = closer.get("duration_ms")
+        start_ns = time_ns - duration_ms * 10**6 if type(duration_ms) is int and duration_ms > 0 else time_ns
+        live: Live = step.state or Live({}, start_ns, None)
+        step.state = live
+        if start_ns < live.start_ns - 10**6:  # By more than the rounding of a duration.
+            live.start_ns = start_ns
+        if "span_id" in given and given != live.ids:
+            live.ids, live.parent = dict(given), self._parents.named_by(given, tracer)
+        elif live.parent is None:
+            live.ids, live.parent = self._parents.choose(step, stub, given, tracer)
+        if tracer:
+            live.draft = live.draft or outbound.open_span(closer, self.options.export_content)
+            self._start(live, tracer, live.parent)
+
+    def _start(self, live: Live, tracer: StepTracer, parent: Context) -> None:
+        assert live.draft is not None
+        live.span = tracer.start(live.draft, live.ids, parent, max(live.start_ns, 0))
+        live.started_with = live.draft.attributes.copy()
+        if self.options.import_spans and not isinstance(live.span, ReadableSpan):
+            warn_of_dropped_spans()
+
+    def _give_up(self, steps: list[Step]) -> None:
+        for step in steps:
+            # A wait belongs to whichever process gets its answer, and an inherited step to our parent.
+            if step.kind not in WAITS and step not in self._inherited:
+                self._end(step, None, now() * 1000)
+
+    def _end(self, step: Step, closer: Event | None, end_ns: int) -> None:
+        live: Live = step.state
+        if live.request is not None and step.opener is not None:
+            closer = self._importer.settle(live.request, step.opener, closer)
+        draft, span = live.draft, live.span
+        live.draft = live.span = live.request = None
+        if draft is not None and span is not None and span.is_recording():
+            outbound.close_span(draft, closer)
+            self._finish(span, draft, live.started_with, end_ns)
+
+    def _finish(
+        self, span: Span, draft: outbound.Span, started_with: outbound.Attributes, end_ns: int
+    ) -> None:
+        assert isinstance(span, ReadableSpan)
+        export = self.options.export
+        if not self.options.export_content:
+            draft.content = None  # It may have been begun under an earlier install().
+        attributes = {key: value for key, value in draft.attributes.items() if started_with.get(key) != value}
+        attributes.update(draft.fields)
+        if export is None and draft.content:
+            attributes.update(draft.content)
+        if attributes:
+            span.set_attributes(attributes)
+        if draft.failed:
+            span.set_status(Status(StatusCode.ERROR, None if export else draft.status_message or None))
+        if draft.name != span.name:
+            span.update_name(draft.name)
+        span.end(end_ns)
+        if export is not None:
+            export.send(span, draft)
+
+
+def _is_recorded(session_id: str) -> bool:
+    settings = _settings.current()
+    return settings.enabled and is_sampled(session_id, settings.sample_rate)

@@ -1,0 +1,125 @@
+"""Spans to events: feed the converter from the SDK, and the spool from the converter."""
+
+import sys
+from collections import deque
+from collections.abc import Mapping
+from contextvars import ContextVar
+from threading import RLock
+from typing import Any, cast
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import StatusCode
+
+from agenteye._model.genai.converter import Converter
+from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
+from agenteye._model.genai.tree import Node, Position
+from agenteye._model.genai.twins import OwnRequest
+from agenteye._model.vocabulary import Event
+from agenteye._place import Place
+from agenteye._recorder import record_converted
+from agenteye._scopes.ending import pass_up
+
+MOST_PLAIN_REQUESTS = 64  # Open at once in one task.
+
+_plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-requests", default=())
+
+
+class Importer:
+    def __init__(self) -> None:
+        # The steps' table shares it. With two locks, finalizers could take them in either order.
+        self.lock = RLock()
+        self._queued: deque[tuple[Event, Node]] = deque()
+        self.converter = Converter(lambda event, node: self._queued.append((event, node)), "import_content")
+        self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
+
+    def forked(self) -> None:
+        self.lock = RLock()
+        self._queued.clear()
+        self.converter.forget_calls()
+
+    def start(self, span: ReadableSpan, place: Place | None) -> None:
+        foreign = _foreign(span)
+        foreign.reread = lambda: _attributes(span)
+        if place and (scoped := self._scoped_requests.get(place.span_id or "")):
+            requests: tuple[OwnRequest, ...] = (scoped,)
+        else:
+            requests = _open_plain_requests()
+        with self.lock:
+            self.converter.start(foreign, place, requests)
+        self.write_queued()
+
+    def end(self, span: ReadableSpan) -> None:
+        foreign = _foreign(span)
+        foreign.end_ns = span.end_time or 0
+        foreign.events = [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in span.events]
+        foreign.failed = span.status.status_code is StatusCode.ERROR
+        foreign.status_message = span.status.description or ""
+        with self.lock:
+            node = self.converter.end(foreign)
+        self.write_queued()
+        # The scope around it must not record the same exception as a failure of its own.
+        if foreign.failed and node.kind and node.scope and (error := sys.exception()):
+            pass_up(error, node.scope.span_id)
+
+    def drain(self) -> None:
+        with self.lock:
+            self.converter.drain()
+        self.write_queued()
+
+    def position_in(self, trace_id: str, span_id: str, place: Place | None) -> Position | None:
+        with self.lock:
+            return self.converter.position_in(trace_id, span_id, place)
+
+    def expect(self, opener: Event, ids: Mapping[str, str], scoped: bool) -> OwnRequest:
+        """Note a model request of our own, for which the client may make a span too."""
+        position = Position(
+            opener["session_id"], opener["agent_id"], ids["trace_id"], ids.get("parent_span_id")
+        )
+        request = OwnRequest(position)
+        if scoped:
+            self._scoped_requests[ids["span_id"]] = request
+        else:
+            _plain_requests.set((*_open_plain_requests()[1 - MOST_PLAIN_REQUESTS :], request))
+        return request
+
+    def settle(self, request: OwnRequest, opener: Event, response: Event | None) -> Event | None:
+        """End a request of our own. Return its response, which the client's span may have supplied."""
+        self._scoped_requests.pop(opener["span_id"], None)
+        with self.lock:
+            if response is not None:
+                self.converter.answer(request, response)
+            else:
+                ids: Event = {name: opener[name] for name in ("request_id", "span_id") if name in opener}
+                response = self.converter.close_unanswered(request, ids)
+        return response
+
+    def write_queued(self) -> None:
+        """Outside the lock, as this runs the user's redactor and touches the disk."""
+        while self._queued:
+            try:
+                event, node = self._queued.popleft()
+            except IndexError:  # Another thread took it.
+                return
+            record_converted(event, cast(Place | None, node.scope))
+
+
+def _open_plain_requests() -> tuple[OwnRequest, ...]:
+    return tuple([request for request in _plain_requests.get() if not request.answered])
+
+
+def _foreign(span: ReadableSpan) -> ForeignSpan:
+    context, parent, library = span.context, span.parent, span.instrumentation_scope
+    return ForeignSpan(
+        span.name,
+        library.name if library else "",
+        context.trace_id.to_bytes(16).hex(),
+        context.span_id.to_bytes(8).hex(),
+        parent.span_id.to_bytes(8).hex() if parent else None,
+        span.start_time or 0,
+        _attributes(span),
+    )
+
+
+def _attributes(span: ReadableSpan) -> Mapping[str, Any]:
+    # A plain dict, which is many times faster to search than the SDK's own mapping.
+    return span.attributes.copy()  # type: ignore[attr-defined, no-any-return]

@@ -1,0 +1,76 @@
+"""Which span a step hangs under."""
+
+from opentelemetry.context import Context, get_current
+from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, get_current_span, set_span_in_context
+
+from agenteye._ids import new_span_id, new_trace_id
+from agenteye._model.pairing import Step
+from agenteye._model.vocabulary import Event
+from agenteye._place import current
+from agenteye.otel._context import tracing_context
+from agenteye.otel._importer import Importer
+from agenteye.otel._open_steps import Ids, OpenSteps
+from agenteye.otel._tracer import StepTracer
+
+
+class Parents:
+    def __init__(self, open_steps: OpenSteps, importer: Importer) -> None:
+        self._open = open_steps
+        self._importer = importer
+
+    def choose(self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None) -> tuple[Ids, Context]:
+        """The ids for a step's events, and a context that holds its span's parent."""
+        span_id = stub.get("span_id") or new_span_id()
+        above = given.get("trace_id", ""), given.get("parent_span_id")
+        if above[1] is None and step.parent is not None and step.parent.state is not None:
+            above = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
+        context = tracing_context()
+        here = get_current_span(context)
+        under_here = False
+        if here is not INVALID_SPAN and (found := here.get_span_context()).is_valid:
+            here_ids = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
+            if here_ids != above:
+                above, under_here = self._beside(here_ids, above, stub["session_id"])
+            else:
+                under_here = True
+        trace_id, parent_id = above
+        if parent_id is None:
+            custom = tracer and tracer.custom_trace_id()
+            return {"trace_id": custom or trace_id or new_trace_id(), "span_id": span_id}, context
+        if tracer is not None and not under_here:
+            context = set_span_in_context(self.span(tracer, trace_id, parent_id, context), context)
+        return {"trace_id": trace_id, "span_id": span_id, "parent_span_id": parent_id}, context
+
+    def named_by(self, ids: Ids, tracer: StepTracer | None) -> Context:
+        """A context for a span whose ids were settled elsewhere."""
+        context = get_current()
+        if tracer is None or "parent_span_id" not in ids:
+            return set_span_in_context(INVALID_SPAN, context)
+        return set_span_in_context(
+            self.span(tracer, ids["trace_id"], ids["parent_span_id"], context), context
+        )
+
+    def span(self, tracer: StepTracer, trace_id: str, span_id: str, context: Context) -> Span:
+        if (live := self._open.by_span.get(span_id)) and live.span is not None:
+            return live.span
+        return tracer.stand_in(trace_id, span_id, get_current_span(context).get_span_context())
+
+    @staticmethod
+    def alone(context: Context) -> Context:
+        """Only the ids of a context's span, to keep for hours without keeping a request alive."""
+        return set_span_in_context(NonRecordingSpan(get_current_span(context).get_span_context()), Context())
+
+    def _beside(
+        self, here: tuple[str, str], above: tuple[str, str | None], session_id: str
+    ) -> tuple[tuple[str, str | None], bool]:
+        """Weigh the current span against the step above. Return the events' parent, and whether the span's
+        parent is the current span.
+        """
+        place = current()
+        in_scope = place is not None and place.session_id == session_id and place.span_id == above[1]
+        if in_scope and (kept := self._importer.position_in(*here, place)):
+            above = kept.trace_id, kept.parent_span_id  # Such as a framework's tool, which is an event too.
+        elif above[1] is None:
+            return here, True
+        # A span that the app has opened inside the scope comes between the two, though it has no events.
+        return above, in_scope and here[0] == above[0]

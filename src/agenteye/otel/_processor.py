@@ -1,0 +1,213 @@
+"""The span processor, whose life is also the bridge's."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from multiprocessing.util import Finalize, register_after_fork
+
+from opentelemetry.context import Context, get_current
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from agenteye import _fork, _recorder, _settings
+from agenteye._log import trouble
+from agenteye._model.genai import names
+from agenteye._model.genai.outbound import text
+from agenteye._place import Place, current
+from agenteye.otel._context import entered_in
+from agenteye.otel._emitter import Emitter
+from agenteye.otel._export import Export
+from agenteye.otel._importer import Importer
+from agenteye.otel._sampler import check_sampler
+from agenteye.otel._tracer import SCOPE_NAME, StepTracer, provider_holding
+
+CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+EXIT_SECONDS = 10
+
+_importer = Importer()
+_emitter = Emitter(_importer)
+_active: "AgentEyeSpanProcessor | None" = None
+
+
+class AgentEyeSpanProcessor(SpanProcessor):
+    """The bridge, for wiring by hand: `provider.add_span_processor(AgentEyeSpanProcessor(exporter))`.
+
+    It takes over from any earlier one. The arguments are those of `install()`.
+    """
+
+    def __init__(
+        self,
+        exporter: SpanExporter | None = None,
+        *,
+        export_events: bool = True,
+        export_content: bool | None = None,
+        import_spans: bool = True,
+        import_content: bool = False,
+        tracer_provider: TracerProvider | None = None,
+    ) -> None:
+        if exporter is not None and not callable(getattr(exporter, "export", None)):
+            raise TypeError(f"exporter must be a SpanExporter, not {type(exporter).__name__}")
+        if export_content is None:
+            export_content = os.environ.get(CONTENT_VARIABLE, "").strip().upper() in (
+                "SPAN_ONLY",
+                "SPAN_AND_EVENT",
+            )
+        self.export = Export(exporter) if exporter is not None and export_events else None
+        self.export_content = export_content
+        self.import_spans = import_spans
+        self._export_events = export_events
+        self._tracer: StepTracer | None = None
+        self._joined = False
+        if tracer_provider is not None:
+            self._join(tracer_provider)
+        _activate(self, import_content)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if self is not _active or _is_ours(span):
+            return
+        try:
+            if not self._joined:
+                self.tracer()
+            entered = entered_in(get_current() if parent_context is None else parent_context)
+            # A thread may have been given the tracing context without the scope.
+            place = current() or (entered.place if entered and not entered.place._stranded else None)
+            if place is not None:
+                same = entered and entered.place.session_id == place.session_id
+                _stamp(span, place, entered.session_id if entered and same else place.session_id)
+            if self.import_spans:
+                _importer.start(span, place)
+        except Exception as error:  # SDK 1.45 would pass it on to the app.
+            trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self is _active and self.import_spans and not _is_ours(span):
+            try:
+                _importer.end(span)
+            except Exception as error:
+                trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        export = self.export
+        return export is None or _within(timeout_millis / 1000, export.flush)
+
+    def shutdown(self) -> None:
+        self._deactivate()
+        export, self.export = self.export, None
+        if export is not None:
+            export.shutdown()
+
+    def uninstall(self) -> None:
+        """End open spans, export what is queued, and switch off. The SDK cannot remove a processor."""
+        self._deactivate()
+        self._stop_export()
+
+    def tracer(self) -> StepTracer | None:
+        """What starts the events' spans, if they are to have any."""
+        if not self._joined:
+            self._join(provider_holding(self))
+        return self._tracer
+
+    def flush_provider(self, timeout: float) -> bool:
+        tracer, export = self._tracer, self.export
+        if tracer is None:
+            return True
+        # Ours first: the SDK gives up on the rest once one processor is slow.
+        return _within(
+            timeout,
+            lambda: all([export is None or export.flush(), tracer.provider.force_flush(int(timeout * 1000))]),
+        )
+
+    def _join(self, provider: TracerProvider | None) -> None:
+        if provider is None:
+            trouble("provider", "AgentEyeSpanProcessor has not been added to a tracer provider")
+        else:
+            if self.import_spans:
+                check_sampler(provider.sampler)
+            if self._export_events and (tracer := StepTracer(provider)).enabled:
+                self._tracer = tracer
+        self._joined = True
+
+    def _deactivate(self) -> None:
+        global _active
+        if self is _active:
+            _recorder.set_listener(None)
+            _end_open_work()
+            _active = None
+
+    def _stop_export(self) -> None:
+        export, self.export = self.export, None
+        if export is not None:
+            export.stop()
+
+
+def _activate(processor: AgentEyeSpanProcessor, import_content: bool) -> None:
+    global _active
+    earlier, _active = _active, processor
+    _emitter.options = processor
+    _importer.converter.withheld_by = None if import_content else "import_content"
+    _recorder.set_listener(_emitter)
+    if earlier is not None:
+        earlier._stop_export()
+    # Exit hooks run newest first, and this one must run before the provider's.
+    atexit.unregister(_at_exit)
+    atexit.register(_at_exit)
+
+
+def _end_open_work() -> None:
+    _importer.drain()  # A call that was held back may be the answer to an open request.
+    _emitter.end_open_steps()
+
+
+def _at_exit() -> None:
+    if _active is not None:
+        _end_open_work()
+        _active.flush_provider(EXIT_SECONDS)
+
+
+def _forked() -> None:
+    _importer.forked()
+    _emitter.forked()
+    if _active is not None and _active.export is not None:
+        _active.export.forked()
+
+
+def _at_worker_exit(_: object) -> None:
+    """A `multiprocessing` worker skips `atexit`, and starts with no finalizers."""
+    Finalize(None, _at_exit, exitpriority=-50)
+
+
+def _within(seconds: float, work: Callable[[], bool]) -> bool:
+    """Whether `work` succeeds in time. The SDK's flushes ignore their timeouts."""
+    results: list[bool] = []
+    thread = threading.Thread(target=lambda: results.append(work()), name="agenteye-otel-flush", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # The interpreter is exiting.
+        return work()
+    thread.join(min(seconds, threading.TIMEOUT_MAX))
+    return results == [True]
+
+
+def _is_ours(span: ReadableSpan) -> bool:
+    return span.instrumentation_scope is not None and span.instrumentation_scope.name == SCOPE_NAME
+
+
+def _stamp(span: Span, place: Place, session_id: str) -> None:
+    """Add what the span does not say itself."""
+    own = span.attributes.copy()  # type: ignore[attr-defined]
+    session_id = text(session_id)
+    # Back ends prefer session.id, so a framework's own conversation id can stay.
+    session_key = (
+        names.CONVERSATION if own.get(names.CONVERSATION, session_id) == session_id else "session.id"
+    )
+    stamps = {session_key: session_id, names.ENVIRONMENT: text(_settings.current().environment)}
+    is_agent = own.get(names.OPERATION) == "invoke_agent" or span.name.startswith("invoke_agent")
+    if place.agent_id is not None and not is_agent:
+        stamps[names.AGENT] = text(place.agent_id)
+    span.set_attributes({key: value for key, value in stamps.items() if key not in own})
+
+
+_fork.in_child(_forked)
+_at_worker_exit(None)
+register_after_fork(_emitter, _at_worker_exit)
