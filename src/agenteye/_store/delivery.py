@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from agenteye._store.quantities import now
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from agenteye._store.database import Store
 
 SCHEMA = """
@@ -22,14 +24,14 @@ CREATE TABLE destinations (
     UNIQUE (kind, fingerprint)
 );
 
--- If a destination refuses part of a batch and does not say which, all of it is kept and that many are counted.
+-- If a destination rejects some of a batch without saying which, all are kept and that many are counted.
 CREATE TABLE set_aside (
     destination INTEGER, record INTEGER, counted INTEGER, reason TEXT, PRIMARY KEY (destination, record)
 ) WITHOUT ROWID;
 """
 
 # By kind of destination, its records: an id, the session's key, and the time from which it could be sent.
-RECORDS = {
+_RECORDS = {
     "forward": "(SELECT id, session, at FROM event_rows WHERE NOT imported)",
     "otlp": """(SELECT o.id, e.session, max(o.started_at, o.ended_at) AS at
         FROM outbox o CROSS JOIN event_rows e ON e.id = iif(o.closer, o.closer, o.opener))""",
@@ -43,31 +45,42 @@ _UNFINISHED = """span_rows p CROSS JOIN event_rows e ON e.id = p.id
     WHERE p.pending AND NOT e.imported AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
 
 
+def enrol(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
+    """Make these the destinations in use, each a kind, a fingerprint and a name, and return their ids."""
+    upsert = """
+        INSERT INTO destinations (kind, fingerprint, name) VALUES (?, ?, ?)
+        ON CONFLICT DO UPDATE SET name = excluded.name, in_use = 1 RETURNING id"""
+    with store.transaction() as db:
+        db.execute("UPDATE destinations SET in_use = 0")
+        return [db.execute(upsert, destination).fetchall()[0][0] for destination in wanted]
+
+
+def forget(store: Store, destination: int) -> None:
+    with store.transaction() as db:
+        db.execute("DELETE FROM set_aside WHERE destination = ?", [destination])
+        db.execute("DELETE FROM destinations WHERE id = ?", [destination])
+
+
+def known(store: Store) -> list[dict[str, Any]]:
+    return list(store.rows("SELECT * FROM destinations ORDER BY id"))
+
+
 def destinations(store: Store) -> list[dict[str, Any]]:
     """Each destination, with how many records it is behind, and by how long."""
-    found = []
-    for row in list(store.rows("SELECT * FROM destinations ORDER BY id")):
-        records = RECORDS[row["kind"]]
-        oldest = store.value(f"SELECT at FROM {records} WHERE id > ? ORDER BY id", row["cursor"])
-        found.append(
-            {
-                "name": row["name"],
-                "kind": row["kind"],
-                "behind": behind(store, row["kind"], row["cursor"]),
-                "lag_ms": None if oldest is None else max(0, now() - oldest) // 1000,
-                "set_aside": set_aside_count(store, row["kind"], row["id"]),
-                "last_error": _last_error(store, row),
-            }
-        )
-    return found
+    return [progress(store, row) for row in known(store)]
 
 
-def behind(store: Store, kind: str, cursor: int) -> int:
-    return int(store.value(f"SELECT count(*) FROM {RECORDS[kind]} WHERE id > ?", cursor))
-
-
-def set_aside_count(store: Store, kind: str, destination: int) -> int:
-    return int(store.value(f"SELECT total(counted) FROM {_set_aside(kind)}", destination))
+def progress(store: Store, row: dict[str, Any]) -> dict[str, Any]:
+    ahead = f"FROM {_RECORDS[row['kind']]} WHERE id > ?"
+    oldest = store.value(f"SELECT at {ahead} ORDER BY id", row["cursor"])
+    return {
+        "name": row["name"],
+        "kind": row["kind"],
+        "behind": store.value(f"SELECT count(*) {ahead}", row["cursor"]),
+        "lag_ms": None if oldest is None else max(0, now() - oldest) // 1000,
+        "set_aside": int(store.value(f"SELECT total(counted) FROM {set_aside(row['kind'])}", row["id"])),
+        "last_error": _last_error(store, row),
+    }
 
 
 def unfinished_count(store: Store) -> int:
@@ -77,9 +90,10 @@ def unfinished_count(store: Store) -> int:
 def undelivered_sessions(store: Store) -> set[int]:
     """The keys of the sessions of which some destination has yet to get a part."""
     queries: list[tuple[str, list[int]]] = []
-    for id_, kind, cursor in store.db.execute("SELECT id, kind, cursor FROM destinations").fetchall():
-        queries.append((f"SELECT session FROM {RECORDS[kind]} WHERE id > ?", [cursor]))
-        queries.append((f"SELECT session FROM {_set_aside(kind)}", [id_]))
+    for row in known(store):
+        kind = row["kind"]
+        queries.append((f"SELECT session FROM {_RECORDS[kind]} WHERE id > ?", [row["cursor"]]))
+        queries.append((f"SELECT session FROM {set_aside(kind)}", [row["id"]]))
         if kind == "otlp":
             queries.append((f"SELECT p.session FROM {_UNFINISHED}", []))
     if not queries:
@@ -89,14 +103,14 @@ def undelivered_sessions(store: Store) -> set[int]:
     return {key for (key,) in store.db.execute(union, [value for _, values in queries for value in values])}
 
 
-def _set_aside(kind: str) -> str:
+def set_aside(kind: str) -> str:
     """A destination's set-aside records, apart from those that a forced prune has taken."""
-    return f"set_aside CROSS JOIN {RECORDS[kind]} r ON r.id = record WHERE destination = ?"
+    return f"set_aside CROSS JOIN {_RECORDS[kind]} r ON r.id = record WHERE destination = ?"
 
 
 def _last_error(store: Store, row: dict[str, Any]) -> str | None:
     if not row["in_use"]:
         return NOT_IN_USE
-    refusal = f"SELECT reason FROM {_set_aside(row['kind'])} ORDER BY record DESC"
+    refusal = f"SELECT reason FROM {set_aside(row['kind'])} ORDER BY record DESC"
     error: str | None = row["last_error"] or store.value(refusal, row["id"])
     return error

@@ -3,13 +3,31 @@
 import sqlite3
 
 from agenteye._store.database import Store
+from agenteye._store.schema import SESSION_STATUS
+
+_DAY = 86400 * 10**6
+
+# Some back ends keep the first copy of a span for good, so one that may yet end is not given up on:
+# not while its session waits for a human, nor for a day while its session is active.
+_DUE = f"""p.pending AND CASE
+    WHEN p.ended_at THEN p.ended_at < ?1
+    WHEN p.kind IN ('human', 'pause') THEN 0
+    WHEN ?3 THEN 1
+    WHEN p.started_at < ?2 THEN (
+        SELECT {SESSION_STATUS} != 'waiting' AND (s.last_at < ?2 OR p.started_at < ?2 - {_DAY})
+        FROM session_rows s WHERE s.key = p.session)
+    END"""
 
 
 def add(db: sqlite3.Connection, condition: str, *parameters: object) -> None:
-    """Append the spans `p` that meet a condition, unless they are there already. Imported events stay out."""
+    """Append the spans `p` that meet a condition, unless they are there already. Imported events stay out.
+
+    A span that has not ended is taken to last until its session's latest event.
+    """
     db.execute(
         f"""INSERT OR IGNORE INTO outbox (span, opener, closer, parent, turn, started_at, ended_at)
-        SELECT p.id, ifnull(o.id, 0), ifnull(c.id, 0), p.parent, p.turn, p.started_at, p.ended_at
+        SELECT p.id, ifnull(o.id, 0), ifnull(c.id, 0), p.parent, p.turn, p.started_at,
+            iif(p.ended_at, p.ended_at, (SELECT last_at FROM session_rows WHERE key = p.session))
         FROM span_rows p
         LEFT JOIN event_rows o ON o.id = p.opener AND NOT o.imported
         LEFT JOIN event_rows c ON c.id = p.closer AND NOT c.imported
@@ -18,16 +36,15 @@ def add(db: sqlite3.Connection, condition: str, *parameters: object) -> None:
     )
 
 
-def add_incomplete(store: Store, *, ended_before: int, opened_before: int) -> None:
+def add_incomplete(store: Store, *, ended_before: int, opened_before: int, final: bool = False) -> None:
     """Give up waiting for the other half of some spans, and append them as they are.
 
-    `ended_before` is for closers without an opener and calls that their agent abandoned; `opened_before` is
-    for spans that are still open, though never a wait. If the other half comes after all, the whole span
-    is appended too.
+    `ended_before` is for closers without an opener and calls that their agent abandoned. `opened_before` is
+    for open spans whose session has been silent since; `final` takes every open span. A wait stays open.
+    If the other half comes after all, the whole span is appended too.
     """
-    due = """p.pending AND iif(
-        p.ended_at, p.ended_at < ?1, p.started_at < ?2 AND p.kind != 'human' AND p.kind != 'pause')"""
-    if store.value(f"SELECT 1 FROM span_rows p WHERE {due}", ended_before, opened_before):
+    limits = ended_before, opened_before, final
+    if store.value(f"SELECT 1 FROM span_rows p WHERE {_DUE}", *limits):
         with store.transaction() as db:
-            add(db, due, ended_before, opened_before)
-            db.execute(f"UPDATE span_rows AS p SET pending = 0 WHERE {due}", (ended_before, opened_before))
+            add(db, _DUE, *limits)
+            db.execute(f"UPDATE span_rows AS p SET pending = 0 WHERE {_DUE}", limits)

@@ -1,0 +1,217 @@
+"""What it costs to get spans to a back end through the collector, how soon they arrive, and in what memory.
+
+python -m benchmarks.collector [cpu] [latency] [memory]
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks import workload
+from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
+from benchmarks.workload import GOAL, MODEL, REPLY, SPANS_PER_RUN, TOOL_INPUT, TOOL_OUTPUT
+
+RUNS = {"small": 10_000, "chat": 6_000, "large": 400}
+BACKLOGS = (100_000, 1_000_000)
+LATENCY_RUNS = 200
+
+
+@contextmanager
+def collector(*arguments, home=None):
+    """Run a collector until the block ends, and give a dict that then has its CPU seconds and peak MB."""
+    command = [sys.executable, "-m", "agenteye", "collect", "--drain-timeout", "600", *arguments]
+    usage = {}
+    with subprocess.Popen([*command, *(["--home", home] if home else [])], stderr=subprocess.PIPE) as process:
+        process.stderr.readline()  # It has started.
+        try:
+            yield usage
+        finally:
+            if "--once" not in arguments:
+                process.terminate()
+            log = process.stderr.read()
+            _, status, used = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(log.decode())
+    usage.update(cpu=used.ru_utime + used.ru_stime, memory=used.ru_maxrss / 1024)
+
+
+def through_collector(url, inputs):
+    import agenteye
+
+    with collector("--otlp", url, "--content") as usage:
+        agent = time_runs(workload.with_events(agenteye.event), lambda: agenteye.flush(120), inputs)
+    return {"agent": agent["total"], "collector": usage["cpu"] / len(inputs) * 1e6}
+
+
+def through_sdk(url, inputs):
+    """The same spans with the same attributes, written by hand. It does not compress, as by default."""
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    from opentelemetry.trace import SpanKind
+
+    provider = TracerProvider()
+    exporter = OTLPSpanExporter(endpoint=f"{url}/v1/traces")
+    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=100_000))  # Or it drops spans.
+    span = provider.get_tracer("benchmark").start_as_current_span
+
+    def record(run):
+        common = {
+            "gen_ai.conversation.id": run.session_id,
+            "gen_ai.agent.name": "planner",
+            "deployment.environment.name": "dev",
+        }
+        start = {**common, "gen_ai.operation.name": "invoke_agent", "agenteye.goal": GOAL}
+        with span("invoke_agent planner", attributes=start) as agent:
+            with span(f"chat {MODEL}", kind=SpanKind.CLIENT, attributes=common | _request(run)) as call:
+                call.set_attributes(_response())
+            with span("execute_tool lookup", attributes=common | _tool_call()) as tool:
+                tool.set_attribute("gen_ai.tool.call.result", json.dumps(TOOL_OUTPUT))
+            agent.set_attribute("agenteye.outcome", "success")
+
+    return {"agent": time_runs(record, provider.force_flush, inputs)["total"], "collector": 0}
+
+
+def _request(run):
+    messages = [
+        {"role": m["role"], "parts": [{"type": "text", "content": m["content"]}]} for m in run.messages
+    ]
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "anthropic",
+        "gen_ai.request.model": MODEL,
+        "gen_ai.input.messages": json.dumps(messages),
+    }
+
+
+def _response():
+    parts = [{"type": "text", "content": block["text"]} for block in REPLY]
+    return {
+        "gen_ai.response.model": MODEL,
+        "gen_ai.response.finish_reasons": ("tool_use",),
+        "gen_ai.usage.input_tokens": 1200,
+        "gen_ai.usage.output_tokens": 80,
+        "gen_ai.output.messages": json.dumps(
+            [{"role": "assistant", "parts": parts, "finish_reason": "tool_use"}]
+        ),
+    }
+
+
+def _tool_call():
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "lookup",
+        "gen_ai.tool.call.id": "call_1",
+        "gen_ai.tool.call.arguments": json.dumps(TOOL_INPUT),
+    }
+
+
+ROUTES = {"collector": through_collector, "sdk": through_sdk}
+
+
+def run_case(route, size):
+    with otlp_sink() as (url, count):
+        figures = ROUTES[route](url, workload.runs(size, RUNS[size]))
+        expect_delivered(count(), RUNS[size] * SPANS_PER_RUN)
+    report(**figures)
+
+
+def check_routes_agree():
+    from tests.backends import Sink
+
+    def parsed(value):
+        return json.loads(value) if isinstance(value, str) and value[0] in "[{" else value
+
+    seen = []
+    for route in ROUTES.values():
+        with Sink() as sink:
+            route(sink.url, workload.runs("chat", 1))
+            seen.append(
+                {(s.name, s.kind): {k: parsed(v) for k, v in s.attributes.items()} for s in sink.spans()}
+            )
+    if seen[0] != seen[1] or len(seen[0]) != SPANS_PER_RUN:
+        sys.exit(f"The two routes send different spans: {seen}")
+
+
+def cpu():
+    check_routes_agree()
+    medians = measure("benchmarks.collector", [(route, size) for size in RUNS for route in ROUTES], rounds=3)
+    rows = []
+    for size in RUNS:
+        sdk, ours = medians["sdk", size]["agent"], medians["collector", size]
+        agent, both = ours["agent"], ours["agent"] + ours["collector"]
+        rows.append([size, sdk, agent, ours["collector"], agent / sdk, both / sdk])
+    header = ["size", "OpenTelemetry SDK", "agent", "collector", "agent / SDK", "agent and collector / SDK"]
+    table(
+        "CPU µs to get a run's 3 spans to a loopback sink, with content and the collector's start-up",
+        header,
+        rows,
+    )
+
+
+def latency():
+    import agenteye
+    from tests.backends import Sink, decode_spans, wait_for
+
+    delays = []
+
+    def note(_handler, body):
+        arrived = time.time_ns()
+        delays.extend((arrived - span.end_ns) / 1e9 for span in decode_spans(body))
+
+    record = workload.with_events(agenteye.event)
+    with Sink(note) as sink, collector("--otlp", sink.url, "--content"):
+        for run in workload.runs("chat", LATENCY_RUNS):
+            record(run)
+            time.sleep(0.05)
+        wait_for(lambda: len(delays) >= LATENCY_RUNS * SPANS_PER_RUN, "every span")
+    row = [len(delays), statistics.median(delays), max(delays)]
+    table(
+        "Seconds from a span's end to the back end, at 20 runs a second", ["spans", "median", "most"], [row]
+    )
+
+
+def memory():
+    from benchmarks.store_events import write_spool
+
+    rows = []
+    for events in BACKLOGS:
+        with tempfile.TemporaryDirectory() as home, otlp_sink() as (url, count):
+            write_spool(Path(home), events)
+            started = time.perf_counter()
+            with collector("--otlp", url, "--content", "--once", home=home) as usage:
+                pass
+            seconds = time.perf_counter() - started
+            expect_delivered(count(), _finished_spans(home))
+        rows.append([f"{events:,}", usage["memory"], seconds, usage["cpu"] / events * 1e6])
+    table("Draining a backlog to a loopback sink", ["events", "peak MB", "seconds", "CPU µs an event"], rows)
+
+
+def _finished_spans(home):
+    from agenteye._store.database import Store
+
+    with Store(Path(home)) as store:
+        return store.value("SELECT count(*) FROM spans WHERE ended_at IS NOT NULL")
+
+
+def main(names):
+    with tempfile.TemporaryDirectory() as home:
+        import agenteye
+
+        for name in names or ("cpu", "latency", "memory"):
+            os.environ["AGENTEYE_HOME"] = f"{home}/{name}"
+            agenteye.configure(base_dir=None)
+            {"cpu": cpu, "latency": latency, "memory": memory}[name]()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] and sys.argv[1] in ROUTES:
+        run_case(*sys.argv[1:])
+    else:
+        main(sys.argv[1:])

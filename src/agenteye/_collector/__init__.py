@@ -1,0 +1,1 @@
+"""The daemon that moves the spool into the store, and the store to its destinations."""

@@ -1,0 +1,158 @@
+"""Run the collector's threads, and stop them in good time.
+
+The main thread only waits, so that no hung request, lock or disk can keep it past its deadline. The others
+may be abandoned at any point, since the collector must survive being killed at any point anyway.
+"""
+
+import logging
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from agenteye._collector import roster
+from agenteye._collector.courier import Courier
+from agenteye._collector.destination import Destination
+from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
+from agenteye._collector.intake import Intake
+from agenteye._model.display import plural
+from agenteye._store import delivery
+from agenteye._store.database import Store
+from agenteye._store.delivery_feed import Feed
+from agenteye._store.errors import UserError
+from agenteye._store.indexing import spool_files
+
+POLL_SECONDS = 0.25
+HOUSEKEEPING_SECONDS = 10
+
+log = logging.getLogger("agenteye")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Ages are microseconds."""
+
+    once: bool
+    final: bool
+    drain_timeout: float
+    retry_rejected: bool
+    unfinished_after: int
+    keep: int | None
+    max_size: int | None
+
+
+def collect(base_dir: Path, destinations: Sequence[Destination], options: Options) -> list[str]:
+    """Run until drained, and return a phrase for each thing that is left undelivered."""
+    daemon = _Daemon(options)
+    with roster.sole_collector(base_dir) as alone:
+        if not alone:
+            raise UserError(f"Another collector is running on {base_dir}.")
+        with Store(base_dir) as store:
+            log.info(
+                "Collecting from %s%s.", store.events_dir, "" if destinations else ", for the store alone"
+            )
+            return daemon.run(store, destinations)
+
+
+class _Daemon:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        # From a signal its number, and from a thread that ends its exception or None.
+        self._inbox: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
+        self._threads = 0
+        self._couriers: list[Courier] = []
+        self._draining = threading.Event()
+        self._delivered = threading.Event()
+        self._spool_is_stored = False
+        self._deadline = 0.0
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, lambda number, _frame: self._inbox.put(number))
+
+    def run(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
+        options = self._options
+        for destination, id_ in zip(destinations, roster.enrol(store, destinations), strict=True):
+            feed = Feed(Store(store.base_dir), id_)
+            self._couriers.append(courier := Courier(destination, feed))
+            self._start(feed.store, partial(courier.run, options.retry_rejected))
+        intake = Intake(intake_store := Store(store.base_dir), options.unfinished_after)
+        if options.once:
+            self._drain()
+        self._start(intake_store, partial(self._take_in, intake))
+        self._start(own_store := Store(store.base_dir), partial(self._keep_house, own_store))
+        self._supervise()
+
+        if any(destination.kind == "otlp" for destination in destinations) and (
+            count := delivery.unfinished_count(store)
+        ):
+            log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
+        files = len(intake.unreadable if self._spool_is_stored else spool_files(store))
+        return [f"the spool has {plural(files, 'file')}"] * bool(files) + [*roster.undelivered(store)]
+
+    def _start(self, store: Store, work: Callable[[], None]) -> None:
+        def report() -> None:
+            try:
+                with store:
+                    work()
+            except BaseException as error:
+                self._inbox.put(error)
+            else:
+                self._inbox.put(None)
+
+        self._threads += 1
+        threading.Thread(target=report, daemon=True).start()
+
+    def _drain(self) -> None:
+        self._deadline = time.monotonic() + self._options.drain_timeout
+        self._draining.set()
+        for courier in self._couriers:
+            courier.hurry()
+
+    def _supervise(self) -> None:
+        """Return when every thread has ended, at the deadline, or at a signal during the drain."""
+        with suppress(queue.Empty):
+            while self._threads:
+                draining = self._draining.is_set()
+                message = self._inbox.get(
+                    timeout=max(0, self._deadline - time.monotonic()) if draining else None
+                )
+                if isinstance(message, BaseException):
+                    raise message
+                if message is None:
+                    self._threads -= 1
+                    if self._threads == 1:
+                        self._delivered.set()
+                elif not draining:
+                    log.info(
+                        "Stopping, after %g seconds at most to deliver what is left.",
+                        self._options.drain_timeout,
+                    )
+                    self._drain()
+                elif message == signal.SIGINT:
+                    return
+
+    def _take_in(self, intake: Intake) -> None:
+        while not self._spool_is_stored:
+            last = self._draining.is_set()
+            emptied = intake.step(last=last, final=self._options.final)
+            self._spool_is_stored = emptied and last
+            for courier in self._couriers:
+                courier.wake()
+            if emptied:
+                self._draining.wait(POLL_SECONDS)
+        for courier in self._couriers:
+            courier.finish()
+
+    def _keep_house(self, store: Store) -> None:
+        """Has one more round once the other threads have ended, for what they have just delivered."""
+        while True:
+            last, started = self._delivered.is_set(), time.monotonic()
+            apply_retention(store, self._options.keep, self._options.max_size)
+            warn_if_disk_is_low(store)
+            if last:
+                return
+            self._delivered.wait(max(HOUSEKEEPING_SECONDS, 20 * (time.monotonic() - started)))

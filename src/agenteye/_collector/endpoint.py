@@ -1,0 +1,135 @@
+"""Post to one URL, and say what the answer means without repeating a key."""
+
+import re
+import ssl
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import unquote
+
+import urllib3
+from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError, ReadTimeoutError
+from urllib3.util import Retry, Url, make_headers
+
+from agenteye._collector.address import HIDDEN, Address
+from agenteye._collector.destination import Outcome, Reply
+from agenteye._model.display import one_line
+from agenteye._store.errors import UserError
+from agenteye._version import __version__
+
+MAX_REPLY_BYTES = 1024 * 1024
+_SHORTEST_KEY = 4
+
+# Any other status says nothing about the records: the key, the URL or the server's state is at fault.
+_OUTCOMES = {
+    **dict.fromkeys((400, 422), Outcome.REFUSED),
+    413: Outcome.TOO_LARGE,
+    # 403 is also how a firewall answers a prompt that looks like an attack.
+    **dict.fromkeys((403, 408, 500, 502, 504), Outcome.FALTERED),
+}
+_ADVICE = {
+    **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed"),
+    **dict.fromkeys((401, 403), "check the key"),
+    **dict.fromkeys((404, 405, 415), "check the URL"),
+}
+
+# From the content type and body of a 2xx reply to its meaning, or to None if it is not of the protocol.
+Reader = Callable[[str, bytes], Reply | None]
+
+
+class Endpoint:
+    """Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        address: Address,
+        protocol: dict[str, str],
+        credentials: dict[str, str],
+        *,
+        timeout: float,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """`protocol` and `credentials` are headers. No value of the second is ever shown."""
+        self.address = address
+        self._url = address.url._replace(auth=None, fragment=None).url
+        credentials = credentials | _basic(address.url, "basic_auth")
+        self._headers = {"user-agent": f"agenteye/{__version__}"} | credentials | protocol
+        self._pool = _pool(address.url, timeout, tls)
+        words = [word for value in credentials.values() for word in value.split()[-1:]]
+        secrets = {secret for secret in (*address.secrets, *words) if len(secret) >= _SHORTEST_KEY}
+        self._secrets = sorted(secrets, key=len, reverse=True)
+
+    def post(self, body: bytes, read: Reader) -> Reply:
+        try:
+            response = self._pool.urlopen(
+                "POST", self._url, body=body, headers=self._headers, redirect=False, preload_content=False
+            )
+            with response:
+                data = response.read(MAX_REPLY_BYTES)
+        except (ReadTimeoutError, ProtocolError) as error:
+            reply = Reply(Outcome.FALTERED, f"no reply: {_cause(error)}")
+        except (HTTPError, OSError) as error:
+            reply = Reply(Outcome.UNAVAILABLE, f"cannot connect: {_cause(error)}")
+        else:
+            reply = _meaning(response, data, read)
+        reason = reply.reason
+        for secret in self._secrets:  # A server may quote what it was sent.
+            reason = reason.replace(secret, HIDDEN)
+        return reply._replace(reason=one_line(reason, 300))
+
+
+def header(name: str, value: str, source: str) -> dict[str, str]:
+    """Check a header now, because the HTTP client's own complaint would quote it."""
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]*", value):
+        raise UserError(f"{source} holds a character that an HTTP header cannot.")
+    return {name.lower(): value}
+
+
+def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader) -> Reply:
+    status, content_type = response.status, response.headers.get("content-type", "").lower()
+    words = "a web page" if "html" in content_type else _legible(data)
+    if 200 <= status < 300:
+        reply = None if "html" in content_type else read(content_type, data)
+        unknown = f"HTTP {status}, but not the reply of this protocol (check the URL): {words or 'no body'}"
+        return reply or Reply(Outcome.UNAVAILABLE, unknown)
+    reason = f"HTTP {status}" + (f" ({_ADVICE[status]})" if status in _ADVICE else "")
+    retry_after = 0.0
+    with suppress(InvalidHeader, ValueError, OverflowError):
+        retry_after = Retry().get_retry_after(response) or 0
+    return Reply(
+        _OUTCOMES.get(status, Outcome.UNAVAILABLE), f"{reason}: {words}" if words else reason, retry_after
+    )
+
+
+def _legible(data: bytes) -> str:
+    """The text in a body, which in OTLP is protobuf."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffd]+", " ", data.decode(errors="replace")).strip()
+
+
+def _cause(error: BaseException) -> str:
+    while cause := error.__cause__ or next((arg for arg in error.args if isinstance(arg, Exception)), None):
+        error = cause
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _basic(url: Url, option: str) -> dict[str, str]:
+    if not url.auth:
+        return {}
+    user, _, password = url.auth.partition(":")
+    pair = f"{unquote(user, 'latin-1')}:{unquote(password, 'latin-1')}"
+    return make_headers(**{option: pair})  # type: ignore[arg-type]
+
+
+def _pool(url: Url, timeout: float, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
+    proxy = urllib.request.getproxies().get(url.scheme or "")
+    is_local = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", url.host or "")
+    if not proxy or is_local or urllib.request.proxy_bypass(url.netloc or ""):
+        return urllib3.PoolManager(timeout=timeout, retries=False, ssl_context=tls)
+    through = Address.parse(proxy if "://" in proxy else f"http://{proxy}", f"${url.scheme}_proxy").url
+    return urllib3.ProxyManager(
+        through._replace(auth=None).url,
+        proxy_headers=_basic(through, "proxy_basic_auth"),
+        timeout=timeout,
+        retries=False,
+        ssl_context=tls,
+    )

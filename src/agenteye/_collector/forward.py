@@ -1,0 +1,50 @@
+"""Send events, line for line, by Failproof AI's ingest protocol."""
+
+import os
+
+import orjson
+
+from agenteye._collector.address import Address
+from agenteye._collector.destination import Destination, Outcome, Record, Reply
+from agenteye._collector.endpoint import Endpoint, header
+from agenteye._model.vocabulary import MAX_LINE_BYTES
+from agenteye._store.database import Store
+from agenteye._store.delivery_feed import Refusal, Row
+
+TIMEOUT = 30
+
+
+class Forward(Destination):
+    kind = "forward"
+
+    def __init__(self, url: str, source: str = "--forward") -> None:
+        key = os.environ.get("AGENTEYE_KEY", "").strip()
+        self.endpoint = Endpoint(
+            Address.parse(url, source),
+            {"content-type": "application/x-ndjson"},
+            header("authorization", f"Bearer {key}", "$AGENTEYE_KEY") if key else {},
+            timeout=TIMEOUT,
+        )
+
+    def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
+        return (
+            [(id_, line) for id_, _, line in rows if len(line) < MAX_LINE_BYTES],
+            [Refusal(id_, "the line is over 8 MiB") for id_, _, line in rows if len(line) >= MAX_LINE_BYTES],
+        )
+
+    def send(self, payloads: list[bytes]) -> Reply:
+        return self.endpoint.post(b"\n".join([*payloads, b""]), _read_reply)
+
+
+def _read_reply(_content_type: str, body: bytes) -> Reply | None:
+    try:
+        counts = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return None
+    match counts:
+        case {"accepted": int(), "skipped": 0}:
+            return Reply(Outcome.ACCEPTED)
+        case {"accepted": int(), "skipped": int()}:
+            # The server drops duplicates, so the lines that it took can be sent again to find the others.
+            return Reply(Outcome.REFUSED, "the server skipped it, and does not say why")
+    return None

@@ -1,0 +1,76 @@
+"""Move the spool into the store. A file is removed only once its lines are on disk there."""
+
+import logging
+import os
+import sqlite3
+import time
+
+from agenteye._log import trouble
+from agenteye._model.display import plural
+from agenteye._store import outbox
+from agenteye._store.database import Store
+from agenteye._store.errors import UserError
+from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
+from agenteye._store.quantities import now
+
+GRACE = (
+    1_000_000  # Microseconds for which half a pair waits for the other half, which may be in the next file.
+)
+RETRY_SECONDS = 1
+_END_OF_TIME = 2**62
+
+log = logging.getLogger("agenteye")
+
+
+class Intake:
+    def __init__(self, store: Store, unfinished_after: int) -> None:
+        self._store = store
+        self._indexer = Indexer(store, lazy_prices=True)
+        self._unfinished_after = unfinished_after
+        self._identity = store.path.stat()
+        self._max_bytes = BATCH_BYTES
+        self.unreadable: dict[str, str] = {}
+
+    def step(self, *, last: bool, final: bool) -> bool:
+        """Take the oldest files, and return whether that was all of them.
+
+        If this is the `last` time, no span waits for its other half; if `final`, nor for its end.
+        """
+        started = now()
+        try:
+            taken = self._indexer.take(self._max_bytes)
+            self._remove(taken)
+            if not taken.more:
+                outbox.add_incomplete(
+                    self._store,
+                    ended_before=_END_OF_TIME if last else started - GRACE,
+                    opened_before=started - self._unfinished_after,
+                    final=last and final,
+                )
+        except (sqlite3.OperationalError, OSError) as error:
+            trouble("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
+            self._max_bytes = 1  # One file may still fit, and removing it makes room for the next.
+            self._indexer = Indexer(self._store, lazy_prices=True)
+            time.sleep(RETRY_SECONDS)
+            return False
+        self._max_bytes = min(BATCH_BYTES, 2 * self._max_bytes + taken.size)
+        self._report(taken)
+        return not taken.more
+
+    def _remove(self, taken: Indexed) -> None:
+        path = self._store.path
+        if taken.files and not (path.exists() and os.path.samestat(path.stat(), self._identity)):
+            raise UserError(f"{path} was removed or replaced while the collector ran. Start it again.")
+        for file in taken.files:
+            try:
+                file.unlink(missing_ok=True)
+            except OSError as error:
+                trouble("remove", "Cannot remove %s, though it is stored: %s.", file, error.strerror)
+
+    def _report(self, taken: Indexed) -> None:
+        if taken.rejected:
+            lines = plural(taken.rejected, "line")
+            log.warning("Kept %s that cannot be read as events, nor sent. See `agenteye status`.", lines)
+        for name in taken.unreadable.keys() - self.unreadable:
+            log.warning("Cannot read %s: %s.", self._store.events_dir / name, taken.unreadable[name])
+        self.unreadable = taken.unreadable

@@ -1,0 +1,72 @@
+"""The standard `OTEL_*` variables."""
+
+import os
+import ssl
+from urllib.parse import unquote
+
+from agenteye._collector.endpoint import header
+from agenteye._store.errors import UserError
+
+DEFAULT_SERVICE = "agenteye"
+DEFAULT_TIMEOUT = 10
+MAX_TIMEOUT_SECONDS = 300
+
+
+def exporter_variable(suffix: str) -> tuple[str, str]:
+    """The name and value of the variable for traces if that is set, and else of the general one."""
+    for name in f"OTEL_EXPORTER_OTLP_TRACES_{suffix}", f"OTEL_EXPORTER_OTLP_{suffix}":
+        if value := os.environ.get(name, "").strip():
+            break
+    return f"${name}", value
+
+
+def headers() -> dict[str, str]:
+    source, text = exporter_variable("HEADERS")
+    found: dict[str, str] = {}
+    for name, value in _pairs(source, text).items():
+        found |= header(name, value, source)
+    return found
+
+
+def timeout() -> float:
+    """Python's SDK reads seconds, and the specification says milliseconds. The size tells which is meant."""
+    source, text = exporter_variable("TIMEOUT")
+    try:
+        number = float(text or DEFAULT_TIMEOUT)
+    except ValueError:
+        number = 0
+    if not 0 < number < 10**9:
+        raise UserError(f"{source} is {text!r}, which is not a positive number of seconds.")
+    return number if number <= MAX_TIMEOUT_SECONDS else number / 1000
+
+
+def tls() -> ssl.SSLContext | None:
+    """None if the system's own certificates will do."""
+    source, authority = exporter_variable("CERTIFICATE")
+    client_source, certificate = exporter_variable("CLIENT_CERTIFICATE")
+    if not authority and not certificate:
+        return None
+    try:
+        context = ssl.create_default_context(cafile=authority or None)
+        if certificate:
+            source = f"{client_source}, or its key"
+            context.load_cert_chain(certificate, exporter_variable("CLIENT_KEY")[1] or None, password="")
+    except OSError as error:
+        raise UserError(f"Cannot load {source}: {error.strerror}.") from error
+    return context
+
+
+def resource() -> dict[str, str]:
+    attributes = _pairs("$OTEL_RESOURCE_ATTRIBUTES", os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
+    service = os.environ.get("OTEL_SERVICE_NAME", "").strip() or attributes.get("service.name")
+    return attributes | {"service.name": service or DEFAULT_SERVICE}
+
+
+def _pairs(source: str, text: str) -> dict[str, str]:
+    pairs = {}
+    for item in filter(str.strip, text.split(",")):
+        name, equals, value = item.partition("=")
+        if not equals or not name.strip():
+            raise UserError(f"{source} must be a list like name=value,name=value.")
+        pairs[unquote(name).strip()] = unquote(value).strip()
+    return pairs

@@ -1,0 +1,113 @@
+"""Which destinations a folder has, and how each stands."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agenteye._collector.address import Address
+from agenteye._collector.destination import Destination
+from agenteye._collector.forward import Forward
+from agenteye._collector.otlp import Otlp, traces_address
+from agenteye._model.display import plural
+from agenteye._spool import locks
+from agenteye._store import delivery
+from agenteye._store.database import Store, explained
+from agenteye._store.errors import UserError
+
+LOCK_NAME = "collector.lock"
+
+log = logging.getLogger("agenteye")
+
+
+def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content: bool) -> list[Destination]:
+    """The destinations that the command line and the environment ask for."""
+    chosen: list[Destination] = [Otlp(url, content=content) for url in dict.fromkeys(otlp)]
+    chosen += map(Forward, dict.fromkeys(forward))
+    if local and chosen:
+        raise UserError("--local sends nothing, so it cannot go with --otlp or --forward.")
+    if not local and not chosen:
+        if not (url := os.environ.get("AGENTEYE_URL", "").strip()):
+            raise UserError(
+                "Say where events should go: --otlp URL, --forward URL, or --local for the store alone."
+            )
+        chosen.append(Forward(url, "$AGENTEYE_URL"))
+    seen = set()
+    for kind, fingerprint, name in map(_entry, chosen):
+        if (kind, fingerprint) in seen:
+            raise UserError(
+                f"{name} is given twice. If those are two accounts, end the URLs with #one and #two."
+            )
+        seen.add((kind, fingerprint))
+    return chosen
+
+
+@contextmanager
+def sole_collector(base_dir: Path) -> Iterator[bool]:
+    """Hold the folder's lock if it is free, and say whether it was. Any death lifts it."""
+    path = base_dir / LOCK_NAME
+    with explained(path):
+        base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield locks.try_lock(descriptor) is not False  # With no locks, two collectors only send things twice.
+    finally:
+        locks.release(descriptor)
+
+
+def enrol(store: Store, destinations: Sequence[Destination]) -> list[int]:
+    """Return the destinations' ids, and log where each begins."""
+    before = {row["id"] for row in delivery.known(store)}
+    ids = delivery.enrol(store, [_entry(destination) for destination in destinations])
+    for row in delivery.known(store):
+        name, state = row["name"], delivery.progress(store, row)
+        due = plural(state["behind"], delivery.UNITS[row["kind"]])
+        if not row["in_use"]:
+            message = "%s is no longer a destination. What it has yet to get (%s) is kept until --forget %s"
+            log.warning(message, name, due, name)
+        elif row["id"] in before:
+            log.info("Sending to %s, which is %s behind.", name, due)
+        else:
+            log.info("Sending to %s, which is new and starts at the oldest of %s in the store.", name, due)
+    return ids
+
+
+def forget(base_dir: Path, name: str) -> list[str]:
+    """Retire the destinations that have this name or URL, and say what each goes without."""
+    fingerprints = set()
+    with suppress(UserError):
+        fingerprints = {Address.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
+    with sole_collector(base_dir) as alone, Store(base_dir) as store:
+        known = delivery.known(store)
+        rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]
+        if not rows:
+            names = ", ".join(row["name"] for row in known) or "none"
+            raise UserError(f"That is not a destination of {base_dir}. It has: {names}.")
+        # A key in a path may have changed, which leaves two of one name.
+        rows = [row for row in rows if not row["in_use"]] or rows
+        if rows[0]["in_use"] and not alone:
+            raise UserError(f"A collector is sending to {rows[0]['name']}. Restart it without that first.")
+        done = []
+        for row in rows:
+            state = delivery.progress(store, row)
+            delivery.forget(store, row["id"])
+            missed = plural(state["behind"] + state["set_aside"], delivery.UNITS[row["kind"]])
+            done.append(f"Forgot {row['name']}, which had yet to get {missed}.")
+        return done
+
+
+def undelivered(store: Store) -> Iterator[str]:
+    """A phrase for each destination in use that is short of something."""
+    for row in delivery.known(store):
+        if row["in_use"]:
+            state, unit = delivery.progress(store, row), delivery.UNITS[row["kind"]]
+            counts = {"behind": state["behind"], "set aside": state["set_aside"]}
+            if short := [f"{plural(count, unit)} {how}" for how, count in counts.items() if count]:
+                why = f" ({state['last_error']})" if state["last_error"] else ""
+                yield f"{row['name']} has {' and '.join(short)}{why}"
+
+
+def _entry(destination: Destination) -> tuple[str, str, str]:
+    address = destination.endpoint.address
+    return destination.kind, address.fingerprint, address.name
