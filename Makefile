@@ -20,12 +20,12 @@ $(UV):
 
 .venv/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install --quiet --python .venv --editable '.[all]' --group test --group lint
+	$(UV) pip install --quiet --compile-bytecode --python .venv --editable '.[all]' --group test --group lint
 	touch $@
 
 # One environment for each dependency group that cannot, or should not, share the main one.
 .venvs/bench/ready .venvs/strands/ready: PROJECT := --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
-	$(UV) pip install --quiet --python $(@D) $(PROJECT) --group $*
+	$(UV) pip install --quiet --compile-bytecode --python $(@D) $(PROJECT) --group $*
 	touch $@

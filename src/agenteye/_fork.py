@@ -1,9 +1,13 @@
 """Start afresh in a forked child."""
 
 import os
+import sys
 from collections.abc import Callable
 
-pid = os.getpid()
+# uWSGI forks without telling Python. Only there is it worth a system call for each event to find out.
+UNANNOUNCED_FORKS = "uwsgi" in sys.modules
+
+_pid = os.getpid()
 _resets: list[Callable[[], object]] = []
 
 
@@ -12,13 +16,17 @@ def in_child(reset: Callable[[], object]) -> None:
     _resets.append(reset)
 
 
-def forked() -> None:
-    """Run the resets. The recorder also calls this on a new pid: uWSGI forks without telling Python."""
-    global pid
-    pid = os.getpid()
+def notice_fork() -> None:
+    if _pid != os.getpid():
+        _run_resets()
+
+
+def _run_resets() -> None:
+    global _pid
+    _pid = os.getpid()
     for reset in _resets:
         reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=forked)
+    os.register_at_fork(after_in_child=_run_resets)

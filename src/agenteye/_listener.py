@@ -6,12 +6,12 @@ from agenteye._model.vocabulary import Event
 
 
 class Listener(Protocol):
-    def observe(self, event: Event, micros: int) -> None:
+    def observe(self, event: Event, micros: int, span_ids: dict[str, str]) -> None:
         """See an event in the caller's thread, after redaction and before it is encoded.
 
         `micros` is its timestamp, since the epoch. Payloads may still be the caller's own objects.
-        The listener may set the span ids: a scope proposes ids on its opener, and adopts those that
-        it finds there afterwards.
+        `span_ids` holds the ids that a scope proposes. What the listener leaves in it goes on the event,
+        and the scope adopts it.
         """
 
     def context(self) -> object:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+
+from agenteye import _fork
 
 
 @dataclass(slots=True, eq=False)
@@ -31,3 +34,12 @@ def current() -> Place | None:
     while place is not None and place._stranded:
         place = place._outer
     return place
+
+
+def _leave_in_workers() -> None:
+    """A forked pool serves many sessions, so its workers start outside the one that happened to make it."""
+    if multiprocessing := sys.modules.get("multiprocessing.util"):
+        multiprocessing.register_after_fork(current, lambda _: PLACE.set(None))
+
+
+_fork.in_child(_leave_in_workers)

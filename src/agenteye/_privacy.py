@@ -6,17 +6,16 @@ from agenteye._coercion import as_id
 from agenteye._encoding import plain
 from agenteye._log import trouble
 from agenteye._model.content import withhold_content
-from agenteye._model.vocabulary import ENVELOPE, SPAN_IDS, Event
+from agenteye._model.vocabulary import ENVELOPE, Event
 from agenteye._secrets import mask_secrets
 from agenteye._settings import Redactor
 
 _GOLDEN_RATIO = 0x9E3779B1  # Spreads the checksums of ids that differ little.
-_BEYOND_REDACTION = ("timestamp", "type", *SPAN_IDS)  # A pattern for phone or card numbers can match these.
 
 
 def is_sampled(session_id: str, rate: float) -> bool:
     """Whether to record a session. Every process gives the same answer."""
-    return crc32(session_id.encode(errors="replace")) * _GOLDEN_RATIO % 2**32 < rate * 2**32
+    return rate == 1 or crc32(session_id.encode(errors="replace")) * _GOLDEN_RATIO % 2**32 < rate * 2**32
 
 
 def redacted(event: Event, redact: Redactor) -> Event:
@@ -27,7 +26,8 @@ def redacted(event: Event, redact: Redactor) -> Event:
             raise NoEventReturned
         kept = {name: event[name] for name in ENVELOPE[:-1]} | result
         kept.setdefault("environment", event["environment"])
-        kept.update((name, event[name]) for name in _BEYOND_REDACTION if name in event)
+        # A pattern for phone or card numbers can match a timestamp.
+        kept.update(timestamp=event["timestamp"], type=event["type"])
         for name in ENVELOPE:
             kept[name] = as_id(kept[name])
         return kept

@@ -1,14 +1,14 @@
 """The path of every event: begun, given its surroundings, redacted, shown to the bridge, encoded, written."""
 
 from collections.abc import Callable, Mapping
-from os import getpid
 from time import monotonic
 from typing import Any
 
-from agenteye import _fork, _settings
+from agenteye import _settings
 from agenteye._clock import format_timestamp, now
 from agenteye._coercion import as_id
 from agenteye._encoding import encode_line
+from agenteye._fork import UNANNOUNCED_FORKS, notice_fork
 from agenteye._listener import Listener
 from agenteye._log import trouble
 from agenteye._model.content import withhold_content
@@ -26,6 +26,8 @@ from agenteye._privacy import is_sampled, redacted
 from agenteye._settings import Settings
 from agenteye._spool.writer import writer
 from agenteye._stats import counts
+
+NO_FIELDS: Mapping[str, Any] = {}
 
 listener: Listener | None = None
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
@@ -61,38 +63,59 @@ def record(
     event: Event,
     custom: Mapping[str, Any],
     place: Place | None = None,
-    span_ids: Mapping[str, str] | None = None,
+    span_ids: dict[str, str] | None = None,
 ) -> Event:
     """Finish an event and send it on its way. Return it as it was written."""
     settings = _settings.active or _settings.current()
     if not settings.enabled and divert is None:
         return event
-    if getpid() != _fork.pid:
-        _fork.forked()
-    micros = now()
-    event["timestamp"] = format_timestamp(micros)
+    if UNANNOUNCED_FORKS:
+        notice_fork()
+    counts.recorded += 1
+    micros = None
+    if event["timestamp"] is None:
+        micros = now()
+        event["timestamp"] = format_timestamp(micros)
     event["environment"] = settings.environment
     if custom:
         event.update(custom)
+
     if place is None and PLACE.get() is not None:
         place = current()
-    if place is not None and place.session_id == event["session_id"]:
+    if place is None or place.session_id != event["session_id"]:
+        span_ids = None
+    else:
         if place.fields:
             _add_shared_fields(event, place.fields)
-        for name, span_id in (_span_ids_under(place, event) if span_ids is None else span_ids).items():
-            event.setdefault(name, span_id)
-    return _deliver(event, settings, micros)
+        span_ids = span_ids or _span_ids_under(place, event)
+
+    if settings.alters_events:
+        if not is_sampled(event["session_id"], settings.sample_rate):
+            counts.drop("sampled_out")
+            return event
+        event = _altered(event, settings)
+    if listener is not None and micros is not None:
+        span_ids = span_ids or {}
+        try:
+            listener.observe(event, micros, span_ids)
+        except Exception as error:
+            trouble("listener", "the OpenTelemetry bridge failed on an event: %r", error)
+    if span_ids:
+        for name in span_ids:
+            if name not in event:  # A caller's own field of that name is kept.
+                event[name] = span_ids[name]
+
+    if divert is not None:
+        divert(encode_line(event))
+    elif settings.spool and not writer.buffer.append(line := encode_line(event)):
+        writer.write(line)
+    return event
 
 
 def record_converted(event: Event, place: Place | None) -> None:
-    """Write an event that was made from another library's span, with the time that it has."""
-    settings = _settings.current()
-    if settings.enabled or divert is not None:
-        event = _BLANKS[event["type"]] | event
-        event["environment"] = settings.environment
-        if place is not None:
-            _add_shared_fields(event, place.fields)
-        _deliver(event, settings, None)
+    """Write an event that was made from another library's span. It has its time, and skips the listener."""
+    fields = NO_FIELDS if place is None else place.fields
+    record(_BLANKS[event["type"]] | event, NO_FIELDS, Place(event["session_id"], fields))
 
 
 def flush(timeout: float = 5.0) -> bool:
@@ -105,29 +128,11 @@ def flush(timeout: float = 5.0) -> bool:
     return (listener is None or listener.flush(max(deadline - monotonic(), 0))) and published
 
 
-def _deliver(event: Event, settings: Settings, observed_at: int | None) -> Event:
-    counts.recorded += 1
-    if settings.sample_rate < 1 and not is_sampled(event["session_id"], settings.sample_rate):
-        counts.drop("sampled_out")
-        return event
-    if settings.fields:
-        _add_shared_fields(event, settings.fields)
+def _altered(event: Event, settings: Settings) -> Event:
+    _add_shared_fields(event, settings.fields)
     if not settings.record_content:
         event = withhold_content(event, "record_content")
-    if settings.redact is not None:
-        event = redacted(event, settings.redact)
-    if listener is not None and observed_at is not None:
-        try:
-            listener.observe(event, observed_at)
-        except Exception as error:
-            trouble("listener", "the OpenTelemetry bridge failed on an event: %r", error)
-    if divert is not None:
-        divert(encode_line(event))
-    elif settings.spool:
-        line = encode_line(event)
-        if not writer.buffer.append(line):
-            writer.write(line)
-    return event
+    return event if settings.redact is None else redacted(event, settings.redact)
 
 
 def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, str]:

@@ -38,6 +38,11 @@ class Settings:
     sample_rate: float = 1.0
     record_content: bool = True
     redact: Redactor | None = None
+    alters_events: bool = field(init=False)  # One test on the hot path, in place of four.
+
+    def __post_init__(self) -> None:
+        alters = self.fields or self.sample_rate < 1 or not self.record_content or self.redact is not None
+        object.__setattr__(self, "alters_events", bool(alters))
 
 
 named: dict[str, Any] = {}  # The settings that configure() was given, as checked.

@@ -4,8 +4,13 @@ from agenteye._model.vocabulary import Event
 
 FAILED_OUTCOMES = frozenset({"error", "failed", "failure", "timeout", "rejected"})
 
-# Exceptions by which frameworks pause a run, known by class name so that no framework is imported.
-PAUSING_EXCEPTIONS = frozenset({"GraphInterrupt", "ApprovalRequired", "CallDeferred"})
+# Exceptions that are no failures, known by class name so that no framework is imported.
+EXCEPTION_OUTCOMES = {
+    **dict.fromkeys(("GraphInterrupt", "ApprovalRequired", "CallDeferred"), "waiting"),
+    **dict.fromkeys(("CancelledError", "Cancelled", "GeneratorExit", "GreenletExit"), "cancelled"),
+    "KeyboardInterrupt": "cancelled",
+    "ParentCommand": "success",  # How a LangGraph subgraph hands over to its parent.
+}
 
 
 def outcome_of(event: Event) -> str:

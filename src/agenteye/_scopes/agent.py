@@ -4,12 +4,11 @@ from typing import Any, overload
 
 from agenteye._coercion import Id, as_id, as_text
 from agenteye._ids import new_trace_id
-from agenteye._model.vocabulary import Event, refuse_reserved
+from agenteye._model.vocabulary import Event
 from agenteye._place import Place
-from agenteye._recorder import begin, record
+from agenteye._recorder import NO_FIELDS, begin, record
 from agenteye._scopes.decorator import Function, NamedScope
 from agenteye._scopes.ending import came_from_child, traceback_of
-from agenteye._scopes.scope import NO_FIELDS
 
 
 class Agent(NamedScope):
@@ -22,9 +21,8 @@ class Agent(NamedScope):
     """Set it to report a failure that raises nothing."""
 
     def __init__(
-        self, name: str | None, goal: str | None, session_id: Id | None, capture: bool, fields: dict[str, Any]
+        self, goal: str | None, session_id: Id | None, capture: bool, fields: dict[str, Any]
     ) -> None:
-        self._name = name
         self._goal = goal
         self._session_id = session_id
         self._capture = capture
@@ -93,8 +91,4 @@ def agent(
         capture: Have a decorator record the arguments and the result.
         **fields: Custom fields for the agent's own two events. `session()` puts fields on all.
     """
-    if fields:
-        refuse_reserved(fields, shared=True)
-    if callable(name):
-        return Agent(None, goal, session_id, capture, fields)(name)
-    return Agent(None if name is None else as_id(name), goal, session_id, capture, fields)
+    return Agent(goal, session_id, capture, fields)._named(name)

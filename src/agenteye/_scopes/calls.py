@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from agenteye._coercion import Id, as_id
 from agenteye._durations import milliseconds_since
-from agenteye._model.vocabulary import Event, refuse_reserved
+from agenteye._model.vocabulary import Event
 from agenteye._place import Place
 from agenteye._scopes.decorator import Function, NamedScope
 
@@ -18,10 +18,7 @@ class Call(NamedScope):
     error: str | None = None
     """Set it to report a failure that raises nothing."""
 
-    def __init__(
-        self, name: str | None, input: Any, call_id: Id | None, capture: bool, fields: dict[str, Any]
-    ) -> None:
-        self._name = name
+    def __init__(self, input: Any, call_id: Id | None, capture: bool, fields: dict[str, Any]) -> None:
         self._input = input
         self._given_id = call_id
         self._capture = capture
@@ -101,11 +98,7 @@ def tool(
         capture: Have a decorator record the arguments and the result.
         **fields: Custom fields for both events.
     """
-    if fields:
-        refuse_reserved(fields, shared=True)
-    if callable(name):
-        return Tool(None, input, tool_call_id, capture, fields)(name)
-    return Tool(None if name is None else as_id(name), input, tool_call_id, capture, fields)
+    return Tool(input, tool_call_id, capture, fields)._named(name)
 
 
 @overload
@@ -139,7 +132,6 @@ def hook(
         capture: Have a decorator record the arguments and the result.
         **fields: Custom fields for both events.
     """
-    refuse_reserved(fields, shared=True)
-    scope = Hook(None if name is None or callable(name) else as_id(name), input, hook_id, capture, fields)
+    scope = Hook(input, hook_id, capture, fields)
     scope._trigger_event = trigger_event
-    return scope(name) if callable(name) else scope
+    return scope._named(name)

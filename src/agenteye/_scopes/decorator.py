@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from agenteye._coercion import as_id
 from agenteye._encoding import plain
+from agenteye._model.vocabulary import refuse_reserved
 from agenteye._scopes.generators import Run, relay, relay_async
 from agenteye._scopes.scope import Scope
 
@@ -23,7 +25,7 @@ class NamedScope(Scope):
     output: Any = None
     """The result, for the closing event."""
 
-    _name: str | None
+    _name: str | None = None
     _input: Any = None
     _capture: bool
 
@@ -70,6 +72,15 @@ class NamedScope(Scope):
         elif is_kind(inspect.isasyncgenfunction, function):
             wrapper = relay_async(function, run_for)
         return cast(Function, wraps(function)(wrapper))
+
+    def _named(self, name: Any) -> Any:
+        """Take the name. Under a bare `@tool` it is the function, which is then wrapped."""
+        if self._fields:
+            refuse_reserved(self._fields, shared=True)
+        if type(name) is not str and (callable(name) or isinstance(name, classmethod)):
+            return self(name)
+        self._name = None if name is None else as_id(name)
+        return self
 
     def _required_name(self) -> str:
         if self._name is None:

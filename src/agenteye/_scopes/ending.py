@@ -4,15 +4,7 @@ from collections.abc import Iterator
 
 from agenteye._coercion import as_text
 from agenteye._durations import MOST_OPEN, forget_oldest
-from agenteye._model.failure import PAUSING_EXCEPTIONS
-
-# By class name, so that no framework is imported.
-_OUTCOMES = {
-    **dict.fromkeys(PAUSING_EXCEPTIONS, "waiting"),
-    **dict.fromkeys(("CancelledError", "Cancelled", "GeneratorExit", "GreenletExit"), "cancelled"),
-    "KeyboardInterrupt": "cancelled",
-    "ParentCommand": "success",  # How a LangGraph subgraph hands over to its parent.
-}
+from agenteye._model.failure import EXCEPTION_OUTCOMES
 
 # Failures that have left a scope, each with the span that it went on to. The exception itself is not kept,
 # nor marked: it holds the host's locals, and must come out unchanged.
@@ -26,7 +18,7 @@ def outcome_of_exception(error: BaseException) -> str:
         outcomes = {outcome_of_exception(member) for member in error.exceptions}
         return min(outcomes, key=("failed", "waiting", "cancelled", "success").index)
     for kind in type(error).__mro__:
-        if outcome := _OUTCOMES.get(kind.__name__):
+        if outcome := EXCEPTION_OUTCOMES.get(kind.__name__):
             return outcome
     return "failed"
 

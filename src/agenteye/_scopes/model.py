@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from agenteye._coercion import Id, as_count, as_id, as_text
 from agenteye._durations import milliseconds_since
 from agenteye._log import trouble
+from agenteye._model.replies import read_reply
 from agenteye._model.vocabulary import FIELDS, TOKEN_COUNTS, Event, refuse_reserved
 from agenteye._place import Place
-from agenteye._scopes.replies import read_reply
 from agenteye._scopes.scope import Scope
 
 Reply = TypeVar("Reply")
@@ -75,8 +75,8 @@ class Model(Scope):
         response = self._response
         if error is not None:
             response["error"] = error
-        if self._chunks and (text := "".join(self._chunks)):
-            response.setdefault("content", [{"type": "text", "text": text}])
+        if self._chunks and not response.get("content"):
+            response["content"] = [{"type": "text", "text": "".join(self._chunks)}]
         for name in _RESPONSE_FIELDS:
             if (value := response.get(name)) is not None:
                 closer[name] = value

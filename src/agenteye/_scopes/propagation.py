@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
-from contextvars import Context
 from functools import update_wrapper, wraps
 from typing import Any, TypeVar, cast
 
@@ -60,12 +59,8 @@ class _BoundFunction:
 
 
 def _rebind(function: Callable[..., Any], carried: dict[str, Any]) -> _BoundFunction:
-    def bind() -> _BoundFunction:
-        with resume(carried):
-            return _BoundFunction(function, Surroundings())
-
-    # In an empty context: a forked worker inherits the place where its pool was made.
-    return Context().run(bind)
+    with resume(carried):
+        return _BoundFunction(function, Surroundings())
 
 
 def _bind_running(work: object, here: Surroundings) -> object:

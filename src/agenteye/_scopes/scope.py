@@ -1,6 +1,5 @@
 """A block that writes an opener on the way in and a closer on the way out."""
 
-from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
@@ -8,11 +7,9 @@ from agenteye._coercion import as_text
 from agenteye._ids import new_span_id, new_trace_id
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._place import Place, current
-from agenteye._recorder import begin, record
+from agenteye._recorder import NO_FIELDS, begin, record
 from agenteye._scopes.block import Block
 from agenteye._scopes.ending import outcome_of_exception, pass_up, traceback_of
-
-NO_FIELDS: Mapping[str, Any] = {}
 
 
 class Scope(Block):
@@ -34,10 +31,10 @@ class Scope(Block):
         opener = begin(self._opener_type, around.session_id, around.agent_id or DEFAULT_AGENT)
         agent_id = self._describe_start(opener, around, span_id)
         recorded = record(opener, self._fields, around, ids)
-        if recorded.get("span_id", span_id) is not span_id:  # The bridge's span has ids of its own.
-            self._adopt_ids(recorded)
         self._started(opener)
-        place = Place(around.session_id, around.fields, agent_id, ids["trace_id"], ids["span_id"], outer)
+        place = Place(
+            around.session_id, around.fields, agent_id, ids.get("trace_id"), ids.get("span_id"), outer
+        )
         self._move_to(place, recorded["session_id"])
         return self
 
@@ -87,8 +84,3 @@ class Scope(Block):
 
     def _describe_failure(self, closer: Event, place: Place, error: BaseException) -> None:
         closer["traceback"] = traceback_of(error)
-
-    def _adopt_ids(self, recorded: Event) -> None:
-        for name in "trace_id", "span_id", "parent_span_id":
-            if isinstance(value := recorded.get(name), str):
-                self._span_ids[name] = value

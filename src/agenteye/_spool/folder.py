@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import BufferedReader, BufferedWriter, FileIO  # A late finalizer has no builtin open().
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ def new_stem() -> str:
 
 def whole_lines(descriptor: int) -> Iterator[bytes]:
     """Read a buffer file, without a last line that a death or a full disk left unfinished."""
-    with open(descriptor, "rb", closefd=False) as file:
+    with BufferedReader(FileIO(descriptor, closefd=False)) as file:
         file.seek(0)
         yield from (line for line in file if line.endswith(b"\n"))
 
@@ -53,7 +54,7 @@ class Folder(NamedTuple):
         for part, batch in enumerate(_batches(lines)):
             descriptor, temporary = self.create(".part")
             try:
-                with open(descriptor, "ab", buffering=256 * 1024) as file:
+                with BufferedWriter(FileIO(descriptor, "ab"), 256 * 1024) as file:
                     file.writelines(batch)
                     file.flush()
                     os.fsync(descriptor)
