@@ -1,0 +1,110 @@
+"""`call.response` and its kin, with the real clients."""
+
+import anthropic
+import openai
+import pytest
+
+import agenteye
+from examples.mock_models import ANSWER, mock_models
+
+MESSAGES = [{"role": "user", "content": "Weather?"}]
+USAGE = {"input_tokens": 100, "cache_read_input_tokens": 20, "output_tokens": 10}
+
+
+@pytest.fixture(scope="module")
+def url():
+    with mock_models() as url:
+        yield url
+
+
+def ask_anthropic(url, tools):
+    tools = [{"name": name, "input_schema": {"type": "object"}} for name in tools]
+    with anthropic.Anthropic(base_url=url, api_key="unused") as client:
+        return client.messages.create(model="answered", max_tokens=9, messages=MESSAGES, tools=tools)
+
+
+def ask_chat(url, tools):
+    tools = [{"type": "function", "function": {"name": name}} for name in tools]
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client:
+        return client.chat.completions.create(model="answered", messages=MESSAGES, tools=tools)
+
+
+def ask_responses(url, tools):
+    tools = [{"type": "function", "name": name} for name in tools]
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client:
+        return client.responses.create(model="answered", input=MESSAGES, tools=tools)
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+@pytest.mark.parametrize(
+    ("ask", "reasons"),
+    [
+        (ask_anthropic, ["end_turn", "tool_use"]),
+        (ask_chat, ["stop", "tool_calls"]),
+        (ask_responses, ["completed"] * 2),
+    ],
+)
+def test_every_provider_reads_alike(events, url, ask, reasons, as_dict):
+    for tools in [], ["get_weather"]:
+        with agenteye.model("asked") as call:
+            reply = ask(url, tools).model_dump() if as_dict else ask(url, tools)
+            assert call.response(reply) is reply
+    for response, reason in zip(events[1::2], reasons, strict=True):
+        assert (
+            response.items()
+            >= (USAGE | {"model": "answered", "stop_reason": reason, "role": "assistant"}).items()
+        )
+    [text], [tool_use] = events[1]["content"], events[3]["content"]
+    assert text.items() >= {"type": "text", "text": ANSWER}.items()
+    assert tool_use.items() >= {"type": "tool_use", "name": "get_weather", "input": {"city": "Paris"}}.items()
+    assert tool_use["id"].startswith(("toolu_", "call_"))
+
+
+def test_an_anthropic_stream(events, url):
+    client = anthropic.Anthropic(base_url=url, api_key="unused")
+    with (
+        client,
+        agenteye.model("m") as call,
+        client.messages.stream(model="m", max_tokens=9, messages=MESSAGES) as stream,
+    ):
+        for text in stream.text_stream:
+            call.chunk(text)
+        call.response(stream.get_final_message())
+    assert events[1].items() >= (USAGE | {"content": [{"type": "text", "text": ANSWER}]}).items()
+    assert "time_to_first_chunk_ms" in events[1]
+
+
+def test_an_openai_stream(events, url):
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client, agenteye.model("m") as call:
+        for chunk in client.chat.completions.create(model="m", messages=MESSAGES, stream=True):
+            if chunk.choices:
+                call.chunk(chunk.choices[0].delta.content)
+            if chunk.usage:
+                call.response(chunk)
+    assert events[1].items() >= (USAGE | {"content": [{"type": "text", "text": ANSWER}]}).items()
+
+
+def test_a_refused_call_is_a_failed_response(events, url):
+    client = anthropic.Anthropic(base_url=url, api_key="unused", max_retries=0)
+    with client, pytest.raises(anthropic.RateLimitError), agenteye.model("m") as call:
+        call.response(
+            client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": "FAIL"}])
+        )
+    assert events[1]["error_type"] == "RateLimitError"
+    assert "input_tokens" not in events[1]
+
+
+def test_cut_off_arguments_and_cache_writes(events):
+    call = {"id": "c", "function": {"name": "f", "arguments": '{"city": "Pa'}}
+    usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900, "cache_write_tokens": 90}}
+    with agenteye.model("m") as scope:
+        scope.response({"choices": [{"message": {"tool_calls": [call]}}], "usage": usage})
+    assert events[1]["content"][0]["input"] == {"arguments": '{"city": "Pa'}
+    assert (events[1]["input_tokens"], events[1]["cache_creation_input_tokens"]) == (10, 90)
+
+
+def test_an_unknown_reply_is_kept_as_it_is(events, troubles):
+    with agenteye.model("m") as call:
+        call.response({"answer": 42})
+    assert events[1]["content"] == {"answer": 42}
+    assert len(troubles) == 1
