@@ -1,12 +1,14 @@
 """Run each contender in a process of its own, in turns, and print the medians as tables."""
 
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -30,8 +32,10 @@ def measure(module, cases, rounds=5):
 def _run(module, case):
     with tempfile.TemporaryDirectory() as home:
         command = [sys.executable, "-m", module, *map(str, case)]
-        env = os.environ | {"AGENTEYE_HOME": home}
-        output = subprocess.run(command, cwd=ROOT, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+        env = os.environ | {"AGENTEYE_HOME": home, "PYTHONDONTWRITEBYTECODE": ""}
+        output = subprocess.run(
+            command, cwd=ROOT, env=env, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
     return json.loads(output.splitlines()[-1])
 
 
@@ -48,6 +52,32 @@ def time_runs(run, flush, inputs):
     flush()
     total = time.process_time() - total
     return {"caller": caller / len(inputs) * 1e6, "total": total / len(inputs) * 1e6}
+
+
+@contextmanager
+def otlp_sink():
+    """Yield the URL of a loopback OTLP sink and a function that counts its spans. Its CPU is not ours."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs,), daemon=True)
+    process.start()
+
+    def count():
+        ours.send("count")
+        return ours.recv()
+
+    try:
+        yield ours.recv(), count
+    finally:
+        process.kill()
+
+
+def _serve(pipe):
+    from tests.backends import Sink
+
+    with Sink() as sink:
+        pipe.send(sink.url)
+        while pipe.recv():
+            pipe.send(sink.count())
 
 
 def count_lines(folder):

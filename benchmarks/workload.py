@@ -26,7 +26,10 @@ def conversation(size):
     """Alternating messages of up to 2 KB, `size` bytes in all. Each call makes new string objects."""
     text = (_TEXT * (size // len(_TEXT) + 1)).encode()[:size]
     return [
-        {"role": ("user", "assistant")[turn % 2], "content": text[start : start + _MESSAGE_BYTES].decode(errors="ignore")}
+        {
+            "role": ("user", "assistant")[turn % 2],
+            "content": text[start : start + _MESSAGE_BYTES].decode(errors="ignore"),
+        }
         for turn, start in enumerate(range(0, size, _MESSAGE_BYTES))
     ]
 
@@ -54,9 +57,29 @@ def with_events(event):
         session = run.session_id
         event.agent_start(session_id=session, agent_id="planner", goal=GOAL)
         event.model_request(session_id=session, agent_id="planner", model=MODEL, messages=run.messages)
-        event.model_response(session_id=session, agent_id="planner", model=MODEL, stop_reason="tool_use", input_tokens=1200, output_tokens=80, content=REPLY)
-        event.tool_use(session_id=session, agent_id="planner", tool_name="lookup", tool_call_id="call_1", input=TOOL_INPUT)
-        event.tool_result(session_id=session, agent_id="planner", tool_name="lookup", tool_call_id="call_1", output=TOOL_OUTPUT)
+        event.model_response(
+            session_id=session,
+            agent_id="planner",
+            model=MODEL,
+            stop_reason="tool_use",
+            input_tokens=1200,
+            output_tokens=80,
+            content=REPLY,
+        )
+        event.tool_use(
+            session_id=session,
+            agent_id="planner",
+            tool_name="lookup",
+            tool_call_id="call_1",
+            input=TOOL_INPUT,
+        )
+        event.tool_result(
+            session_id=session,
+            agent_id="planner",
+            tool_name="lookup",
+            tool_call_id="call_1",
+            output=TOOL_OUTPUT,
+        )
         event.agent_end(session_id=session, agent_id="planner", outcome="success")
 
     return record
