@@ -35,8 +35,7 @@ def check(filters: Filters, as_json: AsJson = False, home: Home = None) -> None:
                 print(f"{severity}: {finding['title']} ({finding['count']:,})")
                 print(f"  example: {printable(finding['example'])}\n  fix: {finding['fix']}\n")
             checked = f"{plural(report.events, 'event')} in {plural(report.sessions, 'session')}"
-            print(
-                f"Checked {checked}: {plural(faults, 'fault')}, {plural(len(report.findings) - faults, 'warning')}."
-            )
+            found = f"{plural(faults, 'fault')}, {plural(len(report.findings) - faults, 'warning')}"
+            print(f"Checked {checked}: {found}.")
     if faults:
         raise typer.Exit(1)

@@ -14,9 +14,8 @@ def amount(selection: Selection) -> str:
 
 def report(store: Store, done: Selection, size_before: int) -> None:
     if done.sessions:
-        print(
-            f"Deleted {amount(done)}. The store went from {size_text(size_before)} to {size_text(store.size())}."
-        )
+        sizes = f"from {size_text(size_before)} to {size_text(store.size())}"
+        print(f"Deleted {amount(done)}. The store went {sizes}.")
     else:
         print("Nothing to delete.")
     for count, reason in (done.waiting, "an open wait"), (done.undelivered, "undelivered events"):
@@ -25,6 +24,7 @@ def report(store: Store, done: Selection, size_before: int) -> None:
     if done.sessions and (files := files_holding(store, set(done.sessions.values()))):
         home = printable(shlex.quote(str(store.base_dir)))
         print(
-            f"Copies are still in {plural(files, 'spool file')}, which will not be indexed again. To clear the spool,"
-            f" run your collector, or `agenteye collect --local --once --home {home}` if you ship nothing."
+            f"Copies are still in {plural(files, 'spool file')}, which will not be indexed again."
+            " To clear the spool, run your collector or, if you ship nothing,"
+            f" `agenteye collect --local --once --home {home}`."
         )

@@ -13,9 +13,9 @@ from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.events import all_events
 from agenteye._store.filters import Filters
+from agenteye._store.sessions import waiting_ms
 from agenteye._store.spans import session_tree, with_events
 
-_DETAIL_WIDTH = 160
 _MAX_DEPTH = 40  # Deeper steps are indented no further.
 
 
@@ -71,12 +71,11 @@ def _print_heading(session: Row) -> None:
         display.plural(session["turns"], "turn"),
         f"worked {display.duration_text(session['duration_ms'])}",
     ]
-    if waited := tables.waiting_text(session):
-        facts.append(f"waited {waited}")
+    if waited := waiting_ms(session):
+        facts.append(f"waited {display.duration_text(waited)}")
     if session["model_calls"]:
-        gaps = display.cost_gaps(session)
         facts.append(f"tokens {display.tokens_text(session['input_tokens'], session['output_tokens'])}")
-        facts.append(f"cost {display.cost_text(session)}" + (f" ({gaps})" if gaps else ""))
+        facts.append(display.total_cost_text(session))
     if session["errors"]:
         facts.append(display.plural(session["errors"], "error"))
     print(" · ".join(facts))
@@ -97,25 +96,8 @@ def _tree_rows(store: Store, tree: list[Row], shown: list[Row], settings: set[st
         yield {
             "offset_ms": (span["start"] - tree[0]["start"]) / 1000,
             "step": f"{branch}{span['kind']} {span['name']}"[:200],
-            "detail": _detail(span, events),
+            "detail": display.step_line(span, events),
         } | {key: span[key] for key in ("kind", "status", "duration_ms")}
-
-
-def _detail(span: Row, events: list[Event]) -> str:
-    if span["kind"] == "model":
-        parts = [display.gist(event, _DETAIL_WIDTH) for event in events if event["type"] == "model_response"]
-        if span["input_tokens"] is not None:
-            parts[:0] = (
-                display.tokens_text(span["input_tokens"], span["output_tokens"]),
-                display.cost_text(span),
-            )
-        return " · ".join(filter(None, parts))
-    # The status column already says how it ended.
-    events = [
-        event | {"outcome": None} if event.get("outcome") == span["status"] != "failed" else event
-        for event in events
-    ]
-    return " → ".join(filter(None, (display.gist(event, _DETAIL_WIDTH // len(events)) for event in events)))
 
 
 def _noting(event: Event, settings: set[str]) -> Event:

@@ -19,7 +19,8 @@ def sessions(
         str,
         Option(
             metavar="KEY",
-            help="started, active, duration, waiting, cost, tokens, errors, turns, events, goal, status or a custom field.",
+            help="started, active, duration, waiting, cost, tokens, errors, turns, events, goal, status"
+            " or a custom field.",
         ),
     ] = "started",
     limit: Limit = DEFAULT_LIMIT,

@@ -11,13 +11,16 @@ from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
 if TYPE_CHECKING:
     from agenteye._store.filters import Filters
 
-_BY = "model, tool, hook, agent, environment, session, hour, day or any custom field. The default is each model, tool and hook."
+_BY = (
+    "Group by model, tool, hook, agent, environment, session, hour, day or any custom field."
+    " The default is a row for each model, tool and hook."
+)
 
 
 @filtered
 def stats(
     filters: Filters,
-    by: Annotated[list[str] | None, Option(metavar="LIST", help=f"Group by {_BY}")] = None,
+    by: Annotated[list[str] | None, Option(metavar="LIST", help=_BY)] = None,
     limit: Limit = 0,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -26,7 +29,7 @@ def stats(
     """Sum up calls: failures, latency, tokens and cost. With --type agent_end, agent runs instead."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._model import display
+    from agenteye._model.display import plural, total_cost_text
     from agenteye._store.filters import comma_list
     from agenteye._store.stats import Breakdown
 
@@ -39,9 +42,6 @@ def stats(
             note_nothing(store, "calls")
         elif format_ == "table":
             (total,) = breakdown.rows(by=[])
-            cost = f", cost {display.cost_text(total)}" if total["model_calls"] else ""
-            gaps = f" ({text})" if (text := display.cost_gaps(total)) else ""
-            print(
-                f"\nIn all: {display.plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}{gaps}"
-            )
+            cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
+            print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
         rows.note("groups")

@@ -1,13 +1,11 @@
 """The columns of each command's table."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from operator import itemgetter
 
-from agenteye._cli.output import KIND_COLOURS, STATUS_COLOURS, Column, Row
+from agenteye._cli.output import KIND_COLOURS, STATUS_COLOURS, Column
 from agenteye._model.display import cost_text, count_text, duration_text, one_line
-from agenteye._model.lines import EPOCH, MICROSECOND
-from agenteye._store.quantities import now
+from agenteye._store.sessions import waiting_ms
 
 
 def _text(title: str, key: str, least: int | None = None) -> Column:
@@ -26,15 +24,6 @@ def _if_models(column: Column) -> Column:
     return column._replace(text=lambda row: column.text(row) if row["model_calls"] else "")
 
 
-def waiting_text(session: Row) -> str:
-    """With the time since its last event, if it is waiting still."""
-    waited = session["waiting_ms"]
-    if session["status"] == "waiting":
-        last = (datetime.fromisoformat(session["last_event_at"]) - EPOCH) // MICROSECOND
-        waited += max(0, now() - last) / 1000
-    return duration_text(waited or None)
-
-
 _SESSION = Column("SESSION", itemgetter("session_id"), least=12)
 _STATUS = Column("STATUS", itemgetter("status"), colour=lambda row: STATUS_COLOURS.get(row["status"]))
 _COST = _if_models(Column("COST", cost_text, numeric=True))
@@ -45,7 +34,7 @@ SESSIONS = [
     _STATUS,
     _count("TURNS", "turns"),
     _duration("WORKED", "duration_ms"),
-    Column("WAITED", waiting_text, numeric=True),
+    Column("WAITED", lambda row: duration_text(waiting_ms(row) or None), numeric=True),
     Column(
         "TOKENS", lambda row: count_text(row["input_tokens"] + row["output_tokens"] or None), numeric=True
     ),

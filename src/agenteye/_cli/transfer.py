@@ -40,12 +40,10 @@ def import_(
         with progress("Importing", "MB") as advance:
             indexed = job.run(files, advance)
         report_problems(indexed)
-        if len(job.refused) < len(files):
+        if read := len(files) - len(job.refused):
             repeated = indexed.parsed - indexed.events
             already = f"; {repeated:,} already stored" if repeated else ""
-            print(
-                f"Imported {plural(indexed.events, 'event')} from {plural(len(files) - len(job.refused), 'file')}{already}."
-            )
+            print(f"Imported {plural(indexed.events, 'event')} from {plural(read, 'file')}{already}.")
         if job.withheld:
             note("The spans' prompts and results were left out. --content keeps them, on a first import.")
     for message in job.refused[:-1]:

@@ -25,7 +25,7 @@ MISTAKES = {
     "no-events": (
         "fault",
         "No events",
-        "Run the instrumented program with the same $AGENTEYE_HOME as this command, and $AGENTEYE_ENABLED unset.",
+        "Run the program with the same $AGENTEYE_HOME as this command, and $AGENTEYE_ENABLED unset.",
     ),
     "rejected-line": (
         "fault",
@@ -40,7 +40,7 @@ MISTAKES = {
     "never-closed": (
         "fault",
         "Steps that were opened and never closed",
-        "Use a scope, or record the closer in a `finally` with the same id. A run that is still going shows here too.",
+        "Use a scope, or record the closer in a `finally` with the same id. Or let the run finish first.",
     ),
     "never-opened": (
         "fault",
@@ -65,7 +65,7 @@ MISTAKES = {
     "secret": (
         "fault",
         "Events with text that looks like a secret",
-        "Stop recording it, or call agenteye.configure(redact=agenteye.mask_secrets). Then prune the sessions.",
+        "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then prune the sessions.",
     ),
     "field-typo": (
         "warning",
@@ -80,7 +80,7 @@ MISTAKES = {
     "uuid-agent": (
         "warning",
         "Agents named by a UUID",
-        "Name an agent by its role, such as planner, so that its runs add up. Put the UUID in a custom field.",
+        "Name an agent by its role, such as planner, so that its runs add up. Make the UUID a custom field.",
     ),
 }
 

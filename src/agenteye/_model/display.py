@@ -66,6 +66,20 @@ def gist(event: Event, width: int = 200) -> str:
     )
 
 
+def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) -> str:
+    """What went into a step and what came of it, from its row in the `spans` view and its events."""
+    if span["kind"] == "model":
+        parts = [gist(event, width) for event in events if event["type"] == "model_response"]
+        if span["input_tokens"] is not None:
+            parts[:0] = tokens_text(span["input_tokens"], span["output_tokens"]), cost_text(span)
+        return _SEPARATOR.join(filter(None, parts))
+    # An outcome that is the status is shown beside this line already.
+    told = [
+        event | {"outcome": None} if event.get("outcome") == span["status"] else event for event in events
+    ]
+    return " → ".join(filter(None, (gist(event, width // len(events)) for event in told)))
+
+
 def one_line(value: object, width: int = 200) -> str:
     text = text_of(value)
     line = " ".join(text[: 4 * width].split())
@@ -76,7 +90,7 @@ def duration_text(milliseconds: float | None) -> str:
     if milliseconds is None:
         return ""
     if milliseconds < 999.5:
-        return f"{milliseconds:.1f}ms" if 0 < milliseconds < 1 else f"{milliseconds:.0f}ms"
+        return f"{milliseconds:.1f}ms" if 0.05 <= milliseconds < 0.95 else f"{milliseconds:.0f}ms"
     if milliseconds < 59_950:
         return f"{milliseconds / 1000:.1f}s"
     minutes, seconds = divmod(round(milliseconds / 1000), 60)
@@ -112,10 +126,9 @@ def cost_text(row: Mapping[str, Any]) -> str:
     cost = row["cost_usd"]
     if cost is None:
         return "unknown"
-    if 0 < cost < 0.00005:
+    text = f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+    if text == "$0.0000":
         text = "<$0.0001"
-    else:
-        text = f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
     return text + "+" if cost_gaps(row) else text
 
 
@@ -123,6 +136,11 @@ def cost_gaps(row: Mapping[str, Any]) -> str:
     """Which calls a total leaves out, or ""."""
     gaps = (row.get("calls_without_price"), "price"), (row.get("calls_without_usage"), "usage")
     return " and ".join(f"{plural(count, 'call')} had no {lack}" for count, lack in gaps if count)
+
+
+def total_cost_text(row: Mapping[str, Any]) -> str:
+    gaps = cost_gaps(row)
+    return f"cost {cost_text(row)} ({gaps})" if gaps else f"cost {cost_text(row)}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -81,7 +81,7 @@ def blocks_in(event: Event) -> list[Block]:
 
 
 class Conversation:
-    """Give it one agent's model events in order. Each request repeats the history, and this finds the rest."""
+    """Give it one agent's model events in order. A request repeats the history, and this finds the rest."""
 
     def __init__(self) -> None:
         self._seen: set[int] = set()

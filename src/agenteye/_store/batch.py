@@ -66,7 +66,8 @@ class Batch:
 def write(db: sqlite3.Connection, batch: Batch, price: Price, *, imported: bool) -> int:
     """Store a batch inside the caller's transaction, and return how many of its events were new."""
     writer = _Writer(db, price, imported)
-    known = "SELECT session_id, key, last_at FROM session_rows WHERE session_id IN (SELECT value FROM json_each(?))"
+    known = """SELECT session_id, s.key, last_at FROM json_each(?)
+        CROSS JOIN session_rows s ON session_id = value"""
     stored = {row[0]: row[1:] for row in db.execute(known, [_json(list(batch.sessions))])}
     for session_id, entries in batch.sessions.items():
         if session_id in stored:

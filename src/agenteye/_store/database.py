@@ -96,7 +96,7 @@ def explained(path: Path) -> Iterator[None]:
         if type(error) is not sqlite3.DatabaseError:
             raise
         raise UserError(
-            f"{path} is damaged ({error}) and was left as it is. Restore it, or move it aside to start a new one."
+            f"{path} is damaged ({error}) and was left as it is. Restore it, or move it aside."
         ) from error
 
 

@@ -85,7 +85,7 @@ def events_by_id(store: Store, ids: Iterable[int | None]) -> dict[int, StoredEve
 
 
 def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram:
-    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, so that its cost is bounded."""
+    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost."""
     where = for_events(store, filters)
     matches = f"SELECT at FROM event_rows e WHERE {where} ORDER BY at"
     last = store.value(f"{matches} DESC LIMIT 1", *where.values)
@@ -98,7 +98,8 @@ def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram
     width = bucket_width(last - first, buckets)
     start = first - first % width
     counts: list[dict[str, int]] = [{} for _ in range((last - start) // width + 1)]
-    query = f"SELECT (at - ?) / ?, type, count(*) FROM event_rows e WHERE at BETWEEN ? AND ? AND {where} GROUP BY 1, 2"
+    query = f"""SELECT (at - ?) / ?, type, count(*) FROM event_rows e
+        WHERE at BETWEEN ? AND ? AND {where} GROUP BY 1, 2"""
     for bucket, type_, count in store.db.execute(query, (start, width, start, last, *where.values)):
         counts[bucket][type_] = count
     return Histogram(start, width, counts, cut is None)

@@ -88,7 +88,8 @@ class Prices:
         if not model:
             return Tariff(0, FOREVER, [])
         db = self._store.db
-        cached = "SELECT since, until, tiers FROM tariffs WHERE model = ? AND provider = ? AND since <= ?3 AND ?3 < until"
+        cached = """SELECT since, until, tiers FROM tariffs
+            WHERE model = ?1 AND provider = ?2 AND since <= ?3 AND ?3 < until"""
         if row := db.execute(cached, (model, provider, at)).fetchone():
             return Tariff(row[0], row[1], orjson.loads(row[2]))
         if self._lazy:
@@ -111,10 +112,9 @@ class Prices:
             "price", 7, lambda model, provider, at, *usage: self.cost(model, provider, at, usage)
         )
         db.execute("""
-            UPDATE span_rows SET cost = nullif(
-                price(name, provider, started_at, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens),
-                -1
-            ) WHERE fresh_tokens IS NOT NULL""")
+            UPDATE span_rows SET cost = nullif(price(
+                name, provider, started_at, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens
+            ), -1) WHERE fresh_tokens IS NOT NULL""")
         db.execute("""
             UPDATE session_rows SET cost = total, priced_calls = priced FROM (
                 SELECT session, total(cost) AS total, count(cost) AS priced

@@ -103,9 +103,8 @@ _WEIGHT = f"total(length(CAST(line AS BLOB)) + {_ROW_OVERHEAD})"
 
 def _excess(store: Store, max_size: int) -> float:
     """The weight of events that must go for the store to fit."""
-    used = store.value(
-        "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-    )
+    pages = store.value("PRAGMA page_count") - store.value("PRAGMA freelist_count")
+    used = pages * store.value("PRAGMA page_size")
     if used <= max_size:
         return 0
     return float(store.value(f"SELECT {_WEIGHT} FROM event_rows") * min(1, 1.02 - max_size / used))

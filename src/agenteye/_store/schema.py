@@ -93,7 +93,9 @@ CREATE TABLE session_rows (
 CREATE INDEX sessions_by_start ON session_rows (started_at);
 
 -- Which sessions hold each environment, agent_id, uncommon event type and custom field value.
-CREATE TABLE labels (name TEXT, value TEXT, session INTEGER, PRIMARY KEY (name, value, session)) WITHOUT ROWID;
+CREATE TABLE labels (
+    name TEXT, value TEXT, session INTEGER, PRIMARY KEY (name, value, session)
+) WITHOUT ROWID;
 
 -- Spans in the order in which they finished, as event ids. 0 means none.
 CREATE TABLE outbox (

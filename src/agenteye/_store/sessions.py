@@ -8,6 +8,7 @@ import orjson
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
 from agenteye._store.filters import Filters, for_sessions
+from agenteye._store.quantities import now, parse_time
 from agenteye._store.schema import SESSION_COLUMNS, SESSION_STATUS
 
 Row = dict[str, Any]
@@ -61,8 +62,12 @@ def named_session(store: Store, name: str) -> Row:
         if session := next(list_sessions(store, Filters(), limit=1), None):
             return session
         raise UserError(f"There are no sessions in {store.base_dir}.")
-    starting = "SELECT session_id FROM session_rows WHERE session_id > ?1 AND session_id < ?1 || char(1114111) LIMIT 2"
-    ids = [session_id for (session_id,) in store.db.execute(starting, [name])] if name else []
+    starting = "SELECT session_id FROM session_rows WHERE session_id BETWEEN ? AND ? LIMIT 2"
+    ids = (
+        [session_id for (session_id,) in store.db.execute(starting, (name, name + "\U0010ffff"))]
+        if name
+        else []
+    )
     if len(ids) > 1:
         raise UserError(f"Several sessions start with {name!r}, such as {ids[0]!r} and {ids[1]!r}.")
     if not ids:
@@ -70,8 +75,14 @@ def named_session(store: Store, name: str) -> Row:
     return named_session(store, ids[0])
 
 
+def waiting_ms(session: Row) -> float:
+    """Up to now, for a session that is waiting still."""
+    silent = now() - parse_time(session["last_event_at"]) if session["status"] == "waiting" else 0
+    return float(session["waiting_ms"] + max(0, silent) / 1000)
+
+
 def label_values(store: Store, name: str, *, limit: int = 100) -> list[str]:
-    """The values of `environment`, `agent_id` or a custom field; for `type`, those beyond the everyday six."""
+    """The values of `environment`, `agent_id` or a custom field; for `type`, only the uncommon ones."""
     return _distinct(store, "SELECT min(value) FROM labels WHERE name = ?1 AND value > {}", limit, name)
 
 

@@ -25,6 +25,7 @@ _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KI
     "hour": "strftime('%Y-%m-%dT%H:00:00Z', p.started_at / 1000000, 'unixepoch')",
     "day": "date(p.started_at / 1000000, 'unixepoch')",
 }
+_CUSTOM = "label_of(p.fields, ?)"
 _MEASURES = {
     "calls": "count(*)",
     "model_calls": "count(*) FILTER (WHERE p.kind = 'model')",
@@ -37,7 +38,7 @@ _MEASURES = {
     "cost": "total(p.cost)",
     "priced": "count(p.cost)",
     "with_usage": "count(p.fresh_tokens)",
-    "durations": "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INTEGER)) FILTER (WHERE p.duration_ms >= 0)",
+    "durations": "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INT)) FILTER (WHERE p.duration_ms >= 0)",
 }
 
 
@@ -50,13 +51,13 @@ class Breakdown:
     def __init__(
         self, store: Store, filters: Filters, by: Sequence[str], *, bucket: int | None = None
     ) -> None:
-        custom = [name for name in dict.fromkeys(by) if name not in _DIMENSIONS]
-        _check_fields(store, custom)
         where = for_spans(store, filters)
         _choose_kinds(where, filters, by)
-        keys = {name: _DIMENSIONS.get(name, "label_of(p.fields, ?)") for name in by}
+        keys = {name: _DIMENSIONS.get(name, _CUSTOM) for name in by}
         if bucket:
             keys["time"] = f"p.started_at - p.started_at % {int(bucket)}"
+        custom = [name for name, expression in keys.items() if expression == _CUSTOM]
+        _check_fields(store, custom)
         columns = ", ".join([*keys.values(), *_MEASURES.values()])
         places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
         query = f"SELECT {columns} FROM span_rows p WHERE {where} GROUP BY {places}"
@@ -99,7 +100,7 @@ def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | 
         if name in _DIMENSIONS:
             where.add(f"{_DIMENSIONS[name]} IS ?", value)
         else:
-            where.add("label_of(p.fields, ?) IS ?", name, value)
+            where.add(f"{_CUSTOM} IS ?", name, value)
 
 
 def _choose_kinds(where: Where, filters: Filters, by: Sequence[str]) -> None:

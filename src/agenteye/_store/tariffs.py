@@ -1,4 +1,4 @@
-"""Turn genai-prices' data into plain numbers. Importing this takes half a second, so its answers are cached."""
+"""Turn genai-prices' data into plain numbers. Importing this is slow, so the store keeps its answers."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, time
