@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agenteye import __version__
-from agenteye._cli import check, collect, events, maintenance, sessions, sql, stats, transfer, ui
+from agenteye._cli import check, collect, demo, events, maintenance, sessions, sql, stats, transfer, ui
 from agenteye._cli.options import Home
 from agenteye._cli.text import printable
 
@@ -48,7 +48,6 @@ app.command("import")(transfer.import_)
 app.command()(collect.collect)
 app.command()(maintenance.status)
 app.command()(maintenance.prune)
-app.command()(collect.collect)
 app.command()(ui.ui)
 app.command()(demo.demo)
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
-import orjson
 import typer
 
 from agenteye._cli.text import csv_text, printable
@@ -96,7 +95,7 @@ def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) 
     print_csv = CsvPrinter()
     for count, row in enumerate(rows, 1):  # noqa: B007
         if format_ == "json":
-            print(orjson.dumps(row).decode())
+            print(text_of(row))
         else:
             print_csv(row)
     return count

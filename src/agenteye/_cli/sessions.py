@@ -70,23 +70,13 @@ def waiting(
     as_csv: AsCsv = False,
     home: Home = None,
 ) -> None:
-    """List open human waits and pauses, oldest first."""
+    """List open human waits, oldest first."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import note_nothing, reading
     from agenteye._store.spans import list_waits
 
     format_ = output.format_of(as_json, as_csv)
-    keys = (
-        "session_id",
-        "agent_id",
-        "environment",
-        "kind",
-        "started_at",
-        "age_ms",
-        "prompt",
-        "options",
-        "reason",
-    )
+    keys = "session_id", "agent_id", "environment", "started_at", "age_ms", "prompt", "options", "reason"
     with reading(home) as store:
         waits = output.Limited(list_waits(store, filters, limit=output.one_more(limit)), limit)
         rows = ({"input_id": wait["name"]} | {key: wait[key] for key in keys} for wait in waits)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 
+from agenteye._encoding import to_json
 from agenteye._model.vocabulary import CLOSES, DEFAULT_AGENT, OPENS, PAIR_ID, Event
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -59,7 +60,7 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
 
 def text_of(value: object) -> str:
     """A string as it is, and any other JSON value as JSON."""
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if isinstance(value, str) else to_json(value).decode()
 
 
 def _complete_envelope(event: object) -> int:

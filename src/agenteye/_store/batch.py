@@ -22,8 +22,9 @@ from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import outbox
 
+STRETCH = 256  # A session has one checkpoint for every so many events,
+_CHECKPOINTS = 32  # and keeps the newest so many.
 _ROWS_AT_ONCE = 32
-STRETCH = 256  # A session keeps one checkpoint for every so many events.
 
 # Too common to be worth a label.
 EVERYDAY_TYPES = frozenset(
@@ -66,12 +67,10 @@ class Batch:
 def write(db: sqlite3.Connection, batch: Batch, price: Price, *, imported: bool) -> int:
     """Store a batch inside the caller's transaction, and return how many of its events were new."""
     writer = _Writer(db, price, imported)
-    known = """SELECT session_id, s.key, last_at FROM json_each(?)
-        CROSS JOIN session_rows s ON session_id = value"""
-    stored = {row[0]: row[1:] for row in db.execute(known, [_json(list(batch.sessions))])}
+    known = "SELECT key, last_at FROM session_rows WHERE session_id = ?"
     for session_id, entries in batch.sessions.items():
-        if session_id in stored:
-            writer.extend(session_id, entries, *stored[session_id])
+        if stored := db.execute(known, [session_id]).fetchone():
+            writer.extend(session_id, entries, *stored)
         else:
             writer.derive(session_id, entries, None, None, {})
     writer.flush()
@@ -217,6 +216,10 @@ class _Writer:
         _insert(db, "session_rows", self.sessions)
         _insert(db, "labels", self.labels)
         _insert(db, "checkpoints", self.checkpoints)
+        outgrown = [
+            (key, stretch - _CHECKPOINTS) for key, stretch, *_ in self.checkpoints if stretch >= _CHECKPOINTS
+        ]
+        db.executemany("DELETE FROM checkpoints WHERE session = ? AND stretch <= ?", outgrown)
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [self.last_id])
         outbox.add(db, "p.id IN (SELECT value FROM json_each(?))", _json(self.finished))
 

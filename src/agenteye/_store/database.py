@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,8 +29,15 @@ class Store:
         self._functions: set[Callable[..., Any]] = set()
         with explained(self.path):
             if not self.path.exists() and (create or self.events_dir.exists()):
-                _create(self.path)
-            self.db = _connect(self.path) if self.path.exists() else _initialised(":memory:")
+                base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)
+            location = self.path if self.path.exists() else ":memory:"
+            self.db = sqlite3.connect(location, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self.close()
+                raise
 
     def __enter__(self) -> Store:
         return self
@@ -82,6 +89,56 @@ class Store:
                 total += path.stat().st_size
         return total
 
+    def _prepare(self) -> None:
+        if not self.value("SELECT 1 FROM sqlite_master"):
+            self._create_tables()
+        application, version = self.value("PRAGMA application_id"), self.value("PRAGMA user_version")
+        if version > schema.VERSION:
+            raise UserError(
+                f"{self.path} was written by a newer agenteye (schema {version}; this one reads"
+                f" {schema.VERSION}) and was left as it is. Upgrade to read it."
+            )
+        if (application, version) != (schema.APPLICATION_ID, schema.VERSION):
+            raise UserError(f"{self.path} is not an agenteye store and was left as it is. Move it aside.")
+        self._use_wal()
+        self.db.executescript("""
+            PRAGMA synchronous = FULL;
+            PRAGMA secure_delete = FAST;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA cache_size = -32000;
+            PRAGMA journal_size_limit = 33554432;
+        """)
+
+    def _create_tables(self) -> None:
+        try:
+            self.db.executescript(f"""
+                PRAGMA page_size = 8192;
+                PRAGMA auto_vacuum = INCREMENTAL;
+                BEGIN IMMEDIATE;
+                {schema.TABLES}
+                {delivery.SCHEMA}
+                {schema.VIEWS}
+                PRAGMA application_id = {schema.APPLICATION_ID};
+                PRAGMA user_version = {schema.VERSION};
+                COMMIT;
+            """)
+        except sqlite3.OperationalError:
+            self.db.rollback()
+            if not self.value("PRAGMA user_version"):  # Otherwise another process came first.
+                raise
+
+    def _use_wal(self) -> None:
+        # When two processes make this switch at once, SQLite fails one of them without waiting.
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        while True:
+            try:
+                self.value("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
@@ -98,61 +155,3 @@ def explained(path: Path) -> Iterator[None]:
         raise UserError(
             f"{path} is damaged ({error}) and was left as it is. Restore it, or move it aside."
         ) from error
-
-
-def _create(path: Path) -> None:
-    """Build the store under another name, so that no process sees half of one."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f"{FILE_NAME}.{os.urandom(8).hex()}.tmp")
-    draft.touch(mode=0o600)
-    try:
-        _initialised(str(draft)).close()
-        with suppress(FileExistsError):
-            os.link(draft, path)
-    finally:
-        draft.unlink()
-
-
-def _initialised(location: str) -> sqlite3.Connection:
-    db = sqlite3.connect(location, isolation_level=None, check_same_thread=False)
-    db.executescript(f"""
-        PRAGMA page_size = 8192;
-        PRAGMA auto_vacuum = INCREMENTAL;
-        PRAGMA journal_mode = WAL;
-        BEGIN;
-        PRAGMA application_id = {schema.APPLICATION_ID};
-        PRAGMA user_version = {schema.VERSION};
-        {schema.TABLES}
-        {delivery.SCHEMA}
-        {schema.VIEWS}
-        COMMIT;
-    """)
-    return db
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
-    try:
-        application, version = db.execute(
-            "SELECT * FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if version > schema.VERSION:
-            raise UserError(
-                f"{path} was written by a newer agenteye (schema {version}; this one reads {schema.VERSION})"
-                " and was left as it is. Upgrade to read it."
-            )
-        if (application, version) != (schema.APPLICATION_ID, schema.VERSION):
-            raise UserError(
-                f"{path} is not an agenteye store and was left as it is. Move it aside to start one."
-            )
-        db.executescript("""
-            PRAGMA synchronous = FULL;
-            PRAGMA secure_delete = FAST;
-            PRAGMA temp_store = MEMORY;
-            PRAGMA cache_size = -32000;
-            PRAGMA journal_size_limit = 33554432;
-        """)
-    except BaseException:
-        db.close()
-        raise
-    return db

@@ -253,5 +253,5 @@ def label_of(fields: str, name: str) -> str | None:
 def mentions(line: str, written: str) -> bool:
     """Whether a line holds a text, which is given in lower case and as JSON writes it."""
     if "\\u" in line:
-        line = orjson.dumps(orjson.loads(line)).decode()
+        line = text_of(orjson.loads(line))
     return written in line.casefold()

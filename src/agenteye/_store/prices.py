@@ -163,4 +163,4 @@ def _tier(where: str, rates: object) -> Tier:
             raise UserError(f"{where} {name} must be a number of dollars per million tokens, not {rate!r}.")
     if missing := {"input", "output"} - rates.keys():
         raise UserError(f"{where} has no {' or '.join(sorted(missing))} price.")
-    return [-1, *(rates.get(name, rates["input"]) / 1e6 for name in names), 0]
+    return [-1, *(rates[name if name in rates else "input"] / 1e6 for name in names), 0]

@@ -80,7 +80,7 @@ CREATE TABLE span_rows (
 );
 CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
 CREATE INDEX failures ON span_rows (started_at) WHERE counted;
-CREATE INDEX waits ON span_rows (closer = 0, started_at) WHERE kind = 'human' OR kind = 'pause';
+CREATE INDEX waits ON span_rows (closer = 0, started_at) WHERE kind = 'human';
 
 CREATE TABLE session_rows (
     key INTEGER PRIMARY KEY, session_id TEXT UNIQUE, status TEXT, waiting_since INTEGER,

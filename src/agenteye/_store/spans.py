@@ -62,7 +62,7 @@ def list_calls(
 
 
 def list_waits(store: Store, filters: Filters, *, answered: bool = False, limit: int = -1) -> list[Row]:
-    """Open waits and pauses, oldest first; or answered ones, newest first."""
+    """Open human waits, oldest first; or answered ones, newest first."""
     where = _waits(store, filters, answered)
     spans = list(_spans(where, "p.started_at DESC" if answered else "p.started_at", limit))
     return [_described(wait) for wait in with_events(store, spans)]
@@ -75,7 +75,7 @@ def count_waiting(store: Store) -> int:
 
 def _waits(store: Store, filters: Filters, answered: bool) -> Where:
     where = for_spans(store, filters)
-    where.add("p.kind = 'human' OR p.kind = 'pause'")
+    where.add("p.kind = 'human'")
     where.add("(p.closer = 0) = ?", not answered)
     if not answered:
         where.add("p.started_at > ?", now() - WAIT_LIMIT)
