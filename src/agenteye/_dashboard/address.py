@@ -1,0 +1,83 @@
+"""A page's URL holds all of its state. Read that, and make links that change a part of it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from urllib.parse import quote, urlencode
+
+from agenteye._store.errors import UserError
+from agenteye._store.filters import Filters, comma_list
+
+LISTS = ("environment", "agent", "session", "type", "status")
+FILTERS = (*LISTS, "since", "until", "where", "search")
+
+_POSITION = ("before", "page", "event", "step", "raw", "chunk")  # Forgotten by a link to another view.
+
+Change = str | int | Sequence[str] | None
+
+
+class Address:
+    def __init__(self, path: str, query: Iterable[tuple[str, str]]) -> None:
+        self.path = path
+        self.query = [(name, value) for name, value in query if value or name in ("id", "value")]
+
+    @cached_property
+    def filters(self) -> Filters:
+        texts = {name: self.get(name) for name in FILTERS if name != "where"}
+        return Filters.parse(where=self.all("where"), **texts)
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(name in FILTERS for name, _ in self.query)
+
+    def all(self, name: str) -> list[str]:
+        return [value for key, value in self.query if key == name]
+
+    def get(self, name: str) -> str:
+        values = self.all(name)
+        return ",".join(values if name in LISTS else values[-1:])
+
+    def chosen(self, name: str) -> list[str]:
+        return comma_list(self.get(name)) if name in LISTS else self.all(name)
+
+    def number(self, name: str) -> int | None:
+        if not (text := self.get(name)):
+            return None
+        if not (text.isdecimal() and len(text) <= 15):
+            raise UserError(f"{name} must be a whole number, not {text!r}.")
+        return int(text)
+
+    def but(self, **changes: Change) -> str:
+        """This page, with some parameters changed."""
+        return link(self.path, self.kept(*changes), **changes)
+
+    def at(self, **changes: Change) -> str:
+        """Like `but`, at the same place in the list."""
+        return link(self.path, [pair for pair in self.query if pair[0] not in changes], **changes)
+
+    def to(self, path: str, **changes: Change) -> str:
+        """Another page, with the same filters. Event types mean little elsewhere, so they stay behind."""
+        shared = [pair for pair in self.kept("type", *changes) if pair[0] in FILTERS]
+        return link(path, shared, **changes)
+
+    def toggled(self, name: str, value: str) -> str:
+        chosen = self.chosen(name)
+        values = [other for other in chosen if other != value] if value in chosen else [*chosen, value]
+        return self.but(**{name: ",".join(values) or None if name in LISTS else values})
+
+    def unfiltered(self) -> str:
+        return self.but(**dict.fromkeys(FILTERS))
+
+    def kept(self, *dropped: str) -> list[tuple[str, str]]:
+        return [(name, value) for name, value in self.query if name not in (*dropped, *_POSITION)]
+
+
+def link(path: str, query: Iterable[tuple[str, str]] = (), /, **more: Change) -> str:
+    pairs = [*query, *((name, value) for name, value in more.items() if value is not None)]
+    text = urlencode(pairs, doseq=True, safe=",:")
+    return f"{path}?{text}" if text else path
+
+
+def session_link(session_id: str, step: int | None = None) -> str:
+    if session_id in ("", ".", ".."):  # No spelling of these survives in a path.
+        return link("/sessions/", id=session_id, step=step)
+    return link(f"/sessions/{quote(session_id, safe='')}", step=step)

@@ -1,0 +1,104 @@
+"""The routes, and what every page shares."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from agenteye._dashboard.address import Address
+from agenteye._dashboard.pages import breakdown, events, lists, session
+from agenteye._dashboard.pages.page import NotFound, Page
+from agenteye._dashboard.rendering import render
+from agenteye._dashboard.watcher import Watcher
+from agenteye._store.database import Store
+from agenteye._store.errors import UserError
+from agenteye._store.filters import Filters
+from agenteye._store.health import rejected_count
+from agenteye._store.sessions import list_sessions
+from agenteye._store.spans import count_waiting
+
+View = Callable[..., Page]
+Panel = Callable[..., Page | None]
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # Unlike a path, an id may hold a line break.
+
+
+register_url_convertor("any_text", _AnyText())
+
+
+def _no_such_page(store: Store, address: Address, rest: str) -> Page:
+    raise NotFound(f"There is no page /{rest}.")
+
+
+# Each page, and the panel that it opens beside its list.
+_VIEWS: list[tuple[str, View, Panel | None]] = [
+    ("/events", events.stream, events.panel),
+    ("/sessions", lists.sessions, None),
+    ("/sessions/{session_id:any_text}", session.timeline, session.panel),
+    ("/stats", breakdown.breakdown, None),
+    ("/calls", breakdown.calls, None),
+    ("/errors", lists.errors, None),
+    ("/waiting", lists.waiting, None),
+    ("/rejected", lists.rejected, None),
+    ("/{rest:any_text}", _no_such_page, None),
+]
+
+
+def create_app(watcher: Watcher) -> Starlette:
+    async def pulse(_: Request) -> Response:
+        return PlainTextResponse(watcher.version)
+
+    return Starlette(
+        routes=[
+            Route("/", RedirectResponse("/sessions")),
+            Route("/pulse", pulse),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+            *(Route(path, _Endpoint(watcher, view, panel).respond) for path, view, panel in _VIEWS),
+        ]
+    )
+
+
+class _Endpoint:
+    """Serves a whole page, or for the page's script just `part=page` or `part=panel`."""
+
+    def __init__(self, watcher: Watcher, view: View, panel: Panel | None) -> None:
+        self._watcher = watcher
+        self._view = view
+        self._panel = panel
+
+    def respond(self, request: Request) -> Response:
+        query = [pair for pair in request.query_params.multi_items() if pair[0] != "part"]
+        address = Address(quote(request.scope["raw_path"], safe="/%"), query)
+        # The version is read first, so that a change made meanwhile leads to one more refresh.
+        shared = {"address": address, "watcher": self._watcher, "version": self._watcher.version}
+        try:
+            with Store(self._watcher.base_dir) as store:
+                return HTMLResponse(self._html(store, request, address, shared))
+        except UserError as error:
+            template = "parts/problem.html" if request.query_params.get("part") == "panel" else "problem.html"
+            status = 404 if isinstance(error, NotFound) else 400
+            return HTMLResponse(render(template, shared | {"problem": error, "status": status}), status)
+
+    def _html(self, store: Store, request: Request, address: Address, shared: dict[str, Any]) -> str:
+        part = request.query_params.get("part")
+        panel = ""
+        if self._panel and part != "page" and (found := self._panel(store, address, **request.path_params)):
+            panel = render(found.template, shared | found.context)
+        if part == "panel":
+            return panel
+        page = self._view(store, address, **request.path_params)
+        counts = {
+            "is_empty": next(list_sessions(store, Filters(), limit=1), None) is None,
+            "waiting_count": count_waiting(store),
+            "rejected_count": rejected_count(store),
+        }
+        return render(page.template, shared | counts | page.context | {"panel": panel})

@@ -1,0 +1,108 @@
+"""A session's time axis, on which long stretches without work are folded."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from agenteye._dashboard.charts import round_up
+from agenteye._model.vocabulary import WAITS
+from agenteye._store.events import bucket_width
+from agenteye._store.sessions import Row
+
+_SHORTEST_FOLD = 15 * 10**6
+_LONGEST_SILENCE = 300 * 10**6  # Of a running step, which may well have died with its process.
+_FOLD_SHARE, _ALL_FOLDS_SHARE = 5.0, 25.0  # Percent of the axis.
+_TICKS = 4
+
+
+class Fold(NamedTuple):
+    start: int
+    end: int
+    reason: str  # "waiting" for a person, "idle" between turns, or "silent" since the last event.
+
+
+class Axis:
+    def __init__(self, tree: list[Row], now: int) -> None:
+        self.ends = _ends(tree, now)
+        self.start = min(span["start"] for span in tree)
+        self.end = max(self.ends.values())
+        self.folds = list(_folds(tree, self.ends, now))
+        self._worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
+        fold_share = min(_FOLD_SHARE, _ALL_FOLDS_SHARE / max(1, len(self.folds)))
+        self._scale = (100 - fold_share * len(self.folds)) / self._worked
+        # The corners of the line that maps times to positions.
+        self._times, self._positions = [self.start], [0.0]
+        for fold in self.folds:
+            left = self._positions[-1] + (fold.start - self._times[-1]) * self._scale
+            self._times += fold.start, fold.end
+            self._positions += left, left + fold_share
+
+    def position(self, at: int) -> float:
+        """In percent."""
+        corner = bisect_right(self._times, at) - 1
+        scale = self._scale
+        if corner % 2:
+            width = self._positions[corner + 1] - self._positions[corner]
+            scale = width / (self._times[corner + 1] - self._times[corner])
+        return self._positions[corner] + (at - self._times[corner]) * scale
+
+    def extent(self, start: int, end: int) -> tuple[float, float]:
+        """A bar's left edge and width, which is never too small to see."""
+        left = min(self.position(start), 99.2)
+        return round(left, 2), round(max(self.position(end) - left, 0.8), 2)
+
+    def ticks(self) -> Iterator[tuple[float, float]]:
+        """Positions, and the milliseconds up to them without the folds."""
+        least = max(1000, self._worked / _TICKS)
+        step = round(round_up(least)) if least < 10**6 else bucket_width(self._worked, _TICKS)
+        for worked in range(0, round(self._worked * 0.9), step):
+            at = self.start + worked
+            for fold in self.folds:
+                if fold.start < at:
+                    at += fold.end - fold.start
+            yield round(self.position(at), 2), worked / 1000
+
+
+def _ends(tree: list[Row], now: int) -> dict[int, int]:
+    """By span, where its bar ends. One that was left unfinished lasts as long as its children."""
+    ends: dict[int, int] = {}
+    children_end: dict[int | None, int] = {}
+    for span in reversed(tree):
+        end = span["end"] or (
+            now if span["status"] in ("running", "waiting") else children_end.get(span["id"], 0)
+        )
+        ends[span["id"]] = end = max(end, span["start"])
+        children_end[span["parent_id"]] = max(end, children_end.get(span["parent_id"], 0))
+    return ends
+
+
+def _folds(tree: list[Row], ends: dict[int, int], now: int) -> Iterator[Fold]:
+    around_waits: set[int | None] = set()
+    changes: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+    for span in reversed(tree):
+        if span["kind"] in WAITS or span["id"] in around_waits:
+            around_waits.add(span["parent_id"])
+        activity = _activity(span, span["id"] in around_waits)
+        changes[span["start"]].append((activity, 1))
+        changes[ends[span["id"]]].append((activity, -1))
+    pauses = {span["start"] for span in tree if span["kind"] == "human_pause"}
+    under_way: Counter[str] = Counter()
+    for start, end in pairwise(sorted(changes)):
+        for activity, change in changes[start]:
+            under_way[activity] += change
+        if end - start < _SHORTEST_FOLD:
+            continue
+        if not under_way["work"] and (under_way["wait"] or start in pauses):
+            yield Fold(start, end, "waiting")
+        elif not under_way["work"] and not under_way["frame"]:
+            yield Fold(start, end, "idle")
+        elif end == now and end - start > _LONGEST_SILENCE:
+            yield Fold(start, end, "silent")
+
+
+def _activity(span: Row, holds_a_wait: bool) -> str:
+    if span["kind"] in WAITS:
+        return "wait"
+    return "frame" if holds_a_wait or span["kind"] == "agent" or span["status"] == "unfinished" else "work"

@@ -1,0 +1,111 @@
+"""Lay a session out like a git history: rows in order of time, and a lane for each run of an agent."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agenteye._dashboard.axis import Axis, Fold
+from agenteye._store.sessions import Row
+
+ROW_HEIGHT = 28  # Pixels, as in the style sheet.
+_MOST_LANES = 40  # Further agents share the last one.
+_WIDEST_LANE, _WIDEST_GRAPH, _MARGIN = 14, 200, 8
+_COLOURS = 6
+
+
+class Line(NamedTuple):
+    role: str  # "step", the "end" of an agent, or a "fold", which has the span before it.
+    span: Row
+    passing: tuple[int, ...]  # The lanes that run through from top to bottom.
+    lane: int | None = None  # None outside any agent.
+    parent_lane: int | None = None  # What an agent branches from, or merges into.
+    indent: int = 0  # How many calls the step is nested in.
+    fold: Fold | None = None
+
+
+class Graph:
+    def __init__(self, tree: list[Row], axis: Axis) -> None:
+        self._owners: dict[int, Row | None] = {}  # By span, the nearest agent above it.
+        self._lanes: dict[int, int] = {}  # By agent that is under way.
+        self._users: Counter[int] = Counter()
+        self._passing: tuple[int, ...] = ()
+        spans = {span["id"]: span for span in tree}
+        for span in tree:
+            parent = spans.get(span["parent_id"])
+            self._owners[span["id"]] = parent and (
+                parent if parent["kind"] == "agent" else self._owners[parent["id"]]
+            )
+        self.lines: list[Line] = []
+        for _, role, subject in _in_order(tree, axis):
+            if isinstance(subject, Fold):
+                self.lines.append(Line(role, self.lines[-1].span, self._passing, fold=subject))
+            else:
+                self.lines.append(self._begin(subject) if role == "step" else self._end(subject))
+        last_lane = max(self._users, default=0)
+        self._lane_width = min(_WIDEST_LANE, _WIDEST_GRAPH // max(1, last_lane))
+        self.width = self.x(last_lane) + _MARGIN
+
+    def x(self, lane: int | None) -> int:
+        return _MARGIN + (lane or 0) * self._lane_width
+
+    @staticmethod
+    def colour(lane: int | None) -> str:
+        return f"series-{(lane - 1) % _COLOURS}" if lane else "trunk"
+
+    def strokes(self, line: Line) -> Iterator[tuple[str, str]]:
+        """The colour and SVG path of each stroke in a row."""
+        for lane in line.passing:
+            yield self.colour(lane), f"M{self.x(lane)} 0V{ROW_HEIGHT}"
+        if line.role == "fold" or line.span["kind"] != "agent":
+            return
+        # An end is a start upside down.
+        parent_side, own_side = (0, ROW_HEIGHT) if line.role == "step" else (ROW_HEIGHT, 0)
+        x, middle = self.x(line.lane), ROW_HEIGHT // 2
+        path = f"M{x} {own_side}V{middle}"
+        if line.parent_lane is not None:
+            parent_x = self.x(line.parent_lane)
+            path += f"H{min(x, parent_x + 10)}Q{parent_x} {middle} {parent_x} {parent_side}"
+        yield self.colour(line.lane), path
+
+    def _begin(self, span: Row) -> Line:
+        owner, passing = self._owners[span["id"]], self._passing
+        owner_lane = self._owner_lane(span)
+        if span["kind"] != "agent":
+            return Line(
+                "step", span, passing, owner_lane, indent=span["depth"] - (owner["depth"] + 1 if owner else 0)
+            )
+        candidates = range(0 if owner_lane is None else owner_lane + 1, _MOST_LANES)
+        lane = next((lane for lane in candidates if not self._users[lane]), _MOST_LANES - 1)
+        self._lanes[span["id"]] = lane
+        self._occupy(lane, 1)
+        return Line("step", span, passing, lane, owner_lane)
+
+    def _end(self, span: Row) -> Line:
+        lane = self._lanes.pop(span["id"])
+        self._occupy(lane, -1)
+        merges = span["closer_id"] is not None
+        return Line("end", span, self._passing, lane, self._owner_lane(span) if merges else None)
+
+    def _owner_lane(self, span: Row) -> int | None:
+        owner = self._owners[span["id"]]
+        return self._lanes.get(owner["id"]) if owner else None
+
+    def _occupy(self, lane: int, change: int) -> None:
+        self._users[lane] += change
+        self._passing = tuple(+self._users)
+
+
+def _in_order(tree: list[Row], axis: Axis) -> list[tuple[int, str, Row | Fold]]:
+    """Whatever the clocks said, a step comes after its parent's start and before its agent's end."""
+    starts: dict[int | None, int] = {}
+    for span in tree:
+        starts[span["id"]] = max(span["start"], starts.get(span["parent_id"], 0))
+    moments: list[tuple[int, str, Row | Fold]] = [(starts[span["id"]], "step", span) for span in tree]
+    latest: dict[int | None, int] = {}  # By span, the last start below it.
+    for span in reversed(tree):
+        last = max(starts[span["id"]], latest.get(span["id"], 0))
+        latest[span["parent_id"]] = max(last, latest.get(span["parent_id"], 0))
+        if span["kind"] == "agent" and (span["closer_id"] or span["status"] not in ("running", "waiting")):
+            moments.append((max(last, axis.ends[span["id"]]), "end", span))
+    moments += [(fold.start, "fold", fold) for fold in axis.folds]
+    return sorted(moments, key=lambda moment: moment[0])

@@ -1,0 +1,1 @@
+"""One function for each page, from the store and an address to what its template shows."""

@@ -1,0 +1,63 @@
+"""Fill templates. All text is escaped; nothing recorded is ever marked as safe."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from agenteye._dashboard import payloads, wording
+from agenteye._dashboard.address import link, session_link
+from agenteye._dashboard.graph import ROW_HEIGHT
+from agenteye._dashboard.pages.page import PAGE_SIZE, page_number
+from agenteye._model import display
+from agenteye._model.lines import text_of
+from agenteye._model.vocabulary import PAIR_ID
+from agenteye._store.sessions import waiting_ms
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(
+    PAGE_SIZE=PAGE_SIZE,
+    PAIR_ID=PAIR_ID,
+    ROW_HEIGHT=ROW_HEIGHT,
+    link=link,
+    page_number=page_number,
+    session_link=session_link,
+    tokens_text=display.tokens_text,
+)
+_templates.tests["list"] = lambda value: isinstance(value, list)
+_templates.filters.update(
+    ago=wording.ago_text,
+    clock=wording.clock_text,
+    cost=display.cost_text,
+    cost_gaps=display.cost_gaps,
+    date=wording.date_text,
+    duration=display.duration_text,
+    family=wording.family_of,
+    group=wording.group_text,
+    image=payloads.image_of,
+    json=payloads.json_text,
+    number=display.count_text,
+    one_line=display.one_line,
+    percent=wording.percent_text,
+    plain_text=payloads.plain_text,
+    plural=display.plural,
+    raw_json=payloads.raw_json,
+    round_duration=wording.round_duration_text,
+    shape=payloads.shape_of,
+    size=display.size_text,
+    text=text_of,
+    text_parts=payloads.text_parts,
+    waiting_ms=waiting_ms,
+)
+
+
+def render(template: str, context: dict[str, Any]) -> Markup:
+    return Markup(_templates.get_template(template).render(context))

@@ -1,0 +1,70 @@
+// Clicks and keys. Every page also works without this, by links and forms alone.
+
+import { fillTimeline, refresh, stayCurrent } from "./live.js";
+import { afterRefresh, follow, jump, move, showSelected } from "./selection.js";
+
+const click = (selector) => document.querySelector(selector)?.click();
+
+const KEYS = {
+  j: () => move(1),
+  k: () => move(-1),
+  e: () => click("#next-error"),
+  n: () => click("#next-match"),
+  r: () => click("#other-form"),
+  "/": () => document.getElementById("search")?.select(),
+  "?": () => document.getElementById("keys").togglePopover(),
+};
+for (const number of [1, 2, 3, 4, 5]) KEYS[number] = () => click(`#top nav a:nth-child(${number})`);
+
+const CLICKS = {
+  "a[data-panel]": (link) => follow(link.href),
+  "[data-jump]": (button) => jump(button.dataset.jump.split(" ")),
+  "[data-copy]": async (link) => {
+    await navigator.clipboard.writeText(link.href);
+    link.querySelector("use").setAttribute("href", "#icon-check");
+  },
+  "#liveness[data-state=paused]": () => {
+    click("#close-panel");
+    getSelection().removeAllRanges();
+    scrollTo(0, 0);
+    refresh();
+  },
+};
+
+function dismiss() {
+  const menu = document.querySelector(".menu[open]");
+  if (menu) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  } else if (!document.querySelector(":popover-open")) {
+    if (!document.activeElement.matches("input")) click("#close-panel");
+    document.activeElement.blur();
+  }
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Escape") return dismiss();
+  if (event.key in KEYS && !event.target.matches("input")) {
+    event.preventDefault();
+    KEYS[event.key]();
+  }
+});
+
+document.addEventListener("click", (event) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  for (const [selector, act] of Object.entries(CLICKS)) {
+    const element = event.target.closest(selector);
+    if (element) {
+      event.preventDefault();
+      act(element);
+    }
+  }
+});
+
+document.addEventListener("refreshed", afterRefresh);
+addEventListener("scroll", fillTimeline, { passive: true });
+showSelected();
+fillTimeline();
+stayCurrent();

@@ -1,0 +1,63 @@
+"""Keep the store up to date with the spool, in a thread, and tell pages when it has changed."""
+
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+from agenteye._store.database import Store, explained
+from agenteye._store.errors import UserError
+from agenteye._store.events import last_event_id
+from agenteye._store.health import rejected_count
+from agenteye._store.indexing import Indexer
+
+_POLL_SECONDS = 0.1
+_QUIET_SECONDS = 0.5  # Indexing that is done sooner shows no progress, and holds up the first page.
+
+
+class Watcher:
+    def __init__(self, base_dir: Path) -> None:
+        self.base_dir = base_dir
+        self.progress: tuple[int, int] | None = None  # Files done and in all, during a long catch-up.
+        self.problem = ""  # Why some events cannot be shown.
+        self.caught_up = threading.Event()
+        self._contents = (0, 0)
+        self._began = 0.0
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        store = Store(self.base_dir)
+        threading.Thread(target=self._run, args=[store], name="agenteye-watcher", daemon=True).start()
+        self.caught_up.wait(_QUIET_SECONDS)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+
+    @property
+    def version(self) -> str:
+        """It differs whenever pages may."""
+        return str(hash((self._contents, self.progress, self.problem, self.caught_up.is_set())))
+
+    def _run(self, store: Store) -> None:
+        with store:
+            indexer = Indexer(store)
+            while not self._stopped.is_set():
+                self.problem = self._refresh(store, indexer)
+                self.progress = None
+                self.caught_up.set()
+                self._stopped.wait(1 if self.problem else _POLL_SECONDS)
+
+    def _refresh(self, store: Store, indexer: Indexer) -> str:
+        self._began = time.monotonic()
+        try:
+            with explained(store.path):
+                indexed = indexer.refresh(self._advance)
+                self._contents = last_event_id(store), rejected_count(store)
+        except UserError as error:
+            return str(error)
+        return next((f"Cannot read {name}: {reason}." for name, reason in indexed.unreadable.items()), "")
+
+    def _advance(self, done: int, total: int) -> None:
+        if not self.caught_up.is_set() or time.monotonic() - self._began > 4 * _QUIET_SECONDS:
+            self.progress = done, total

@@ -1,0 +1,100 @@
+"""Scripted agents that record through the SDK: some hours of history, and then runs in real time."""
+
+import asyncio
+import random
+import threading
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import agenteye
+from agenteye._demo import runs
+from agenteye._demo.clock import ENVIRONMENT, CatchingUpLoop
+
+HISTORY_SECONDS = 6 * 3600
+
+# The runs that history must hold, by how many minutes ago they began.
+_HIGHLIGHTS = {
+    310: runs.invoice_batch,
+    205: runs.database_cleanup,
+    140: runs.large_refund,
+    95: runs.follow_up_questions,
+    48: runs.invoice_batch,
+    26: runs.unanswered_refund,
+    12: runs.incident,
+}
+_TRAFFIC = {runs.order_question: 10, runs.incident: 2, runs.database_cleanup: 1, runs.follow_up_questions: 1}
+_TENANTS = ("tenant-eu-1", "tenant-eu-2", "tenant-us-1")
+
+
+def record_history(base_dir: Path) -> "Traffic":
+    """Take over this process's recorder, and fill a folder with the runs of the last hours."""
+    agenteye.configure(base_dir=base_dir, enabled=True)
+    traffic = Traffic()
+    traffic.loop.run_until_complete(traffic.history())
+    agenteye.flush()
+    return traffic
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder with the history in it, to which runs keep coming until the block ends."""
+    with TemporaryDirectory(prefix="agenteye-demo-", ignore_cleanup_errors=True) as folder:
+        traffic = record_history(Path(folder))
+        traffic.spawn(traffic.keep_running())
+        player = threading.Thread(target=traffic.loop.run_forever, name="agenteye-demo", daemon=True)
+        player.start()
+        try:
+            yield Path(folder)
+        finally:
+            traffic.loop.call_soon_threadsafe(traffic.stop)
+            player.join()
+            agenteye.flush()
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.loop = CatchingUpLoop(HISTORY_SECONDS)
+        self._random = random.Random(7)
+        self._numbers = count(1041)
+        self._tasks: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
+
+    async def history(self) -> None:
+        for minutes, run in _HIGHLIGHTS.items():
+            self.spawn(self._run(run, HISTORY_SECONDS - 60 * minutes, "prod"))
+        for _ in range(120):
+            # Busier towards the present, and over before it.
+            self.spawn(self._any_run((HISTORY_SECONDS - 900) * self._random.random() ** 0.7))
+        await asyncio.sleep(HISTORY_SECONDS)
+
+    async def keep_running(self) -> None:
+        self.spawn(self._run(runs.incident, 0, "prod"))
+        while True:
+            self.spawn(self._any_run(self._random.uniform(0, 4)))
+            await self._run(runs.order_question, 0, "prod")
+
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = self.loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        asyncio.gather(*self._tasks, return_exceptions=True).add_done_callback(lambda _: self.loop.stop())
+
+    async def _any_run(self, delay: float) -> None:
+        [run] = self._random.choices(list(_TRAFFIC), list(_TRAFFIC.values()))
+        await self._run(run, delay, "prod" if self._random.random() < 0.75 else "staging")
+
+    async def _run(self, run: runs.Run, delay: float, environment: str) -> None:
+        await asyncio.sleep(delay)
+        ENVIRONMENT.set(environment)
+        number = next(self._numbers)
+        dice = random.Random(number)
+        release = "2.15.0" if environment == "staging" else "2.14.3"
+        session = agenteye.session(f"run-{number}", tenant=dice.choice(_TENANTS), release=release)
+        with session, suppress(runs.RunFailed):
+            await run(dice)
