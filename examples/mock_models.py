@@ -1,7 +1,8 @@
 """A loopback stand-in for the Anthropic and OpenAI APIs, so that the examples need no key.
 
 Offered tools, the model calls the first one with {"city": "Paris"}. Given a tool's result, or no tools, it
-answers in ten words. A conversation that says FAIL is refused with a 429.
+answers in ten words. A conversation that says FAIL is refused with a 429, and a stream
+that says STALL stops midway until the client hangs up.
 """
 
 import json
@@ -9,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from uuid import uuid4
 
 ANSWER = "It is 18 degrees and sunny in Paris right now."
@@ -41,7 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         build, stream = APIS[self.path.partition("?")[0]]
         reply = build(request["model"], tool_to_call(request))
         if request.get("stream"):
-            return self.send(200, "text/event-stream", stream(reply), self.server.chunk_seconds)
+            pieces = self.stalled(stream(reply)) if "STALL" in json.dumps(request) else stream(reply)
+            return self.send(200, "text/event-stream", pieces, self.server.chunk_seconds)
         return self.send(200, "application/json", [json.dumps(reply)])
 
     def send(self, status, content_type, pieces, pause=0.0):
@@ -54,6 +57,10 @@ class Handler(BaseHTTPRequestHandler):
                 time.sleep(pause)
         except ConnectionError:
             pass  # The client hung up.
+
+    def stalled(self, pieces):
+        yield from islice(pieces, 5)
+        self.rfile.read(1)
 
     def log_message(self, *_):
         pass
@@ -184,3 +191,9 @@ APIS = {
     "/v1/chat/completions": (chat_completion, chat_stream),
     "/v1/responses": (openai_response, response_stream),
 }
+
+
+if __name__ == "__main__":
+    with mock_models(chunk_seconds=0.05) as url:
+        print(url, flush=True)
+        threading.Event().wait()
