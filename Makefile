@@ -1,17 +1,26 @@
 PYTHON ?= python3
 UV := .venvs/uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
 BIN := .venv/bin
 
-.PHONY: test lint demo bench backends
+.PHONY: demo test lint bench backends
+
+demo: .venvs/demo/ready
+	.venvs/demo/bin/agenteye demo $(ARGS)
 
 test: .venv/ready
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
+bench: .venvs/bench/ready .venvs/phoenix/ready
+	.venvs/bench/bin/python -m benchmarks $(ARGS)
+
+# Real back ends and frameworks. Without them, `make test` skips the tests that need them.
 backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready
 
 $(UV):
@@ -20,12 +29,15 @@ $(UV):
 
 .venv/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv --editable '.[all]' --group test --group lint
+	$(INSTALL) --python .venv --editable '.[all]' --group test --group lint
 	touch $@
 
-# One environment for each dependency group that cannot, or should not, share the main one.
-.venvs/bench/ready .venvs/strands/ready: PROJECT := --editable '.[all]'
+# Each dependency group that cannot, or should not, share the main environment has its own.
+PACKAGES = --group $*
+.venvs/demo/ready: PACKAGES = --editable '.[ui]'
+.venvs/core-test/ready: PACKAGES = --group $* --editable .
+.venvs/bench/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
-	$(UV) pip install --quiet --compile-bytecode --python $(@D) $(PROJECT) --group $*
+	$(INSTALL) --python $(@D) $(PACKAGES)
 	touch $@

@@ -1,0 +1,8 @@
+"""Run the benchmarks that are named, or all of them."""
+
+import subprocess
+import sys
+
+for name in sys.argv[1:] or ("recording", "bridge", "store", "collector", "dashboard"):
+    print(f"\n## {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
