@@ -21,7 +21,7 @@ SessionName = Annotated[str, Argument(metavar="SESSION", help="A session's id, t
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print CSV.")]
 
-_FILTERS = {
+FILTERS = {
     "environment": ("LIST", "Only these environments."),
     "agent": ("LIST", "Only these agent ids."),
     "session": ("LIST", "Only these session ids."),
@@ -41,7 +41,7 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
     def with_filters(**options: Any) -> None:
         from agenteye._store.filters import Filters
 
-        given = {name: options.pop(name) or [] for name in _FILTERS}
+        given = {name: options.pop(name) or [] for name in FILTERS}
         for name in "since", "until", "search":
             if len(given[name]) > 1:
                 raise UserError(f"--{name} can be given only once.")
@@ -53,7 +53,7 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
     # `Filters` is not imported until a command runs, so its annotation is given a stand-in.
     signature = inspect.signature(command, eval_str=True, locals={"Filters": object})
     parameters = list(signature.parameters.values())[1:]
-    for name, (metavar, text) in _FILTERS.items():
+    for name, (metavar, text) in FILTERS.items():
         option = Option(f"--{name}", metavar=metavar, help=text)
         annotation = Annotated[list[str] | None, option]
         parameters.append(

@@ -3,6 +3,7 @@
 from agenteye._cli.output import Row, paint
 from agenteye._cli.text import printable
 from agenteye._model.display import duration_text, one_line, plural, size_text
+from agenteye._store.delivery import UNITS
 
 
 def print_status(report: Row) -> None:
@@ -28,7 +29,11 @@ def print_status(report: Row) -> None:
 
 
 def _progress(destination: Row) -> str:
-    text = f"{destination['behind']:,} behind" if destination["behind"] else "up to date"
+    text = (
+        f"{plural(destination['behind'], UNITS[destination['kind']])} behind"
+        if destination["behind"]
+        else "up to date"
+    )
     if destination["behind"] and destination["lag_ms"] is not None:
         text += f", lag {duration_text(destination['lag_ms'])}"
     return text + (f", {destination['set_aside']:,} set aside" if destination["set_aside"] else "")

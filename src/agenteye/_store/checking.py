@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from agenteye._masking import mask_secrets
 from agenteye._model.checks import MISTAKES, Mistake, SessionCheck
 from agenteye._model.lines import parse_event
 from agenteye._model.session import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._secrets import mask_secrets, mask_text
+from agenteye._secrets import mask_text
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.filters import Filters, for_sessions
@@ -59,6 +60,9 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
 
 def _secrets(events: list[Event]) -> Iterator[Mistake]:
     for event in events:
-        if (masked := mask_secrets(event)) != event:
-            names = [name for name, value in masked.items() if event.get(name) != value]
+        masked = mask_secrets(event)
+        # A number is no secret, even under a name like input_token.
+        if names := [
+            name for name in masked if masked[name] != (value := event.get(name)) and type(value) is not int
+        ]:
             yield "secret", f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"

@@ -28,6 +28,8 @@ class Store:
         self.events_dir = base_dir / "events"
         self._functions: set[Callable[..., Any]] = set()
         with explained(self.path):
+            if base_dir.is_file():
+                raise UserError(f"{base_dir} is a file, not a folder.")
             if not self.path.exists() and (create or self.events_dir.exists()):
                 base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.path.touch(mode=0o600)

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from agenteye._encoding import to_json
 from agenteye._model.lines import text_of
 from agenteye._model.session import MAX_FIELD_LENGTH
 from agenteye._model.vocabulary import CLOSES, OPENS, STANDARD_FIELDS
@@ -118,7 +119,7 @@ class Where:
                 self.add("instr(e.line, ?)", values[0])  # Spares most lines the parsing.
             self.among_field("field_text(e.line, ?)", name, values)
         if text := filters.search:
-            written = orjson.dumps(text).decode()[1:-1]
+            written = to_json(text).decode()[1:-1]
             if text.isascii() and written == text and len(text) < _MAX_PATTERN:
                 self.add(r"e.line LIKE ? ESCAPE '\'", "%" + re.sub("[%_]", r"\\\g<0>", text) + "%")
             else:

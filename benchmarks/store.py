@@ -1,0 +1,221 @@
+"""Indexing against its floor and against Phoenix, and commands on a store ten times as large.
+
+Every figure is of a whole process, start-up included, as a user runs it.
+"""
+
+import gzip
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import table
+from benchmarks.store_events import write_long_session, write_spool
+from tests.backends import Sink, phoenix
+
+SIZES = {100_000: 3, 1_000_000: 1}  # Events, and rounds.
+PHOENIX_EVENTS = 1500
+
+# One table, no index, one transaction.
+FLOOR = """
+import pathlib, sqlite3, sys, orjson
+home = pathlib.Path(sys.argv[1])
+db = sqlite3.connect(home / "floor.db")
+db.execute("CREATE TABLE events (timestamp, session_id, type, line)")
+for path in sorted(home.glob("events/*.jsonl")):
+    lines = path.read_bytes().splitlines()
+    rows = [((e := orjson.loads(line))["timestamp"], e["session_id"], e["type"], line) for line in lines]
+    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+db.commit()
+"""
+# A child's peak memory starts at its parent's, so a small process stands between this one and each command.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+"""
+
+
+class Run(NamedTuple):
+    cpu: float
+    megabytes: float
+    wall: float
+    lines: list
+
+
+def python(*arguments):
+    command = [sys.executable, "-S", "-c", METER, sys.executable, *map(str, arguments)]
+    start = time.perf_counter()
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""}, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    *lines, used = done.stdout.splitlines()
+    return Run(*map(float, used.split()), time.perf_counter() - start, lines)
+
+
+def agenteye(home, *arguments):
+    return python("-m", "agenteye", *arguments, "--home", home)
+
+
+def median(runs, figure):
+    return statistics.median(getattr(run, figure) for run in runs)
+
+
+def index(home):
+    for path in home.glob("store.db*"):
+        path.unlink()
+    return agenteye(home, "sessions", "--limit", 1)
+
+
+def floor(home):
+    run = python("-c", FLOOR, home)
+    (home / "floor.db").unlink()
+    return run
+
+
+def check_answers(home, tally):
+    def rows(*arguments):
+        return list(map(json.loads, agenteye(home, *arguments, "--json").lines))
+
+    names = "events", "model_calls", "tool_calls", "errors", "input_tokens", "output_tokens", "cost_usd"
+    (totals,) = rows("sql", f"SELECT {', '.join(f'sum({name}) AS {name}' for name in names)} FROM sessions")
+    statuses = rows("sql", "SELECT status, count(*) AS count FROM sessions GROUP BY status")
+    answers = [(round(totals[name], 4), round(getattr(tally, name), 4)) for name in names] + [
+        ({row["status"]: row["count"] for row in statuses}, tally.statuses),
+        (
+            {row["tenant_id"]: row["calls"] for row in rows("stats", "--by", "tenant_id")},
+            tally.calls_by_tenant,
+        ),
+        ([row["session_id"] for row in rows("sessions")], tally.session_ids[:-51:-1]),
+    ]
+    for answer, expected in answers:
+        if answer != expected:
+            sys.exit(f"The store says {answer}, and the generator {expected}")
+
+
+def indexing(homes):
+    """Print the table, and return the wall-clock events a second at the smallest size."""
+    rows = []
+    for size, (home, tally) in homes.items():
+        floors, ours = zip(*[(floor(home), index(home)) for _ in range(SIZES[size])], strict=True)
+        check_answers(home, tally)
+        ratios = [median(ours, figure) / median(floors, figure) for figure in ("cpu", "wall")]
+        rate = tally.events / median(ours, "wall")
+        rows.append(
+            [
+                f"{size:,}",
+                median(floors, "cpu"),
+                median(ours, "cpu"),
+                *ratios,
+                rate,
+                median(ours, "megabytes"),
+            ]
+        )
+    header = [
+        "events",
+        "floor, CPU s",
+        "agenteye, CPU s",
+        "x floor, CPU",
+        "x floor, wall",
+        "events/s",
+        "peak MB",
+    ]
+    table("Indexing into a new store (target: at most 6 times the floor, in flat memory)", header, rows)
+    return rows[0][5]
+
+
+def commands(homes):
+    rows = []
+    for command in (
+        "sessions",
+        "sessions --status failed --where tenant_id=acme",
+        "sessions --sort cost",
+        "show {session}",
+        "events --session {session}",
+        "events --type tool_result --environment staging --where tenant_id=acme",
+        "events --type error",
+        "stats --by model",
+    ):
+        runs = {size: [] for size in homes}
+        for _ in range(3):
+            for size, (home, tally) in homes.items():
+                runs[size].append(agenteye(home, *command.format(session=tally.session_ids[100]).split()))
+        small, large = (median(each, "cpu") * 1000 for each in runs.values())
+        rows.append([f"`{command.format(session='ID')}`", small, large, large / small])
+    header = ["command", *(f"{size:,} events, CPU ms" for size in homes), "ratio"]
+    table("Commands (target: at most 1.5 times as long; `stats` reads every call)", header, rows)
+
+
+def shapes(folder):
+    """The cost of each further event, less what a folder of ten events takes."""
+    rows = []
+    for name, write, sizes in (
+        ("one session", write_long_session, (10, 5000, 50_000)),
+        ("a file for each event", lambda home, size: write_spool(home, size, per_file=1), (10, 5000, 50_000)),
+    ):
+        costs = []
+        for size in sizes:
+            tally = write(folder, size)
+            costs.append((tally.events, index(folder).cpu))
+            check_answers(folder, tally)
+            shutil.rmtree(folder)
+        (few, start_up), *larger = costs
+        rows.append([name, *((cpu - start_up) / (events - few) * 1e6 for events, cpu in larger)])
+    table("Indexing, CPU µs for each event after start-up", ["shape", "5,000 events", "50,000 events"], rows)
+
+
+def against_phoenix(home, our_rate):
+    """Phoenix gets the same kind of runs as ready-made OTLP, and is timed until it has stored them."""
+    tally = write_spool(home, PHOENIX_EVENTS)
+    with Sink() as sink:
+        agenteye(home, "collect", "--once", "--content", "--otlp", sink.url)
+        bodies, spans = list(sink.bodies), sink.count()
+    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with phoenix() as server:
+        start = time.perf_counter()
+        for body in bodies:
+            direct.open(urllib.request.Request(server.traces_url, gzip.compress(body), headers)).close()
+        finished = time_stored(server, spans)
+    rate = tally.events / (finished - start)
+    header = ["Phoenix, events/s", "Phoenix, spans/s", "agenteye, events/s", "ratio"]
+    table(
+        "Against Phoenix (target: 100 times)",
+        header,
+        [[rate, spans / (finished - start), our_rate, our_rate / rate]],
+    )
+
+
+def time_stored(server, spans):
+    """The start of the poll that finds every span, so the time that reading takes is not held against it."""
+    deadline = time.perf_counter() + 120
+    while (asked := time.perf_counter()) < deadline:
+        if len(server.spans()) >= spans:
+            return asked
+        time.sleep(1)
+    sys.exit(f"Phoenix did not store {spans} spans")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        homes = {size: (folder / str(size), write_spool(folder / str(size), size)) for size in SIZES}
+        agenteye(folder / "empty", "sessions")  # Compiles the modules.
+        rate = indexing(homes)
+        commands(homes)
+        shapes(folder / "shapes")
+        against_phoenix(folder / "phoenix", rate)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""The store's result does not depend on the order or grouping of files."""
+
+import random
+
+import pytest
+
+from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
+from agenteye._store import batch
+from agenteye._store.indexing import Indexer
+from tests.store.kit import event, indexed, jsonl, spool, tool, turn
+
+SPAN_IDS = [digit * 16 for digit in "123456"]
+
+
+def any_event(rng, span_ids):
+    """Few ids and few instants, so that every kind of clash happens."""
+    type_ = rng.choice([*FIELDS, *OPENS, *CLOSES, "novel"])
+    fields = {"session": rng.choice("sst"), "agent": rng.choice("aab")}
+    kind = OPENS.get(type_) or CLOSES.get(type_)
+    choices = {
+        "parent_id": "ab",
+        "parent_span_id": SPAN_IDS,
+        "duration_ms": [0, 1500, 40_000],
+        "outcome": ["failed", "waiting", "cancelled", "success"],
+        "tenant": ["x", "y", 3],
+        "goal": "pq",
+        "input_tokens": [10, 300_000],
+        "model": ["gpt-4o", "unheard-of"],
+    }
+    fields |= {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.3}
+    if kind and kind != "agent" and rng.random() < 0.8:
+        fields[PAIR_ID[kind]] = rng.choice("12")
+    if kind and rng.random() < 0.3:
+        fields["span_id"] = span_ids.pop() if type_ in OPENS and span_ids else rng.choice(SPAN_IDS)
+        if type_ in OPENS and not span_ids:
+            del fields["span_id"]
+    return event(rng.randrange(90), type_, **fields)
+
+
+def contents(store):
+    """Everything derived, with each event id replaced by its line."""
+    lines = dict(store.db.execute("SELECT id, line FROM events").fetchall())
+    spans = [
+        {
+            name: lines.get(value) if name.endswith("id") and isinstance(value, int) else value
+            for name, value in row.items()
+        }
+        for row in store.rows("SELECT * FROM spans")
+    ]
+    labels = "SELECT name, value, session_id FROM labels JOIN session_rows ON key = session"
+    return {
+        "lines": sorted(lines.values()),
+        "spans": sorted(spans, key=lambda span: span["id"]),
+        "sessions": list(store.rows("SELECT * FROM sessions ORDER BY session_id")),
+        "labels": sorted(store.db.execute(labels)),
+    }
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(batch, "STRETCH", 4)
+    rng = random.Random(seed)
+    span_ids = SPAN_IDS.copy()
+    events = [any_event(rng, span_ids) for _ in range(rng.randint(5, 120))]
+    with indexed(tmp_path / "whole", events) as store:
+        expected = contents(store)
+
+    disorder = rng.choice([0, 3, 20, 1000])
+    repeated = events + rng.sample(events, len(events) // 5)
+    arriving = sorted(repeated, key=lambda each: each["timestamp"])
+    arriving = [
+        each for _, each in sorted(enumerate(arriving), key=lambda pair: pair[0] + rng.random() * disorder)
+    ]
+    cuts = sorted(rng.sample(range(len(arriving)), len(arriving) // 4))
+    files = [arriving[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    with indexed(tmp_path / "pieces", *(files[::-1] if seed % 10 == 0 else files)) as store:
+        assert contents(store) == expected
+        whole = "SELECT opener, closer FROM span_rows WHERE opener AND closer"
+        assert not store.value(f"{whole} EXCEPT SELECT opener, closer FROM outbox")
+
+
+def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
+    parsed = []
+    parse = batch.parse_event
+    monkeypatch.setattr(batch, "parse_event", lambda line: parsed.append(1) or parse(line))
+    events = [event(0, "agent_start")] + [
+        each for n in range(1, 3000) for each in tool(n, n + 0.5, call=str(n))
+    ]
+    with indexed(home, *(events[start : start + 100] for start in range(0, len(events), 100))) as store:
+        assert len(parsed) == len(events)
+        spool(home, tool(2990.7, 2990.8, call="late"))
+        Indexer(store).refresh()
+        assert len(parsed) <= len(events) + 2 * batch.STRETCH
+        assert store.value("SELECT tool_calls FROM sessions") == 3000
+
+
+def test_identical_lines_are_one_event_and_similar_ones_are_two(home):
+    start, end = turn(0, 1)
+    with indexed(
+        home, jsonl([start, start]), jsonl([start]).replace(b"\n", b"\r\n"), [start | {"n": 1}, end]
+    ) as store:
+        assert store.value("SELECT count(*) FROM events") == 3

@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+from agenteye._store import importing
+from agenteye._store.database import Store
+from agenteye._store.importing import Import
+from tests.store.kit import has, jsonl, refusal, rows, run, session, spool, tool, turn
+
+EVENTS = turn(0, 3, goal="Grüße") + tool(1, 2)
+LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in EVENTS)
+
+
+def otlp(span_id):
+    attributes = {
+        "gen_ai.operation.name": {"stringValue": "chat"},
+        "gen_ai.request.model": {"stringValue": "gpt-4o"},
+        "gen_ai.usage.input_tokens": {"intValue": "1000"},
+        "gen_ai.usage.output_tokens": {"intValue": 100},
+        "gen_ai.input.messages": {
+            "stringValue": '[{"role": "user", "parts": [{"type": "text", "content": "private"}]}]'
+        },
+    }
+    start = 1_775_001_600 * 10**9 + int(span_id) * 10**10
+    span = {"traceId": "a" * 32, "spanId": span_id * 16, "name": "chat"}
+    span |= {"startTimeUnixNano": str(start), "endTimeUnixNano": str(start + 10**9)}
+    span["attributes"] = [{"key": key, "value": value} for key, value in attributes.items()]
+    return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+
+
+def imported(home, data):
+    path = home.with_name("file.json")
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    with Store(home) as store:
+        job = Import(store, content=False)
+        return job.run([path]), job.refused
+
+
+def test_export_then_import_gives_the_same_session_and_twice_changes_nothing(home, tmp_path):
+    spool(home, LINES.encode())
+    exported = run("export", "s").stdout
+    assert sorted(exported.splitlines()) == sorted(LINES.splitlines())
+    assert run("import", "-", "--home", tmp_path, stdin=exported).stdout == "Imported 4 events from 1 file.\n"
+    assert (
+        "0 events from 1 file; 4 already stored"
+        in run("import", "-", "--home", tmp_path, stdin=exported).stdout
+    )
+    assert rows("sessions", "--home", tmp_path) == rows("sessions")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        LINES.encode("utf-8-sig"),
+        LINES.replace("\n", "\r\n").encode("utf-16"),
+        LINES.replace("\n", "\r"),
+        "\n \n" + LINES.replace("\n", "\n\n").rstrip(),
+        LINES.replace("Z", "+00:00").replace("T", " "),
+        json.dumps(EVENTS),
+        json.dumps(EVENTS, indent=2),
+        "[\n" + ",\n".join(LINES.splitlines()) + "\n]",
+        "\n".join(json.dumps(each, indent=2) for each in EVENTS),
+    ],
+    ids=["BOM", "UTF-16", "CR", "blank lines", "offset", "array", "indented array", "array of lines", "jq"],
+)
+def test_events_as_people_save_them(home, data):
+    result, refused = imported(home, data)
+    assert (result.events, result.rejected, refused) == (4, 0, [])
+    has(session(home), goal="Grüße", duration_ms=3000, tool_calls=1, started_at=EVENTS[0]["timestamp"])
+
+
+@pytest.mark.parametrize(
+    "form", [jsonl, json.dumps, lambda documents: "".join(json.dumps(each, indent=1) for each in documents)]
+)
+def test_otlp_documents_in_each_form(home, form):
+    data = form([otlp("1"), otlp("2")])
+    assert imported(home, data)[0].events == 4
+    assert imported(home, data)[0].events == 0
+    has(session(home), model_calls=2, input_tokens=2000, cost_usd=0.007)
+
+
+def test_spans_keep_their_content_only_when_asked(home, tmp_path):
+    path = tmp_path / "spans.json"
+    path.write_text(json.dumps(otlp("1")))
+    assert "--content" in run("import", path).stderr
+    assert "--content" in run("show", "last").stdout
+    assert b"private" not in (home / "store.db").read_bytes()
+    run("import", path, "--content", "--home", tmp_path)
+    assert "user: private" in run("show", "last", "--transcript", "--home", tmp_path).stdout
+
+
+def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
+    for new in 4, 0:
+        result, refused = imported(home, '{"timestamp": "20\n' + LINES)
+        assert (result.events, refused) == (new, [])
+        assert "file.json:1: not JSON" in result.first_rejection
+    assert rows("status")[0]["rejected_lines"] == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("a,b\n1,2\n", "neither event JSONL nor OTLP/JSON"),
+        (b"\x1f\x8b\x08\x00\xff\xfe", "neither event JSONL nor OTLP/JSON"),
+        ('{"name": "package"}', "no timestamp, session_id, type"),
+        (LINES.replace("Z", ""), "no time zone"),
+        (json.dumps(otlp("1"), indent=1)[:200], "not JSON"),
+        ('{"resourceSpans": 5}', "not valid OTLP/JSON"),
+        ('{"resourceSpans": []}', "none of its 0 spans"),
+        ("[" * 100_000, "not JSON"),
+    ],
+    ids=["CSV", "gzip", "other JSON", "local times", "cut", "bad OTLP", "no spans", "deep"],
+)
+def test_a_file_with_nothing_to_import_is_refused_with_the_cause(home, data, cause):
+    result, (message,) = imported(home, data)
+    assert cause in message
+    assert (result.events, result.rejected) == (0, 0)
+
+
+def test_a_document_past_the_limit_is_refused(home, monkeypatch):
+    monkeypatch.setattr(importing, "MAX_DOCUMENT", 500)
+    assert "split the file" in imported(home, json.dumps(EVENTS))[1][0]
+
+
+def test_a_missing_file_does_not_stop_the_others(home, tmp_path):
+    (tmp_path / "good.jsonl").write_text(LINES, encoding="utf-8")
+    assert "missing.jsonl: No such file" in refusal(
+        "import", tmp_path / "missing.jsonl", tmp_path / "good.jsonl"
+    )
+    has(session(home), events=4)
