@@ -58,6 +58,8 @@ class Triage:
             ]
         elif len(part) > 1:
             self._parts += part[len(part) // 2 :], part[: len(part) // 2]
+        elif reply.outcome is Outcome.FALTERED:
+            self._refusals.append(Refusal(part[0][0], reply.reason))  # Its strikes leave no doubt.
         else:
             self._credit = max(0, self._credit - 1)
             self._blamed.append((part[0], reply.reason))
