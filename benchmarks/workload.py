@@ -24,7 +24,7 @@ class Run(NamedTuple):
 
 def conversation(size):
     """Alternating messages of up to 2 KB, `size` bytes in all. Each call makes new string objects."""
-    text = (_TEXT * (size // len(_TEXT) + 1)).encode()[:size]
+    text = "".join(f"{n}. {_TEXT}" for n in range(size // len(_TEXT) + 1)).encode()[:size]
     return [
         {
             "role": ("user", "assistant")[turn % 2],

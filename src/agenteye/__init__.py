@@ -2,6 +2,7 @@
 
 from agenteye import event, testing
 from agenteye._configure import configure
+from agenteye._masking import mask_secrets
 from agenteye._place import Place, current
 from agenteye._recorder import flush
 from agenteye._scopes.agent import agent
@@ -11,7 +12,6 @@ from agenteye._scopes.human import human
 from agenteye._scopes.model import model
 from agenteye._scopes.propagation import propagate
 from agenteye._scopes.session import session
-from agenteye._secrets import mask_secrets
 from agenteye._stats import Stats, stats
 from agenteye._version import __version__
 

@@ -5,9 +5,9 @@ from zlib import crc32
 from agenteye._coercion import as_id
 from agenteye._encoding import plain
 from agenteye._log import trouble
+from agenteye._masking import mask_secrets
 from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import ENVELOPE, Event
-from agenteye._secrets import mask_secrets
 from agenteye._settings import Redactor
 
 _GOLDEN_RATIO = 0x9E3779B1  # Spreads the checksums of ids that differ little.
@@ -24,17 +24,22 @@ def redacted(event: Event, redact: Redactor) -> Event:
         result = redact(plain(event))
         if not isinstance(result, dict):
             raise NoEventReturned
-        kept = {name: event[name] for name in ENVELOPE[:-1]} | result
-        kept.setdefault("environment", event["environment"])
         # A pattern for phone or card numbers can match a timestamp.
-        kept.update(timestamp=event["timestamp"], type=event["type"])
+        result["timestamp"], result["type"] = event["timestamp"], event["type"]
         for name in ENVELOPE:
-            kept[name] = as_id(kept[name])
-        return kept
+            if type(result.get(name)) is not str:
+                return _with_envelope(result, event)
+        return result
     except Exception as error:
         # Only the type is logged: the message may quote the very secret.
         trouble("redact", "the redact function failed (%s), so content is withheld", type(error).__name__)
         return mask_secrets(plain(withhold_content(event, "redact")))
+
+
+def _with_envelope(result: Event, event: Event) -> Event:
+    """Put back, as strings, the fields without which a line is no event."""
+    envelope = {name: as_id(result.get(name, event[name])) for name in ENVELOPE}
+    return {name: None for name in event if name in result or name in envelope} | result | envelope
 
 
 class NoEventReturned(Exception):

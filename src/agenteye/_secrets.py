@@ -1,4 +1,4 @@
-"""Find and mask credentials.
+"""Find credentials in text.
 
 Every pattern starts with a literal or a rare character, which `re` skips to quickly, and none goes back
 over text, so the time is linear.
@@ -7,10 +7,6 @@ over text, so the time is linear.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
-
-from agenteye._coercion import unused_key
-from agenteye._model.vocabulary import Event
 
 MASK = "[masked]"
 
@@ -21,16 +17,16 @@ _KEY_PREFIXES = (
 _WORD_START = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F]{{2}}{0}))"  # Also after \n or %20.
 _AFTER_PREFIX = "|".join(f"(?<={prefix})" + _WORD_START.format(prefix) for prefix in _KEY_PREFIXES.split())
 
-# In each pattern the secret is the last group that matched.
+# Each pattern runs only on text that has its trigger. The secret is the last group that matched.
 _SHAPES = [
-    (trigger, pattern.encode())
+    (ord(trigger), pattern.encode())
     for trigger, pattern in [
-        (b"-", rf"-(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
-        (b"_", rf"_(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
-        (b"A", r"A(?:[KS]IA([A-Z0-9]{16})\b|Iza([\w-]{30,}+))"),
-        (b"J", r"eyJ(?:([\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+)|[\w-]*+)"),
-        (b"@", r"://[^\s/:]*+:([^\s/\"']{1,512})@"),
-        (b"-----", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]++|-(?!----))*+)"),
+        ("-", rf"-(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
+        ("_", rf"_(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
+        ("A", r"A(?:[KS]IA([A-Z0-9]{16})\b|Iza([\w-]{30,}+))"),
+        ("J", r"eyJ(?:([\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+)|[\w-]*+)"),
+        ("@", r"://[^\s/:]*+:([^\s/\"']{1,512})@"),
+        ("V", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]++|-(?!----))*+)"),
     ]
 ]
 
@@ -55,25 +51,17 @@ _SECRET_NAME = (
 _HARMLESS_TOKEN = (
     r"(?:page|next|prev|previous|continuation|pagination|cursor|first|max|stop|[be]os|pad|per)_?token\Z"
 )
-_WORTH_A_SCAN = r"[:=_-]|AKIA|ASIA|AIza|eyJ|earer|EARER"
-_SHORT = 200
+_NAME_LENGTH = 40  # Only the end of a name says what it is.
 
 _compiled = lru_cache(maxsize=None)(re.compile)  # Only those who mask pay for compiling.
 
 
-def mask_secrets(event: Event) -> Event:
-    """Copy an event, with `[masked]` in place of credentials. Use it as `configure(redact=mask_secrets)`.
-
-    It knows well-known API keys, bearer tokens, private keys and passwords in URLs by their shape, and any
-    value by a name such as `password` or `x-api-key`, in a dict or in text.
-    """
-    masked: Event = _mask(event)
-    return masked
+def has_secret(text: str) -> bool:
+    return bool(_find_secrets(text.encode(errors="surrogatepass")))
 
 
 def mask_text(text: str) -> str:
-    if len(text) < 6 or (len(text) < _SHORT and not _compiled(_WORTH_A_SCAN).search(text)):
-        return text
+    """Return the text with its secrets masked, or the same object if it has none."""
     data = text.encode(errors="surrogatepass")
     secrets = sorted(_find_secrets(data))
     if not secrets:
@@ -88,54 +76,28 @@ def mask_text(text: str) -> str:
     return MASK.encode().join(kept).decode(errors="surrogatepass")
 
 
-def _mask(value: Any) -> Any:
-    if isinstance(value, str):
-        return mask_text(value)
-    if isinstance(value, list | tuple):
-        return [_mask_pair(*item) if _is_pair(item) else _mask(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    entries: dict[str, Any] = {}
-    for key, item in value.items():
-        name, item = _mask_pair(key, item)
-        entries[unused_key(name, entries, len(entries) + 1) if name in entries else name] = item
-    return entries
-
-
-def _is_pair(item: Any) -> bool:
-    """Whether a list's item looks like one of `headers.items()`."""
-    return isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], str)
-
-
-def _mask_pair(key: Any, value: Any) -> list[Any]:
-    name, is_secret = _read_name(key) if isinstance(key, str) and len(key) < _SHORT else (_mask(key), False)
-    return [name, MASK if is_secret and value and value is not True else _mask(value)]
+def is_secret_name(name: str) -> bool:
+    return _ends_as_secret(name[-_NAME_LENGTH:])
 
 
 @lru_cache(maxsize=4096)
-def _read_name(name: str) -> tuple[str, bool]:
-    """A name as it may be shown, and whether it names a secret."""
+def _ends_as_secret(name: str) -> bool:
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
-    is_secret = re.search(_SECRET_NAME, words) and not re.search(_HARMLESS_TOKEN, words)
-    return mask_text(name), bool(is_secret)
+    return bool(re.search(_SECRET_NAME, words)) and not re.search(_HARMLESS_TOKEN, words)
 
 
-def _find_secrets(data: bytes) -> Iterator[tuple[int, int]]:
-    for trigger, pattern in _SHAPES:
-        if trigger in data:
-            yield from _last_groups(pattern, data)
+def _find_secrets(data: bytes) -> list[tuple[int, int]]:
     lower = data.lower()
-    yield from _last_groups(_BEARER, lower)
-    if b":" in data or b"=" in data:
-        for ending in _NAME_ENDINGS:
-            if ending in lower:
-                yield from _assigned_secrets(ending, data, lower)
-
-
-def _last_groups(pattern: bytes, data: bytes) -> Iterator[tuple[int, int]]:
-    for match in _compiled(pattern).finditer(data):
-        if match.lastindex and match[match.lastindex]:
-            yield match.span(match.lastindex)
+    searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
+    secrets = []
+    for pattern, text in *searches, (_BEARER, lower):
+        for match in _compiled(pattern).finditer(text):
+            if match.lastindex and match[match.lastindex]:
+                secrets.append(match.span(match.lastindex))
+    for ending in _NAME_ENDINGS:
+        if lower.find(ending) >= 0:
+            secrets += _assigned_secrets(ending, data, lower)
+    return secrets
 
 
 def _assigned_secrets(ending: bytes, data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
@@ -144,9 +106,9 @@ def _assigned_secrets(ending: bytes, data: bytes, lower: bytes) -> Iterator[tupl
     while assignment := _compiled(ending + _ASSIGNMENT).search(lower, position):
         position = assignment.end()
         name_end = assignment.start("gap")
-        backwards = data[max(name_end - 40, 0) : name_end][::-1]
+        backwards = data[max(name_end - _NAME_LENGTH, 0) : name_end][::-1]
         name = _compiled(rb"[\w.-]*").match(backwards)[0][::-1].decode()  # type: ignore[index]
-        if not _read_name(name)[1]:
+        if not is_secret_name(name):
             continue
         value = _compiled(_REST_OF_LINE).match(lower, position) if ending == b"cookie" else None
         value = value or _compiled(_VALUE).match(lower, position)

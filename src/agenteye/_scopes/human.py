@@ -1,13 +1,16 @@
 """The human scope."""
 
 from collections.abc import Sequence
-from typing import Any
+from time import monotonic_ns
+from types import TracebackType
+from typing import Any, Self
 
 from agenteye._coercion import Id, as_id
-from agenteye._durations import waits
+from agenteye._durations import Wait, waits
 from agenteye._ids import new_span_id
-from agenteye._model.vocabulary import Event, refuse_reserved
+from agenteye._model.vocabulary import DEFAULT_AGENT, Event, refuse_reserved
 from agenteye._place import Place
+from agenteye._scopes.block import Block
 from agenteye._scopes.ending import outcome_of_exception
 from agenteye._scopes.scope import Scope
 
@@ -29,6 +32,24 @@ class Human(Scope):
         self._question = question
         self._fields = fields
 
+    def __enter__(self) -> Self:
+        super().__enter__()
+        assert self._place is not None
+        key = "human", self.input_id
+        waits.add(
+            self._place.session_id,
+            key,
+            self._place.agent_id or DEFAULT_AGENT,
+            Wait(monotonic_ns(), self._span_ids),
+        )
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        stays_open = error is not None and outcome_of_exception(error) == "waiting"
+        (Block if stays_open else Scope).__exit__(self, kind, error, traceback)
+
     def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str | None:
         opener["input_id"] = self.input_id
         opener.update(self._question)
@@ -37,13 +58,6 @@ class Human(Scope):
             self._span_ids.clear()
             self._span_ids.update(wait.span_ids)
         return around.agent_id
-
-    def _started(self, opener: Event) -> None:
-        waits.start(opener, self._span_ids)
-
-    def _close(self, place: Place, error: BaseException | None) -> None:
-        if error is None or outcome_of_exception(error) != "waiting":
-            super()._close(place, error)
 
     def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
         closer["input_id"] = self.input_id

@@ -8,7 +8,7 @@ from agenteye._coercion import Id, as_count, as_id, as_text
 from agenteye._durations import milliseconds_since
 from agenteye._log import trouble
 from agenteye._model.replies import read_reply
-from agenteye._model.vocabulary import FIELDS, TOKEN_COUNTS, Event, refuse_reserved
+from agenteye._model.vocabulary import FIELDS, Event, refuse_reserved
 from agenteye._place import Place
 from agenteye._scopes.scope import Scope
 
@@ -58,15 +58,21 @@ class Model(Scope):
         cache_creation_input_tokens: int | None = None,
     ) -> None:
         """Set the totals known so far. `input_tokens` leaves out cached tokens, as Anthropic counts."""
-        counts = input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens
-        for name, count in zip(TOKEN_COUNTS, counts, strict=True):
-            if count is not None:
-                self._response[name] = as_count(count)
+        if input_tokens is not None:
+            self._response["input_tokens"] = as_count(input_tokens)
+        if output_tokens is not None:
+            self._response["output_tokens"] = as_count(output_tokens)
+        if cache_read_input_tokens is not None:
+            self._response["cache_read_input_tokens"] = as_count(cache_read_input_tokens)
+        if cache_creation_input_tokens is not None:
+            self._response["cache_creation_input_tokens"] = as_count(cache_creation_input_tokens)
 
     def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str | None:
         opener.update(self._request)
         opener["request_id"] = request_id = fresh_id if self._given_id is None else as_id(self._given_id)
-        self._response: Event = {"model": opener.get("model"), "request_id": request_id}
+        self._response: Event = {"request_id": request_id}
+        if "model" in opener:
+            self._response["model"] = opener["model"]
         self._chunks = None
         self._start_ns = monotonic_ns()
         return around.agent_id
@@ -78,8 +84,8 @@ class Model(Scope):
         if self._chunks and not response.get("content"):
             response["content"] = [{"type": "text", "text": "".join(self._chunks)}]
         for name in _RESPONSE_FIELDS:
-            if (value := response.get(name)) is not None:
-                closer[name] = value
+            if name in response:
+                closer[name] = response[name]
         if self._chunks is not None:
             closer["time_to_first_chunk_ms"] = self._first_chunk_ms
 

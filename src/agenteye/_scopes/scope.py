@@ -31,7 +31,6 @@ class Scope(Block):
         opener = begin(self._opener_type, around.session_id, around.agent_id or DEFAULT_AGENT)
         agent_id = self._describe_start(opener, around, span_id)
         recorded = record(opener, self._fields, around, ids)
-        self._started(opener)
         place = Place(
             around.session_id, around.fields, agent_id, ids.get("trace_id"), ids.get("span_id"), outer
         )
@@ -44,9 +43,19 @@ class Scope(Block):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if (place := self._place) is None:
+            return
         try:
-            if (place := self._place) is not None:
-                self._close(place, error)
+            closer = begin(self._closer_type, place.session_id, place.agent_id or DEFAULT_AGENT)
+            if error is None:
+                self._describe_end(closer, None, None)
+            else:
+                self._describe_exception(closer, place, error)
+            # What the ending says stands, also against a custom field of the same name.
+            fields = self._fields and {
+                name: value for name, value in self._fields.items() if name not in closer
+            }
+            record(closer, fields, place, self._span_ids)
         finally:
             Block.__exit__(self, kind, error, traceback)
 
@@ -58,29 +67,23 @@ class Scope(Block):
         """Fill the opener in, and return the agent who acts inside the scope."""
         raise NotImplementedError
 
-    def _started(self, opener: Event) -> None:
-        pass
-
     def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
         """Fill the closer in. `outcome` and `error` are what an exception made of the ending."""
         raise NotImplementedError
 
-    def _close(self, place: Place, error: BaseException | None) -> None:
-        closer = begin(self._closer_type, place.session_id, place.agent_id or DEFAULT_AGENT)
-        outcome = None if error is None else outcome_of_exception(error)
-        if error is not None and outcome == "failed":
+    def _describe_exception(self, closer: Event, place: Place, error: BaseException) -> None:
+        outcome = outcome_of_exception(error)
+        if outcome == "success":
+            self._describe_end(closer, None, None)
+        elif outcome != "failed":
+            self._describe_end(closer, outcome, None)
+            closer["outcome"] = outcome
+        else:
             name, message = type(error).__name__, as_text(error)
             self._describe_end(closer, outcome, f"{name}: {message}" if message else name)
             closer["error_type"] = name
             self._describe_failure(closer, place, error)
             pass_up(error, self._span_ids.get("parent_span_id"))
-        else:
-            self._describe_end(closer, None if outcome == "success" else outcome, None)
-            if outcome == "cancelled" or outcome == "waiting":
-                closer["outcome"] = outcome
-        # What the ending says stands, also against a custom field of the same name.
-        fields = self._fields and {name: value for name, value in self._fields.items() if name not in closer}
-        record(closer, fields, place, self._span_ids)
 
     def _describe_failure(self, closer: Event, place: Place, error: BaseException) -> None:
         closer["traceback"] = traceback_of(error)

@@ -1,0 +1,85 @@
+"""Mask the credentials anywhere in an event."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from agenteye._coercion import unused_key
+from agenteye._model.vocabulary import Event
+from agenteye._secrets import MASK, has_secret, is_secret_name, mask_text
+
+_BATCH = 100  # A scan has a fixed cost, so texts are first scanned this many at a time.
+_SEQUENCES = list, tuple
+_MOST_REMEMBERED = 4096
+
+_ordinary_names: set[str] = set()  # The same few come with every event.
+
+
+def mask_secrets(event: Event) -> Event:
+    """Return the event with `[masked]` in place of credentials. Use it as `configure(redact=mask_secrets)`.
+
+    It knows well-known API keys, bearer tokens, private keys and passwords in URLs by their shape, and any
+    value by a name such as `password` or `x-api-key`, in a dict or in text. The argument is not changed.
+    """
+    names: set[Any] = set()
+    texts: set[str] = set()
+    _gather([event], names, texts)
+    names = names - _ordinary_names
+    secret_names = _secret_ones(names) if names else names
+    masked_texts = _masked([*texts, *secret_names])
+    if not masked_texts and not secret_names:
+        return event
+
+    def rebuild(value: Any) -> Any:
+        if isinstance(value, str):
+            return masked_texts.get(value, value)
+        if isinstance(value, _SEQUENCES):
+            return [entry(*item) if _is_pair(item) else rebuild(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        entries: dict[Any, Any] = {}
+        for name, item in map(entry, value, value.values()):
+            entries[unused_key(name, entries, len(entries) + 1) if name in entries else name] = item
+        return entries
+
+    def entry(name: Any, value: Any) -> list[Any]:
+        hidden = name in secret_names and is_secret_name(name) and value and value is not True
+        return [masked_texts.get(name, name), MASK if hidden else rebuild(value)]
+
+    masked: Event = rebuild(event)
+    return masked
+
+
+def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
+    for value in values:
+        if isinstance(value, str):
+            texts.add(value)
+        elif isinstance(value, dict):
+            names.update(value)
+            _gather(value.values(), names, texts)
+        elif isinstance(value, _SEQUENCES):
+            if _is_pair(value):
+                names.add(value[0])
+            _gather(value, names, texts)
+
+
+def _is_pair(item: Any) -> bool:
+    """Whether this looks like one of `headers.items()`."""
+    return isinstance(item, _SEQUENCES) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _secret_ones(names: set[Any]) -> set[str]:
+    """The names that tell of a secret or hold one."""
+    keys = {name for name in names if isinstance(name, str)}
+    secret = {*filter(is_secret_name, keys), *_masked(list(keys))}
+    if len(_ordinary_names) < _MOST_REMEMBERED:
+        _ordinary_names.update(name for name in keys - secret if len(name) < 40)
+    return secret
+
+
+def _masked(texts: list[str]) -> dict[str, str]:
+    changed: dict[str, str] = {}
+    for start in range(0, len(texts), _BATCH):
+        batch = texts[start : start + _BATCH]
+        if has_secret("\n".join(batch)):
+            changed |= {text: masked for text in batch if (masked := mask_text(text)) is not text}
+    return changed
