@@ -218,7 +218,7 @@ class Phoenix:
             return self.get("/healthz")
 
     def spans(self, project="default"):
-        """Every span as Phoenix's REST API gives it: `name`, `span_kind`, `context`, `attributes` and so on."""
+        """Every span as Phoenix's REST API gives it, with `name`, `span_kind` and `attributes`."""
         spans, query = [], {"limit": 1000}
         while True:
             page = json.loads(self.get(f"/v1/projects/{project}/spans", **query))

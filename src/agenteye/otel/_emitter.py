@@ -3,8 +3,7 @@
 from typing import Protocol
 
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import Span, Status, StatusCode, set_span_in_context
+from opentelemetry.trace import set_span_in_context
 
 from agenteye import _settings
 from agenteye._clock import now
@@ -14,6 +13,7 @@ from agenteye._model.pairing import Step
 from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, WAITS, Event
 from agenteye._place import current
 from agenteye._privacy import is_sampled
+from agenteye._spool.writer import writer
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
 from agenteye.otel._importer import Importer
@@ -80,7 +80,8 @@ class Emitter:
         attach(context)
 
     def flush(self, timeout: float) -> bool:
-        return self.options.flush_provider(timeout)
+        published = not self._importer.drain() or writer.flush(timeout)
+        return self.options.flush_provider(timeout) and published
 
     def end_open_steps(self) -> None:
         with self._importer.lock:
@@ -117,8 +118,14 @@ class Emitter:
         return live
 
     def _close_step(self, event: Event, stub: Event, given: Ids, time_ns: int) -> Live:
+        if stub["type"] == "error" and (request := self._importer.latest_request(stub)) and request.failed:
+            # It tells of the exception that the client raised, and one exception is one failure.
+            given = {"trace_id": request.ids["trace_id"], "parent_span_id": request.ids["span_id"]}
+            request.end_ns = time_ns + 1000
         with self._importer.lock:
             step, abandoned = self._open.pair(stub)
+            if step.kind == "model" and step.state and "span_id" not in given and "request_id" not in stub:
+                self._take_own_request(step.state, stub)
         for call in abandoned:
             self._end(call, None, time_ns)
         if step.opener is None or step.kind in WAITS:
@@ -128,11 +135,24 @@ class Emitter:
         live: Live = step.state
         return live
 
+    def _take_own_request(self, live: Live, stub: Event) -> None:
+        """Parallel calls with no request_id may pair crosswise, but the client's span is this task's."""
+        mine, paired = self._importer.latest_request(stub), live.request
+        if mine and paired and mine is not paired and (other := self._open.by_span.get(mine.ids["span_id"])):
+            mine.opener, mine.ids, paired.opener, paired.ids = (
+                paired.opener,
+                paired.ids,
+                mine.opener,
+                mine.ids,
+            )
+            live.request, other.request = mine, paired
+
     def _start_late(self, step: Step, closer: Event, stub: Event, given: Ids, time_ns: int) -> None:
         """Start the span of a lone closer, or of a wait, which may have begun in another process."""
         tracer = self.options.tracer()
-        duration_ms = closer.get("duration_ms")
-        start_ns = time_ns - duration_ms * 10**6 if type(duration_ms) is int and duration_ms > 0 else time_ns
+        duration_ms = closer.get("duration_ms", 0)
+        known = type(duration_ms) is int and 0 < duration_ms * 10**6 < time_ns
+        start_ns = time_ns - duration_ms * 10**6 if known else time_ns
         live: Live = step.state or Live({}, start_ns, None)
         step.state = live
         if start_ns < live.start_ns - 10**6:  # By more than the rounding of a duration.
@@ -147,9 +167,8 @@ class Emitter:
 
     def _start(self, live: Live, tracer: StepTracer, parent: Context) -> None:
         assert live.draft is not None
-        live.span = tracer.start(live.draft, live.ids, parent, max(live.start_ns, 0))
-        live.started_with = live.draft.attributes.copy()
-        if self.options.import_spans and not isinstance(live.span, ReadableSpan):
+        live.span = tracer.start(live, live.draft, parent)
+        if self.options.import_spans and not live.span.is_recording():
             warn_of_dropped_spans()
 
     def _give_up(self, steps: list[Step]) -> None:
@@ -160,34 +179,19 @@ class Emitter:
 
     def _end(self, step: Step, closer: Event | None, end_ns: int) -> None:
         live: Live = step.state
-        if live.request is not None and step.opener is not None:
-            closer = self._importer.settle(live.request, step.opener, closer)
-        draft, span = live.draft, live.span
+        if live.request is not None:
+            response, closer = closer, self._importer.settle(live.request, closer)
+            if closer is not response:
+                end_ns = live.request.end_ns
+        draft, span, options = live.draft, live.span, self.options
         live.draft = live.span = live.request = None
-        if draft is not None and span is not None and span.is_recording():
-            outbound.close_span(draft, closer)
-            self._finish(span, draft, live.started_with, end_ns)
-
-    def _finish(
-        self, span: Span, draft: outbound.Span, started_with: outbound.Attributes, end_ns: int
-    ) -> None:
-        assert isinstance(span, ReadableSpan)
-        export = self.options.export
-        if not self.options.export_content:
+        if draft is None or span is None or not span.is_recording():
+            return
+        outbound.close_span(draft, closer)
+        if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
-        attributes = {key: value for key, value in draft.attributes.items() if started_with.get(key) != value}
-        attributes.update(draft.fields)
-        if export is None and draft.content:
-            attributes.update(draft.content)
-        if attributes:
-            span.set_attributes(attributes)
-        if draft.failed:
-            span.set_status(Status(StatusCode.ERROR, None if export else draft.status_message or None))
-        if draft.name != span.name:
-            span.update_name(draft.name)
-        span.end(end_ns)
-        if export is not None:
-            export.send(span, draft)
+        if tracer := options.tracer():
+            tracer.end(live, span, draft, end_ns, options.export)
 
 
 def _is_recorded(session_id: str) -> bool:

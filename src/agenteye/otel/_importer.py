@@ -2,10 +2,9 @@
 
 import sys
 from collections import deque
-from collections.abc import Mapping
 from contextvars import ContextVar
 from threading import RLock
-from typing import Any, cast
+from typing import cast
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
@@ -18,6 +17,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._place import Place
 from agenteye._recorder import record_converted
 from agenteye._scopes.ending import pass_up
+from agenteye.otel._sdk import attributes_of
 
 MOST_PLAIN_REQUESTS = 64  # Open at once in one task.
 
@@ -39,7 +39,7 @@ class Importer:
 
     def start(self, span: ReadableSpan, place: Place | None) -> None:
         foreign = _foreign(span)
-        foreign.reread = lambda: _attributes(span)
+        foreign.reread = lambda: attributes_of(span)
         if place and (scoped := self._scoped_requests.get(place.span_id or "")):
             requests: tuple[OwnRequest, ...] = (scoped,)
         else:
@@ -61,37 +61,44 @@ class Importer:
         if foreign.failed and node.kind and node.scope and (error := sys.exception()):
             pass_up(error, node.scope.span_id)
 
-    def drain(self) -> None:
+    def drain(self) -> bool:
+        """Write the model calls that are held back, and tell whether there were any."""
         with self.lock:
             self.converter.drain()
+            drained = bool(self._queued)
         self.write_queued()
+        return drained
 
     def position_in(self, trace_id: str, span_id: str, place: Place | None) -> Position | None:
         with self.lock:
             return self.converter.position_in(trace_id, span_id, place)
 
-    def expect(self, opener: Event, ids: Mapping[str, str], scoped: bool) -> OwnRequest:
+    def expect(self, opener: Event, ids: dict[str, str], scoped: bool) -> OwnRequest:
         """Note a model request of our own, for which the client may make a span too."""
-        position = Position(
-            opener["session_id"], opener["agent_id"], ids["trace_id"], ids.get("parent_span_id")
-        )
-        request = OwnRequest(position)
+        request = OwnRequest(opener, ids)
         if scoped:
             self._scoped_requests[ids["span_id"]] = request
         else:
             _plain_requests.set((*_open_plain_requests()[1 - MOST_PLAIN_REQUESTS :], request))
         return request
 
-    def settle(self, request: OwnRequest, opener: Event, response: Event | None) -> Event | None:
+    def latest_request(self, event: Event) -> OwnRequest | None:
+        """The newest plain request that this task has open for the event's agent."""
+        for request in reversed(_plain_requests.get()):
+            opener = request.opener
+            same_agent = (
+                opener["session_id"] == event["session_id"] and opener["agent_id"] == event["agent_id"]
+            )
+            if same_agent and not request.answered:
+                return request
+        return None
+
+    def settle(self, request: OwnRequest, response: Event | None) -> Event | None:
         """End a request of our own. Return its response, which the client's span may have supplied."""
-        self._scoped_requests.pop(opener["span_id"], None)
+        self._scoped_requests.pop(request.ids["span_id"], None)
         with self.lock:
-            if response is not None:
-                self.converter.answer(request, response)
-            else:
-                ids: Event = {name: opener[name] for name in ("request_id", "span_id") if name in opener}
-                response = self.converter.close_unanswered(request, ids)
-        return response
+            call, request.call, request.answered = request.call, None, True
+            return response if call is None else self.converter.answer(request, call, response)
 
     def write_queued(self) -> None:
         """Outside the lock, as this runs the user's redactor and touches the disk."""
@@ -116,10 +123,5 @@ def _foreign(span: ReadableSpan) -> ForeignSpan:
         context.span_id.to_bytes(8).hex(),
         parent.span_id.to_bytes(8).hex() if parent else None,
         span.start_time or 0,
-        _attributes(span),
+        attributes_of(span),
     )
-
-
-def _attributes(span: ReadableSpan) -> Mapping[str, Any]:
-    # A plain dict, which is many times faster to search than the SDK's own mapping.
-    return span.attributes.copy()  # type: ignore[attr-defined, no-any-return]

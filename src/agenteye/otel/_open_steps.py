@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from opentelemetry.context import Context
 from opentelemetry.trace import Span
@@ -27,7 +27,7 @@ class Live:
     draft: outbound.Span | None
     span: Span | None = None
     parent: Context | None = None  # Of a wait, whose span is started only as it ends.
-    started_with: outbound.Attributes = field(default_factory=dict)
+    started_with: outbound.Attributes | None = None
     request: OwnRequest | None = None
     size: int = 0
 

@@ -25,9 +25,8 @@ class Parents:
         if above[1] is None and step.parent is not None and step.parent.state is not None:
             above = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
         context = tracing_context()
-        here = get_current_span(context)
         under_here = False
-        if here is not INVALID_SPAN and (found := here.get_span_context()).is_valid:
+        if context and (found := get_current_span(context).get_span_context()).is_valid:
             here_ids = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
             if here_ids != above:
                 above, under_here = self._beside(here_ids, above, stub["session_id"])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from multiprocessing.util import Finalize, register_after_fork
 
 from opentelemetry.context import Context, get_current
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from agenteye import _fork, _recorder, _settings
@@ -20,7 +20,8 @@ from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
 from agenteye.otel._importer import Importer
 from agenteye.otel._sampler import check_sampler
-from agenteye.otel._tracer import SCOPE_NAME, StepTracer, provider_holding
+from agenteye.otel._sdk import attributes_of, provider_holding
+from agenteye.otel._tracer import SCOPE, StepTracer
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 EXIT_SECONDS = 10
@@ -124,8 +125,9 @@ class AgentEyeSpanProcessor(SpanProcessor):
         else:
             if self.import_spans:
                 check_sampler(provider.sampler)
-            if self._export_events and (tracer := StepTracer(provider)).enabled:
-                self._tracer = tracer
+            tracer = provider.get_tracer(SCOPE.name, SCOPE.version)
+            if self._export_events and isinstance(tracer, Tracer):  # Not if the SDK is disabled.
+                self._tracer = StepTracer(provider, tracer, AgentEyeSpanProcessor)
         self._joined = True
 
     def _deactivate(self) -> None:
@@ -190,12 +192,12 @@ def _within(seconds: float, work: Callable[[], bool]) -> bool:
 
 
 def _is_ours(span: ReadableSpan) -> bool:
-    return span.instrumentation_scope is not None and span.instrumentation_scope.name == SCOPE_NAME
+    return (scope := span.instrumentation_scope) is not None and scope.name == SCOPE.name
 
 
 def _stamp(span: Span, place: Place, session_id: str) -> None:
     """Add what the span does not say itself."""
-    own = span.attributes.copy()  # type: ignore[attr-defined]
+    own = attributes_of(span)
     session_id = text(session_id)
     # Back ends prefer session.id, so a framework's own conversation id can stay.
     session_key = (

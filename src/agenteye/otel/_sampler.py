@@ -54,9 +54,15 @@ def ratio_sampler(ratio: str | None) -> Sampler:
     return AgentEyeSampler(ParentBasedTraceIdRatio(float(ratio or 1)))
 
 
+def samples_every_root(sampler: Sampler) -> bool:
+    inner = sampler._sampler if isinstance(sampler, AgentEyeSampler) else sampler
+    return inner.get_description() in _KEEP_ALL
+
+
 def check_sampler(sampler: Sampler) -> None:
-    description = sampler.get_description()
-    if description not in _KEEP_ALL and not description.startswith(("AgentEyeSampler", "AlwaysRecord")):
+    if not samples_every_root(sampler) and not sampler.get_description().startswith(
+        ("AgentEye", "AlwaysRecord")
+    ):
         warn_of_dropped_spans()
 
 

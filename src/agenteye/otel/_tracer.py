@@ -1,19 +1,28 @@
-"""Start spans with the ids that their events carry."""
+"""Make a step's span, with the ids that its events carry."""
 
-import gc
 import threading
+from functools import partial
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator, RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
-from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, TraceFlags
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from agenteye._model.genai import names
 from agenteye._model.genai.outbound import Span
 from agenteye._version import __version__
+from agenteye.otel._deferred import DeferredSpan
+from agenteye.otel._export import Export
+from agenteye.otel._open_steps import Live
+from agenteye.otel._sampler import samples_every_root
+from agenteye.otel._sdk import attributes_of, limits_of, processors_of
 
-SCOPE_NAME = "agenteye"
+SCOPE = InstrumentationScope("agenteye", __version__)
+_SUCCESS = Status()
 
 
 class _GivenIds(IdGenerator, threading.local):
@@ -35,28 +44,27 @@ class _GivenIds(IdGenerator, threading.local):
 
 
 class StepTracer:
-    def __init__(self, provider: TracerProvider) -> None:
+    def __init__(self, provider: TracerProvider, tracer: Tracer, own_type: type[SpanProcessor]) -> None:
         self.provider = provider
-        self._tracer = provider.get_tracer(SCOPE_NAME, __version__)
+        self._tracer = tracer
         # A generator of the app's own, such as X-Ray's, may give trace ids a meaning.
         self._custom_ids = type(provider.id_generator) is not RandomIdGenerator
-        self._ids = _GivenIds(not self._custom_ids)
-        self.enabled = isinstance(self._tracer, Tracer)
-        if isinstance(self._tracer, Tracer):
-            self._tracer.id_generator = self._ids
+        if not isinstance(tracer.id_generator, _GivenIds):
+            tracer.id_generator = _GivenIds(not self._custom_ids)
+        self._ids = tracer.id_generator
+        self._root_flags = TraceFlags(
+            TraceFlags.SAMPLED | TraceFlags.RANDOM_TRACE_ID * (not self._custom_ids)
+        )
+        limits = limits_of(provider)
+        self._longest = limits.max_span_attribute_length
+        cuts_nothing = self._longest is None and limits.max_span_attributes == 128
+        self._may_defer = cuts_nothing and samples_every_root(provider.sampler)
+        self._own_type = own_type
+        self._processors: tuple[SpanProcessor, ...] = ()
+        self._defers = False
 
     def custom_trace_id(self) -> str | None:
         return f"{self.provider.id_generator.generate_trace_id():032x}" if self._custom_ids else None
-
-    def start(self, draft: Span, ids: dict[str, str], parent: Context, start_ns: int) -> trace.Span:
-        generator = self._ids
-        interrupted = generator.given  # A finalizer or a signal handler may record in the middle of this.
-        generator.given = int(ids["trace_id"], 16), int(ids["span_id"], 16)
-        try:
-            kind = SpanKind.CLIENT if draft.client else SpanKind.INTERNAL
-            return self._tracer.start_span(draft.name, parent, kind, draft.attributes, start_time=start_ns)
-        finally:
-            generator.given = interrupted
 
     def stand_in(self, trace_id: str, span_id: str, near: SpanContext) -> trace.Span:
         """A parent that has ended, or lives in another process. It is sampled as its trace would be."""
@@ -65,18 +73,110 @@ class StepTracer:
             flags = near.trace_flags
         else:
             result = self.provider.sampler.should_sample(Context(), trace_number, "invoke_agent")
-            flags = TraceFlags(result.decision is Decision.RECORD_AND_SAMPLE)
+            flags = TraceFlags(int(result.decision is Decision.RECORD_AND_SAMPLE))
         return NonRecordingSpan(SpanContext(trace_number, int(span_id, 16), False, flags))
 
+    def start(self, live: Live, draft: Span, context: Context) -> trace.Span:
+        numbers = int(live.ids["trace_id"], 16), int(live.ids["span_id"], 16)
+        start = partial(self._start, live, draft, numbers, context)
+        if (processors := processors_of(self.provider)) is not self._processors:
+            # The SDK's own processors do nothing with a span until it has ended.
+            passive = {type(it) for it in processors} <= {
+                BatchSpanProcessor,
+                SimpleSpanProcessor,
+                self._own_type,
+            }
+            self._processors, self._defers = processors, bool(self._may_defer and processors and passive)
+        if not self._defers:
+            return start()
+        parent = trace.get_current_span(context).get_span_context()
+        if not parent.is_valid:
+            return DeferredSpan(SpanContext(*numbers, False, self._root_flags), None, start)
+        if not parent.trace_flags.sampled:
+            return start()
+        return DeferredSpan(
+            SpanContext(*numbers, False, parent.trace_flags, parent.trace_state), parent, start
+        )
 
-def provider_holding(processor: SpanProcessor) -> TracerProvider | None:
-    """Find the provider that a processor was added to by hand. The SDK does not tell a processor."""
+    def end(self, live: Live, span: trace.Span, draft: Span, end_ns: int, export: Export | None) -> None:
+        """Every processor sees the same span, so with an exporter of our own, only its copy has content."""
+        if type(span) is DeferredSpan:
+            if (real := span.close()) is None:
+                return self._end_deferred(live, span, draft, end_ns, export)
+            span = real
+        known = live.started_with or {}
+        attributes = {key: value for key, value in draft.attributes.items() if known.get(key) != value}
+        attributes.update(draft.fields)
+        if draft.content and not export:
+            attributes.update(draft.content)
+        span.set_attributes(attributes)
+        if draft.failed:
+            span.set_status(_status(draft, with_content=not export))
+        if draft.client and names.REQUEST_MODEL not in known:
+            span.update_name(draft.name)  # The response may have named the model.
+        span.end(end_ns)
+        if export and isinstance(span, ReadableSpan):
+            export.send(self._with_content(span, draft))
+        return None
 
-    def holds(candidate: object) -> bool:
-        processors = getattr(candidate, "_active_span_processor", None)
-        return processor in getattr(processors, "_span_processors", ())
+    def _start(self, live: Live, draft: Span, numbers: tuple[int, int], context: Context) -> trace.Span:
+        generator, attributes = self._ids, draft.attributes
+        live.started_with = attributes.copy()
+        interrupted = generator.given  # A finalizer or a signal handler may record in the middle of this.
+        generator.given = numbers
+        try:
+            return self._tracer.start_span(draft.name, context, _kind(draft), attributes, (), live.start_ns)
+        finally:
+            generator.given = interrupted
 
-    if holds(chosen := trace.get_tracer_provider()) and isinstance(chosen, TracerProvider):
-        return chosen
-    providers = (found for found in gc.get_objects() if issubclass(type(found), TracerProvider))
-    return next(filter(holds, providers), chosen if isinstance(chosen, TracerProvider) else None)
+    def _end_deferred(
+        self, live: Live, span: DeferredSpan, draft: Span, end_ns: int, export: Export | None
+    ) -> None:
+        def ended(with_content: bool) -> ReadableSpan:
+            return ReadableSpan(
+                draft.name,
+                span.get_span_context(),
+                span.parent,
+                self.provider.resource,
+                {**draft.attributes, **draft.fields, **((with_content and draft.content) or {})},
+                kind=_kind(draft),
+                status=_status(draft, with_content),
+                start_time=live.start_ns,
+                end_time=end_ns,
+                instrumentation_scope=SCOPE,
+            )
+
+        if export:
+            export.send(ended(with_content=True))
+        for processor in processors_of(self.provider):
+            if type(processor) is not self._own_type:
+                processor.on_end(ended(with_content=not export))
+
+    def _with_content(self, span: ReadableSpan, draft: Span) -> ReadableSpan:
+        content = {key: value[: self._longest] for key, value in (draft.content or {}).items()}
+        return ReadableSpan(
+            span.name,
+            span.context,
+            span.parent,
+            span.resource,
+            attributes_of(span) | content,
+            span.events,
+            span.links,
+            span.kind,
+            status=_status(draft, with_content=True) if draft.failed else span.status,
+            start_time=span.start_time,
+            end_time=span.end_time,
+            instrumentation_scope=SCOPE,
+        )
+
+
+def _kind(draft: Span) -> SpanKind:
+    return SpanKind.CLIENT if draft.client else SpanKind.INTERNAL
+
+
+def _status(draft: Span, with_content: bool) -> Status:
+    return (
+        Status(StatusCode.ERROR, (with_content and draft.status_message) or None)
+        if draft.failed
+        else _SUCCESS
+    )

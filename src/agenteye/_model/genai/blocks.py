@@ -1,6 +1,6 @@
 """The conventions' `{role, parts}` messages, turned into the Anthropic-style blocks of our events."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agenteye._model.genai.foreign import as_dict, as_list, parsed
@@ -40,6 +40,10 @@ def last_text(found: list[Any], role: str) -> str | None:
             if words := "\n".join(piece for piece in texts if isinstance(piece, str)):
                 return words
     return None
+
+
+def tool_uses(content: Iterable[Any]) -> list[Any]:
+    return [block for block in content if as_dict(block).get("type") == "tool_use"]
 
 
 def tools(definitions: object) -> list[Any]:

@@ -71,7 +71,7 @@ class Converter:
         try:
             self._write_step(node)
         finally:
-            span.attributes, span.events, span.status_message = {}, (), ""
+            node.forget_content()
             self._ended[key] = node
             if len(self._ended) > self._capacity:
                 self._ended.popitem(last=False)
@@ -95,24 +95,17 @@ class Converter:
         keeper = _keeper(node)
         return self._inside(keeper) if keeper else None
 
-    def answer(self, request: OwnRequest, response: Event) -> None:
-        """Take a `model_response` of our own, and complete it from the client's span."""
-        request.answered = True
-        if (call := request.call) is None:
-            return
+    def answer(self, request: OwnRequest, call: Call, response: Event | None) -> Event:
+        """Merge the client's span into a response of our own, or write it as the one that never came."""
+        if response is None:
+            ids = {name: request.opener[name] for name in ("request_id", "span_id") if name in request.opener}
+            end_ns = request.end_ns = max(request.end_ns, _end_ns(call.node.span))
+            return self._emit("model_response", call.node, request.position, end_ns, call.response | ids)
         if describe_same_call(response, call.response):
             complete(response, self._permitted(call.response))
         else:
             self._write_call(call, request.position)
-
-    def close_unanswered(self, request: OwnRequest, ids: Event) -> Event | None:
-        """End a request of ours that will get no response, as the client's span says that it ended."""
-        request.answered = True
-        if (call := request.call) is None:
-            return None
-        return self._emit(
-            "model_response", call.node, request.position, call.node.span.end_ns, call.response | ids
-        )
+        return response
 
     def _find(self, trace_id: str, span_id: str) -> Node | None:
         return self._open.get((trace_id, span_id)) or self._ended.get((trace_id, span_id))
@@ -122,11 +115,14 @@ class Converter:
         if node.kind == "model":
             request, response = steps.model_fields(span, self.withheld_by)
             self._tell_agents(node, None, blocks.last_text(request.get("messages", []), "user"))
+            if (keeper := _keeper(node)) and not keeper.ended:
+                keeper.asked_tools = blocks.tool_uses(response.get("content", ()))
             self._write_calls(self._twins.end(node, Call(node, request, response, {span.library})))
             return
         self._write_calls(self._twins.end(node))
         if node.kind == "tool":
-            use, result = steps.tool_fields(span, self.withheld_by)
+            keeper = _keeper(node.parent) if node.parent else None
+            use, result = steps.tool_fields(span, self.withheld_by, (keeper and keeper.asked_tools) or [])
             self._inside(node)
             self._write_pair(("tool_use", "tool_result"), node, self._around(node), use, result)
             self._write_human_events(node, self._around(node))
@@ -150,7 +146,6 @@ class Converter:
         self._write_human_events(node, inside)
         position = self._around(node)._replace(agent_id=inside.agent_id)
         self._emit("agent_end", node, position, _end_ns(span), end)
-        node.goal = node.last_ending = None
         # OpenAI's Agents SDK leaves the span of a whole run unmarked when its last agent fails.
         keeper = node.parent and _keeper(node.parent)
         if keeper and keeper.kind == "workflow" and keeper.span.library.endswith("openai_agents"):
@@ -176,10 +171,9 @@ class Converter:
             if not requests:
                 self._write_call(call, self._around(call.node))
                 continue
-            request = next((own for own in reversed(requests) if own.call is None), requests[-1])
-            earlier, request.call = request.call, call
-            if earlier is not None:
-                self._write_call(call if request.answered else earlier, request.position)
+            request = next((own for own in reversed(requests) if not own.matched), requests[-1])
+            if attempt := request.take(call):
+                self._write_call(attempt, request.position)
 
     def _write_call(self, call: Call, position: Position) -> None:
         ids = {"request_id": call.node.span.span_id}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any
+from typing import Any, cast
 
 from agenteye._coercion import as_text
 from agenteye._encoding import plain, to_json
@@ -114,18 +114,24 @@ def _add_fields(span: Span, event: Event) -> None:
 def _add_value(span: Span, name: str, key: str | None, value: Any) -> None:
     if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
         return
-    target: dict[str, Any] | None = span.attributes
-    if not is_label(value) and (key is None or name in _SOMETIMES_CONTENT):
-        target = span.content
-    elif key is None:
-        target = span.fields
-    if target is None:
+    label = is_label(value)
+    if key and (label or name not in _SOMETIMES_CONTENT):
+        span.attributes[key] = text(value) if isinstance(value, (dict, list)) else value
         return
-    if key is None:
+    fields, content = span.fields, span.content
+    if not label and content is None:
+        return
+    if key is None or name != "reason":
         key = names.FIELD_PREFIX + text(name)
-        if len(span.fields) + len(span.content or ()) >= MAX_CUSTOM_FIELDS and key not in target:
+        fields.pop(key, None)  # The closer's value replaces the opener's.
+        if content:
+            content.pop(key, None)
+        if len(fields) + len(content or ()) >= MAX_CUSTOM_FIELDS:
             return
-    target[key] = text(value) if isinstance(value, (dict, list)) else value
+    if label:
+        fields[key] = cast(Value, value)
+    elif content is not None:
+        content[key] = text(value)
 
 
 def _scalar(value: object) -> Any:
@@ -159,12 +165,15 @@ def _add_response(span: Span, event: Event) -> None:
         attributes[names.CACHE_WRITE_TOKENS] = written
     if stop_reason := event.get("stop_reason"):
         attributes[names.FINISH_REASONS] = (text(stop_reason),)
-    if isinstance(first_chunk_ms := event.get("time_to_first_chunk_ms"), (int, float)):
+    first_chunk_ms = event.get("time_to_first_chunk_ms")
+    if isinstance(first_chunk_ms, (int, float)) and 0 <= first_chunk_ms < 1e12:
         attributes[names.FIRST_CHUNK_SECONDS] = first_chunk_ms / 1000
     if span.content is not None and (content := event.get("content")) is not None:
-        message = {"role": event.get("role") or "assistant", "parts": parts.parts(content)}
-        if stop_reason:
-            message["finish_reason"] = stop_reason
+        message = {
+            "role": event.get("role") or "assistant",
+            "parts": parts.parts(content),
+            "finish_reason": stop_reason or "",  # Phoenix shows no message that lacks one.
+        }
         span.content[names.OUTPUT_MESSAGES] = text([message])
 
 

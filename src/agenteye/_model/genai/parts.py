@@ -2,14 +2,15 @@
 
 from typing import Any
 
+_BARE_MESSAGE = {"role", "content"}
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
 def input_messages(messages: object) -> list[Any]:
     return [
         # The commonest case by far, and a long conversation is sent again on every turn.
-        {"role": message.get("role"), "parts": [{"type": "text", "content": text}]}
-        if type(message) is dict and len(message) == 2 and type(text := message.get("content")) is str
+        {"role": message["role"], "parts": [{"type": "text", "content": message["content"]}]}
+        if type(message) is dict and message.keys() == _BARE_MESSAGE and type(message["content"]) is str
         else _message(message)
         for message in _listed(messages)
     ]
@@ -33,7 +34,7 @@ def _message(message: object) -> dict[str, Any]:
     if not isinstance(message, dict):
         return {"role": "user", "parts": parts(message)}
     if "parts" in message:
-        return message
+        return {**message, "parts": parts(message["parts"])}
     if "tool_call_id" in message:
         return {"role": "tool", "parts": [_tool_response(message["tool_call_id"], message.get("content"))]}
     if "role" not in message:  # An item of OpenAI's Responses API.
@@ -48,10 +49,12 @@ def _message(message: object) -> dict[str, Any]:
 def _part(block: object) -> object:
     if not isinstance(block, dict):
         return {"type": "text", "content": block}
-    type_ = block.get("type")
+    type_ = block.get("type", "text" if "text" in block else None)
     if type_ in _TEXT_BLOCKS and "text" in block:
         return {"type": "text", "content": block["text"]}
     match type_:
+        case None:
+            return {**block, "type": "unknown"}  # One part without a type hides every message in Phoenix.
         case "tool_use":
             return _tool_call(block.get("id"), block.get("name"), block.get("input"))
         case "tool_result":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agenteye._model.genai import names
 from agenteye._model.genai.dialects import dialect_of
@@ -49,6 +49,7 @@ class Node:
     named_agent: str | None = None  # Whom the span says that it works for.
     ended: bool = False
     goal_written: bool = False
+    asked_tools: list[Any] | None = None  # The tool calls in an agent's latest model response.
     goal: str | None = None  # An agent's first prompt.
     last_ending: Event | None = None  # How an agent's latest child ended, if it bears on the agent's outcome.
 
@@ -64,6 +65,10 @@ class Node:
         self.named_agent = span.text(names.AGENT)
         if self.inside is None:
             self.kind = dialect.kind(span) or span.revealed_kind
+
+    def forget_content(self) -> None:
+        self.span.attributes, self.span.events, self.span.status_message = {}, (), ""
+        self.goal = self.last_ending = self.asked_tools = None
 
     def lineage(self) -> Iterator[Node]:
         """This node and its ancestors, up to where a scope of ours comes between them."""

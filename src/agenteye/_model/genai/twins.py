@@ -28,9 +28,29 @@ class Call:
 class OwnRequest:
     """A `model_request` of our own, which the client's span for the same call must not double."""
 
-    position: Position
-    call: Call | None = None
+    opener: Event
+    ids: dict[str, str]
+    call: Call | None = None  # The client's latest span, until the request is answered.
+    matched: bool = False
     answered: bool = False
+    end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
+
+    def take(self, call: Call) -> Call | None:
+        """Take a client's span as this request's. Return any call that proves to be another attempt."""
+        matched, self.matched = self.matched, True
+        if self.answered:
+            return call if matched else None
+        earlier, self.call = self.call, call
+        return earlier
+
+    @property
+    def failed(self) -> bool:
+        return self.call is not None and "error" in self.call.response
+
+    @property
+    def position(self) -> Position:
+        opener, ids = self.opener, self.ids
+        return Position(opener["session_id"], opener["agent_id"], ids["trace_id"], ids.get("parent_span_id"))
 
 
 class Twins:

@@ -12,6 +12,7 @@ from agenteye._model.vocabulary import Event
 
 KIND = "openinference.span.kind"
 _KINDS = {"LLM": "model", "EMBEDDING": "model", "TOOL": "tool", "AGENT": "agent"}
+_LANGCHAIN_CACHED = "cache_read", "cache_creation"
 _INPUT, _OUTPUT = "input.value", "output.value"
 
 
@@ -37,9 +38,13 @@ class OpenInference(Conventions):
 
     def reveal_ancestors(self, span: ForeignSpan) -> None:
         """A call in LangGraph names its node, whose parent is the graph, which a tool may have started."""
-        name = as_dict(span.json("metadata")).get("langgraph_node")
-        node = next((above for above in span.ancestors() if above.name == name), None)
-        if node is None or (graph := node.parent) is None:
+        if not span.library.endswith(".langchain"):
+            return
+        # A long conversation may have pushed the metadata out. The prebuilt agents' nodes are known by name.
+        metadata = span.json("metadata")
+        named = ("model", "agent") if metadata is None else (as_dict(metadata).get("langgraph_node"),)
+        node = next((above for above in span.ancestors() if above.name in named), None)
+        if node is None or node.is_outermost() or (graph := node.parent) is None:
             return
         graph.revealed_kind = "workflow"
         if (caller := graph.parent) and caller.parent and caller.parent.name == "tools":
@@ -85,7 +90,7 @@ class OpenInference(Conventions):
         # A long conversation pushes attributes past the limit, but the provider's own reply is still there.
         spare = _read(reply)
         fields["stop_reason"] = fields["stop_reason"] or spare.get("stop_reason")
-        if any(count is None and name in spare for name, count in counts.items()):
+        if any(count is None and spare.get(name) is not None for name, count in counts.items()):
             counts = {name: spare.get(name) for name in counts}
         return fields | counts
 
@@ -122,6 +127,16 @@ class OpenInference(Conventions):
 
 
 def _read(reply: object) -> Event:
+    match reply:
+        case {"generations": [[{"message": {"kwargs": {"usage_metadata": dict(usage)}} as message}]]}:
+            cached = as_dict(usage.get("input_token_details"))
+            counts = (
+                usage.get("input_tokens"),
+                usage.get("output_tokens"),
+                *map(cached.get, _LANGCHAIN_CACHED),
+            )
+            known = token_counts(*(count if type(count) is int else None for count in counts))
+            return _langchain_message(message) | known
     with suppress(LookupError, TypeError, AttributeError):  # It is not a provider's reply.
         return read_reply(dict(as_dict(reply)))
     return {}

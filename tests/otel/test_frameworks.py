@@ -1,0 +1,195 @@
+"""Real frameworks and clients on a mock model, switched on by the very lines that the manual gives."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from examples.mock_models import mock_models
+from tests.backends import installed
+from tests.core.programs import published
+from tests.otel.counting import mock_tally, of_type, tally
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs" / "opentelemetry.md").read_text(encoding="utf-8")
+QUESTION = "What is the weather in Paris?"
+
+INSTALL = f"""
+import contextlib
+import agenteye, agenteye.otel
+agenteye.otel.install(set_global=True, import_content=True, export_content=False)
+QUESTION = {QUESTION!r}
+
+def get_weather(city: str) -> str:
+    "The weather in a city."
+    return "sunny"
+"""
+# Each agent is asked once in conversation "good", and once in "bad", where the model refuses.
+BOTH_QUESTIONS = """
+ask("good", QUESTION)
+with contextlib.suppress(Exception):
+    ask("bad", "FAIL")
+"""
+AGENTS = {
+    "Pydantic AI": """
+from openai import AsyncOpenAI
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+model = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0)))
+
+def ask(conversation, question):
+    Agent(model, name="forecaster", tools=[get_weather]).run_sync(question, conversation_id=conversation)
+""",
+    "LangGraph and LangChain": """
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+
+def ask(conversation, question):
+    agent = create_agent(ChatOpenAI(model="gpt-4o", max_retries=0), [get_weather], name="forecaster")
+    agent.invoke({"messages": [("user", question)]}, {"configurable": {"thread_id": conversation}})
+""",
+    "OpenAI Agents": """
+import agents, openai
+agents.set_default_openai_client(openai.AsyncOpenAI(max_retries=0), use_for_tracing=False)
+
+def ask(conversation, question):
+    agent = agents.Agent(name="forecaster", model="gpt-4o", tools=[agents.function_tool(get_weather)])
+    agents.Runner.run_sync(agent, question, run_config=agents.RunConfig(group_id=conversation))
+""",
+    "Strands": """
+from strands import Agent, tool
+from strands.models.openai import OpenAIModel
+
+def ask(conversation, question):
+    model = OpenAIModel(model_id="gpt-4o", client_args={"max_retries": 0})
+    named = {"name": "forecaster", "trace_attributes": {"session.id": conversation}}
+    Agent(model=model, tools=[tool(get_weather)], retry_strategy=None, **named)(question)
+""",
+}
+
+
+def lines_for(heading):
+    return re.search(rf"### {heading}\n.*?```python fragment\n(.*?)```", MANUAL, re.S)[1]
+
+
+@pytest.fixture
+def python(monkeypatch, tmp_path):
+    def run_python(*arguments, interpreter=sys.executable):
+        done = subprocess.run([interpreter, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert "agenteye:" not in done.stderr
+        return done.stdout
+
+    with mock_models() as url:
+        settings = {
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "ANTHROPIC_BASE_URL": url,
+            "OPENAI_API_KEY": "unused",
+            "ANTHROPIC_API_KEY": "unused",
+            "LANGSMITH_TRACING": "false",
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+            "PYTHONPATH": str(ROOT / "examples"),
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        yield run_python
+
+
+@pytest.mark.parametrize("framework", AGENTS)
+def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework):
+    if framework == "Strands":
+        python(
+            "-c", INSTALL + AGENTS[framework] + BOTH_QUESTIONS, interpreter=installed("strands", "bin/python")
+        )
+    else:
+        python("-c", INSTALL + lines_for(framework) + AGENTS[framework] + BOTH_QUESTIONS)
+    events = published(home)
+    good, bad = ([event for event in events if event["session_id"] == name] for name in ("good", "bad"))
+    assert len(good) + len(bad) == len(events)
+    assert (tally(good), tally(bad)) == (mock_tally(2, tool_calls=1), mock_tally(1, refused=1))
+    assert {event["agent_id"] for event in good if not event["type"].startswith("agent")} == {"forecaster"}
+    assert QUESTION in [event.get("goal") for event in good]
+    assert of_type(good, "tool_use")[0]["input"] == {"city": "Paris"}
+    # The store reads them as we do.
+    sessions = map(json.loads, python("-m", "agenteye", "sessions", "--json").splitlines())
+    assert sorted((it["session_id"], it["status"], it["turns"], it["errors"]) for it in sessions) == [
+        ("bad", "failed", 1, 1),
+        ("good", "success", 1, 0),
+    ]
+
+
+def test_a_framework_under_a_client_instrumentor_and_a_scope_counts_each_call_once(python, home):
+    code = """
+from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
+OpenAIInstrumentor().instrument()
+with contextlib.suppress(Exception), agenteye.agent("service", session_id="ours"):
+    ask("theirs", QUESTION)
+    ask("theirs", "FAIL")
+"""
+    python("-c", INSTALL + lines_for("Pydantic AI") + AGENTS["Pydantic AI"] + code)
+    assert tally(published(home)) == mock_tally(3, tool_calls=1, refused=1)
+    assert {event["session_id"] for event in published(home)} == {"ours"}
+
+
+def test_a_pydantic_ai_approval_is_a_wait(python, home):
+    code = """
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, Tool
+guarded = Tool(get_weather, requires_approval=True)
+agent = Agent(model, tools=[guarded], output_type=[str, DeferredToolRequests])
+asked = agent.run_sync(QUESTION)
+denial = DeferredToolResults(approvals={call.tool_call_id: False for call in asked.output.approvals})
+agent.run_sync(message_history=asked.all_messages(), deferred_tool_results=denial)
+"""
+    python("-c", INSTALL + lines_for("Pydantic AI") + AGENTS["Pydantic AI"] + code)
+    events = published(home)
+    [wait], [answer] = of_type(events, "human_wait"), of_type(events, "human_input")
+    assert (answer["session_id"], answer["input_id"]) == (wait["session_id"], wait["input_id"])
+    assert answer["response"] == "denied"
+    assert [event["outcome"] for event in of_type(events, "agent_end")] == ["waiting", "success"]
+
+
+def test_the_anthropic_example_gives_one_call_for_each_request(python, home):
+    code = """
+from anthropic import Anthropic
+from anthropic_loop import run
+client = Anthropic(max_retries=0)
+run(client, QUESTION)
+with contextlib.suppress(Exception):
+    run(client, "FAIL")
+client.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+"""
+    python("-c", INSTALL + code)
+    assert tally(published(home)) == mock_tally(4, tool_calls=1, refused=1)
+    sessions = map(json.loads, python("-m", "agenteye", "sessions", "--json").splitlines())
+    assert sorted((it["model_calls"], it["errors"]) for it in sessions) == [(1, 0), (1, 1), (2, 0)]
+
+
+def test_a_client_s_refusal_inside_an_agent_scope_is_one_failure(python, home):
+    code = """
+from anthropic import Anthropic
+with contextlib.suppress(Exception), agenteye.agent("a"):
+    messages = [{"role": "user", "content": "FAIL"}]
+    Anthropic(max_retries=0).messages.create(model="claude-haiku-4-5", max_tokens=9, messages=messages)
+"""
+    python("-c", INSTALL + code)
+    assert tally(published(home)) == mock_tally(1, refused=1)
+
+
+def test_the_fastapi_example(python, home):
+    assert python(ROOT / "examples" / "fastapi_service.py").splitlines()[1:] == [
+        "GET /weather/{city}",
+        "  invoke_agent forecaster",
+        "    execute_tool read_station",
+        "      SELECT readings",
+        "    chat claude-sonnet-4-6",
+        "      anthropic.messages.create",
+    ]
+    assert tally(published(home)) == mock_tally(1, tool_calls=1)
+
+
+def test_the_framework_example(python, home):
+    assert "sunny" in python(ROOT / "examples" / "framework_agent.py")
+    assert tally(published(home)) == mock_tally(2, tool_calls=1)
