@@ -12,7 +12,7 @@ from tests.store.kit import event, indexed, jsonl, spool, tool, turn
 SPAN_IDS = [digit * 16 for digit in "123456"]
 
 
-def any_event(rng, span_ids):
+def any_event(rng):
     """Few ids and few instants, so that every kind of clash happens."""
     type_ = rng.choice([*FIELDS, *OPENS, *CLOSES, "novel"])
     fields = {"session": rng.choice("sst"), "agent": rng.choice("aab")}
@@ -31,9 +31,7 @@ def any_event(rng, span_ids):
     if kind and kind != "agent" and rng.random() < 0.8:
         fields[PAIR_ID[kind]] = rng.choice("12")
     if kind and rng.random() < 0.3:
-        fields["span_id"] = span_ids.pop() if type_ in OPENS and span_ids else rng.choice(SPAN_IDS)
-        if type_ in OPENS and not span_ids:
-            del fields["span_id"]
+        fields["span_id"] = rng.choice(SPAN_IDS)
     return event(rng.randrange(90), type_, **fields)
 
 
@@ -60,8 +58,7 @@ def contents(store):
 def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(batch, "STRETCH", 4)
     rng = random.Random(seed)
-    span_ids = SPAN_IDS.copy()
-    events = [any_event(rng, span_ids) for _ in range(rng.randint(5, 120))]
+    events = [any_event(rng) for _ in range(rng.randint(5, 120))]
     with indexed(tmp_path / "whole", events) as store:
         expected = contents(store)
 

@@ -123,8 +123,8 @@ def test_waiting_shows_prompt_options_and_age(home):
 def test_sql_reads_the_views(home):
     spool(home, turn(0, 3, tenant_id="acme") + tool(1, 2))
     query = """SELECT s.status, p.name, f.value, json_extract(e.line, '$.tool_call_id') AS call
-        FROM sessions s JOIN spans p USING (session_id) JOIN events e ON e.id = p.closer_id, json_each(p.fields) f
-        WHERE p.kind = 'tool'"""
+        FROM sessions s JOIN spans p USING (session_id)
+        JOIN events e ON e.id = p.closer_id, json_each(p.fields) f WHERE p.kind = 'tool'"""
     assert rows("sql", query) == [{"status": "success", "name": "search", "value": "acme", "call": "call_1"}]
 
 
@@ -248,7 +248,9 @@ def test_help_loads_only_what_it_needs():
 
 
 def test_missing_packages_are_named():
-    program = "import sys, runpy; sys.modules.update(typer=None, genai_prices=None); runpy.run_module('agenteye', run_name='__main__')"
+    program = """import runpy, sys
+sys.modules.update(typer=None, genai_prices=None)
+runpy.run_module("agenteye", run_name="__main__")"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.endswith("not installed: pip install typer genai-prices\n")

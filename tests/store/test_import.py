@@ -105,11 +105,12 @@ def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
         ('{"name": "package"}', "no timestamp, session_id, type"),
         (LINES.replace("Z", ""), "no time zone"),
         (json.dumps(otlp("1"), indent=1)[:200], "not JSON"),
-        ('{"resourceSpans": 5}', "not valid OTLP/JSON"),
+        ('{"resourceSpans": 5}', "document 1 is not OTLP/JSON"),
         ('{"resourceSpans": []}', "none of its 0 spans"),
+        (json.dumps(EVENTS[0] | {"score": float("nan")}), "near 'NaN}'"),
         ("[" * 100_000, "not JSON"),
     ],
-    ids=["CSV", "gzip", "other JSON", "local times", "cut", "bad OTLP", "no spans", "deep"],
+    ids=["CSV", "gzip", "other JSON", "local times", "cut", "bad OTLP", "no spans", "NaN", "deep"],
 )
 def test_a_file_with_nothing_to_import_is_refused_with_the_cause(home, data, cause):
     result, (message,) = imported(home, data)

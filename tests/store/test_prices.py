@@ -23,7 +23,7 @@ def test_costs_equal_genai_prices_own_for_every_model_tier_and_date(home):
     rng, compared = random.Random(0), 0
     with Store(home) as store, store.transaction():
         prices = Prices(store)
-        for provider, info in ((provider, info) for provider in providers for info in provider.models):
+        for provider, info in ((each, info) for each in providers for info in each.models):
             for scale in 1000, 400_000, 1000:
                 fresh, output, read, written = usage = tuple(rng.randrange(scale) for _ in range(4))
                 seconds = rng.randrange(1_700_000_000, 1_830_000_000)

@@ -84,6 +84,28 @@ def test_the_side_that_only_saw_the_answer_has_the_whole_wait(home, repeated):
     assert [span["duration_ms"] for span in tree(home) if span["kind"] == "human"] == [7_200_000]
 
 
+def test_an_answered_wait_that_a_third_process_replays_stays_one_wait(home):
+    ids = {"span_id": "1" * 16, **WAIT}
+    asked = [*turn(0, 1, "waiting"), event(1, "human_wait", **ids)]
+    answered = [event(61, "human_input", user_id="kim", **WAIT)]
+    replayed = [event(100, "agent_start"), event(101, "human_wait", **ids)]
+    has(session(home, asked, answered, replayed), waiting_since=None)
+    row = session(home, [event(101, "human_input", duration_ms=100_000, **ids), event(102, "agent_end")])
+    has(row, status="success", waiting_ms=60_000, duration_ms=3000, events=8)
+    assert [span["kind"] for span in tree(home)] == ["agent", "human", "agent"]
+
+
+def test_a_step_hangs_under_a_parent_that_had_ended_unless_that_makes_a_circle(home):
+    one, two = "1" * 16, "2" * 16
+    first = turn(0, 1, span_id=one, parent_span_id=one)
+    spans = tree(home, first + turn(5, 6, agent="resumed", span_id=two, parent_span_id=one))
+    assert [(span["name"], span["depth"]) for span in spans] == [("a", 0), ("resumed", 1)]
+
+
+def test_a_model_calls_own_fields_are_not_the_sessions(home):
+    has(session(home, turn(0, 3, tenant="acme") + model(1, 2, temperature=1)), fields={"tenant": "acme"})
+
+
 def test_overlapping_waits_count_once(home):
     waits = [
         event(at, type_, input_id=name)
@@ -134,9 +156,9 @@ def test_a_hook_that_denies_has_not_failed(home):
 
 
 def test_one_exception_through_a_tool_and_two_agents_is_one_failure(home):
-    with contextlib.suppress(KeyError), agenteye.agent("outer", session_id="s"), agenteye.agent("inner"):
-        with agenteye.tool("lookup"):
-            raise KeyError("42")
+    outer, inner = agenteye.agent("outer", session_id="s"), agenteye.agent("inner")
+    with contextlib.suppress(KeyError), outer, inner, agenteye.tool("lookup"):
+        raise KeyError("42")
     agenteye.flush()
     has(session(home), status="failed", errors=1, turns=1)
     assert [(span["status"], span["errors"]) for span in tree(home)] == [

@@ -78,7 +78,12 @@ def test_a_telling_line_is_one_bounded_line():
     result = event(0, "tool_result", tool_name="read", duration_ms=1500, output="a\nb " * 1000)
     assert telling_line(result, 24) == "read · 1.5s · a b a b a…"
     assert telling_line(result | {"error": "Timeout"}) == "read · 1.5s · Timeout"
-    assert telling_line(event(0, "novel", big=2**53 + 1)) == '{"big":9007199254740993}'
+    assert telling_line(event(0, "novel", big=2**53 + 1)) == "big=9007199254740993"
+    assert (
+        telling_line(event(0, "tool_use", input={"q": "two words", "ids": [1, 2]}))
+        == 'q="two words" ids=[1,2]'
+    )
+    assert telling_line(event(0, "human_wait", prompt="Go?", options=["yes", "no"])) == "Go? · yes, no"
 
 
 def test_numbers_in_words():

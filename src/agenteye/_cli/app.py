@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agenteye import __version__
-from agenteye._cli import check, collect, demo, events, maintenance, sessions, sql, stats, transfer, ui
+from agenteye._cli import check, collect, demo, events, maintenance, sessions, skill, sql, stats, transfer, ui
 from agenteye._cli.options import Home
 from agenteye._cli.text import printable
 
@@ -50,6 +50,7 @@ app.command()(maintenance.status)
 app.command()(maintenance.prune)
 app.command()(ui.ui)
 app.command()(demo.demo)
+app.add_typer(skill.app, name="skill")
 
 
 def run() -> int:

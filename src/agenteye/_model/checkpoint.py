@@ -7,7 +7,7 @@ import orjson
 from agenteye._model.intervals import Coverage
 from agenteye._model.pairing import Step
 from agenteye._model.session import Price, Session
-from agenteye._model.span import Span
+from agenteye._model.span import REPLAY, Span
 from agenteye._model.summary import Summary, Turn
 from agenteye._model.vocabulary import PAIR_ID
 
@@ -24,8 +24,9 @@ def save(session: Session) -> bytes:
     return orjson.dumps(
         {
             "summary": session.summary,
-            "steps": [(step.state, _ids(step)) for step in steps],
+            "steps": [(step.state, step.kind, _ids(step)) for step in steps],
             "open": [step.state.id for step in session.pairing],
+            "by_span": {span_id: step.state.id for span_id, step in session.pairing.by_span.items()},
             "abandoned": [step.state.id for step in session.pairing.abandoned],
             "recent": list(session.recent.items()),
         },
@@ -39,20 +40,21 @@ def restore(checkpoint: bytes, price: Price) -> Session:
     session = Session(_summary(saved["summary"]), price)
     open_ids = set(saved["open"])
     steps: dict[int, Step] = {}
-    for values, opener in sorted(saved["steps"], key=lambda step: step[0]["order"]):
+    for values, kind, opener in sorted(saved["steps"], key=lambda step: step[0]["order"]):
         span = Span(**values)
-        step = steps[span.id] = Step(span.kind, opener, None, steps.get(span.parent), state=span)
+        step = steps[span.id] = Step(kind, opener, None, steps.get(span.parent), state=span)
         session.pairing.open(step)
         if span.id not in open_ids:
             session.pairing.forget(step)
-    for span_id in saved["abandoned"]:
-        steps[span_id].abandoned = True
-        session.pairing.abandoned.append(steps[span_id])
+    session.pairing.by_span = {span_id: steps[id_] for span_id, id_ in saved["by_span"].items()}
+    for id_ in saved["abandoned"]:
+        steps[id_].abandoned = True
+        session.pairing.abandoned.append(steps[id_])
     session.recent = {(kind, pair_id): Span(**values) for (kind, pair_id), values in saved["recent"]}
     spans = [step.state for step in (*session.pairing, *session.pairing.abandoned)] + [
         *session.recent.values()
     ]
-    session.spans = {span.id: span for span in spans}
+    session.spans = {span.id: span for span in spans if span.kind != REPLAY}
     return session
 
 

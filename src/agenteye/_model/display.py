@@ -1,6 +1,7 @@
 """Words for events and numbers, the same in the terminal and on pages. All of it is plain, untrusted text."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from agenteye._model.failure import is_failure
@@ -50,11 +51,9 @@ def gist(event: Event, width: int = 200) -> str:
         values: list[Any] = [failure_text(event)]
     elif type_ == "model_request":
         messages = event.get("messages")
-        values = [
-            block.brief() for block in blocks_of(messages[-1:] if isinstance(messages, list) else messages)
-        ]
+        values = _said(messages[-1:] if isinstance(messages, list) else messages, width)
     elif type_ == "model_response":
-        values = [block.brief() for block in blocks_of(event.get("content"))]
+        values = _said(event.get("content"), width)
     elif type_ in _TELLING:
         values = [event.get(name) for name in _TELLING[type_]]
     else:
@@ -62,8 +61,32 @@ def gist(event: Event, width: int = 200) -> str:
             {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
         ]
     return one_line(
-        _SEPARATOR.join(one_line(value, width) for value in values if value not in (None, "")), width
+        _SEPARATOR.join(_in_brief(value, width) for value in values if value not in (None, "")), width
     )
+
+
+def _said(content: object, width: int) -> list[Any]:
+    return [
+        f"{block.name}({_in_brief(block.value, width)})" if block.type == "tool_use" else block.brief()
+        for block in blocks_of(content)
+    ]
+
+
+def _in_brief(value: object, width: int) -> str:
+    """A dict as `name=value` pairs and a flat list with commas, which read more easily than JSON."""
+    if isinstance(value, dict):
+        pairs = ((name, one_line(item, width)) for name, item in islice(value.items(), width // 4 + 1))
+        value = " ".join(
+            f'{name}="{text}"'
+            if isinstance(value[name], str) and (" " in text or not text)
+            else f"{name}={text}"
+            for name, text in pairs
+        )
+    elif (
+        isinstance(value, list) and value and not any(isinstance(item, dict | list) for item in value[:width])
+    ):
+        value = ", ".join(one_line(item, width) for item in value[:width])
+    return one_line(value, width)
 
 
 def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) -> str:
@@ -73,6 +96,8 @@ def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) ->
         if span["input_tokens"] is not None:
             parts[:0] = tokens_text(span["input_tokens"], span["output_tokens"]), cost_text(span)
         return _SEPARATOR.join(filter(None, parts))
+    if span["status"] == "failed" and events and events[-1].get("error"):
+        return _SEPARATOR.join(filter(None, (gist(event, width) for event in reversed(events))))
     # An outcome that is the status is shown beside this line already.
     told = [
         event | {"outcome": None} if event.get("outcome") == span["status"] else event for event in events

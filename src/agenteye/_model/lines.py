@@ -24,6 +24,10 @@ class BadLine(ValueError):
     """A line that is no event. The message says why."""
 
 
+class NotJson(BadLine):
+    pass
+
+
 def parse_event(line: bytes | str) -> tuple[int, Event]:
     """Return a line's time, in microseconds since the epoch, and its event.
 
@@ -32,7 +36,8 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
     try:
         event = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        raise BadLine(f"not JSON: {error.msg} at column {error.colno}") from None
+        near = f", near {text!r}" if (text := error.doc[error.pos : error.pos + 10]) else ""
+        raise NotJson(f"not JSON: {error.msg} at column {error.colno}{near}") from None
     try:
         at = (datetime.fromisoformat(event["timestamp"]) - EPOCH) // MICROSECOND
         complete = (

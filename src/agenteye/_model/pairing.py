@@ -31,11 +31,11 @@ class Pairing:
     Ids must be strings or absent. Only ids are read, so a caller may strip events of the rest.
     """
 
-    __slots__ = ("_by_id", "_by_span", "abandoned")
+    __slots__ = ("_by_id", "abandoned", "by_span")
 
     def __init__(self) -> None:
         self._by_id: dict[tuple[str, str | None], list[Step]] = {}
-        self._by_span: dict[str, Step] = {}
+        self.by_span: dict[str, Step] = {}  # Of two open steps with one span id, the newer.
         self.abandoned: list[Step] = []  # Oldest first. These no longer count as open.
 
     def __bool__(self) -> bool:
@@ -72,12 +72,12 @@ class Pairing:
                 agent.calls[step] = None
         self._by_id.setdefault((kind, opener.get(PAIR_ID[kind])), []).append(step)
         if span_id := opener.get("span_id"):
-            self._by_span[span_id] = step
+            self.by_span[span_id] = step
         return step
 
     def enclosing(self, event: Event, kind: str | None = None) -> Step | None:
         """The open step inside which the event happened."""
-        if parent := self._by_span.get(event.get("parent_span_id", "")):
+        if parent := self.by_span.get(event.get("parent_span_id", "")):
             return parent
         agents = self._by_id.get(("agent", event.get("parent_id" if kind == "agent" else "agent_id")))
         return agents[-1] if agents else None
@@ -104,8 +104,8 @@ class Pairing:
         if not steps:
             del self._by_id[key]
         span_id = step.opener.get("span_id", "")
-        if self._by_span.get(span_id) is step:
-            del self._by_span[span_id]
+        if self.by_span.get(span_id) is step:
+            del self.by_span[span_id]
         if step.agent is not None:
             del step.agent.calls[step]
 
@@ -114,7 +114,7 @@ class Pairing:
         key = kind, closer.get(id_field)
         span_id = closer.get("span_id")
         if span_id:
-            step = self._by_span.get(span_id) or self._late(kind, closer, "span_id")
+            step = self.by_span.get(span_id) or self._late(kind, closer, "span_id")
             if step and step.opener and (step.kind, step.opener.get(id_field)) == key:
                 return step
         if kind == "agent":

@@ -6,7 +6,7 @@ from typing import Any
 
 from agenteye._model.lines import text_of
 from agenteye._model.pairing import Pairing, Step
-from agenteye._model.span import NAME_FIELD, Span, Usage, count_of, failure_text, result_of, usage_of
+from agenteye._model.span import NAME_FIELD, REPLAY, Span, Usage, count_of, failure_text, result_of, usage_of
 from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import (
     ANNOTATIONS,
@@ -25,7 +25,9 @@ Price = Callable[[str, str, int, Usage], float]
 MAX_FIELD_LENGTH = 256  # Of a custom field's text, for it to be grouped by.
 MAX_CLOCK_SKEW = 60_000_000  # How long before its opener another machine may have stamped a closer.
 _REMEMBERED = 20
-_NOT_CUSTOM = frozenset((*ENVELOPE, *ANNOTATIONS))
+# The bridge adds a goal to an agent's end, and a response_id to each model call. Nobody groups by those.
+NOT_CUSTOM = {type_: names | {"goal", "response_id"} for type_, names in STANDARD_FIELDS.items()}
+_NEVER_CUSTOM = frozenset((*ENVELOPE, *ANNOTATIONS))
 _RESUMING = frozenset((*OPENS, "agent_resume", "human_input", "human_interrupt"))
 _NO_FIELDS: dict[str, Any] = {}
 
@@ -73,7 +75,7 @@ class Session:
         span: Span | None = step.state
         if span is None:
             span = step.state = self._begin(step, id_, at, event)
-        standard = STANDARD_FIELDS.get(event["type"], _NOT_CUSTOM)
+        standard = NOT_CUSTOM.get(event["type"], _NEVER_CUSTOM)
         if "user_id" in standard and "user_id" in event:
             self.labels.add(("user_id", text_of(event["user_id"])))  # Who acted: to be found, but no field.
         for name in filterfalse(standard.__contains__, event):
@@ -84,9 +86,10 @@ class Session:
         if summary.paused_at and _resumes(event):
             summary.add_wait(summary.paused_at, at, span.turn)
             summary.paused_at = 0
-        if step.closer is event:
+        if step.closer is event and span.kind != REPLAY:
             self._end(step, span, id_, at, event)
-        self.spans[span.id] = span
+        if span.kind != REPLAY:
+            self.spans[span.id] = span
 
     def status(self) -> str:
         """The status apart from open waits, and from how long ago all this was."""
@@ -105,7 +108,9 @@ class Session:
                 del self.recent[key]
                 earlier.opener, earlier.duration_ms = id_, 0
                 return earlier
-            if not step.opener and kind in WAITS:
+            if step.opener and kind in WAITS and event.get("span_id") == earlier.span_id:
+                kind = REPLAY
+            elif not step.opener and kind in WAITS:
                 kind, parent = event["type"], earlier  # A second answer is kept, and is no second wait.
 
         name = event.get(NAME_FIELD.get(kind, ""))
@@ -115,7 +120,19 @@ class Session:
         opener = id_ if step.opener else 0
         agent_id, environment = event["agent_id"], event["environment"]
         span = Span(
-            id_, summary.events, kind, name, agent_id, environment, parent_id, turn, fields, at, opener
+            id_,
+            summary.events,
+            kind,
+            name,
+            agent_id,
+            environment,
+            parent_id,
+            turn,
+            fields,
+            at,
+            opener,
+            event.get("span_id", ""),
+            event.get("parent_span_id", ""),
         )
         if not opener and kind in PAIR_ID:
             span.started_at = max(0, at - 1000 * (count_of(event.get("duration_ms")) or 0))
@@ -220,7 +237,8 @@ class Session:
     def _add_field(self, span: Span, name: str, value: object) -> None:
         if not isinstance(value, list | dict) and len(text := text_of(value)) <= MAX_FIELD_LENGTH:
             span.fields = span.fields | {name: value}
-            self.summary.fields.setdefault(name, value)
+            if span.kind != "model" or span.order == 1:  # A temperature says nothing about the session.
+                self.summary.fields.setdefault(name, value)
             self.labels.add((name, text))
 
 

@@ -9,6 +9,7 @@ from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 Usage = tuple[int, ...]  # In the order of TOKEN_COUNTS: fresh input, output, cache read, cache write.
 
+REPLAY = "replay"  # The kind of a wait that was answered before, and is asked and answered again.
 MAX_ERROR_LENGTH = 300
 _MAX_COUNT = 2**40  # Of tokens or milliseconds. Sums of such numbers fit in 64 bits.
 
@@ -47,6 +48,8 @@ class Span:
     fields: dict[str, Any]  # Custom fields, its ancestors' too. Shared between spans, so never changed.
     started_at: int
     opener: int
+    span_id: str  # These two are as recorded, or "".
+    parent_span_id: str
     closer: int = 0
     ended_at: int = 0
     duration_ms: float = -1  # Negative if unknown.

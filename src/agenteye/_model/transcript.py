@@ -59,7 +59,7 @@ class Transcript:
             yield "outcome", outcome_of(event)
 
     def _is_echo(self, block: Block, *, in_messages: bool) -> bool:
-        keys = [hash((block.type, block.brief()))] + (
+        keys = [hash((block.type, block.brief().strip()))] + (
             [hash((block.type, "id", block.call_id))] if block.call_id else []
         )
         other = self._told[not in_messages]

@@ -21,15 +21,11 @@ from agenteye._model.span import Span
 from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import outbox
+from agenteye._store.schema import EVERYDAY_TYPES
 
 STRETCH = 256  # A session has one checkpoint for every so many events,
 _CHECKPOINTS = 32  # and keeps the newest so many.
 _ROWS_AT_ONCE = 32
-
-# Too common to be worth a label.
-EVERYDAY_TYPES = frozenset(
-    {"agent_start", "agent_end", "model_request", "model_response", "tool_use", "tool_result"}
-)
 
 Entry = tuple[int, Event]  # A time, and the event.
 Row = tuple[Any, ...]
@@ -161,7 +157,7 @@ class _Writer:
                         event["type"],
                         event["agent_id"],
                         event["environment"],
-                        line.decode(),
+                        bytearray(line),
                     )
                 )
             add(id_, at, event)
@@ -210,7 +206,8 @@ class _Writer:
 
     def flush(self) -> None:
         db = self.db
-        _insert(db, "event_rows", self.events)
+        # sqlite3 binds a bytearray faster than bytes, and with no trip through str.
+        _insert(db, "event_rows", self.events, last="CAST(? AS TEXT)")
         _insert(db, f"span_rows ({_SPAN_COLUMNS})", self.spans)
         _insert(db, f"span_rows ({_SPAN_COLUMNS}, {_USAGE_COLUMNS})", self.model_spans)
         _insert(db, "session_rows", self.sessions)
@@ -226,7 +223,7 @@ class _Writer:
 
 _SPAN_NAMES = (
     *("id", "kind", "name", "agent_id", "environment", "parent", "turn", "opener", "closer"),
-    *("started_at", "ended_at", "duration_ms", "status", "error", "counted"),
+    *("started_at", "ended_at", "duration_ms", "status", "error", "counted", "span_id", "parent_span_id"),
 )
 _span_values = attrgetter(*_SPAN_NAMES)
 _SPAN_COLUMNS = ", ".join((*_SPAN_NAMES, "session", "fields", "pending"))
@@ -240,11 +237,11 @@ _SUMMARY_NAMES = (
 _summary_values = attrgetter(*_SUMMARY_NAMES)
 
 
-def _insert(db: sqlite3.Connection, table: str, rows: list[Row]) -> None:
+def _insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
     """Many rows to a statement, which takes a third less time than one."""
     if not rows:
         return
-    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({', '.join('?' * len(rows[0]))})"
+    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({'?, ' * (len(rows[0]) - 1)}{last})"
     whole = len(rows) - len(rows) % _ROWS_AT_ONCE
     values = chain.from_iterable(rows[:whole])
     if whole:

@@ -87,22 +87,30 @@ def events_by_id(store: Store, ids: Iterable[int | None]) -> dict[int, StoredEve
 def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram:
     """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost."""
     where = for_events(store, filters)
-    matches = f"SELECT at FROM event_rows e WHERE {where} ORDER BY at"
-    last = store.value(f"{matches} DESC LIMIT 1", *where.values)
-    if last is None:
-        return Histogram(0, 10**6, [], True)
-    cut = None
     if filters.since is None:
-        cut = store.value(f"{matches} DESC LIMIT 1 OFFSET {HISTOGRAM_EVENTS}", *where.values)
-    first = store.value(f"{matches} LIMIT 1", *where.values) if cut is None else cut
-    width = bucket_width(last - first, buckets)
+        newest = f"SELECT at, type, 1 FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT {HISTOGRAM_EVENTS + 1}"
+        rows = store.db.execute(newest, where.values).fetchall()
+    else:
+        grain = bucket_width(period_of(store, filters), buckets)
+        grouped = f"SELECT at - at % {grain}, type, count(*) FROM event_rows e WHERE {where} GROUP BY 1, 2"
+        rows = store.db.execute(f"{grouped} ORDER BY 1 DESC", where.values).fetchall()
+    if not rows:
+        return Histogram(0, 10**6, [], True)
+    first, last = rows[-1][0], rows[0][0]
+    width = bucket_width(last - first, buckets) if filters.since is None else grain
     start = first - first % width
     counts: list[dict[str, int]] = [{} for _ in range((last - start) // width + 1)]
-    query = f"""SELECT (at - ?) / ?, type, count(*) FROM event_rows e
-        WHERE at BETWEEN ? AND ? AND {where} GROUP BY 1, 2"""
-    for bucket, type_, count in store.db.execute(query, (start, width, start, last, *where.values)):
-        counts[bucket][type_] = count
-    return Histogram(start, width, counts, cut is None)
+    for at, type_, count in rows:
+        bucket = counts[(at - start) // width]
+        bucket[type_] = bucket.get(type_, 0) + count
+    return Histogram(start, width, counts, filters.since is not None or len(rows) <= HISTOGRAM_EVENTS)
+
+
+def period_of(store: Store, filters: Filters) -> int:
+    """From the first to the last stored event between `since` and `until`."""
+    first = store.value("SELECT min(at) FROM event_rows WHERE at >= ?", filters.since or 0) or 0
+    last = store.value("SELECT max(at) FROM event_rows WHERE at < ?", filters.until or 2**62) or 0
+    return int(last - first)
 
 
 def bucket_width(period: int, buckets: int) -> int:

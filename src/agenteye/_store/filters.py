@@ -12,18 +12,17 @@ import orjson
 
 from agenteye._encoding import to_json
 from agenteye._model.lines import text_of
-from agenteye._model.session import MAX_FIELD_LENGTH
-from agenteye._model.vocabulary import CLOSES, OPENS, STANDARD_FIELDS
-from agenteye._store.batch import EVERYDAY_TYPES
+from agenteye._model.session import MAX_FIELD_LENGTH, NOT_CUSTOM
+from agenteye._model.vocabulary import CLOSES, OPENS
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
 from agenteye._store.quantities import parse_time
-from agenteye._store.schema import SESSION_STATUS
+from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON, SESSION_STATUS
 
 STATUSES = ("running", "waiting", "success", "failed", "cancelled", "interrupted", "unfinished")
 
 # Fields that have no labels, and so are looked for in the lines themselves.
-_UNLABELLED = frozenset().union(*STANDARD_FIELDS.values()) - {"user_id"}
+_UNLABELLED = frozenset().union(*NOT_CUSTOM.values()) - {"user_id"}
 _MAX_PATTERN = 10_000  # SQLite refuses long LIKE patterns.
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
 
@@ -161,6 +160,8 @@ def for_events(store: Store, filters: Filters) -> Where:
     where = Where(store)
     if (keys := where.few_sessions(filters)) is not None:
         where.in_sessions("e.session", keys)
+    elif _are_uncommon(filters.type):
+        where.add(IS_UNCOMMON)  # Lets SQLite use their index.
     where.between(filters, "e.at", "e.at")
     where.among("e.environment", filters.environment)
     where.among("e.agent_id", filters.agent)
@@ -225,6 +226,10 @@ def _grouped(equations: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
+def _are_uncommon(types: Sequence[str]) -> bool:
+    return bool(types) and set(types).isdisjoint(EVERYDAY_TYPES)
+
+
 def _labels(filters: Filters) -> dict[str, Sequence[str]]:
     """The filters that the labels table can answer."""
     labels: dict[str, Sequence[str]] = {
@@ -233,7 +238,7 @@ def _labels(filters: Filters) -> dict[str, Sequence[str]]:
         if name not in _UNLABELLED and all(len(value) <= MAX_FIELD_LENGTH for value in values)
     }
     labels |= {"agent_id": filters.agent, "environment": filters.environment}
-    if EVERYDAY_TYPES.isdisjoint(filters.type):
+    if _are_uncommon(filters.type):
         labels["type"] = filters.type
     return {name: values for name, values in labels.items() if values}
 

@@ -15,7 +15,7 @@ import orjson
 from agenteye._encoding import encode_line
 from agenteye._model.genai.otlp_json import read_spans
 from agenteye._model.genai.replay import events_from_spans
-from agenteye._model.lines import BadLine, parse_event
+from agenteye._model.lines import BadLine, NotJson, parse_event
 from agenteye._store.database import Store
 from agenteye._store.indexing import READ_BYTES, Indexed, Indexer, Progress
 
@@ -95,7 +95,7 @@ def _spans_of(document: dict[str, Any], number: int) -> list[Any]:
     try:
         return read_spans(document)
     except ValueError as error:
-        raise _Refused(f"document {number} is not valid OTLP/JSON: {error}") from None
+        raise _Refused(f"document {number} is {error}") from None
 
 
 def _is_line_by_line(head: list[bytes]) -> bool:
@@ -108,12 +108,9 @@ def _is_line_by_line(head: list[bytes]) -> bool:
 
 def _problem_of(line: bytes) -> str | None:
     try:
-        if _is_otlp(line):
-            orjson.loads(line)
-        else:
-            parse_event(line)
-    except (BadLine, orjson.JSONDecodeError) as error:
-        return str(error)
+        parse_event(line)
+    except BadLine as error:
+        return None if _is_otlp(line) and not isinstance(error, NotJson) else str(error)
     return None
 
 

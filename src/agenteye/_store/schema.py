@@ -10,6 +10,10 @@ VERSION = 1
 SILENCE_LIMIT = 3600 * 10**6  # An open session or call that is silent for longer is unfinished.
 WAIT_LIMIT = 30 * 86400 * 10**6  # An open wait that is older has expired.
 
+# Events of other types have an index and labels, since a scan would take long to find enough of them.
+EVERYDAY_TYPES = ("model_request", "model_response", "tool_use", "tool_result", "agent_start", "agent_end")
+IS_UNCOMMON = " AND ".join(f"type != '{type_}'" for type_ in EVERYDAY_TYPES)
+
 _NOW = "(strftime('%s', 'now') * 1000000)"
 
 # Expressions over `session_rows s` and `span_rows p`.
@@ -48,9 +52,10 @@ SPAN_COLUMNS = f"""
     nullif(p.duration_ms, -1) AS duration_ms, nullif(p.error, '') AS error, p.counted AS errors,
     p.fresh_tokens + p.cache_read_tokens + p.cache_write_tokens AS input_tokens,
     p.cache_read_tokens, p.cache_write_tokens, p.output_tokens, round(p.cost, 12) AS cost_usd,
-    nullif(p.opener, 0) AS opener_id, nullif(p.closer, 0) AS closer_id, p.fields"""
+    nullif(p.opener, 0) AS opener_id, nullif(p.closer, 0) AS closer_id,
+    nullif(p.span_id, '') AS span_id, nullif(p.parent_span_id, '') AS parent_span_id, p.fields"""
 
-TABLES = """
+TABLES = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO meta VALUES ('last_event', 0), ('prices', '');
 
@@ -68,12 +73,13 @@ CREATE TABLE event_rows (
 );
 CREATE INDEX events_by_session ON event_rows (session, at);
 CREATE INDEX events_by_time ON event_rows (at);
+CREATE INDEX uncommon_events ON event_rows (at, type) WHERE {IS_UNCOMMON};
 
 CREATE TABLE span_rows (
     id INTEGER PRIMARY KEY, session INTEGER, kind TEXT, name TEXT, agent_id TEXT, environment TEXT,
     parent INTEGER, turn INTEGER, opener INTEGER, closer INTEGER,
     started_at INTEGER, ended_at INTEGER, duration_ms NUMERIC, status TEXT, error TEXT, counted INTEGER,
-    fields TEXT,
+    span_id TEXT, parent_span_id TEXT, fields TEXT,
     pending INTEGER DEFAULT 0,  -- Lacks its opener or its closer, and is not in the outbox yet.
     provider TEXT, fresh_tokens INTEGER, output_tokens INTEGER,
     cache_read_tokens INTEGER, cache_write_tokens INTEGER, cost REAL

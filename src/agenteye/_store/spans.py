@@ -21,8 +21,10 @@ _VARIABLE_PARTS = re.compile(r"\b[0-9a-fA-F-]{8,}\b|\d+")
 
 def session_tree(store: Store, session_id: str) -> list[Row]:
     """A session's spans, each before its children and with its `depth`. No payload is read."""
+    spans = list(_spans(for_spans(store, Filters(session=[session_id])), "p.started_at, p.id"))
+    _adopt_latecomers(spans)
     children: defaultdict[int | None, list[Row]] = defaultdict(list)
-    for span in _spans(for_spans(store, Filters(session=[session_id])), "p.started_at, p.id"):
+    for span in spans:
         children[span["parent_id"]].append(span)
     tree = []
     stack = [(span, 0) for span in reversed(children[None])]
@@ -31,6 +33,19 @@ def session_tree(store: Store, session_id: str) -> list[Row]:
         tree.append(span)
         stack += [(child, span["depth"] + 1) for child in reversed(children.get(span["id"], ()))]
     return tree
+
+
+def _adopt_latecomers(spans: list[Row]) -> None:
+    """Hang a step under the span that it names, though that had ended: a resumed run, or a stray task."""
+    by_id = {span["id"]: span for span in spans}
+    by_span_id = {span["span_id"]: span for span in spans if span["span_id"]}
+    for span in spans:
+        parent = ancestor = by_span_id.get(span["parent_span_id"])
+        if parent and parent["id"] != span["parent_id"]:
+            while ancestor and ancestor is not span:
+                ancestor = by_id.get(ancestor["parent_id"])
+            if ancestor is None:  # Or the ids run in a circle.
+                span["parent_id"] = parent["id"]
 
 
 def with_events(store: Store, spans: list[Row]) -> Iterator[Row]:

@@ -9,7 +9,7 @@ import orjson
 
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
-from agenteye._store.events import bucket_width
+from agenteye._store.events import bucket_width, period_of
 from agenteye._store.filters import Filters, Where, for_spans
 from agenteye._store.sessions import Row, field_names
 
@@ -89,9 +89,7 @@ def _check_fields(store: Store, names: list[str]) -> None:
 
 def chart_bucket(store: Store, filters: Filters, *, buckets: int = 48) -> int:
     """A `bucket` that suits the filters' period."""
-    first = store.value("SELECT min(at) FROM event_rows WHERE at >= ?", filters.since or 0) or 0
-    last = store.value("SELECT max(at) FROM event_rows WHERE at < ?", filters.until or 2**62) or 0
-    return bucket_width(last - first, buckets)
+    return bucket_width(period_of(store, filters), buckets)
 
 
 def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | None]) -> None:
