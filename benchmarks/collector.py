@@ -17,7 +17,7 @@ from benchmarks import workload
 from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
 from benchmarks.workload import GOAL, MODEL, REPLY, SPANS_PER_RUN, TOOL_INPUT, TOOL_OUTPUT
 
-RUNS = {"small": 10_000, "chat": 6_000, "large": 400}
+RUNS = {"small": 8_000, "chat": 5_000, "large": 250}
 BACKLOGS = (100_000, 1_000_000)
 LATENCY_RUNS = 200
 
@@ -44,9 +44,11 @@ def collector(*arguments, home=None):
 def through_collector(url, inputs):
     import agenteye
 
+    with collector("--otlp", url, "--content") as idle:  # The SDK's start-up is not counted either.
+        pass
     with collector("--otlp", url, "--content") as usage:
         agent = time_runs(workload.with_events(agenteye.event), lambda: agenteye.flush(120), inputs)
-    return {"agent": agent["total"], "collector": usage["cpu"] / len(inputs) * 1e6}
+    return {"agent": agent["total"], "collector": (usage["cpu"] - idle["cpu"]) / len(inputs) * 1e6}
 
 
 def through_sdk(url, inputs):
@@ -149,7 +151,7 @@ def cpu():
         rows.append([size, sdk, agent, ours["collector"], agent / sdk, both / sdk])
     header = ["size", "OpenTelemetry SDK", "agent", "collector", "agent / SDK", "agent and collector / SDK"]
     table(
-        "CPU µs to get a run's 3 spans to a loopback sink, with content and the collector's start-up",
+        "CPU µs to get a run's 3 spans to a loopback sink, with content",
         header,
         rows,
     )

@@ -79,7 +79,7 @@ def test_keys_reach_the_server_and_nothing_else(home):
         environment = {"AGENTEYE_KEY": keys[0], "OTEL_EXPORTER_OTLP_HEADERS": f"x-api={keys[1]}"}
         with collector("--otlp", url, "--forward", sink.url, "--drain-timeout", 0, **environment) as running:
             running.wait_for_log("/v1/traces?k=***: HTTP 401")
-            running.wait_for_log("Bearer ***")
+            running.wait_for_log("(check the key): / ***")
             running.stop()
             shown = running.log + run("status").stdout + run("status", "--json").stdout
     basic = base64.b64encode(b"userSECRET:passSECRET").decode()
@@ -90,6 +90,33 @@ def test_keys_reach_the_server_and_nothing_else(home):
     stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file()).decode("latin-1")
     for secret in "SECRET", basic:
         assert secret not in shown + stored
+
+
+def test_a_labelled_destination_has_a_key_of_its_own():
+    keys = []
+    record_tools("a")
+    with Sink(lambda handler, _: keys.append(handler.headers["x-key"])) as sink, Ingest() as ingest:
+        once(
+            *("--otlp", sink.url, "--otlp", f"{sink.url}#eu-1", "--otlp", f"{sink.url}#open"),
+            *("--forward", f"{ingest.url}#eu-1"),
+            OTEL_EXPORTER_OTLP_HEADERS="x-key=general",
+            OTEL_EXPORTER_OTLP_HEADERS_EU_1="x-key=european",
+            AGENTEYE_KEY="general",
+            AGENTEYE_KEY_EU_1="european",
+        )
+    assert sorted(keys, key=str) == [None, "european", "general"]
+    assert [(path, headers["Authorization"]) for path, headers, _ in ingest.requests] == [
+        ("/", "Bearer european")
+    ]
+
+
+def test_one_connection_serves_many_requests():
+    clients = set()
+    with Sink(lambda handler, _: clients.add(handler.client_address)) as sink, collector("--otlp", sink.url):
+        for count in 1, 2, 3:
+            record_tools(f"tool{count}")
+            sink.wait_for_spans(count)
+    assert len(clients) == 1
 
 
 def test_a_rotated_key_carries_on_from_the_same_cursor(home):

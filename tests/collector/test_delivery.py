@@ -84,14 +84,17 @@ def test_a_destination_that_fails_everything_waits_and_says_why(home, why):
 
     record_tools(*NAMES)
     lines = spool_lines(home)
-    with Sink(refuse) as sink, Ingest(refuse) as ingest:
-        with collector("--otlp", sink.url, "--forward", ingest.url) as running:
-            wait_for(lambda: running.log.count(why) >= 2, why)
-            wait_for(lambda: all(each["last_error"] for each in destinations(home)), "status to say why")
-            assert [(each["behind"], each["set_aside"]) for each in destinations(home)] == [(20, 0), (40, 0)]
-            failure = None
-            assert running.stop() == 0
-            assert running.log.count("is taking deliveries again") == 2
+    with (
+        Sink(refuse) as sink,
+        Ingest(refuse) as ingest,
+        collector("--otlp", sink.url, "--forward", ingest.url) as running,
+    ):
+        wait_for(lambda: running.log.count(why) >= 2, why)
+        wait_for(lambda: all(each["last_error"] for each in destinations(home)), "status to say why")
+        assert [(each["behind"], each["set_aside"]) for each in destinations(home)] == [(20, 0), (40, 0)]
+        failure = None
+        assert running.stop() == 0
+        assert running.log.count("is taking deliveries again") == 2
     assert (sorted(set(tools(sink))), ingest.lines) == (NAMES, set(lines))
     assert {(each["behind"], each["set_aside"], each["last_error"]) for each in destinations(home)} == {
         (0, 0, None)
@@ -289,6 +292,14 @@ def test_once_gives_up_at_the_drain_timeout():
     record_tools("a")
     log = once("--otlp", f"http://127.0.0.1:{free_port()}", "--drain-timeout", 0.5, expect=1)
     assert "Not delivered" in log
+
+
+def test_each_collector_says_why_it_waits():
+    record_tools("a")
+    url = f"http://127.0.0.1:{free_port()}"
+    for _ in range(2):
+        with collector("--otlp", url) as running:
+            running.wait_for_log("Connection refused. Waiting")
 
 
 def test_sigterm_delivers_what_was_just_recorded():

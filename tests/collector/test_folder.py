@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from agenteye._store.database import Store
 from tests.backends import Sink, free_port, require, wait_for
 from tests.collector.rig import (
     Ingest,
@@ -70,6 +71,17 @@ def test_a_file_that_cannot_be_read_is_reported_and_holds_up_nothing(home):
     assert "a-folder.jsonl: Is a directory" in log
     assert "the spool has 1 file" in log
     assert tools(sink) == ["a"]
+
+
+def test_a_drain_that_cannot_reach_the_store_fails_on_time(home):
+    with collector("--local", "--final", "--drain-timeout", 1) as running, Store(home) as store:
+        record_tools("a")
+        wait_for(lambda: not spool(home), "the spool to empty")
+        with store.transaction():
+            record_tools("b")
+            assert running.stop() == 1
+        assert "the spool is not all stored" in running.log
+    assert len(spool_lines(home)) == 2
 
 
 def test_a_second_collector_says_so_and_exits(home):

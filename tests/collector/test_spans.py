@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -177,6 +178,25 @@ def test_a_wait_answered_in_another_process_six_hours_later_is_one_span(home, si
     assert wait.attributes["agenteye.human.user_id"] == "ada"
     assert wait.parent_span_id == spans["invoke_agent planner"].span_id
     assert not any(UNFINISHED in span.attributes for span in spans.values())
+
+
+def test_a_wait_carried_to_another_disk_is_sent_whole_from_there(home, tmp_path, sink):
+    with agenteye.agent("planner", session_id="run"):
+        agenteye.event.human_wait(input_id="q")
+        carrier = agenteye.carrier()
+    asked = time.time_ns()
+    agenteye.flush()
+    answer = f"""if True:
+        import agenteye
+        agenteye.configure(base_dir={str(tmp_path)!r})
+        with agenteye.resume({carrier!r}):
+            agenteye.event.human_input(input_id="q", response="yes")"""
+    subprocess.run([sys.executable, "-c", answer], check=True)
+    for folder in home, tmp_path:
+        once("--otlp", sink.url, "--final", "--home", folder)
+    agent, wait = sink.spans()
+    assert (wait.name, wait.trace_id, wait.parent_span_id) == ("human_wait", agent.trace_id, agent.span_id)
+    assert agent.start_ns - 10**7 < wait.start_ns < asked + 10**7 < wait.end_ns
 
 
 def sessions_sent_unfinished(sink):

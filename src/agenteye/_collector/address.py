@@ -46,6 +46,11 @@ class Address(NamedTuple):
         return hashlib.sha256(identity.url.encode()).hexdigest()[:16]
 
     @property
+    def suffix(self) -> str:
+        """What ends the name of the variable that holds its key: `_EU` for `URL#eu`, or nothing."""
+        return re.sub(r"\W", "_", f"_{self.url.fragment}").upper() if self.url.fragment else ""
+
+    @property
     def secrets(self) -> list[str]:
         return [
             *map(unquote, (self.url.auth or "").split(":", 1)),

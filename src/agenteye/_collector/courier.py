@@ -37,6 +37,7 @@ class Courier:
         self._batch_bytes = BATCH_BYTES
         self._delay = 0.0
         self._batch_end = 0
+        self._complaint: str | None = None
 
     def wake(self) -> None:
         self._news.set()
@@ -81,9 +82,9 @@ class Courier:
     def _deliver(self, rows: list[Row], *, retrying: bool = False) -> list[Refusal]:
         records, refusals = self._destination.encode(self._feed.store, rows)
         refusals += self._triage.deliver(records, retrying=retrying)
-        if self._feed.error and len(refusals) < len(rows):
+        if self._complaint and len(refusals) < len(rows):
             log.info("%s is taking deliveries again.", self._name)
-        self._feed.error = None
+        self._feed.error = self._complaint = None
         if refusals:
             count = plural(sum(refusal.counted for refusal in refusals), UNITS[self._destination.kind])
             log.warning("%s: set aside %s for --retry-rejected: %s", self._name, count, refusals[0].reason)
@@ -102,8 +103,9 @@ class Courier:
         reason = reply.reason
         if reply.outcome in (Outcome.REFUSED, Outcome.TOO_LARGE):
             reason = f"it accepts nothing at present; {reason}"
-        # A reason may hold a request id, which would make every failure a new one.
-        if (self._feed.error or "")[:20] != reason[:20]:
+        # Its end may hold a request id, which would make every failure a new one.
+        if (complaint := reply.reason[:20]) != self._complaint:
+            self._complaint = complaint
             log.warning("%s: %s. Waiting to try again; nothing is discarded.", self._name, reason.rstrip("."))
         self._feed.error = reason
         self._save()

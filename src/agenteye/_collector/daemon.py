@@ -25,7 +25,6 @@ from agenteye._store import delivery
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
 from agenteye._store.errors import UserError
-from agenteye._store.indexing import spool_files
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
@@ -68,7 +67,6 @@ class _Daemon:
         self._couriers: list[Courier] = []
         self._draining = threading.Event()
         self._delivered = threading.Event()
-        self._spool_is_stored = False
         self._deadline = 0.0
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, lambda number, _frame: self._inbox.put(number))
@@ -86,12 +84,10 @@ class _Daemon:
         self._start(own_store := Store(store.base_dir), partial(self._keep_house, own_store))
         self._supervise()
 
-        if any(destination.kind == "otlp" for destination in destinations) and (
-            count := delivery.unfinished_count(store)
-        ):
+        sends_spans = any(destination.kind == "otlp" for destination in destinations)
+        if sends_spans and (count := delivery.unfinished_count(store)):
             log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
-        files = len(intake.unreadable if self._spool_is_stored else spool_files(store))
-        return [f"the spool has {plural(files, 'file')}"] * bool(files) + [*roster.undelivered(store)]
+        return [*intake.left_over(), *roster.undelivered(store)]
 
     def _start(self, store: Store, work: Callable[[], None]) -> None:
         def report() -> None:
@@ -136,10 +132,8 @@ class _Daemon:
                     return
 
     def _take_in(self, intake: Intake) -> None:
-        while not self._spool_is_stored:
-            last = self._draining.is_set()
-            emptied = intake.step(last=last, final=self._options.final)
-            self._spool_is_stored = emptied and last
+        while not intake.is_done:
+            emptied = intake.step(last=self._draining.is_set(), final=self._options.final)
             for courier in self._couriers:
                 courier.wake()
             if emptied:

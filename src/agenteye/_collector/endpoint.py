@@ -55,7 +55,7 @@ class Endpoint:
         credentials = credentials | _basic(address.url, "basic_auth")
         self._headers = {"user-agent": f"agenteye/{__version__}"} | credentials | protocol
         self._pool = _pool(address.url, timeout, tls)
-        words = [word for value in credentials.values() for word in value.split()[-1:]]
+        words = [word for value in credentials.values() for word in (value, *value.split()[-1:])]
         secrets = {secret for secret in (*address.secrets, *words) if len(secret) >= _SHORTEST_KEY}
         self._secrets = sorted(secrets, key=len, reverse=True)
 

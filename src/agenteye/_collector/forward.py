@@ -18,11 +18,13 @@ class Forward(Destination):
     kind = "forward"
 
     def __init__(self, url: str, source: str = "--forward") -> None:
-        key = os.environ.get("AGENTEYE_KEY", "").strip()
+        address = Address.parse(url, source)
+        variable = f"AGENTEYE_KEY{address.suffix}"
+        key = os.environ.get(variable, "").strip()
         self.endpoint = Endpoint(
-            Address.parse(url, source),
+            address,
             {"content-type": "application/x-ndjson"},
-            header("authorization", f"Bearer {key}", "$AGENTEYE_KEY") if key else {},
+            header("authorization", f"Bearer {key}", f"${variable}") if key else {},
             timeout=TIMEOUT,
         )
 

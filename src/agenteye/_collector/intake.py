@@ -4,9 +4,12 @@ import logging
 import os
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 
 from agenteye._log import trouble
 from agenteye._model.display import plural
+from agenteye._spool.folder import BUFFERS
 from agenteye._store import outbox
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
@@ -29,7 +32,8 @@ class Intake:
         self._unfinished_after = unfinished_after
         self._identity = store.path.stat()
         self._max_bytes = BATCH_BYTES
-        self.unreadable: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}
+        self.is_done = False
 
     def step(self, *, last: bool, final: bool) -> bool:
         """Take the oldest files, and return whether that was all of them.
@@ -49,13 +53,25 @@ class Intake:
                 )
         except (sqlite3.OperationalError, OSError) as error:
             trouble("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
-            self._max_bytes = 1  # One file may still fit, and removing it makes room for the next.
-            self._indexer = Indexer(self._store, lazy_prices=True)
+            self._make_room()
             time.sleep(RETRY_SECONDS)
             return False
         self._max_bytes = min(BATCH_BYTES, 2 * self._max_bytes + taken.size)
         self._report(taken)
+        self.is_done = last and not taken.more
         return not taken.more
+
+    def left_over(self) -> Iterator[str]:
+        if not self.is_done:
+            yield "the spool is not all stored"
+        # A buffer is claimed while it is being recovered, and stays so if that fails.
+        elif count := len([*self._unreadable, *self._store.events_dir.glob(f"{BUFFERS}/*.claimed")]):
+            yield f"the spool has {plural(count, 'file')} that could not be taken"
+
+    def _make_room(self) -> None:
+        self._max_bytes = 1  # One file may still fit, and removing it makes room for the next.
+        with suppress(sqlite3.OperationalError):
+            self._store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _remove(self, taken: Indexed) -> None:
         path = self._store.path
@@ -71,6 +87,6 @@ class Intake:
         if taken.rejected:
             lines = plural(taken.rejected, "line")
             log.warning("Kept %s that cannot be read as events, nor sent. See `agenteye status`.", lines)
-        for name in taken.unreadable.keys() - self.unreadable:
+        for name in taken.unreadable.keys() - self._unreadable:
             log.warning("Cannot read %s: %s.", self._store.events_dir / name, taken.unreadable[name])
-        self.unreadable = taken.unreadable
+        self._unreadable = taken.unreadable

@@ -12,16 +12,16 @@ DEFAULT_TIMEOUT = 10
 MAX_TIMEOUT_SECONDS = 300
 
 
-def exporter_variable(suffix: str) -> tuple[str, str]:
+def exporter_variable(setting: str) -> tuple[str, str]:
     """The name and value of the variable for traces if that is set, and else of the general one."""
-    for name in f"OTEL_EXPORTER_OTLP_TRACES_{suffix}", f"OTEL_EXPORTER_OTLP_{suffix}":
+    for name in f"OTEL_EXPORTER_OTLP_TRACES_{setting}", f"OTEL_EXPORTER_OTLP_{setting}":
         if value := os.environ.get(name, "").strip():
             break
     return f"${name}", value
 
 
-def headers() -> dict[str, str]:
-    source, text = exporter_variable("HEADERS")
+def headers(suffix: str) -> dict[str, str]:
+    source, text = exporter_variable(f"HEADERS{suffix}")
     found: dict[str, str] = {}
     for name, value in _pairs(source, text).items():
         found |= header(name, value, source)

@@ -21,10 +21,11 @@ class Otlp(Destination):
     def __init__(self, url: str, *, content: bool) -> None:
         self._content = content
         self._request = protobuf.Request(otel_variables.resource())
+        address = traces_address(url)
         self.endpoint = Endpoint(
-            traces_address(url),
+            address,
             {"content-type": "application/x-protobuf", "content-encoding": "gzip"},
-            otel_variables.headers(),
+            otel_variables.headers(address.suffix),
             timeout=otel_variables.timeout(),
             tls=otel_variables.tls(),
         )

@@ -5,6 +5,7 @@ generated classes cannot do that, and cost several times as much. The tests read
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from struct import Struct
 
 from agenteye._model.genai.outbound import Span, Value, text
@@ -14,7 +15,7 @@ _MAX_REMEMBERED = 4096
 
 # A tag is a field's number times 8, plus 0 for a varint, 1 for 8 bytes, 2 for a length, 5 for 4 bytes.
 _FIELD = [bytes([number << 3 | 2]) for number in range(16)]
-_SMALL = [bytes([number]) for number in range(0x80)]
+_BYTE = [bytes([number]) for number in range(256)]
 _double_value = Struct("<Bd").pack
 # Fields 1, 2, 6, 7 and 8 of a span: trace id, span id, kind, start and end.
 _span_head = Struct("<2s16s2s8s2sBQBQ").pack
@@ -58,13 +59,23 @@ def encode_span(span: Span, trace_id: bytes, span_id: bytes, parent_id: bytes, s
         *map(_attribute, span.fields.items()),
     ]
     if span.content:
-        parts += [_field(9, _key_value(key, value)) for key, value in span.content.items()]
+        for key, value in span.content.items():
+            data = value.encode()
+            parts += _before_text(key, len(data)), data
     if span.failed:
         parts.append(_field(15, _field(2, span.status_message.encode()) + _ERROR))
     return _field(2, b"".join(parts))
 
 
 _attribute = _Attributes().__getitem__
+
+
+@lru_cache(_MAX_REMEMBERED)
+def _before_text(key: str, size: int) -> bytes:
+    """An attribute without its text, which may be long and so is not copied into each enclosing field."""
+    head = _FIELD[1] + _varint(size)
+    head = _field(1, key.encode()) + _FIELD[2] + _varint(len(head) + size) + head
+    return _FIELD[9] + _varint(len(head) + size) + head
 
 
 def _key_value(key: str, value: Value) -> bytes:
@@ -75,7 +86,7 @@ def _any_value(value: Value) -> bytes:
     if isinstance(value, str):
         return _field(1, value.encode())
     if isinstance(value, bool):
-        return b"\x10" + _SMALL[value]
+        return b"\x10" + _BYTE[value]
     if isinstance(value, int):
         return b"\x18" + _varint(value % 2**64)
     if isinstance(value, float):
@@ -85,10 +96,10 @@ def _any_value(value: Value) -> bytes:
 
 def _field(number: int, data: bytes) -> bytes:
     size = len(data)
-    return _FIELD[number] + (_SMALL[size] if size < 0x80 else _varint(size)) + data
+    return _FIELD[number] + (_BYTE[size] if size < 0x80 else _varint(size)) + data
 
 
 def _varint(number: int) -> bytes:
     if number < 0x80:
-        return _SMALL[number]
-    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+        return _BYTE[number]
+    return _BYTE[number & 0x7F | 0x80] + _varint(number >> 7)
