@@ -77,7 +77,7 @@ def link(path: str, query: Iterable[tuple[str, str]] = (), /, **more: Change) ->
     return f"{path}?{text}" if text else path
 
 
-def session_link(session_id: str, step: int | None = None) -> str:
+def session_link(session_id: str, step: int | None = None, **more: Change) -> str:
     if session_id in ("", ".", ".."):  # No spelling of these survives in a path.
-        return link("/sessions/", id=session_id, step=step)
-    return link(f"/sessions/{quote(session_id, safe='')}", step=step)
+        return link("/sessions/", id=session_id, step=step, **more)
+    return link(f"/sessions/{quote(session_id, safe='')}", step=step, **more)

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from agenteye._dashboard.charts import round_up
 from agenteye._model.vocabulary import WAITS
 from agenteye._store.events import bucket_width
 from agenteye._store.sessions import Row
+from agenteye._store.stats import CALL_KINDS
 
 _SHORTEST_FOLD = 15 * 10**6
 _LONGEST_SILENCE = 300 * 10**6  # Of a running step, which may well have died with its process.
 _FOLD_SHARE, _ALL_FOLDS_SHARE = 5.0, 25.0  # Percent of the axis.
-_TICKS = 4
+_THINNEST_BAR = 0.8
+_TICKS = 5
+_FINE_STEPS = [first * 10**power for power in (3, 4, 5) for first in (1, 2, 5)]  # Below a second.
 
 
 class Fold(NamedTuple):
@@ -29,9 +31,9 @@ class Axis:
         self.start = min(span["start"] for span in tree)
         self.end = max(self.ends.values())
         self.folds = list(_folds(tree, self.ends, now))
-        self._worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
+        self.worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
         fold_share = min(_FOLD_SHARE, _ALL_FOLDS_SHARE / max(1, len(self.folds)))
-        self._scale = (100 - fold_share * len(self.folds)) / self._worked
+        self._scale = (100 - fold_share * len(self.folds)) / self.worked
         # The corners of the line that maps times to positions.
         self._times, self._positions = [self.start], [0.0]
         for fold in self.folds:
@@ -49,20 +51,39 @@ class Axis:
         return self._positions[corner] + (at - self._times[corner]) * scale
 
     def extent(self, start: int, end: int) -> tuple[float, float]:
-        """A bar's left edge and width, which is never too small to see."""
-        left = min(self.position(start), 99.2)
-        return round(left, 2), round(max(self.position(end) - left, 0.8), 2)
+        """A bar's left edge and width."""
+        left = min(self.position(start), 100 - _THINNEST_BAR)
+        return round(left, 2), round(max(self.position(end) - left, _THINNEST_BAR), 2)
 
     def ticks(self) -> Iterator[tuple[float, float]]:
         """Positions, and the milliseconds up to them without the folds."""
-        least = max(1000, self._worked / _TICKS)
-        step = round(round_up(least)) if least < 10**6 else bucket_width(self._worked, _TICKS)
-        for worked in range(0, round(self._worked * 0.9), step):
+        for worked in _round_times(self.worked):
             at = self.start + worked
             for fold in self.folds:
                 if fold.start < at:
                     at += fold.end - fold.start
             yield round(self.position(at), 2), worked / 1000
+
+
+class Lengths:
+    """In place of an axis: every bar starts at the left, and the longest call fills the width."""
+
+    def __init__(self, tree: list[Row], axis: Axis) -> None:
+        calls = (span for span in tree if span["kind"] in CALL_KINDS and span["closer_id"])
+        self.longest = (
+            max((axis.ends[span["id"]] - span["start"] for span in calls), default=0) or axis.worked
+        )
+
+    def extent(self, start: int, end: int) -> tuple[float, float]:
+        return 0, round(min(max(100 * (end - start) / self.longest, _THINNEST_BAR), 100), 2)
+
+    def ticks(self) -> Iterator[tuple[float, float]]:
+        return ((round(100 * at / self.longest, 2), at / 1000) for at in _round_times(self.longest))
+
+
+def _round_times(length: int) -> range:
+    fine = (step for step in _FINE_STEPS if step * _TICKS >= length)
+    return range(0, round(length * 0.95), next(fine, bucket_width(length, _TICKS)))
 
 
 def _ends(tree: list[Row], now: int) -> dict[int, int]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from agenteye._dashboard.wording import clock_text
+from agenteye._dashboard.wording import clock_text, round_text
 from agenteye._store.events import bucket_width
 
 _FEWEST_BUCKETS = 24  # So that a short period does not make slabs.
@@ -53,7 +53,7 @@ class Chart(NamedTuple):
 
 def stacked(title: str, period: Period, series: list[Series], text: Format, link: Link) -> Chart:
     totals = (sum(one.values.get(place, 0) for one in series) for place in range(period.buckets))
-    top = round_up(max(totals, default=0))
+    top = _round_up(max(totals, default=0))
 
     def marks(place: int) -> Iterator[Mark]:
         y = 100.0
@@ -66,7 +66,7 @@ def stacked(title: str, period: Period, series: list[Series], text: Format, link
 
 
 def lines(title: str, period: Period, series: list[Series], text: Format, link: Link) -> Chart:
-    top = round_up(max((value for one in series for value in one.values.values()), default=0))
+    top = _round_up(max((value for one in series for value in one.values.values()), default=0))
 
     def y(one: Series, place: int) -> float | None:
         return round(100 - 100 * one.values[place] / top, 2) if place in one.values else None
@@ -79,12 +79,12 @@ def lines(title: str, period: Period, series: list[Series], text: Format, link: 
     return _chart(title, False, period, series, marks, text, top, link)
 
 
-def round_up(value: float) -> float:
-    """The next of 1, 2, 3, 5, 10, 20 and so on, in either direction from 1."""
+def _round_up(value: float) -> float:
     if value <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(value))
-    return next(step * unit for step in (1, 2, 3, 5, 10) if step * unit >= value)
+    top = next(step * unit for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * unit >= value)
+    return int(top) if top == int(top) else top
 
 
 def _chart(
@@ -108,7 +108,9 @@ def _chart(
         tip = "\n".join([clock_text(start), *values])
         columns.append(Column(x, tip, link(start, start + period.width), list(marks(place))))
     drawn = [one for one in series if one.values]
-    return Chart(title, is_stacked, drawn, columns, 100 / slots, text(top), list(_ticks(left, end)))
+    return Chart(
+        title, is_stacked, drawn, columns, 100 / slots, round_text(text(top)), list(_ticks(left, end))
+    )
 
 
 def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:

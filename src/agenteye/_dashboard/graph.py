@@ -14,7 +14,7 @@ _COLOURS = 6
 
 
 class Line(NamedTuple):
-    role: str  # "step", the "end" of an agent, or a "fold", which has the span before it.
+    role: str  # "step", the "end" of an agent, or a "fold", whose span means nothing.
     span: Row
     passing: tuple[int, ...]  # The lanes that run through from top to bottom.
     lane: int | None = None  # None outside any agent.
@@ -38,7 +38,7 @@ class Graph:
         self.lines: list[Line] = []
         for _, role, subject in _in_order(tree, axis):
             if isinstance(subject, Fold):
-                self.lines.append(Line(role, self.lines[-1].span, self._passing, fold=subject))
+                self.lines.append(Line(role, tree[0], self._passing, fold=subject))
             else:
                 self.lines.append(self._begin(subject) if role == "step" else self._end(subject))
         last_lane = max(self._users, default=0)

@@ -32,7 +32,7 @@ def image_of(value: object) -> str | None:
         if not isinstance(source, dict):
             value = source
         elif media_type := source.get("media_type") or source.get("mimeType") or source.get("mime_type"):
-            value = f"data:{media_type};base64,{source.get('data') or source.get('content')}"
+            value = f"data:{media_type};base64,{source.get('data') or source.get('content') or ''}"
         elif source is not value:
             value = source.get("url")
     return value if isinstance(value, str) and _IMAGE.fullmatch(value) else None

@@ -50,7 +50,7 @@ _templates.filters.update(
     plain_text=payloads.plain_text,
     plural=display.plural,
     raw_json=payloads.raw_json,
-    round_duration=wording.round_duration_text,
+    round_text=wording.round_text,
     shape=payloads.shape_of,
     size=display.size_text,
     text=text_of,

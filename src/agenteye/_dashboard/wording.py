@@ -1,12 +1,14 @@
 """Words that only pages need. Those shared with the terminal are in `_model.display`."""
 
+import re
 import time
 
-from agenteye._model.display import cost_text, duration_text
+from agenteye._model.display import cost_text
 from agenteye._model.vocabulary import CLOSES, OPENS
 from agenteye._store.quantities import now, parse_time
 
 FAMILIES = ("model", "tool", "hook", "agent", "human", "error", "other")  # Each has a colour and an icon.
+_NEEDLESS_ZEROS = re.compile(r"\.0(?=[a-zA-Z])|(?<=[dhm])00[hms]|(?<=\.\d\d)0+$|(?<=\.\d{3})0$")
 
 
 def family_of(type_or_kind: str) -> str:
@@ -42,9 +44,9 @@ def ago_text(moment: int | str) -> str:
     return "just now"
 
 
-def round_duration_text(milliseconds: float) -> str:
-    """For a scale: 5s, not 5.0s."""
-    return duration_text(milliseconds).replace(".0s", "s").replace("m00s", "m") if milliseconds else "0"
+def round_text(quantity: str) -> str:
+    """For a scale: 5s, 2m and $0.20, in place of 5.0s, 2m00s and $0.2000."""
+    return _NEEDLESS_ZEROS.sub("", quantity)
 
 
 def percent_text(share: float) -> str:

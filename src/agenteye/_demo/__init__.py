@@ -19,13 +19,16 @@ HISTORY_SECONDS = 6 * 3600
 _HIGHLIGHTS = {
     310: runs.invoice_batch,
     205: runs.database_cleanup,
+    270: runs.large_refund,
+    180: runs.large_refund,
     140: runs.large_refund,
+    70: runs.large_refund,
     95: runs.follow_up_questions,
     48: runs.invoice_batch,
     26: runs.unanswered_refund,
     12: runs.incident,
 }
-_TRAFFIC = {runs.order_question: 10, runs.incident: 2, runs.database_cleanup: 1, runs.follow_up_questions: 1}
+_TRAFFIC = {runs.order_question: 10, runs.incident: 1, runs.database_cleanup: 1, runs.follow_up_questions: 1}
 _TENANTS = ("tenant-eu-1", "tenant-eu-2", "tenant-us-1")
 
 

@@ -25,6 +25,7 @@ class Chat:
         self._system = system
         self._messages: list[Message] = []
         self._cached_tokens = 0
+        self._overhead = dice.randrange(900, 2600)  # The tokens of the tool definitions.
 
     def hear(self, text: str) -> None:
         self._messages.append({"role": "user", "content": text})
@@ -71,8 +72,7 @@ class Chat:
         await asyncio.sleep(typical_seconds * self._dice.lognormvariate(0, 0.3))
 
     async def _generate(self, content: list[Message], stop_reason: str) -> None:
-        # The tool definitions, which the demo does not record, make up most of a short prompt.
-        input_tokens = 1400 + len(str(self._messages)) // 3
+        input_tokens = self._overhead + len(str(self._messages)) // 3
         output_tokens = 20 + len(str(content)) // 3
         usage = {
             "input_tokens": input_tokens - self._cached_tokens,

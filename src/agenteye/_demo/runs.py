@@ -11,12 +11,15 @@ Run = Callable[[Random], Awaitable[None]]
 
 LARGE_MODEL, MEDIUM_MODEL, SMALL_MODEL = "claude-opus-4-5", "claude-sonnet-4-5", "claude-haiku-4-5"
 _SUPPORT_PROMPT = "You answer for an online shop. Look orders up before you reply, and never guess a date."
-_QUESTIONS = (
-    "Where is order {}? It was due yesterday.",
-    "Has order {} shipped yet?",
-    "Can I still change the address on order {}?",
-    "The tracking link for order {} shows nothing.",
-    "订单 {} 什么时候能送到？",
+_EXCHANGES = (
+    ("Has order {} shipped yet?", "Yes. It reached your local depot this morning and arrives tomorrow."),
+    ("Can I still change the address on order {}?", "It is at your local depot, so only the carrier can."),
+    ("Will order {} need a signature?", "No. If nobody is in tomorrow, it goes to your parcel locker."),
+    ("Where is order {}? It was due yesterday.", "I'm sorry it is late. It will be with you tomorrow."),
+    ("The tracking link for order {} shows nothing.", "The link lags. The parcel is at your local depot."),
+    ("Only one box of order {} came.", "The second box left separately, and arrives tomorrow."),
+    ("I'm away on Friday. When does order {} come?", "Tomorrow, so you should have it before you leave."),
+    ("订单 {} 什么时候能送到？", "包裹已到达本地配送站，预计明天送达。"),
 )
 
 
@@ -35,30 +38,31 @@ class SchemaError(RunFailed):
 async def order_question(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
     chat = Chat(dice, SMALL_MODEL, _SUPPORT_PROMPT)
-    await _support_turn(dice, chat, dice.choice(_QUESTIONS).format(order), order)
+    await _support_turn(dice, chat, order, *dice.choice(_EXCHANGES))
 
 
 async def follow_up_questions(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
     chat = Chat(dice, MEDIUM_MODEL, _SUPPORT_PROMPT)
-    for question in f"Has order {order} shipped yet?", "Is it still on time?", "Has it moved since then?":
-        await _support_turn(dice, chat, question, order)
+    for question, answer in _EXCHANGES[:3]:
+        await _support_turn(dice, chat, order, question, answer)
         await chat.pause(150)
 
 
-async def _support_turn(dice: Random, chat: Chat, question: str, order: int) -> None:
+async def _support_turn(dice: Random, chat: Chat, order: int, question: str, answer: str) -> None:
+    question = question.format(order)
     parcel = {"parcel": f"PX{dice.randrange(10**8)}"}
     with agenteye.agent("support", goal=question) as support:
         await _guard(chat, "pii-filter", "model_request", {"text": question}, "allow")
         chat.hear(question)
-        if dice.random() < 0.05:
+        if dice.random() < 0.03:
             await chat.be_refused(RateLimitError(f"429 rate limit reached, retry in {dice.randint(5, 40)} s"))
         await chat.use("", Call("get_order", {"order": order}, {"status": "shipped", "items": 2, **parcel}))
         if dice.random() < 0.1:
-            timeout = TimeoutError("the carrier did not answer within 5 s")
+            timeout = TimeoutError("the carrier did not answer")
             await chat.use("It has shipped. I'll ask the carrier.", Call("track_parcel", parcel, timeout, 5))
         await chat.use("", Call("track_parcel", parcel, {"state": "at local depot", "eta": "tomorrow"}, 0.9))
-        support.summary = await chat.answer(f"Order {order} is at your local depot and arrives tomorrow.")
+        support.summary = await chat.answer(answer)
 
 
 async def incident(dice: Random) -> None:
@@ -73,15 +77,17 @@ async def incident(dice: Random) -> None:
         await chat.use("I'll start from the alert.", Call("get_alert", {"service": service}, alert))
         delegation = Call("delegate", {"to": ["logs", "metrics", "code-review"]})
         [call_id] = await chat.ask_for("It began at 09:42. Three leads can be followed at once.", delegation)
-        findings = await asyncio.gather(_logs(dice, service), _metrics(dice, service), _code_review(dice))
-        chat.report(call_id, "\n".join(findings))
+        with agenteye.tool(delegation.name, input=delegation.input, tool_call_id=call_id) as tool:
+            findings = await asyncio.gather(_logs(dice, service), _metrics(dice, service), _code_review(dice))
+            tool.output = "\n".join(findings)
+        chat.report(call_id, tool.output)
         rollback = Call("roll_back", {"service": service, "to": "2.14.2"}, {"replicas_healthy": "12/12"}, 3)
         [call_id] = await chat.ask_for(
             "All three agree. Commit 8f3c2d1 loads prices one item at a time, so each request makes 41 queries"
             " in place of 3 and the connection pool runs dry. I recommend rolling back.",
             rollback,
         )
-        await _approve(chat, f"Roll {service} back to 2.14.2?", "on-call-sre", 150)
+        await _ask(chat, f"Roll {service} back to 2.14.2?", "on-call-sre", "approve", 150)
         await chat.run(call_id, rollback)
         lead.summary = await chat.answer("Rolled back to 2.14.2. The p95 is at 590 ms again.")
 
@@ -93,7 +99,7 @@ async def _logs(dice: Random, service: str) -> str:
         dice,
         "logs",
         f"Look for new warnings in {service}",
-        Call("search_logs", query, TimeoutError("the query took longer than 4 s"), 4),
+        Call("search_logs", query, TimeoutError("the query scanned too many shards"), 4),
         Call("search_logs", query | {"until": "09:45"}, "\n".join(lines), 1.2),
         finding="The database pool has been exhausted since 09:42.",
     )
@@ -163,7 +169,7 @@ async def invoice_batch(dice: Random) -> None:
         await chat.use("", Call("post_entry", {"invoice": invoice, "amount": "1.204,50"}, error))
 
 
-async def large_refund(dice: Random, seconds_to_answer: float = 2400) -> None:
+async def large_refund(dice: Random, seconds_to_answer: float = 600) -> None:
     order, amount = dice.randrange(48_000, 52_000), dice.randrange(300, 900)
     goal = f"Order {order} arrived broken. I want my money back."
     chat = Chat(dice, MEDIUM_MODEL, _SUPPORT_PROMPT)
@@ -173,9 +179,14 @@ async def large_refund(dice: Random, seconds_to_answer: float = 2400) -> None:
         refund = Call("issue_refund", {"order": order, "amount_usd": amount}, {"state": "sent"}, 1.1)
         [call_id] = await chat.ask_for("It is within the returns period.", refund)
         await _guard(chat, "refund-limit", "tool_use", refund.input, "ask", "Refunds over $250 need approval")
-        await _approve(chat, f"Refund ${amount} for order {order}?", "support-lead", seconds_to_answer)
-        await chat.run(call_id, refund)
-        support.summary = await chat.answer(f"I'm sorry about that. ${amount} is on its way back to you.")
+        decision = "approve" if amount < 700 else "reject"
+        await _ask(chat, f"Refund ${amount} for order {order}?", "support-lead", decision, seconds_to_answer)
+        if decision == "approve":
+            await chat.run(call_id, refund)
+            support.summary = await chat.answer(f"I'm sorry about that. ${amount} is on its way back to you.")
+        else:
+            chat.report(call_id, "Rejected: ask for a photo first", is_error=True)
+            support.summary = await chat.answer("I'm sorry about that. Could you send a photo of the damage?")
 
 
 async def unanswered_refund(dice: Random) -> None:
@@ -190,7 +201,7 @@ async def _guard(
         hook.outcome, hook.output = outcome, why
 
 
-async def _approve(chat: Chat, prompt: str, approver: str, seconds: float) -> None:
+async def _ask(chat: Chat, prompt: str, approver: str, decision: str, seconds: float) -> None:
     with agenteye.human(prompt, options=["approve", "reject"], reason="approval") as wait:
         await chat.pause(seconds)
-        wait.response, wait.user_id = "approve", approver
+        wait.response, wait.user_id = decision, approver

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from agenteye._clock import format_timestamp
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.page import Page, filter_choices, window
+from agenteye._dashboard.pages.page import Page, filter_choices, paged, window
 from agenteye._dashboard.pages.step import one_liners
 from agenteye._dashboard.wording import dollars_text, group_text, percent_text
 from agenteye._model.display import count_text, duration_text
@@ -21,7 +21,7 @@ _CHARTED_GROUPS = 5
 
 def breakdown(store: Store, address: Address) -> Page:
     by, filters = address.get("by") or "model", address.filters
-    bucket = chart_bucket(store, filters)
+    bucket = chart_bucket(store, filters, buckets=36)
     measured = Breakdown(store, filters, [by], bucket=bucket)
     groups = measured.rows([by])
     leaders = [group[by] for group in groups[:_CHARTED_GROUPS]]
@@ -29,7 +29,7 @@ def breakdown(store: Store, address: Address) -> Page:
         "breakdown.html",
         by=by,
         dimensions=list(dict.fromkeys([*_DIMENSIONS, *field_names(store, limit=20), by])),
-        groups=groups,
+        groups=paged(groups, address),
         leaders=leaders,
         charts=_charts(address, by, leaders, measured.rows(), bucket),
         choices=filter_choices(store),

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, window
+from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, paged, window
 from agenteye._store.database import Store
 from agenteye._store.health import rejected_lines
 from agenteye._store.sessions import Row, field_names, list_sessions
@@ -35,15 +35,16 @@ def _field_columns(store: Store, address: Address, rows: list[Row]) -> list[str]
 
 
 def errors(store: Store, address: Address) -> Page:
-    groups = error_groups(store, address.filters)[window(address)["offset"] :][: PAGE_SIZE + 1]
+    groups = paged(error_groups(store, address.filters), address)
     return Page("errors.html", groups=groups, choices=filter_choices(store))
 
 
 def waiting(store: Store, address: Address) -> Page:
+    limit = sum(window(address).values())
     return Page(
         "waiting.html",
-        pending=list_waits(store, address.filters, limit=PAGE_SIZE + 1),
-        answered=list_waits(store, address.filters, answered=True, limit=PAGE_SIZE + 1),
+        pending=paged(list_waits(store, address.filters, limit=limit), address),
+        answered=paged(list_waits(store, address.filters, answered=True, limit=limit), address),
         choices=filter_choices(store),
     )
 

@@ -7,7 +7,7 @@ from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
 from agenteye._store.errors import UserError
 from agenteye._store.filters import STATUSES
-from agenteye._store.sessions import field_names, label_values
+from agenteye._store.sessions import Row, field_names, label_values
 
 PAGE_SIZE = 100
 
@@ -40,3 +40,8 @@ def page_number(address: Address) -> int:
 def window(address: Address) -> dict[str, Any]:
     """A query's `limit` and `offset`. The one row too many tells that there is a next page."""
     return {"limit": PAGE_SIZE + 1, "offset": PAGE_SIZE * (page_number(address) - 1)}
+
+
+def paged(rows: list[Row], address: Address) -> list[Row]:
+    """The `window` of rows that are already in memory."""
+    return rows[window(address)["offset"] :][: PAGE_SIZE + 1]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.axis import Axis
+from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.graph import Graph, Line
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.pages.step import find_step, one_liners, step_panel
@@ -17,6 +17,7 @@ from agenteye._store.spans import session_tree
 from agenteye._store.stats import stats
 
 CHUNK_LINES = 100
+_SLIVER = 0.03  # If no call takes this share of the axis, bars show lengths alone.
 
 
 class Chunk(NamedTuple):
@@ -30,6 +31,8 @@ def timeline(store: Store, address: Address, session_id: str) -> Page:
     tree = session_tree(store, session["session_id"])
     axis = Axis(tree, now())
     graph = Graph(tree, axis)
+    lengths = Lengths(tree, axis)
+    bars = address.get("bars") or ("length" if lengths.longest < _SLIVER * axis.worked else "time")
     selected = find_step(tree, address.number("step"))
     steps = [line.span for line in graph.lines if line.role == "step"]
     return Page(
@@ -37,6 +40,8 @@ def timeline(store: Store, address: Address, session_id: str) -> Page:
         session=session,
         axis=axis,
         graph=graph,
+        bars=bars,
+        scale=lengths if bars == "length" else axis,
         chunks=list(_chunks(store, graph.lines, address.all("chunk") or ["0"], selected)),
         selected=selected,
         errors=[span["id"] for span in steps if span["errors"]],

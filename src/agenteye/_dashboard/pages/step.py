@@ -6,11 +6,12 @@ from itertools import takewhile
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
-from agenteye._model.content import CONTENT_FIELDS
+from agenteye._model.content import CONTENT_FIELDS, WITHHELD
 from agenteye._model.display import step_line
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.events import events_by_id
+from agenteye._store.filters import STATUSES
 from agenteye._store.sessions import Row
 from agenteye._store.spans import with_events
 
@@ -33,29 +34,41 @@ def one_liners(store: Store, spans: list[Row]) -> Iterator[str]:
     wanted = [span | {"opener_id": None} if span["kind"] == "model" else span for span in spans]
     for span in with_events(store, wanted):
         events = [event for event in (span["opener"], span["closer"]) if event]
-        yield step_line(span | {"input_tokens": None}, events)
+        withheld = any("content_withheld" in event for event in events)
+        yield step_line(span | {"input_tokens": None}, events) or (WITHHELD if withheld else "")
 
 
 def step_panel(store: Store, address: Address, tree: list[Row], event_id: int) -> Page:
     span = find_step(tree, event_id)  # A repeated question is an event of no step.
     ids = [span["opener_id"], span["closer_id"]] if span else [event_id]
     stored = sorted(events_by_id(store, ids).values(), key=lambda event: ids.index(event.id))
-    if not stored:
-        raise NotFound(f"There is no step {event_id}. It may have been pruned.")
     events = [event.parse() for event in stored]
+    if not events or events[0]["session_id"] != tree[0]["session_id"]:
+        raise NotFound(f"There is no step {event_id} in this session.")
     fields = {name: value for event in events for name, value in event.items()}
     is_chat = span is not None and span["kind"] == "model"
     hidden = _SHOWN_ELSEWHERE.union(_SPOKEN if is_chat else ())
     rest = {name: value for name, value in fields.items() if name not in hidden}
+    told = {name for name, value in rest.items() if _tells_the_story(name, value)}
     return Page(
         "parts/step.html",
         span=span,
         stored=stored,
         fields=fields,
         passages=_passages(store, tree, span, events) if span and is_chat else [],
-        payloads={name: value for name, value in rest.items() if name in CONTENT_FIELDS},
-        details={name: value for name, value in rest.items() if name not in CONTENT_FIELDS},
+        payloads={name: value for name, value in rest.items() if name in told},
+        details={
+            name: rest[name]
+            for name in sorted(rest, key=lambda name: name.endswith("_id"))
+            if name not in told
+        },
     )
+
+
+def _tells_the_story(name: str, value: object) -> bool:
+    if name == "outcome":
+        return value not in STATUSES  # Such as a hook's "deny".
+    return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
 def _passages(store: Store, tree: list[Row], span: Row, events: list[Event]) -> list[conversation.Passage]:

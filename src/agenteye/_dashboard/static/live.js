@@ -5,8 +5,8 @@ import { morph } from "./morph.js";
 const POLL_MS = 150;
 const TICK_MS = 1000; // For a page that shows something under way.
 const STALE_MS = 60_000; // For "5m ago".
-const REST_FACTOR = 3; // After a refresh, rest this many times as long as it took.
-const LABELS = { live: "Live", paused: "Paused: show newest", offline: "Offline" };
+const REST_FACTOR = 2; // After a refresh, rest this many times as long as it took.
+const LABELS = { live: "Live", paused: "Paused · Show newest", offline: "Offline" };
 
 const page = document.getElementById("page");
 const liveness = document.getElementById("liveness");

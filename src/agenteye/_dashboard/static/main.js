@@ -1,7 +1,8 @@
 // Clicks and keys. Every page also works without this, by links and forms alone.
 
+import { highlight } from "./highlight.js";
 import { fillTimeline, refresh, stayCurrent } from "./live.js";
-import { afterRefresh, follow, jump, move, showSelected } from "./selection.js";
+import { afterRefresh, follow, here, jump, move, showSelected } from "./selection.js";
 
 const click = (selector) => document.querySelector(selector)?.click();
 
@@ -19,6 +20,10 @@ for (const number of [1, 2, 3, 4, 5]) KEYS[number] = () => click(`#top nav a:nth
 const CLICKS = {
   "a[data-panel]": (link) => follow(link.href),
   "[data-jump]": (button) => jump(button.dataset.jump.split(" ")),
+  "[data-bars]": (link) => {
+    history.replaceState(null, "", here("bars", link.dataset.bars));
+    refresh();
+  },
   "[data-copy]": async (link) => {
     await navigator.clipboard.writeText(link.href);
     link.querySelector("use").setAttribute("href", "#icon-check");
@@ -64,7 +69,10 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("refreshed", afterRefresh);
+document.addEventListener("refreshed", highlight);
 addEventListener("scroll", fillTimeline, { passive: true });
 showSelected();
+if (document.querySelector("#panel:empty")) click("#next-match");
+highlight();
 fillTimeline();
 stayCurrent();

@@ -1,5 +1,6 @@
 // The selected row and its panel. The URL says which that is.
 
+import { highlight } from "./highlight.js";
 import { fetchPart, refresh } from "./live.js";
 
 const panel = () => document.getElementById("panel");
@@ -15,7 +16,9 @@ let loads = 0;
 export async function follow(href) {
   history.replaceState(null, "", href);
   markSelected();
-  if (await loadPanel()) panel().scrollTop = 0;
+  if (!(await loadPanel())) return;
+  panel().scrollTop = 0;
+  showSelected(); // In a narrow window, the panel may have covered it.
 }
 
 // Returns false if a later selection overtook this one.
@@ -23,8 +26,10 @@ async function loadPanel() {
   const load = ++loads;
   shownState = stateOf(selectedRow());
   const html = selectedId() ? await fetchPart("panel") : "";
-  if (load === loads) panel().innerHTML = html;
-  return load === loads;
+  if (load !== loads) return false;
+  panel().innerHTML = html;
+  highlight();
+  return true;
 }
 
 function markSelected() {
@@ -34,7 +39,8 @@ function markSelected() {
 
 export function showSelected() {
   markSelected();
-  selectedRow()?.scrollIntoView({ block: "nearest" });
+  const row = selectedRow();
+  if (row && !isInSight(row)) row.scrollIntoView({ block: "center" });
 }
 
 // The panel is left alone, unless its step has just ended.
@@ -51,23 +57,24 @@ export function move(direction) {
   const link = linkOf(row);
   link.focus({ preventScroll: true });
   row.scrollIntoView({ block: "nearest" });
-  if (link.matches("[data-panel]")) select(row.id.split("-").pop());
+  if (link.matches("[data-panel]")) follow(here(parameter(), row.id.split("-").pop()));
 }
 
 function isInSight(row) {
-  return row.getBoundingClientRect().top > 110;
+  const { left, top, height } = row.getBoundingClientRect();
+  return row.contains(document.elementFromPoint(left + 1, top + height / 2));
 }
 
-function select(id) {
+// This page's URL, with one parameter changed.
+export function here(name, value) {
   const url = new URL(location);
-  url.searchParams.set(parameter(), id);
-  return follow(url.href.replaceAll("%2C", ","));
+  url.searchParams.set(name, value);
+  return url.href.replaceAll("%2C", ",");
 }
 
 // Go to the next of some steps, which may be far outside the loaded rows.
 export async function jump(ids) {
-  select(ids[(ids.indexOf(selectedId()) + 1) % ids.length]);
-  if (!selectedRow()) await refresh();
-  selectedRow()?.scrollIntoView({ block: "center" });
+  await follow(here(parameter(), ids[(ids.indexOf(selectedId()) + 1) % ids.length]));
+  if (!selectedRow()) await refresh().then(showSelected);
   selectedRow()?.focus({ preventScroll: true });
 }

@@ -1,0 +1,157 @@
+"""The dashboard: its start beside Phoenix's, its pages as the store grows, and its use in a real browser."""
+
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import agenteye
+from benchmarks.harness import table
+from benchmarks.store_events import write_long_session, write_spool
+from tests.backends import phoenix
+from tests.dashboard.running import chromium, dashboard
+
+SIZES = 100_000, 1_000_000
+PAGES = {
+    "Events": "/events",
+    "Events of one environment": "/events?environment=staging",
+    "Sessions": "/sessions",
+    "One session": "/sessions/{session}",
+    "One session of 10,000 events": "/sessions/long",
+    "Waiting": "/waiting",
+    "Errors": "/errors",
+    "Breakdown by model, last hour": "/stats?since=1h",
+    "Breakdown by model, all time": "/stats",
+    "Breakdown by custom field, all time": "/stats?by=tenant_id",
+}
+BUSY_SECONDS, BUSY_EVENTS_PER_SECOND = 30, 1000
+
+
+def ui(folder):
+    return dashboard("ui", "--home", folder, PYTHONDONTWRITEBYTECODE="")
+
+
+def seconds_for(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
+def fetch(server, path, expected="data-row"):
+    response = server.get(path)
+    if response.status != 200 or expected not in response.text:
+        sys.exit(f"{path} gave status {response.status}, or lacks {expected!r}")
+
+
+def seconds_to_first_page(folder, expected):
+    start = time.perf_counter()
+    with ui(folder) as server:
+        fetch(server, "/sessions", expected)
+        return time.perf_counter() - start
+
+
+def starts(empty, full):
+    start = time.perf_counter()
+    with phoenix() as peer:
+        peer.get("/")
+        theirs = time.perf_counter() - start
+    rows = [["Phoenix, empty", theirs, 1.0]]
+    for name, folder, expected in ("empty", empty, "agenteye"), (f"{SIZES[-1]:,} events", full, "data-row"):
+        ours = statistics.median(seconds_to_first_page(folder, expected) for _ in range(3))
+        rows.append([f"agenteye ui, {name}", ours, f"{ours / theirs:.3f}"])
+    table("From the command to the first page", ["", "seconds", "of Phoenix's"], rows)
+
+
+def pages(servers, session_ids):
+    rows = []
+    for name, path in PAGES.items():
+        paths = [path.format(session=session_id) for session_id in session_ids]
+        rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(5)]
+        small, large = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+        rows.append([name, small, large, large / small])
+    table("Milliseconds to serve a page", ["", *(f"{size:,} events" for size in SIZES), "ratio"], rows)
+
+
+def open_and_read(page, url):
+    page.goto(url)
+    page.keyboard.press("j")
+    page.wait_for_selector("#panel article", state="attached")
+
+
+def record_and_see(page, text):
+    agenteye.event.error(session_id="live", agent_id="main", error_type="Marker", message=text)
+    seen = """text => new Promise(function look(done) {
+        if (document.querySelector("main").textContent.includes(text)) done();
+        else setTimeout(look, 10, done);
+    })"""
+    page.evaluate(seen, text)
+
+
+def delays(page):
+    dice = random.Random(1)
+    for number in range(10):
+        time.sleep(dice.uniform(0.2, 0.7))  # At any point of the recorder's flush interval.
+        yield seconds_for(record_and_see, page, f"marker {number}.")
+
+
+def memory_on_a_busy_stream(page):
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable")
+    for second in range(1, BUSY_SECONDS + 1):
+        for number in range(BUSY_EVENTS_PER_SECOND // 2):
+            with agenteye.tool("fetch", input={"second": second, "number": number}):
+                pass
+        time.sleep(1)
+        if second % 10 == 0:
+            record_and_see(page, f"second {second}.")
+            tools.send("HeapProfiler.collectGarbage")
+            metrics = {
+                each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]
+            }
+            yield [
+                f"{second * BUSY_EVENTS_PER_SECOND:,}",
+                metrics["JSHeapUsedSize"] / 1e6,
+                int(metrics["Nodes"]),
+            ]
+
+
+def in_a_browser(server):
+    agenteye.configure(base_dir=server.base_dir)
+    with chromium() as browser, agenteye.session("busy"):
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.goto(server.link)
+        opening = [seconds_for(open_and_read, page, f"{server.url}/sessions/long") for _ in range(5)]
+        page.goto(f"{server.url}/events")
+        times = {
+            "Open a session of 10,000 events and read a step": opening,
+            "From an event to the page": [*delays(page)],
+        }
+        rows = [[name, statistics.median(seconds), max(seconds)] for name, seconds in times.items()]
+        table(f"Seconds in Chromium, at {SIZES[-1]:,} events", ["", "median", "slowest"], rows)
+        memory = list(memory_on_a_busy_stream(page))
+        table(
+            "A tab left on a busy stream", ["events since it opened", "script heap, MB", "DOM nodes"], memory
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, str(size)) for size in SIZES]
+        session_ids = [
+            write_spool(folder, size).session_ids[-1] for folder, size in zip(folders, SIZES, strict=True)
+        ]
+        for folder in folders:
+            write_long_session(folder, 10_000)
+        with ui(folders[0]) as small, ui(folders[1]) as large:
+            for server in small, large:
+                server.wait_until_indexed(timeout=600)
+            starts(Path(scratch, "empty"), folders[1])
+            pages([small, large], session_ids)
+            in_a_browser(large)
+        agenteye.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A real dashboard process and a real browser, for tests and benchmarks."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tests.backends import require, wait_for
+
+_NO_TRAFFIC = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-pings",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+class Dashboard:
+    def __init__(self, process):
+        self.process = process
+        self.base_dir = Path(process.stdout.readline().removeprefix("Watching ").strip())
+        self.link = process.stdout.readline().removeprefix("Open ").strip()
+        assert self.link, "The dashboard did not start"
+        self.port = urlsplit(self.link).port
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.cookie = self.request(self.link.removeprefix(self.url)).headers["Set-Cookie"].split(";")[0]
+
+    def request(self, path, method="GET", **headers):
+        """The response, with its body as `text`. No cookie is sent, and no redirect followed."""
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        response.text = response.read().decode()
+        connection.close()
+        return response
+
+    def get(self, path):
+        return self.request(path, Cookie=self.cookie)
+
+    def wait_until_indexed(self, timeout=60):
+        wait_for(lambda: "<progress" not in self.get("/rejected").text, "the folder to be read", timeout)
+
+
+@contextmanager
+def dashboard(*arguments, **variables):
+    """Run `agenteye ARGUMENTS` on a free port."""
+    command = [sys.executable, "-m", "agenteye", *map(str, arguments)]
+    if "--port" not in command:
+        command += ["--port", "0"]
+    if "BROWSER" not in variables:
+        command.append("--no-browser")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
+        try:
+            yield Dashboard(process)
+        finally:
+            process.send_signal(signal.SIGTERM)
+
+
+@contextmanager
+def chromium():
+    program = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium, on PATH,")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_NO_TRAFFIC)

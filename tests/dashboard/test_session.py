@@ -1,0 +1,144 @@
+"""The page of one session, in a browser."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.dashboard.awkward import ODD_IDS, Script
+
+
+def open_incident(visit, demo, **options):
+    page = visit(demo, "/sessions?agent=incident-lead", **options)
+    with page.expect_navigation():
+        page.locator(".cover").first.click()
+    return page
+
+
+def test_any_id_opens(visit, awkward):
+    page = visit(awkward, "/sessions")
+    for place in range(len(ODD_IDS)):
+        with page.expect_navigation():
+            page.get_by_text(f"Odd id {place}", exact=True).click()
+        page.keyboard.press("j")
+        expect(page.locator("#panel .payload")).to_have_text(f"Odd id {place}")
+        page.reload()
+        expect(page.locator("h1")).to_have_text(f"Odd id {place}")
+        page.go_back()
+
+
+def test_parallel_agents_have_their_own_lanes(visit, awkward):
+    page = visit(awkward, "/sessions/swarm")
+    rows = page.locator("a.step").evaluate_all(
+        "rows => rows.map(row => [row.querySelector('.who').textContent, row.querySelector('circle').cx.baseVal.value])"
+    )
+    assert len(rows) == 31 * 2 + 30
+    assert len(set(map(tuple, rows))) == len({x for _, x in rows}) == 31
+
+
+def test_a_long_wait_is_folded_and_the_panel_breaks_the_session_down(visit, demo):
+    page = open_incident(visit, demo)
+    expect(page.locator(".fold")).to_contain_text("waiting for a person")
+    wait, rollback = (page.locator(f".bar rect.{kind}").last.bounding_box() for kind in ("human", "tool"))
+    assert wait["width"] < rollback["width"]
+    assert abs(wait["x"] + wait["width"] - rollback["x"]) < 1
+    expect(page.locator("#breakdown tr:has-text('search_logs') td").nth(1)).to_have_text("2")
+    expect(page.locator("#breakdown h2")).to_have_text(["Models", "Tools"])
+
+
+def test_keys_walk_the_steps_and_each_has_a_link(visit, demo):
+    page = open_incident(visit, demo, permissions=["clipboard-read", "clipboard-write"])
+    for key in "jjjjk":
+        page.keyboard.press(key)
+    expect(page.locator("#panel h2")).to_have_text("get_alert")
+    page.click("[data-copy]")
+    expect(page.locator("[data-copy] use")).to_have_attribute("href", "#icon-check")
+    assert page.evaluate("navigator.clipboard.readText()") == page.url
+    page.reload()
+    expect(page.locator(".step[aria-current]")).to_contain_text("get_alert")
+    page.keyboard.press("e")
+    expect(page.locator("#panel .traceback")).to_contain_text("Traceback (most recent call last)")
+    page.keyboard.press("r")
+    expect(page.locator(".raw")).to_have_count(2)
+    assert [json.loads(text)["type"] for text in page.locator(".raw").all_text_contents()] == [
+        "tool_use",
+        "tool_result",
+    ]
+    page.keyboard.press("Escape")
+    expect(page.locator("#breakdown")).to_be_visible()
+
+
+def test_a_tool_result_stands_beside_its_call(visit, demo):
+    page = open_incident(visit, demo)
+    for step, passage in (0, "response"), (1, "new"):  # Where it was asked for, and where it was sent back.
+        page.locator(".step:has-text('claude-opus')").nth(step).click()
+        exchange = page.locator(f".passage.{passage} .exchange:has-text('get_alert')")
+        expect(exchange.locator("section")).to_contain_text(["service", "baseline_ms"])
+
+
+def test_only_the_new_messages_of_a_long_conversation_are_unfolded(visit, awkward):
+    page = visit(awkward, "/sessions/chat")
+    page.keyboard.press("/")
+    page.keyboard.type("question 299\n")
+    expect(page.locator("#panel .speech:visible")).to_have_text(["Question 299", "Answer 299"])
+    expect(page.locator(".step[aria-current]")).to_be_in_viewport()
+    page.get_by_text("599 earlier messages").click()
+    expect(page.locator("#panel .speech:visible")).to_have_count(601)
+
+
+def test_a_long_session_loads_as_it_is_scrolled(visit, awkward):
+    page = visit(awkward, "/sessions/long")
+    height = page.evaluate("document.body.scrollHeight")
+    for disk in 3210, 4800, 3210:
+        page.keyboard.press("e")
+        expect(page.locator(".step[aria-current]")).to_contain_text(f"disk {disk} is full")
+        expect(page.locator(".step[aria-current]")).to_be_in_viewport()
+    page.keyboard.press("End")
+    expect(page.get_by_text("main ended")).to_be_in_viewport()
+    assert page.locator(".step").count() < 500
+    assert page.evaluate("document.body.scrollHeight") == height
+
+
+def test_bars_compare_lengths_where_times_would_be_slivers(visit, awkward):
+    page = visit(awkward, "/sessions/long")
+    expect(page.locator(".bar rect").first).to_have_attribute("width", "100.0%")
+    page.get_by_role("link", name="Time").click()
+    expect(page.locator(".bar rect.tool").first).to_have_attribute("width", "0.8%")
+
+
+def test_inline_images_show_and_remote_ones_do_not_load(visit, awkward):
+    page = visit(awkward, "/sessions/images")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    for step, count in ("claude-haiku", 2), ("screenshot", 1):
+        page.locator(".step", has_text=step).click()
+        expect(page.locator("#panel img")).to_have_count(count)
+        expect(page.locator("#panel img").last).to_have_js_property("naturalWidth", 160)
+    assert not [url for url in requests if "remote.png" in url]
+
+
+def test_every_digit_is_shown(visit, awkward):
+    page = visit(awkward, "/sessions/images")
+    page.locator(".step", has_text="count").click()
+    expect(page.locator("#panel")).to_contain_text("9007199254740993")
+
+
+def test_what_is_missing_is_shown_as_such(visit, awkward):
+    page = visit(awkward, "/sessions/partial")
+    for step, note in [
+        ("secret", "Content was withheld by this setting: record_content"),
+        ("download", "Cut when it was recorded, from 12.0 MB."),
+        ("lone", "The start of this step was not recorded."),
+        ("abandoned", "unfinished"),
+    ]:
+        page.locator(".step", has_text=step).click()
+        expect(page.locator("#panel")).to_contain_text(note)
+
+
+def test_a_repeated_question_opens_from_the_stream(visit, fresh):
+    script = Script("replayed").add("human_wait", input_id="a", prompt="First")
+    script.add("human_wait", input_id="a", prompt="Again").publish(fresh.base_dir)
+    page = visit(fresh, "/events")
+    page.get_by_text("Again").click()
+    page.get_by_text("Open in its session").click()
+    expect(page.locator("#timeline")).to_be_visible()
+    expect(page.locator("#panel .payload")).to_have_text("Again")
