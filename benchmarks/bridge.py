@@ -20,7 +20,7 @@ from benchmarks.workload import (
     with_scopes,
 )
 
-SIZES = ("small", "chat", "large")
+SIZES = ("small", "chat")
 WARM_UP = 50
 PLAIN, LANGFUSE = "plain SDK", "Langfuse"
 
@@ -31,12 +31,14 @@ def _exporter(url):
     return OTLPSpanExporter(endpoint=f"{url}/v1/traces")
 
 
-def _provider(url):
-    from opentelemetry.sdk.trace import TracerProvider
+def _provider(url, watched=False):
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider()
     provider.add_span_processor(BatchSpanProcessor(_exporter(url)))
+    if watched:  # A processor of the app's own making must see every span start, which costs the bridge more.
+        provider.add_span_processor(SpanProcessor())
     return provider
 
 
@@ -96,38 +98,31 @@ def plain(url):
     return same_spans(provider.get_tracer("benchmark")), provider.force_flush
 
 
-def bridge(url, scopes=False, own_exporter=True):
+def bridge(url, scopes=False, own_exporter=True, watched=False):
     import agenteye
     from agenteye.otel import install
 
-    route = {"exporter": _exporter(url)} if own_exporter else {"tracer_provider": _provider(url)}
+    route = {"exporter": _exporter(url)} if own_exporter else {"tracer_provider": _provider(url, watched)}
     handle = install(**route, export_content=True)
     return with_scopes(agenteye) if scopes else with_events(agenteye.event), partial(handle.flush, 120)
 
 
-def _runs_in_spool():
-    return count_lines(os.environ["AGENTEYE_HOME"]) / EVENTS_PER_RUN
-
-
-@contextmanager
-def both_pipelines(**options):
-    with peers.traced(partial(bridge, **options)) as traced:
-        yield traced._replace(runs_delivered=lambda: min(traced.runs_delivered(), _runs_in_spool()))
-
-
-@contextmanager
-def importing(content):
+def importing(url):
     """The plain SDK's spans as another library's, which the bridge also writes to the spool."""
+    from agenteye.otel import install
 
-    def set_up(url):
-        from agenteye.otel import install
+    provider = _provider(url)
+    handle = install(provider, import_content=True)
+    return same_spans(provider.get_tracer("benchmark")), partial(handle.flush, 120)
 
-        provider = _provider(url)
-        handle = install(provider, import_content=content)
-        return same_spans(provider.get_tracer("benchmark")), partial(handle.flush, 120)
 
-    with peers.traced(set_up) as traced:
-        yield traced._replace(runs_delivered=lambda: min(traced.runs_delivered(), _runs_in_spool()))
+@contextmanager
+def both_pipelines(set_up=bridge, **options):
+    def runs_delivered():
+        return min(traced.runs_delivered(), count_lines(os.environ["AGENTEYE_HOME"]) / EVENTS_PER_RUN)
+
+    with peers.traced(partial(set_up, **options)) as traced:
+        yield traced._replace(runs_delivered=runs_delivered)
 
 
 CONTENDERS = {
@@ -137,8 +132,8 @@ CONTENDERS = {
     "events, app's provider": partial(both_pipelines, own_exporter=False),
     "scopes, own exporter": partial(both_pipelines, scopes=True),
     "scopes, app's provider": partial(both_pipelines, scopes=True, own_exporter=False),
-    "plain SDK, spans imported": partial(importing, False),
-    "plain SDK, imported with content": partial(importing, True),
+    "events, custom processor": partial(both_pipelines, own_exporter=False, watched=True),
+    "plain SDK, spans imported": partial(both_pipelines, importing),
 }
 
 
@@ -151,8 +146,8 @@ def contend(name, size):
     report(**figures)
 
 
-def main(sizes=SIZES[:2]):
-    results = measure("benchmarks.bridge", [(name, size) for size in sizes for name in CONTENDERS], rounds=3)
+def main(sizes=SIZES):
+    results = measure("benchmarks.bridge", [(name, size) for size in sizes for name in CONTENDERS], rounds=5)
     for size in sizes:
         rows = [
             (

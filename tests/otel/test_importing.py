@@ -262,6 +262,24 @@ class TestInsideOurOwnModelCall:
         assert counts(events) == (20, 210, 0)
 
 
+def test_a_client_s_error_text_reaches_our_own_call_only_through_the_redactor(app, events):
+    key = "sk-ant-api03-" + "a1B2" * 20
+    agenteye.configure(redact=agenteye.mask_secrets)
+    app.install(import_content=True, export_content=True)
+    event.agent_start(**WHO)
+    for answered in True, False:
+        event.model_request(**WHO)
+        with suppress(ValueError), chat(app):
+            raise ValueError(f"bad key {key}")
+        if answered:
+            event.model_response(**WHO)
+    event.agent_end(**WHO)
+    ours = [span for span in app.spans if span.instrumentation_scope.name == "agenteye"]
+    assert [span.attributes.get("error.type") for span in ours] == ["ValueError", "ValueError", None]
+    assert key not in repr(events) + "".join(span.to_json() for span in ours)
+    assert counts(events) == (2, 0, 2)
+
+
 def test_plain_requests_sent_together_are_not_doubled(app, events):
     app.install()
     for request_id in "ab":

@@ -23,6 +23,8 @@ import agenteye
 from agenteye import event
 from agenteye._clock import format_timestamp
 from agenteye.otel import AgentEyeSpanProcessor, _open_steps, install
+from benchmarks import workload
+from benchmarks.bridge import same_spans
 
 WHO = {"session_id": "s", "agent_id": "planner"}
 PROMPT = [{"role": "user", "content": "the prompt"}]
@@ -82,6 +84,25 @@ def test_a_run_hangs_under_the_request_and_its_events_name_its_spans(app, events
     assert (chat.kind, chat.attributes["gen_ai.usage.input_tokens"]) == (SpanKind.CLIENT, 3)
     assert "the " not in text_of(app.spans)
     assert not request.attributes
+
+
+def test_the_benchmark_compares_the_same_spans(app):
+    def shapes():
+        def decoded(value):
+            return json.loads(value) if isinstance(value, str) and value[0] in "[{" else value
+
+        return [
+            (it.name, it.kind, {key: decoded(it.attributes[key]) for key in it.attributes})
+            for it in app.spans
+        ]
+
+    [run] = workload.runs("chat", 1)
+    same_spans(app.provider.get_tracer("by hand"))(run)
+    by_hand = shapes()
+    app.exporter.clear()
+    app.install(export_content=True)
+    workload.with_events(event)(run)
+    assert shapes() == by_hand
 
 
 def test_every_other_kind_of_step(app):

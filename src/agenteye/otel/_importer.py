@@ -3,6 +3,7 @@
 import sys
 from collections import deque
 from contextvars import ContextVar
+from functools import partial
 from threading import RLock
 from typing import cast
 
@@ -39,13 +40,13 @@ class Importer:
 
     def start(self, span: ReadableSpan, place: Place | None) -> None:
         foreign = _foreign(span)
-        foreign.reread = lambda: attributes_of(span)
         if place and (scoped := self._scoped_requests.get(place.span_id or "")):
             requests: tuple[OwnRequest, ...] = (scoped,)
         else:
             requests = _open_plain_requests()
         with self.lock:
             self.converter.start(foreign, place, requests)
+            foreign.reread = partial(attributes_of, span)
         self.write_queued()
 
     def end(self, span: ReadableSpan) -> None:

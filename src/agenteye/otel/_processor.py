@@ -24,6 +24,7 @@ from agenteye.otel._sdk import attributes_of, provider_holding
 from agenteye.otel._tracer import SCOPE, StepTracer
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+CONTENT_ON_SPANS = "SPAN_ONLY", "SPAN_AND_EVENT"
 EXIT_SECONDS = 10
 
 _importer = Importer()
@@ -50,10 +51,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
         if exporter is not None and not callable(getattr(exporter, "export", None)):
             raise TypeError(f"exporter must be a SpanExporter, not {type(exporter).__name__}")
         if export_content is None:
-            export_content = os.environ.get(CONTENT_VARIABLE, "").strip().upper() in (
-                "SPAN_ONLY",
-                "SPAN_AND_EVENT",
-            )
+            export_content = os.environ.get(CONTENT_VARIABLE, "").strip().upper() in CONTENT_ON_SPANS
         self.export = Export(exporter) if exporter is not None and export_events else None
         self.export_content = export_content
         self.import_spans = import_spans
@@ -113,10 +111,10 @@ class AgentEyeSpanProcessor(SpanProcessor):
         tracer, export = self._tracer, self.export
         if tracer is None:
             return True
+        millis = int(min(timeout, threading.TIMEOUT_MAX) * 1000)
         # Ours first: the SDK gives up on the rest once one processor is slow.
         return _within(
-            timeout,
-            lambda: all([export is None or export.flush(), tracer.provider.force_flush(int(timeout * 1000))]),
+            timeout, lambda: all([not export or export.flush(), tracer.provider.force_flush(millis)])
         )
 
     def _join(self, provider: TracerProvider | None) -> None:
@@ -200,9 +198,8 @@ def _stamp(span: Span, place: Place, session_id: str) -> None:
     own = attributes_of(span)
     session_id = text(session_id)
     # Back ends prefer session.id, so a framework's own conversation id can stay.
-    session_key = (
-        names.CONVERSATION if own.get(names.CONVERSATION, session_id) == session_id else "session.id"
-    )
+    has_another = own.get(names.CONVERSATION, session_id) != session_id
+    session_key = names.SESSION if has_another else names.CONVERSATION
     stamps = {session_key: session_id, names.ENVIRONMENT: text(_settings.current().environment)}
     is_agent = own.get(names.OPERATION) == "invoke_agent" or span.name.startswith("invoke_agent")
     if place.agent_id is not None and not is_agent:

@@ -96,13 +96,19 @@ class Converter:
         return self._inside(keeper) if keeper else None
 
     def answer(self, request: OwnRequest, call: Call, response: Event | None) -> Event:
-        """Merge the client's span into a response of our own, or write it as the one that never came."""
+        """Merge the client's span into a response of our own, or write it as the one that never came.
+
+        What is returned has passed the redactor already, so it gets none of the span's content.
+        """
+        facts = withhold_content(call.response, "")
+        facts.pop("content_withheld", None)
         if response is None:
             ids = {name: request.opener[name] for name in ("request_id", "span_id") if name in request.opener}
-            end_ns = request.end_ns = max(request.end_ns, _end_ns(call.node.span))
-            return self._emit("model_response", call.node, request.position, end_ns, call.response | ids)
+            request.end_ns = max(request.end_ns, _end_ns(call.node.span))
+            self._emit("model_response", call.node, request.position, request.end_ns, call.response | ids)
+            return {"type": "model_response", **facts}
         if describe_same_call(response, call.response):
-            complete(response, self._permitted(call.response))
+            complete(response, facts)
         else:
             self._write_call(call, request.position)
         return response
@@ -112,28 +118,31 @@ class Converter:
 
     def _write_step(self, node: Node) -> None:
         span = node.span
-        if node.kind == "model":
-            request, response = steps.model_fields(span, self.withheld_by)
-            self._tell_agents(node, None, blocks.last_text(request.get("messages", []), "user"))
-            if (keeper := _keeper(node)) and not keeper.ended:
-                keeper.asked_tools = blocks.tool_uses(response.get("content", ()))
-            self._write_calls(self._twins.end(node, Call(node, request, response, {span.library})))
-            return
-        self._write_calls(self._twins.end(node))
+        self._write_calls(self._twins.end(node, self._read_call(node) if node.kind == "model" else None))
         if node.kind == "tool":
-            keeper = _keeper(node.parent) if node.parent else None
-            use, result = steps.tool_fields(span, self.withheld_by, (keeper and keeper.asked_tools) or [])
-            self._inside(node)
-            self._write_pair(("tool_use", "tool_result"), node, self._around(node), use, result)
-            self._write_human_events(node, self._around(node))
-            if result.get("outcome") == "waiting":
-                self._tell_agents(node, {"outcome": "waiting"})
+            self._end_tool(node)
         elif node.kind == "agent" or node.inside is not None:
             self._end_agent(node)
-        else:
+        elif node.kind != "model":
             node.kind = None
             if span.events and dialect_of(span).ending(span).get("outcome") == "waiting":
                 self._tell_agents(node, {"outcome": "waiting"})
+
+    def _read_call(self, node: Node) -> Call:
+        request, response = steps.model_fields(node.span, self.withheld_by)
+        self._tell_agents(node, None, blocks.last_text(request.get("messages", []), "user"))
+        if (keeper := _keeper(node)) and not keeper.ended:
+            keeper.asked_tools = blocks.tool_uses(response.get("content", ()))
+        return Call(node, request, response, {node.span.library})
+
+    def _end_tool(self, node: Node) -> None:
+        keeper = _keeper(node.parent) if node.parent else None
+        use, result = steps.tool_fields(node.span, self.withheld_by, (keeper and keeper.asked_tools) or [])
+        position = self._around(node)
+        self._write_pair(("tool_use", "tool_result"), node, position, use, result)
+        self._write_human_events(node, position)
+        if result.get("outcome") == "waiting":
+            self._tell_agents(node, {"outcome": "waiting"})
 
     def _end_agent(self, node: Node) -> None:
         span, inside = node.span, self._inside(node)
@@ -188,22 +197,18 @@ class Converter:
         self._emit(types[0], node, position, span.start_ns, opener | {"span_id": span.span_id})
         self._emit(types[1], node, position, _end_ns(span), closer | {"span_id": span.span_id})
 
-    def _emit(self, type_: str, node: Node, position: Position, time_ns: int, fields: Event) -> Event:
+    def _emit(self, type_: str, node: Node, position: Position, time_ns: int, fields: Event) -> None:
         event = {
             "timestamp": format_timestamp(time_ns // 1000),
             "session_id": position.session_id,
             "agent_id": position.agent_id or node.named_agent or DEFAULT_AGENT,
             "type": type_,
-            **self._permitted(fields),
+            **(fields if self.withheld_by is None else withhold_content(fields, self.withheld_by)),
             "trace_id": position.trace_id,
         }
         if position.parent_span_id is not None:
             event["parent_span_id"] = position.parent_span_id
         self._write(event, node)
-        return event
-
-    def _permitted(self, fields: Event) -> Event:
-        return fields if self.withheld_by is None else withhold_content(fields, self.withheld_by)
 
     def _around(self, node: Node) -> Position:
         """Where a node's own events go."""

@@ -5,6 +5,7 @@ CONVERSATION = "gen_ai.conversation.id"
 AGENT = "gen_ai.agent.name"
 PROVIDER = "gen_ai.provider.name"
 ENVIRONMENT = "deployment.environment.name"
+SESSION = "session.id"
 USER = "user.id"
 
 REQUEST_MODEL = "gen_ai.request.model"

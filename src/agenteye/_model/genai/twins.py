@@ -66,6 +66,8 @@ class Twins:
     def end(self, node: Node, call: Call | None = None) -> list[Call]:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
         self._open.get(node.span.library, {}).pop(node, None)
+        if call is None and not self._held:
+            return []
         waiting = [held for held in self._held if node in held.awaited]
         if call is not None and (twin := _best_twin(call, waiting)):
             waiting.remove(twin)
@@ -120,11 +122,10 @@ def describe_same_call(outer: Event, inner: Event) -> bool:
 
 def complete(response: Event, inner: Event) -> None:
     """Fill a response of our own in from the client's span. What the caller passed stands."""
-    skipped = {"content", "role", "traceback", "content_withheld"}
-    if response.get("input_tokens", inner.get("input_tokens")) != inner.get("input_tokens"):
-        skipped.update(TOKEN_COUNTS)  # The caller counts cached tokens in some other way.
+    # A caller who counts cached tokens into the input must not get them a second time.
+    counts_agree = response.get("input_tokens", inner.get("input_tokens")) == inner.get("input_tokens")
     for name, value in inner.items():
-        if name not in skipped:
+        if counts_agree or name not in TOKEN_COUNTS:
             response.setdefault(name, value)
 
 

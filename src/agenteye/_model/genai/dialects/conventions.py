@@ -43,18 +43,16 @@ class Conventions:
         """Set the `revealed_kind` of ancestors that will not tell it until they end."""
 
     def session(self, span: ForeignSpan) -> str | None:
-        return span.text("session.id", names.CONVERSATION)
+        return span.text(names.SESSION, names.CONVERSATION)
 
     def has_content(self, span: ForeignSpan) -> bool:
         return any(key in span.attributes for key in self.content_attributes)
 
     def agent_name(self, span: ForeignSpan) -> str | None:
-        if span.name.startswith(("invoke_agent ", "invoke_workflow ")):
-            return (
-                span.text("gen_ai.workflow.name" if "workflow " in span.name else names.AGENT)
-                or (span.name.partition(" ")[2])
-            )
-        return span.text(names.AGENT, "gen_ai.workflow.name")
+        operation, _, subject = span.name.partition(" ")
+        if operation == "invoke_workflow":
+            return span.text("gen_ai.workflow.name") or subject
+        return span.text(names.AGENT) or (subject if operation == "invoke_agent" else None)
 
     def goal(self, span: ForeignSpan) -> str | None:
         return blocks.last_text(self.input_messages(span), "user")

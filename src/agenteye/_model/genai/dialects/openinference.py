@@ -6,13 +6,12 @@ from typing import Any
 
 from agenteye._model.genai import blocks, names
 from agenteye._model.genai.dialects.conventions import Conventions, token_counts
-from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list, indexed, parsed
+from agenteye._model.genai.foreign import ForeignSpan, as_dict, indexed, parsed
 from agenteye._model.replies import read_reply
 from agenteye._model.vocabulary import Event
 
 KIND = "openinference.span.kind"
 _KINDS = {"LLM": "model", "EMBEDDING": "model", "TOOL": "tool", "AGENT": "agent"}
-_LANGCHAIN_CACHED = "cache_read", "cache_creation"
 _INPUT, _OUTPUT = "input.value", "output.value"
 
 
@@ -38,12 +37,8 @@ class OpenInference(Conventions):
 
     def reveal_ancestors(self, span: ForeignSpan) -> None:
         """A call in LangGraph names its node, whose parent is the graph, which a tool may have started."""
-        if not span.library.endswith(".langchain"):
-            return
-        # A long conversation may have pushed the metadata out. The prebuilt agents' nodes are known by name.
-        metadata = span.json("metadata")
-        named = ("model", "agent") if metadata is None else (as_dict(metadata).get("langgraph_node"),)
-        node = next((above for above in span.ancestors() if above.name in named), None)
+        name = as_dict(span.json("metadata")).get("langgraph_node")
+        node = next((above for above in span.ancestors() if above.name == name), None)
         if node is None or node.is_outermost() or (graph := node.parent) is None:
             return
         graph.revealed_kind = "workflow"
@@ -97,8 +92,8 @@ class OpenInference(Conventions):
     def input_messages(self, span: ForeignSpan) -> list[Any]:
         flattened = [_message(item) for item in indexed(span.attributes, "llm.input_messages")]
         match span.json(_INPUT):
-            case {"messages": [[*sent]]}:
-                whole = [_langchain_message(as_dict(item)) for item in sent]
+            case {"messages": [list(), *_]}:
+                whole = []  # LangChain's own objects.
             case {"messages": [*sent]} | {"input": [*sent]} | [*sent]:
                 whole = blocks.messages(sent)
             case _:
@@ -127,16 +122,6 @@ class OpenInference(Conventions):
 
 
 def _read(reply: object) -> Event:
-    match reply:
-        case {"generations": [[{"message": {"kwargs": {"usage_metadata": dict(usage)}} as message}]]}:
-            cached = as_dict(usage.get("input_token_details"))
-            counts = (
-                usage.get("input_tokens"),
-                usage.get("output_tokens"),
-                *map(cached.get, _LANGCHAIN_CACHED),
-            )
-            known = token_counts(*(count if type(count) is int else None for count in counts))
-            return _langchain_message(message) | known
     with suppress(LookupError, TypeError, AttributeError):  # It is not a provider's reply.
         return read_reply(dict(as_dict(reply)))
     return {}
@@ -145,16 +130,6 @@ def _read(reply: object) -> Event:
 def _tool_message(span: ForeignSpan) -> Mapping[str, Any]:
     returned = as_dict(span.json(_OUTPUT))
     return as_dict(returned.get("data")) if returned.get("type") == "tool" else {}
-
-
-def _langchain_message(item: Mapping[str, Any]) -> dict[str, Any]:
-    message = as_dict(item.get("kwargs"))
-    role = {"human": "user", "ai": "assistant"}.get(str(message.get("type")), message.get("type"))
-    if "tool_call_id" in message:
-        return blocks.message(role, [blocks.tool_result(message["tool_call_id"], message.get("content"))])
-    calls = map(as_dict, as_list(message.get("tool_calls")))
-    uses = [blocks.tool_use(call.get("id"), call.get("name"), call.get("args")) for call in calls]
-    return blocks.message(role, blocks.blocks(message.get("content") or None) + uses)
 
 
 def _message(item: dict[str, Any]) -> dict[str, Any]:
