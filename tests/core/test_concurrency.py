@@ -160,19 +160,20 @@ def test_events_and_flushes_from_inside_other_event_calls(run, home, buffer):
 
 def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home):
     run("""
-        import signal
+        import itertools, signal
         def handler(*_):
             raise TimeoutError
         signal.signal(signal.SIGALRM, handler)
         record(-1)
-        n = 0
+        numbers = itertools.count()
+        def record_until_interrupted():
+            signal.setitimer(signal.ITIMER_REAL, 0.0003)
+            deadline = time.monotonic() + 20
+            while time.monotonic() < deadline:
+                record(next(numbers))
         for _ in range(300):
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.0003)
-                deadline = time.monotonic() + 20
-                while time.monotonic() < deadline:
-                    n += 1
-                    record(n)
+                record_until_interrupted()
                 sys.exit("swallowed")
             except TimeoutError:
                 pass

@@ -17,6 +17,13 @@ from agenteye._spool.folder import Folder, new_stem, whole_lines
 SEALED = -1
 
 
+def disk_failure(error: OSError) -> OSError:
+    """Return the error, or raise it if it is the host's own, such as a TimeoutError from a signal handler."""
+    if error.errno is None:
+        raise error
+    return error
+
+
 class Buffer:
     """The lines of one future file."""
 
@@ -116,9 +123,7 @@ class FileBuffer(Buffer):
             self._fragments.append(line[:written])
             self.failure = OSError("the disk took only part of a line")
         except OSError as error:
-            if error.errno is None:  # The host's own, such as a TimeoutError from its signal handler.
-                raise
-            written, self.failure = 0, error
+            written, self.failure = 0, disk_failure(error)
         self.limit = SEALED
         self.events -= 1
         self.size -= size - written
