@@ -7,7 +7,6 @@ import gzip
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from benchmarks.store_events import write_long_session, write_spool
 from tests.backends import Sink, phoenix
 
 SIZES = {100_000: 3, 1_000_000: 1}  # Events, and rounds.
-PHOENIX_EVENTS = 1500
+PHOENIX_EVENTS = 1000
 
 # One table, no index, one transaction.
 FLOOR = """
@@ -67,8 +66,9 @@ def agenteye(home, *arguments):
     return python("-m", "agenteye", *arguments, "--home", home)
 
 
-def median(runs, figure):
-    return statistics.median(getattr(run, figure) for run in runs)
+def best(runs, figure):
+    """Other work on the machine only ever adds to a figure."""
+    return min(getattr(run, figure) for run in runs)
 
 
 def index(home):
@@ -109,16 +109,16 @@ def indexing(homes):
     for size, (home, tally) in homes.items():
         floors, ours = zip(*[(floor(home), index(home)) for _ in range(SIZES[size])], strict=True)
         check_answers(home, tally)
-        ratios = [median(ours, figure) / median(floors, figure) for figure in ("cpu", "wall")]
-        rate = tally.events / median(ours, "wall")
+        ratios = [best(ours, figure) / best(floors, figure) for figure in ("cpu", "wall")]
+        rate = tally.events / best(ours, "wall")
         rows.append(
             [
                 f"{size:,}",
-                median(floors, "cpu"),
-                median(ours, "cpu"),
+                best(floors, "cpu"),
+                best(ours, "cpu"),
                 *ratios,
                 rate,
-                median(ours, "megabytes"),
+                best(ours, "megabytes"),
             ]
         )
     header = [
@@ -150,7 +150,7 @@ def commands(homes):
         for _ in range(3):
             for size, (home, tally) in homes.items():
                 runs[size].append(agenteye(home, *command.format(session=tally.session_ids[100]).split()))
-        small, large = (median(each, "cpu") * 1000 for each in runs.values())
+        small, large = (best(each, "cpu") * 1000 for each in runs.values())
         rows.append([f"`{command.format(session='ID')}`", small, large, large / small])
     header = ["command", *(f"{size:,} events, CPU ms" for size in homes), "ratio"]
     table("Commands (target: at most 1.5 times as long; `stats` reads every call)", header, rows)

@@ -86,10 +86,10 @@ class Session:
         if summary.paused_at and _resumes(event):
             summary.add_wait(summary.paused_at, at, span.turn)
             summary.paused_at = 0
-        if step.closer is event and span.kind != REPLAY:
-            self._end(step, span, id_, at, event)
         if span.kind != REPLAY:
             self.spans[span.id] = span
+            if step.closer is event:
+                self._end(step, span, id_, at, event)
 
     def status(self) -> str:
         """The status apart from open waits, and from how long ago all this was."""

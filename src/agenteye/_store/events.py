@@ -88,8 +88,8 @@ def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram
     """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost."""
     where = for_events(store, filters)
     if filters.since is None:
-        newest = f"SELECT at, type, 1 FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT {HISTOGRAM_EVENTS + 1}"
-        rows = store.db.execute(newest, where.values).fetchall()
+        newest = f"SELECT at, type, 1 FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT ?"
+        rows = store.db.execute(newest, (*where.values, HISTOGRAM_EVENTS + 1)).fetchall()
     else:
         grain = bucket_width(period_of(store, filters), buckets)
         grouped = f"SELECT at - at % {grain}, type, count(*) FROM event_rows e WHERE {where} GROUP BY 1, 2"

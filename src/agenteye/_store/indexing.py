@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
+from agenteye._encoding import to_json
 from agenteye._spool.recovery import recover
 from agenteye._store import batch as batches
 from agenteye._store.batch import Batch
@@ -43,6 +43,7 @@ class Indexer:
         self._batch = Batch()
         self._result = Indexed()
         self._settled_mtime = 0
+        self._seen: set[str] = set()  # The files that the last refresh left indexed.
         self._gone: list[tuple[str]] = []  # Files to forget, with the next write.
 
     def refresh(self, progress: Progress | None = None) -> Indexed:
@@ -56,12 +57,14 @@ class Indexer:
             return self._result
         if mtime != self._settled_mtime:
             settled = time.time_ns() - mtime > _MTIME_GRAIN
-            new = self._unindexed(spool_files(self._store))
+            names = spool_files(self._store)
+            new = self._unindexed(names)
             for done, name in enumerate(new, 1):
                 self._read_file(name)
                 if progress:
                     progress(done, len(new))
             self._finish()
+            self._seen = names - self._result.unreadable.keys()
             self._settled_mtime = mtime if settled and not self._result.unreadable else 0
         return self._result
 
@@ -70,7 +73,7 @@ class Indexer:
         result = self._begin()
         names = spool_files(self._store)
         known = self._forget_removed(names)
-        for name in names:
+        for name in sorted(names):
             if result.size + self._batch.size >= max_bytes:
                 result.more = True
                 break
@@ -94,19 +97,21 @@ class Indexer:
         self._batch, self._result = Batch(), Indexed()
         return self._result
 
-    def _unindexed(self, names: list[str]) -> list[str]:
-        known = self._forget_removed(names)
-        events_dir = self._store.events_dir
-        # A recorder's file never changes, but one that was put here by hand may have grown.
-        return [
-            name
-            for name in names
-            if name not in known
-            or (not name.startswith("event-") and known[name] != _stamp(events_dir / name))
-        ]
+    def _unindexed(self, names: set[str]) -> list[str]:
+        """Oldest first. A recorder's file never changes, but one that was put here by hand may have grown."""
+        store = self._store
+        by_hand = {name for name in names if not name.startswith("event-")}
+        if self._seen:
+            names = names - self._seen | by_hand
+            query = "SELECT name, stamp FROM json_each(?) JOIN files ON name = value"
+            known = dict(store.db.execute(query, [to_json(list(names)).decode()]).fetchall())
+        else:
+            known = self._forget_removed(names)
+        changed = {name for name in by_hand if known.get(name) != _stamp(store.events_dir / name)}
+        return sorted(names - known.keys() | changed)
 
-    def _forget_removed(self, names: list[str]) -> dict[str, str]:
-        """Drop the records of files that are gone, and return the stamps of the rest."""
+    def _forget_removed(self, names: set[str]) -> dict[str, str]:
+        """Mark the records of files that are gone to be dropped, and return the stamps of all."""
         store = self._store
         known = dict(store.db.execute("SELECT name, stamp FROM files").fetchall())
         # Another process may have indexed a file that is newer than this listing.
@@ -115,17 +120,26 @@ class Indexer:
 
     def _read_file(self, name: str) -> bool:
         """Return whether the file could be read."""
-        try:
-            with open(os.path.join(self._store.events_dir, name), "rb") as file:
-                stamp = _stamp(file.fileno())
-                self._read(chunks_of(file), name, imported=False)
-        except FileNotFoundError:
-            return False  # A collector has taken it.
-        except OSError as error:
-            self._result.unreadable[name] = error.strerror or str(error)
-            return False
-        self._batch.files.append((name, stamp))
-        return True
+        stamp = None
+
+        # A generator, so that an error in writing is never taken for one in reading.
+        def chunks() -> Iterator[list[bytes]]:
+            nonlocal stamp
+            try:
+                with open(os.path.join(self._store.events_dir, name), "rb") as file:
+                    opened = _stamp(file.fileno())
+                    while lines := file.readlines(READ_BYTES):
+                        yield lines
+                stamp = opened
+            except FileNotFoundError:
+                pass  # A collector has taken it.
+            except OSError as error:
+                self._result.unreadable[name] = error.strerror or str(error)
+
+        self._read(chunks(), name, imported=False)
+        if stamp is not None:
+            self._batch.files.append((name, stamp))
+        return stamp is not None
 
     def _read(self, chunks: Iterable[list[bytes]], source: str, *, imported: bool) -> None:
         number = 1
@@ -156,16 +170,12 @@ class Indexer:
             result.first_rejection = f"{source}:{number}: {reason}"
 
 
-def spool_files(store: Store) -> list[str]:
-    """The names of the published files, oldest first."""
+def spool_files(store: Store) -> set[str]:
+    """The names of the published files, which sort by age."""
     try:
-        return sorted(name for name in os.listdir(store.events_dir) if name.endswith(".jsonl"))
+        return {name for name in os.listdir(store.events_dir) if name.endswith(".jsonl")}
     except FileNotFoundError:
-        return []
-
-
-def chunks_of(file: BinaryIO) -> Iterator[list[bytes]]:
-    return iter(lambda: file.readlines(READ_BYTES), [])
+        return set()
 
 
 def _stamp(file: Path | int) -> str:

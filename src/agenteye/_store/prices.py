@@ -2,9 +2,9 @@
 
 import importlib.util
 import math
-import os
 import tomllib
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,22 +122,26 @@ class Prices:
             ) WHERE key = session""")
 
     def _edition(self) -> str:
-        """Changes whenever prices.toml or genai-prices does, and is found without importing that."""
-        package = importlib.util.find_spec("genai_prices")
-        assert package is not None
-        assert package.origin is not None
-        bundled = os.stat(Path(package.origin).with_name("data.py"))
+        """Changes whenever prices.toml or genai-prices does."""
         try:
             own = self._path.read_bytes()
         except FileNotFoundError:
             own = b""
         except OSError as error:
             own = str(error).encode()
-        return f"{bundled.st_size} {own!r}"
+        return f"{_bundled_edition()} {own!r}"
 
 
 _STORED_EDITION = "SELECT value FROM meta WHERE name = 'prices'"
 _SET_EDITION = "UPDATE meta SET value = ? WHERE name = 'prices'"
+
+
+@cache
+def _bundled_edition() -> str:
+    """The name of genai-prices' metadata folder, which holds its version and is quicker to find than that."""
+    package = importlib.util.find_spec("genai_prices")
+    site = Path(package.origin).parents[1] if package and package.origin else Path()
+    return " ".join(sorted(path.name for path in site.glob("genai_prices-*")))
 
 
 def _read_overrides(path: Path) -> dict[str, Tier]:
