@@ -65,8 +65,8 @@ class EventPrinter:
                 print(self._line(stored.at, stored.parse()))
 
     def _widen(self, event: Event) -> None:
-        for name, width in self._widths.items():
-            width = max(width, width_of(printable(event[name])))
+        for name, known in self._widths.items():
+            width = max(known, width_of(printable(event[name])))
             self._widths[name] = min(width, _MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else width
 
     def _line(self, at: int, event: Event) -> str:

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -51,10 +52,14 @@ class Column(NamedTuple):
 
 
 def format_of(as_json: bool, as_csv: bool) -> Format:
+    """Also sets standard output up for it."""
     if as_json and as_csv:
         raise UserError("Choose --json or --csv, not both.")
-    if (as_json or as_csv) and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Buffered even under PYTHONUNBUFFERED, which containers often set.
+        sys.stdout.reconfigure(
+            encoding="utf-8" if as_json or as_csv else None, errors="backslashreplace", write_through=False
+        )
     return "json" if as_json else "csv" if as_csv else "table"
 
 
@@ -93,7 +98,8 @@ def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) 
         return _print_table(list(rows), columns)
     count = 0
     print_csv = CsvPrinter()
-    for count, row in enumerate(rows, 1):  # noqa: B007
+    for row in rows:
+        count += 1
         if format_ == "json":
             print(text_of(row))
         else:
@@ -123,12 +129,12 @@ def terminal_width() -> int | None:
 
 
 def paint(text: str, colour: str | None = None, *, bold: bool = False) -> str:
-    wanted = (
-        (colour or bold)
-        and not os.environ.get("NO_COLOR")
-        and (sys.stdout.isatty() or os.environ.get("FORCE_COLOR"))
-    )
-    return typer.style(text, fg=colour, bold=bold or None) if wanted else text
+    return typer.style(text, fg=colour, bold=bold or None) if (colour or bold) and _wants_colour() else text
+
+
+@cache
+def _wants_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and (sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR")))
 
 
 def width_of(text: str) -> int:

@@ -9,7 +9,7 @@ import sqlite3
 import time
 import zlib
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import orjson
@@ -17,7 +17,6 @@ import orjson
 from agenteye._model import checkpoint
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.session import Price, Session, in_order
-from agenteye._model.span import Span
 from agenteye._model.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import outbox
@@ -140,7 +139,7 @@ class _Writer:
             at, _, first = ordered[0]
             session = Session(Summary(first["environment"], first["agent_id"], at), self.price)
         summary, add, rows, imported = session.summary, session.add, self.events, self.imported
-        first_row = len(rows)
+        envelopes: set[Row] = set()
         next_checkpoint = (summary.events // STRETCH + 1) * STRETCH - 1
         for at, line, event in ordered:
             if summary.events >= next_checkpoint and at > summary.last_at:
@@ -148,23 +147,14 @@ class _Writer:
                 next_checkpoint += max(STRETCH, sum(1 for _ in session.pairing))
             if not (ids and (id_ := ids.get(line))):
                 id_ = self.last_id = self.last_id + 1
-                rows.append(
-                    (
-                        id_,
-                        key,
-                        at,
-                        imported,
-                        event["type"],
-                        event["agent_id"],
-                        event["environment"],
-                        bytearray(line),
-                    )
-                )
+                envelope = _envelope(event)
+                envelopes.add(envelope)
+                rows.append((id_, key, at, imported, *envelope, bytearray(line)))
             add(id_, at, event)
         # Most sessions arrive whole and are never touched again.
         if not is_new or session.pairing or summary.events > STRETCH:
             self._checkpoint(key, session)
-        self._add_labels(key, session, {row[4:7] for row in rows[first_row:]})
+        self._add_labels(key, session, envelopes)
         self._add_spans(key, session)
         self._add_session(key, session_id, session)
 
@@ -183,7 +173,6 @@ class _Writer:
 
     def _add_spans(self, key: int, session: Session) -> None:
         fields, fields_json = None, ""
-        span: Span
         for span in session.spans.values():
             if span.fields is not fields:
                 fields, fields_json = span.fields, _json(span.fields)
@@ -220,6 +209,8 @@ class _Writer:
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [self.last_id])
         outbox.add(db, "p.id IN (SELECT value FROM json_each(?))", _json(self.finished))
 
+
+_envelope = itemgetter("type", "agent_id", "environment")
 
 _SPAN_NAMES = (
     *("id", "kind", "name", "agent_id", "environment", "parent", "turn", "opener", "closer"),

@@ -57,11 +57,13 @@ class Prices:
                 if not self._lazy:
                     raise
             self._tariffs, self._loaded = {}, edition
-        if self.are_stale():
-            self._reprice()
-            self._store.db.execute(_SET_EDITION, [edition])
-        elif self._lazy:
+        stale = self._store.value(_STORED_EDITION) != edition
+        if self._lazy:
             self._tariffs.clear()  # A reader may since have looked up what this one could not.
+        elif stale:
+            self._reprice()
+        if stale:
+            self._store.db.execute(_SET_EDITION, ["" if self._lazy else edition])
 
     def cost(self, model: str, provider: str, at: int, usage: Usage) -> float:
         tariff = self._tariffs.get((model, provider))

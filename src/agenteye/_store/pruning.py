@@ -14,9 +14,8 @@ from agenteye._store.events import last_event_id
 from agenteye._store.indexing import spool_files
 from agenteye._store.schema import SESSION_STATUS
 
-_ROW_OVERHEAD = (
-    200  # About the bytes that an event takes beyond its line, with its share of spans and indexes.
-)
+# About the bytes that events take: their lines, and their share of spans and indexes.
+_WEIGHT = "total(length(CAST(line AS BLOB)) + 250)"
 _SESSIONS_AT_ONCE = 2000  # So that the write lock is never held for long.
 
 
@@ -48,9 +47,8 @@ def select(store: Store, criteria: Criteria) -> Selection:
         SELECT key, session_id, events, {SESSION_STATUS},
             last_at < ?1 OR session_id IN (SELECT value FROM json_each(?2)) AS chosen
         FROM session_rows s WHERE chosen OR ?3 ORDER BY chosen DESC, last_at"""
-    for key, session_id, events, status, chosen in store.db.execute(
-        query, (criteria.before or 0, named, excess > 0)
-    ):
+    candidates = store.db.execute(query, (criteria.before or 0, named, excess > 0))
+    for key, session_id, events, status, chosen in candidates:
         if not chosen and excess <= 0:
             break
         if status == "waiting" and not criteria.force:
@@ -96,9 +94,6 @@ def _session_of(line: bytes) -> object:
         return parse_event(line.decode("utf-8-sig", errors="replace"))[1]["session_id"]
     except BadLine:
         return None
-
-
-_WEIGHT = f"total(length(CAST(line AS BLOB)) + {_ROW_OVERHEAD})"
 
 
 def _excess(store: Store, max_size: int) -> float:
