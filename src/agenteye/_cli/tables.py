@@ -77,9 +77,9 @@ def stats_columns(by: Sequence[str]) -> list[Column]:
         _duration("P50", "p50_ms"),
         _duration("P95", "p95_ms"),
         _duration("P99", "p99_ms"),
-        _if_models(_count("FRESH IN", "fresh_tokens")),
-        _if_models(_count("CACHE READ", "cache_read_tokens")),
-        _if_models(_count("CACHE WRITE", "cache_write_tokens")),
+        _if_models(_count("FRESH", "fresh_tokens")),
+        _if_models(_count("CACHE RD", "cache_read_tokens")),
+        _if_models(_count("CACHE WR", "cache_write_tokens")),
         _if_models(_count("OUT", "output_tokens")),
         _COST,
     ]
