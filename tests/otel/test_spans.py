@@ -492,6 +492,37 @@ def test_threads_of_one_agent_pair_every_call(app):
     assert app.tree() == [("chat m", "invoke_agent planner")] * 1000 + [("invoke_agent planner", "")]
 
 
+def test_a_signal_handler_may_record_at_any_moment(run):
+    code = """
+        import signal
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        from agenteye.otel import install
+
+        def work(name, *_):
+            done.append(name)
+            with agenteye.agent(name, session_id="s"), agenteye.tool(name):
+                pass
+
+        def interrupt(*_):
+            work("handler")
+            signal.setitimer(signal.ITIMER_REAL, 0.0007)
+
+        done, exporter = [], InMemorySpanExporter()
+        bridge = install(exporter=exporter)
+        signal.signal(signal.SIGALRM, interrupt)
+        interrupt()
+        while len(done) < 6000:
+            work("main")
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        assert bridge.flush(60)
+        spans = {span.context.span_id: span for span in exporter.get_finished_spans()}
+        assert len(spans) == len(exporter.get_finished_spans()) == 2 * len(done)
+        tools = [span for span in spans.values() if span.name.startswith("execute_tool")]
+        assert all(spans[tool.parent.span_id].name.split()[1] == tool.name.split()[1] for tool in tools)
+    """
+    run(code, env={"OTEL_BSP_MAX_QUEUE_SIZE": "100000"})
+
+
 def test_concurrent_tasks_and_dropped_generators_keep_their_own_parents(app, caplog):
     async def stream(name):
         with agenteye.tool(name):

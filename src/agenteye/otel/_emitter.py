@@ -1,5 +1,6 @@
 """Events to spans: the recorder's listener."""
 
+from functools import partial
 from typing import Protocol
 
 from opentelemetry.context import Context, attach, get_current
@@ -16,6 +17,7 @@ from agenteye._privacy import is_sampled
 from agenteye._spool.writer import writer
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
+from agenteye.otel._guard import Guard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
@@ -40,13 +42,17 @@ class Emitter:
 
     options: Options
 
-    def __init__(self, importer: Importer) -> None:
+    def __init__(self, guard: Guard, importer: Importer) -> None:
+        self._guard = guard
         self._importer = importer
         self._open = OpenSteps()
         self._parents = Parents(self._open, importer)
         self._inherited: set[Step] = set()
 
     def observe(self, event: Event, micros: int, span_ids: Ids) -> None:
+        if self._guard.is_inside():
+            self._guard.postpone(partial(self.observe, dict(event), micros, dict(span_ids)))
+            return
         type_, time_ns = event["type"], micros * 1000
         # Pairing gets the ids alone, so an open step keeps no payload alive.
         stub = {"type": type_, "session_id": event["session_id"], "agent_id": event["agent_id"], **span_ids}
@@ -58,7 +64,7 @@ class Emitter:
             live = self._close_step(event, stub, span_ids, time_ns)
         span_ids.clear()
         span_ids.update(live.ids)
-        self._importer.write_queued()
+        self._guard.catch_up()
 
     def context(self) -> Context:
         return get_current()
@@ -84,10 +90,10 @@ class Emitter:
         return self.options.flush_provider(timeout) and published
 
     def end_open_steps(self) -> None:
-        with self._importer.lock:
+        with self._guard.lock:
             steps = self._open.take_all()
         self._give_up(steps)
-        self._importer.write_queued()
+        self._guard.catch_up()
 
     def forked(self) -> None:
         self._inherited = set(self._open)
@@ -99,7 +105,7 @@ class Emitter:
         draft = outbound.open_span(event, options.export_content) if tracer else None
         if "span_id" not in stub:
             stub["span_id"] = new_span_id()
-        with self._importer.lock:
+        with self._guard.lock:
             step = self._open.pair(stub)[0]
             live: Live | None = step.state
             if live is not None:
@@ -122,7 +128,7 @@ class Emitter:
             # It tells of the exception that the client raised, and one exception is one failure.
             given = {"trace_id": request.ids["trace_id"], "parent_span_id": request.ids["span_id"]}
             request.end_ns = time_ns + 1000
-        with self._importer.lock:
+        with self._guard.lock:
             step, abandoned = self._open.pair(stub)
             if step.kind == "model" and step.state and "span_id" not in given and "request_id" not in stub:
                 self._take_own_request(step.state, stub)

@@ -1,10 +1,8 @@
 """Spans to events: feed the converter from the SDK, and the spool from the converter."""
 
 import sys
-from collections import deque
 from contextvars import ContextVar
 from functools import partial
-from threading import RLock
 from typing import cast
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -18,6 +16,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._place import Place
 from agenteye._recorder import record_converted
 from agenteye._scopes.ending import pass_up
+from agenteye.otel._guard import Guard
 from agenteye.otel._sdk import attributes_of
 
 MOST_PLAIN_REQUESTS = 64  # Open at once in one task.
@@ -26,17 +25,10 @@ _plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-reque
 
 
 class Importer:
-    def __init__(self) -> None:
-        # The steps' table shares it. With two locks, finalizers could take them in either order.
-        self.lock = RLock()
-        self._queued: deque[tuple[Event, Node]] = deque()
-        self.converter = Converter(lambda event, node: self._queued.append((event, node)), "import_content")
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self.converter = Converter(self._write, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
-
-    def forked(self) -> None:
-        self.lock = RLock()
-        self._queued.clear()
-        self.converter.forget_calls()
 
     def start(self, span: ReadableSpan, place: Place | None) -> None:
         foreign = _foreign(span)
@@ -44,34 +36,36 @@ class Importer:
             requests: tuple[OwnRequest, ...] = (scoped,)
         else:
             requests = _open_plain_requests()
-        with self.lock:
+        with self._guard.lock:
             self.converter.start(foreign, place, requests)
             foreign.reread = partial(attributes_of, span)
-        self.write_queued()
+        self._guard.catch_up()
 
     def end(self, span: ReadableSpan) -> None:
+        if self._guard.is_inside():  # The garbage collector has closed a stream.
+            self._guard.postpone(partial(self.end, span))
+            return
         foreign = _foreign(span)
         foreign.end_ns = span.end_time or 0
         foreign.events = [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in span.events]
         foreign.failed = span.status.status_code is StatusCode.ERROR
         foreign.status_message = span.status.description or ""
-        with self.lock:
+        with self._guard.lock:
             node = self.converter.end(foreign)
-        self.write_queued()
+        self._guard.catch_up()
         # The scope around it must not record the same exception as a failure of its own.
         if foreign.failed and node.kind and node.scope and (error := sys.exception()):
             pass_up(error, node.scope.span_id)
 
     def drain(self) -> bool:
         """Write the model calls that are held back, and tell whether there were any."""
-        with self.lock:
-            self.converter.drain()
-            drained = bool(self._queued)
-        self.write_queued()
+        with self._guard.lock:
+            drained = self.converter.drain()
+        self._guard.catch_up()
         return drained
 
     def position_in(self, trace_id: str, span_id: str, place: Place | None) -> Position | None:
-        with self.lock:
+        with self._guard.lock:
             return self.converter.position_in(trace_id, span_id, place)
 
     def expect(self, opener: Event, ids: dict[str, str], scoped: bool) -> OwnRequest:
@@ -97,18 +91,13 @@ class Importer:
     def settle(self, request: OwnRequest, response: Event | None) -> Event | None:
         """End a request of our own. Return its response, which the client's span may have supplied."""
         self._scoped_requests.pop(request.ids["span_id"], None)
-        with self.lock:
+        with self._guard.lock:
             call, request.call, request.answered = request.call, None, True
             return response if call is None else self.converter.answer(request, call, response)
 
-    def write_queued(self) -> None:
-        """Outside the lock, as this runs the user's redactor and touches the disk."""
-        while self._queued:
-            try:
-                event, node = self._queued.popleft()
-            except IndexError:  # Another thread took it.
-                return
-            record_converted(event, cast(Place | None, node.scope))
+    def _write(self, event: Event, node: Node) -> None:
+        # Not under the lock, as this runs the user's redactor and touches the disk.
+        self._guard.postpone(partial(record_converted, event, cast(Place | None, node.scope)))
 
 
 def _open_plain_requests() -> tuple[OwnRequest, ...]:

@@ -18,6 +18,7 @@ from agenteye._place import Place, current
 from agenteye.otel._context import entered_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
+from agenteye.otel._guard import Guard
 from agenteye.otel._importer import Importer
 from agenteye.otel._sampler import check_sampler
 from agenteye.otel._sdk import attributes_of, provider_holding
@@ -27,8 +28,9 @@ CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 CONTENT_ON_SPANS = "SPAN_ONLY", "SPAN_AND_EVENT"
 EXIT_SECONDS = 10
 
-_importer = Importer()
-_emitter = Emitter(_importer)
+_guard = Guard()
+_importer = Importer(_guard)
+_emitter = Emitter(_guard, _importer)
 _active: "AgentEyeSpanProcessor | None" = None
 
 
@@ -166,7 +168,8 @@ def _at_exit() -> None:
 
 
 def _forked() -> None:
-    _importer.forked()
+    _guard.reset()
+    _importer.converter.forget_calls()
     _emitter.forked()
     if _active is not None and _active.export is not None:
         _active.export.forked()

@@ -81,9 +81,10 @@ class Converter:
         """In a forked child, the calls that are open or held back are the parent's to write."""
         self._twins = Twins()
 
-    def drain(self) -> None:
-        """Write the calls that are held back. A twin that ends after all adds nothing."""
-        self._write_calls(self._twins.drain())
+    def drain(self) -> bool:
+        """Write the calls that are held back, if there are any. A twin that ends after all adds nothing."""
+        self._write_calls(calls := self._twins.drain())
+        return bool(calls)
 
     def position_in(self, trace_id: str, span_id: str, scope: Scope | None) -> Position | None:
         """Where a step of our own belongs if, within its scope, it runs inside a kept span."""

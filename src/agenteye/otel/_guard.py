@@ -1,0 +1,38 @@
+"""The one lock on the bridge's tables, and the work that must wait until it is free."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+
+class _Postponed(threading.local):
+    def __init__(self) -> None:
+        self.work: deque[Callable[[], object]] = deque()
+        self.running = False
+
+
+class Guard:
+    """With two locks, finalizers could take them in either order."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.RLock()
+        # True for a signal handler or a finalizer that has interrupted a change to the tables.
+        self.is_inside: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
+        self._postponed = _Postponed()
+
+    def postpone(self, work: Callable[[], object]) -> None:
+        self._postponed.work.append(work)
+
+    def catch_up(self) -> None:
+        """Do this thread's postponed work, in order."""
+        postponed = self._postponed
+        while postponed.work and not postponed.running and not self.is_inside():
+            postponed.running = True
+            try:
+                if postponed.work:  # Unless a signal handler has just done it.
+                    postponed.work.popleft()()
+            finally:
+                postponed.running = False
