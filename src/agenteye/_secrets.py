@@ -48,8 +48,10 @@ _SECRET_NAME = (
     r"|(?:api|access|secret|private|signing|encryption|subscription|account|license|master)_?keys?"
     r"|token|(?:access|api|auth|refresh)_tokens)\Z"
 )
-_HARMLESS_TOKEN = r"(?:page|next|prev|previous|continuation|pagination|cursor"
+_HARMLESS_TOKEN = (
+    r"(?:page|next|prev|previous|continuation|pagination|cursor"
     r"|first|max|input|output|stop|[be]os|pad|per)_?token\Z"
+)
 _NAME_LENGTH = 40  # Only the end of a name says what it is.
 
 _compiled = lru_cache(maxsize=None)(re.compile)  # Only those who mask pay for compiling.
