@@ -69,9 +69,13 @@ def pages(servers, session_ids):
     for name, path in PAGES.items():
         paths = [path.format(session=session_id) for session_id in session_ids]
         rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(5)]
-        small, large = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+        small, large = (1000 * min(times) for times in zip(*rounds, strict=True))
         rows.append([name, small, large, large / small])
-    table("Milliseconds to serve a page", ["", *(f"{size:,} events" for size in SIZES), "ratio"], rows)
+    table(
+        "Milliseconds to serve a page, at best of five",
+        ["", *(f"{size:,} events" for size in SIZES), "ratio"],
+        rows,
+    )
 
 
 def open_and_read(page, url):

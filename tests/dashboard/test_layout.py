@@ -9,14 +9,14 @@ from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.graph import Graph
 from agenteye._dashboard.payloads import image_of, raw_json, shape_of
 from agenteye._dashboard.wording import round_text
+from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.quantities import now
 from agenteye._store.spans import session_tree
 from tests.dashboard.awkward import Script, swarm
 
-TYPES = "agent_start agent_start agent_end tool_use tool_result model_request model_response".split()
-TYPES += "human_wait human_input human_pause error".split()
+TYPES = [*FIELDS, "agent_start", "agent_start"]
 
 
 def laid_out(script, home):

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
+from agenteye._dashboard.address import FILTERS
 from tests.backends import free_port, wait_for
 from tests.dashboard.awkward import Script
 from tests.dashboard.running import dashboard
@@ -96,7 +97,7 @@ def test_a_bad_address_is_explained(demo, path, status, message):
     "page", ["events", "sessions", "stats", "calls", "errors", "waiting", "sessions/swarm"]
 )
 def test_no_parameter_breaks_a_page(awkward, page):
-    names = "agent since until where search page before by value sort chunk bars raw part id".split()
+    names = [*FILTERS, "page", "before", "by", "value", "sort", "chunk", "bars", "raw", "part", "id"]
     for name in names:
         for value in "0", "%00", "%ff", "calls", "time", "0001-01-01", "9999-12-31T23:59-23:00", "99999999w":
             assert awkward.get(f"/{page}?{name}={value}&session=swarm").status < 500, (name, value)
@@ -137,6 +138,13 @@ def test_looking_leaves_the_spool_alone(home):
     with dashboard("ui") as server:
         wait_for(lambda: "Kept" in server.get("/sessions").text, "the session")
     assert list(home.glob("events/*.jsonl")) == before
+
+
+def test_a_folder_that_is_emptied_is_followed_afresh(fresh, home):
+    for goal in "Before", "After":
+        Script(goal).add("agent_start", goal=goal).publish(home)
+        wait_for(lambda goal=goal: goal in fresh.get("/sessions").text, goal)
+        home.rename(home.with_name(goal))
 
 
 def test_a_bad_price_list_is_shown_until_it_is_mended(fresh, home):

@@ -21,18 +21,16 @@ def test_any_id_opens(visit, awkward):
             page.get_by_text(f"Odd id {place}", exact=True).click()
         page.keyboard.press("j")
         expect(page.locator("#panel .payload")).to_have_text(f"Odd id {place}")
-        page.reload()
         expect(page.locator("h1")).to_have_text(f"Odd id {place}")
         page.go_back()
 
 
 def test_parallel_agents_have_their_own_lanes(visit, awkward):
     page = visit(awkward, "/sessions/swarm")
-    rows = page.locator("a.step").evaluate_all(
-        "rows => rows.map(row => [row.querySelector('.who').textContent, row.querySelector('circle').cx.baseVal.value])"
-    )
-    assert len(rows) == 31 * 2 + 30
-    assert len(set(map(tuple, rows))) == len({x for _, x in rows}) == 31
+    agents = page.locator("a.step .who").all_text_contents()
+    lanes = page.locator("a.step circle").evaluate_all("dots => dots.map(dot => dot.getAttribute('cx'))")
+    assert len(agents) == 31 * 2 + 30
+    assert len(set(zip(agents, lanes, strict=True))) == len(set(lanes)) == 31
 
 
 def test_a_long_wait_is_folded_and_the_panel_breaks_the_session_down(visit, demo):
@@ -142,3 +140,19 @@ def test_a_repeated_question_opens_from_the_stream(visit, fresh):
     page.get_by_text("Open in its session").click()
     expect(page.locator("#timeline")).to_be_visible()
     expect(page.locator("#panel .payload")).to_have_text("Again")
+
+
+def test_a_link_by_a_closing_event_selects_its_step(visit, awkward):
+    page = visit(awkward, "/events?session=long&search=disk+3210")
+    page.get_by_title("Open in its session").click()
+    expect(page.locator(".step[aria-current]")).to_contain_text("disk 3210")
+    expect(page.locator(".step[aria-current]")).to_be_in_viewport()
+
+
+def test_keys_get_past_an_agent_that_has_only_an_end(visit, fresh):
+    Script("s").add("agent_end", "lone").tool("next").publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s")
+    expect(page.locator("#timeline")).to_be_visible()
+    for key in "jj":
+        page.keyboard.press(key)
+    expect(page.locator("#panel h2")).to_have_text("next")

@@ -33,9 +33,10 @@ class Axis:
         self.folds = list(_folds(tree, self.ends, now))
         self.worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
         fold_share = min(_FOLD_SHARE, _ALL_FOLDS_SHARE / max(1, len(self.folds)))
-        self._scale = (100 - fold_share * len(self.folds)) / self.worked
+        self._scale: float = (100 - fold_share * len(self.folds)) / self.worked
         # The corners of the line that maps times to positions.
-        self._times, self._positions = [self.start], [0.0]
+        self._times: list[int] = [self.start]
+        self._positions = [0.0]
         for fold in self.folds:
             left = self._positions[-1] + (fold.start - self._times[-1]) * self._scale
             self._times += fold.start, fold.end

@@ -25,16 +25,10 @@ class Line(NamedTuple):
 
 class Graph:
     def __init__(self, tree: list[Row], axis: Axis) -> None:
-        self._owners: dict[int, Row | None] = {}  # By span, the nearest agent above it.
+        self._owners = _owners(tree)
         self._lanes: dict[int, int] = {}  # By agent that is under way.
         self._users: Counter[int] = Counter()
         self._passing: tuple[int, ...] = ()
-        spans = {span["id"]: span for span in tree}
-        for span in tree:
-            parent = spans.get(span["parent_id"])
-            self._owners[span["id"]] = parent and (
-                parent if parent["kind"] == "agent" else self._owners[parent["id"]]
-            )
         self.lines: list[Line] = []
         for _, role, subject in _in_order(tree, axis):
             if isinstance(subject, Fold):
@@ -71,9 +65,8 @@ class Graph:
         owner, passing = self._owners[span["id"]], self._passing
         owner_lane = self._owner_lane(span)
         if span["kind"] != "agent":
-            return Line(
-                "step", span, passing, owner_lane, indent=span["depth"] - (owner["depth"] + 1 if owner else 0)
-            )
+            indent = span["depth"] - (owner["depth"] + 1 if owner else 0)
+            return Line("step", span, passing, owner_lane, indent=indent)
         candidates = range(0 if owner_lane is None else owner_lane + 1, _MOST_LANES)
         lane = next((lane for lane in candidates if not self._users[lane]), _MOST_LANES - 1)
         self._lanes[span["id"]] = lane
@@ -93,6 +86,14 @@ class Graph:
     def _occupy(self, lane: int, change: int) -> None:
         self._users[lane] += change
         self._passing = tuple(+self._users)
+
+
+def _owners(tree: list[Row]) -> dict[int, Row | None]:
+    """By span, the nearest agent above it."""
+    nearest: dict[int | None, Row | None] = {None: None}  # Itself, for an agent.
+    for span in tree:
+        nearest[span["id"]] = span if span["kind"] == "agent" else nearest[span["parent_id"]]
+    return {span["id"]: nearest[span["parent_id"]] for span in tree}
 
 
 def _in_order(tree: list[Row], axis: Axis) -> list[tuple[int, str, Row | Fold]]:

@@ -21,13 +21,13 @@ class Watcher:
         self.progress: tuple[int, int] | None = None  # Files done and in all, during a long catch-up.
         self.problem = ""  # Why some events cannot be shown.
         self.caught_up = threading.Event()
-        self._contents = (0, 0)
+        self._contents = (0, 0, 0)
         self._began = 0.0
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
-        store = Store(self.base_dir)
-        threading.Thread(target=self._run, args=[store], name="agenteye-watcher", daemon=True).start()
+        Store(self.base_dir).close()  # A store that cannot be used is refused here, before any page.
+        threading.Thread(target=self._run, name="agenteye-watcher", daemon=True).start()
         self.caught_up.wait(_QUIET_SECONDS)
         return self
 
@@ -39,24 +39,31 @@ class Watcher:
         """It differs whenever pages may."""
         return str(hash((self._contents, self.progress, self.problem, self.caught_up.is_set())))
 
-    def _run(self, store: Store) -> None:
-        with store:
-            indexer = Indexer(store)
-            while not self._stopped.is_set():
-                self.problem = self._refresh(store, indexer)
-                self.progress = None
-                self.caught_up.set()
-                self._stopped.wait(1 if self.problem else _POLL_SECONDS)
-
-    def _refresh(self, store: Store, indexer: Indexer) -> str:
-        self._began = time.monotonic()
+    def _run(self) -> None:
         try:
-            with explained(store.path):
-                indexed = indexer.refresh(self._advance)
-                self._contents = last_event_id(store), rejected_count(store)
-        except UserError as error:
-            return str(error)
-        return next((f"Cannot read {name}: {reason}." for name, reason in indexed.unreadable.items()), "")
+            while not self._stopped.is_set():
+                try:
+                    with explained(self.base_dir), Store(self.base_dir) as store:
+                        self._follow(store)
+                except UserError as error:
+                    self._rest(str(error))
+        finally:
+            self._rest("New events are no longer being read. The terminal says why.")
+
+    def _follow(self, store: Store) -> None:
+        """Until the store is deleted or replaced."""
+        indexer, inode = Indexer(store), store.path.stat().st_ino
+        while not self._stopped.is_set() and store.path.exists() and store.path.stat().st_ino == inode:
+            self._began = time.monotonic()
+            unreadable = indexer.refresh(self._advance).unreadable
+            self._contents = inode, last_event_id(store), rejected_count(store)
+            self._rest(next((f"Cannot read {name}: {reason}." for name, reason in unreadable.items()), ""))
+
+    def _rest(self, problem: str) -> None:
+        """For as long as the work took, within limits, so that pages get their turn."""
+        self.problem, self.progress = problem, None
+        self.caught_up.set()
+        self._stopped.wait(1 if problem else min(max(_POLL_SECONDS, time.monotonic() - self._began), 1))
 
     def _advance(self, done: int, total: int) -> None:
         if not self.caught_up.is_set() or time.monotonic() - self._began > 4 * _QUIET_SECONDS:

@@ -68,9 +68,7 @@ async def _support_turn(dice: Random, chat: Chat, order: int, question: str, ans
 async def incident(dice: Random) -> None:
     service = dice.choice(("checkout", "search", "billing"))
     goal = f"Find out why {service} latency tripled after this morning's deploy"
-    chat = Chat(
-        dice, LARGE_MODEL, "You lead incident response. Delegate the digging, and weigh the evidence."
-    )
+    chat = Chat(dice, LARGE_MODEL, "You lead incident response. Delegate, then weigh the evidence.")
     with agenteye.agent("incident-lead", goal=goal) as lead:
         chat.hear(goal)
         alert = {"alert": f"{service}-p95", "p95_ms": 1840, "baseline_ms": 610, "began": "09:42"}
@@ -83,8 +81,8 @@ async def incident(dice: Random) -> None:
         chat.report(call_id, tool.output)
         rollback = Call("roll_back", {"service": service, "to": "2.14.2"}, {"replicas_healthy": "12/12"}, 3)
         [call_id] = await chat.ask_for(
-            "All three agree. Commit 8f3c2d1 loads prices one item at a time, so each request makes 41 queries"
-            " in place of 3 and the connection pool runs dry. I recommend rolling back.",
+            "All three agree. Commit 8f3c2d1 loads prices one item at a time, so each request makes 41"
+            " queries in place of 3 and the connection pool runs dry. I recommend rolling back.",
             rollback,
         )
         await _ask(chat, f"Roll {service} back to 2.14.2?", "on-call-sre", "approve", 150)

@@ -37,7 +37,7 @@ def breakdown(store: Store, address: Address) -> Page:
 
 
 def calls(store: Store, address: Address) -> Page:
-    """`by` and `value` name a group; `by` and `unset` the calls that lack the field; `by` alone every group."""
+    """With `by`, `value` names a group and `unset` the calls that lack the field. Otherwise it is all."""
     by = address.get("by") or "model"
     group: dict[str, str | None] = {}
     if address.all("value") or address.get("unset"):

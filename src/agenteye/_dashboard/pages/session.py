@@ -43,7 +43,6 @@ def timeline(store: Store, address: Address, session_id: str) -> Page:
         bars=bars,
         scale=lengths if bars == "length" else axis,
         chunks=list(_chunks(store, graph.lines, address.all("chunk") or ["0"], selected)),
-        selected=selected,
         errors=[span["id"] for span in steps if span["errors"]],
         matches=_matches(store, session, steps, address.get("search")),
         breakdown=stats(store, only, ["kind", "name"]),
@@ -53,9 +52,8 @@ def timeline(store: Store, address: Address, session_id: str) -> Page:
 def panel(store: Store, address: Address, session_id: str) -> Page | None:
     if (step_id := address.number("step")) is None:
         return None
-    return step_panel(
-        store, address, session_tree(store, _session(store, address, session_id)["session_id"]), step_id
-    )
+    tree = session_tree(store, _session(store, address, session_id)["session_id"])
+    return step_panel(store, address, tree, step_id)
 
 
 def _session(store: Store, address: Address, session_id: str) -> Row:
@@ -76,7 +74,8 @@ def _matches(store: Store, session: Row, steps: list[Row], text: str) -> dict[in
 def _chunks(store: Store, lines: list[Line], wanted: list[str], selected: Row | None) -> Iterator[Chunk]:
     for number, start in enumerate(range(0, len(lines), CHUNK_LINES)):
         some = lines[start : start + CHUNK_LINES]
-        shown = str(number) in wanted or any(line.span is selected and line.role == "step" for line in some)
+        near = lines[max(0, start - CHUNK_LINES // 2) : start + CHUNK_LINES * 3 // 2]
+        shown = str(number) in wanted or any(line.span is selected and not line.fold for line in near)
         texts = one_liners(store, [_shown_part(line) for line in some] if shown else [])
         yield Chunk(len(some), list(zip(some, texts, strict=False)))
 

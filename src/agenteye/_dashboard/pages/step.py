@@ -1,7 +1,7 @@
 """One step, in a line or in the panel."""
 
 from collections.abc import Iterator
-from itertools import takewhile
+from operator import itemgetter
 
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
@@ -30,12 +30,17 @@ def find_step(tree: list[Row], event_id: int | None) -> Row | None:
 
 
 def one_liners(store: Store, spans: list[Row]) -> Iterator[str]:
-    """What each step was about. Model requests, which repeat whole conversations, are not even read."""
-    wanted = [span | {"opener_id": None} if span["kind"] == "model" else span for span in spans]
+    """What each step was about."""
+    wanted = [span | {"opener_id": None} if _is_told_by_its_end(span) else span for span in spans]
     for span in with_events(store, wanted):
         events = [event for event in (span["opener"], span["closer"]) if event]
         withheld = any("content_withheld" in event for event in events)
         yield step_line(span | {"input_tokens": None}, events) or (WITHHELD if withheld else "")
+
+
+def _is_told_by_its_end(span: Row) -> bool:
+    """A model request repeats a whole conversation, and what matters about a hook is its decision."""
+    return span["kind"] in ("model", "hook") and span["closer_id"] is not None
 
 
 def step_panel(store: Store, address: Address, tree: list[Row], event_id: int) -> Page:
@@ -49,19 +54,16 @@ def step_panel(store: Store, address: Address, tree: list[Row], event_id: int) -
     is_chat = span is not None and span["kind"] == "model"
     hidden = _SHOWN_ELSEWHERE.union(_SPOKEN if is_chat else ())
     rest = {name: value for name, value in fields.items() if name not in hidden}
-    told = {name for name, value in rest.items() if _tells_the_story(name, value)}
+    payloads = {name: value for name, value in rest.items() if _tells_the_story(name, value)}
+    ids_last = sorted(rest, key=lambda name: name.endswith("_id"))
     return Page(
         "parts/step.html",
         span=span,
         stored=stored,
         fields=fields,
         passages=_passages(store, tree, span, events) if span and is_chat else [],
-        payloads={name: value for name, value in rest.items() if name in told},
-        details={
-            name: rest[name]
-            for name in sorted(rest, key=lambda name: name.endswith("_id"))
-            if name not in told
-        },
+        payloads=payloads,
+        details={name: rest[name] for name in ids_last if name not in payloads},
     )
 
 
@@ -71,27 +73,29 @@ def _tells_the_story(name: str, value: object) -> bool:
     return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
-def _passages(store: Store, tree: list[Row], span: Row, events: list[Event]) -> list[conversation.Passage]:
-    own = sorted((other for other in tree if other["agent_id"] == span["agent_id"]), key=lambda s: s["start"])
-    place = own.index(span)
-    earlier = [other for other in own[:place] if other["kind"] == "model"]
-    # The call before it in this run of the agent, or else in an earlier turn.
-    previous = [other for other in earlier if other["parent_id"] == span["parent_id"]] or [
-        other for other in earlier if other["turn_id"] != span["turn_id"]
-    ]
-    history = [
-        call[end] for call in with_events(store, previous[-1:]) for end in ("opener", "closer") if call[end]
-    ]
-    later = takewhile(
-        lambda other: (
-            other["kind"] != "model" or other["parent_id"] != span["parent_id"] or _overlaps(other, span)
-        ),
-        own[place + 1 :],
-    )
-    tools = [other for other in later if other["kind"] == "tool"]
-    tools.sort(key=lambda tool: tool["parent_id"] != span["parent_id"])
-    return conversation.passages(history, events, with_events(store, tools[:_MOST_TOOL_CALLS]))
+def _passages(store: Store, tree: list[Row], call: Row, events: list[Event]) -> list[conversation.Passage]:
+    own = sorted((span for span in tree if span["agent_id"] == call["agent_id"]), key=itemgetter("start"))
+    place = own.index(call)
+    previous = with_events(store, _earlier_calls(call, own[:place])[-1:])
+    history = [span[end] for span in previous for end in ("opener", "closer") if span[end]]
+    tools = _tools_after(call, own[place + 1 :])[:_MOST_TOOL_CALLS]
+    return conversation.passages(history, events, with_events(store, tools))
 
 
-def _overlaps(later: Row, span: Row) -> bool:
-    return span["end"] is None or later["start"] < span["end"]
+def _earlier_calls(call: Row, before: list[Row]) -> list[Row]:
+    """The model calls of this run of the agent, or else of earlier turns."""
+    calls = [span for span in before if span["kind"] == "model"]
+    of_this_run = [span for span in calls if span["parent_id"] == call["parent_id"]]
+    return of_this_run or [span for span in calls if span["turn_id"] != call["turn_id"]]
+
+
+def _tools_after(call: Row, after: list[Row]) -> list[Row]:
+    """Up to the next model call, since providers reuse call ids. Those of this run come first."""
+    tools = []
+    for span in after:
+        is_sibling = span["parent_id"] == call["parent_id"]
+        if span["kind"] == "model" and is_sibling and span["start"] >= (call["end"] or 0):
+            break
+        if span["kind"] == "tool":
+            tools.append(span)
+    return sorted(tools, key=lambda tool: tool["parent_id"] != call["parent_id"])

@@ -6,30 +6,39 @@ import { fetchPart, refresh } from "./live.js";
 const panel = () => document.getElementById("panel");
 const parameter = () => panel()?.dataset.parameter;
 const selectedId = () => new URL(location).searchParams.get(parameter());
-const selectedRow = () => document.getElementById(`${parameter()}-${selectedId()}`);
 const linkOf = (row) => (row.matches("a") ? row : row.querySelector(".cover"));
 const stateOf = (row) => row?.querySelector(".status")?.textContent;
 
 let shownState = stateOf(selectedRow());
-let loads = 0;
+let loading = null;
+
+// A link may name a step by either of its events.
+function selectedRow() {
+  const id = CSS.escape(selectedId());
+  return document.getElementById(`${parameter()}-${selectedId()}`) ?? document.querySelector(`[data-events~="${id}"]`);
+}
 
 export async function follow(href) {
   history.replaceState(null, "", href);
   markSelected();
-  if (!(await loadPanel())) return;
+  await loadPanel();
   panel().scrollTop = 0;
   showSelected(); // In a narrow window, the panel may have covered it.
 }
 
-// Returns false if a later selection overtook this one.
-async function loadPanel() {
-  const load = ++loads;
-  shownState = stateOf(selectedRow());
-  const html = selectedId() ? await fetchPart("panel") : "";
-  if (load !== loads) return false;
-  panel().innerHTML = html;
+// One request at a time, so that a key held down skips steps instead of queueing them.
+function loadPanel() {
+  loading ??= catchUp().finally(() => (loading = null));
+  return loading;
+}
+
+async function catchUp() {
+  for (let shown; shown !== location.href; ) {
+    shown = location.href;
+    shownState = stateOf(selectedRow());
+    panel().innerHTML = await (selectedId() ? fetchPart("panel") : "");
+  }
   highlight();
-  return true;
 }
 
 function markSelected() {
