@@ -1,6 +1,6 @@
 """How a scope shows in OpenTelemetry's context."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from opentelemetry.context import Context, create_key, get_current
 
@@ -9,7 +9,8 @@ from agenteye._place import Place
 SCOPE_KEY = create_key("agenteye-scope")
 
 
-class Entered(NamedTuple):
+@dataclass(slots=True)
+class Entered:
     place: Place
     session_id: str  # As spans may show it: after redaction.
     outer: Context

@@ -76,14 +76,14 @@ class Emitter:
     def enter(self, session_id: str, trace_id: str, span_id: str) -> None:
         if (place := current()) is None:
             return
-        outer = get_current()
-        context = Context({**outer, SCOPE_KEY: Entered(place, session_id, outer)})
+        context = outer = get_current()
+        live = self._open.by_span.get(span_id)
+        if live is not None and live.span is not None:
+            context = set_span_in_context(live.span, outer)
         # Other spans must not hang under one that will never be exported.
-        if (tracer := self.options.tracer()) and (
-            span_id in self._open.by_span or _is_recorded(place.session_id)
-        ):
-            context = set_span_in_context(self._parents.span(tracer, trace_id, span_id, outer), context)
-        attach(context)
+        elif (tracer := self.options.tracer()) and (live or _is_recorded(place.session_id)):
+            context = set_span_in_context(self._parents.span(tracer, trace_id, span_id, outer), outer)
+        attach(Context({**context, SCOPE_KEY: Entered(place, session_id, outer)}))
 
     def flush(self, timeout: float) -> bool:
         published = not self._importer.drain() or writer.flush(timeout)
