@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,21 +158,20 @@ def commands(homes):
 
 
 def shapes(folder):
-    """The cost of each further event, less what a folder of ten events takes."""
     rows = []
-    for name, write, sizes in (
-        ("one session", write_long_session, (10, 5000, 50_000)),
-        ("a file for each event", lambda home, size: write_spool(home, size, per_file=1), (10, 5000, 50_000)),
+    for name, write, size in (
+        ("one session", write_long_session, 50_000),
+        ("a file for each event", partial(write_spool, per_file=1), 10_000),
     ):
         costs = []
-        for size in sizes:
-            tally = write(folder, size)
-            costs.append((tally.events, index(folder).cpu))
+        for events in size, 4 * size:
+            tally = write(folder, events)
+            costs.append(index(folder).cpu)
             check_answers(folder, tally)
             shutil.rmtree(folder)
-        (few, start_up), *larger = costs
-        rows.append([name, *((cpu - start_up) / (events - few) * 1e6 for events, cpu in larger)])
-    table("Indexing, CPU µs for each event after start-up", ["shape", "5,000 events", "50,000 events"], rows)
+        rows.append([name, f"{size:,}", *costs, costs[1] / costs[0]])
+    header = ["shape", "events", "CPU s", "CPU s at 4 times the events", "ratio"]
+    table("Indexing other shapes (target: linear, so at most 4)", header, rows)
 
 
 def against_phoenix(home, our_rate):
