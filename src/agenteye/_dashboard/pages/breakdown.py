@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from agenteye._clock import format_timestamp
 from agenteye._dashboard import charts
@@ -13,7 +14,7 @@ from agenteye._model.display import count_text, duration_text
 from agenteye._store.database import Store
 from agenteye._store.sessions import Row, field_names
 from agenteye._store.spans import list_calls
-from agenteye._store.stats import Breakdown, chart_bucket
+from agenteye._store.stats import CALL_KINDS, Breakdown, chart_bucket
 
 _DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
 _CHARTED_GROUPS = 5
@@ -38,13 +39,15 @@ def breakdown(store: Store, address: Address) -> Page:
 
 def calls(store: Store, address: Address) -> Page:
     """With `by`, `value` names a group and `unset` the calls that lack the field. Otherwise it is all."""
-    by = address.get("by") or "model"
+    by, filters = address.get("by") or "model", address.filters
+    if by in CALL_KINDS:
+        filters = replace(filters, type=[by])
     group: dict[str, str | None] = {}
     if address.all("value") or address.get("unset"):
         group[by] = None if address.get("unset") else address.get("value")
     found = list_calls(
         store,
-        address.filters,
+        filters,
         group,
         failed=bool(address.get("failed")),
         slowest=address.get("sort") == "slowest",
@@ -73,9 +76,8 @@ def _charts(
         return [*named, charts.Series("others", "other", values[-1])]
 
     def calls_link(**more: str) -> Callable[[int, int], str]:
-        only = {"model": "model_request", "tool": "tool_use", "hook": "hook_triggered"}.get(by)
         return lambda start, end: address.to(
-            "/calls", by=by, type=only, since=format_timestamp(start), until=format_timestamp(end), **more
+            "/calls", by=by, since=format_timestamp(start), until=format_timestamp(end), **more
         )
 
     failure_rates = series(lambda row: row["failure_rate"])[:-1]
