@@ -85,8 +85,11 @@ def test_spans_keep_their_content_only_when_asked(home, tmp_path):
     assert "--content" in run("import", path).stderr
     assert "--content" in run("show", "last").stdout
     assert b"private" not in (home / "store.db").read_bytes()
-    run("import", path, "--content", "--home", tmp_path)
-    assert "user: private" in run("show", "last", "--transcript", "--home", tmp_path).stdout
+    before = rows("sessions")
+    for again in ["--content"], []:
+        run("import", path, *again)
+        assert "user: private" in run("show", "last", "--transcript").stdout
+        assert rows("sessions") == before
 
 
 def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):

@@ -45,7 +45,7 @@ def import_(
             already = f"; {repeated:,} already stored" if repeated else ""
             print(f"Imported {plural(indexed.events, 'event')} from {plural(read, 'file')}{already}.")
         if job.withheld:
-            note("The spans' prompts and results were left out. --content keeps them, on a first import.")
+            note("The spans' prompts and results were left out. Import again with --content to add them.")
     for message in job.refused[:-1]:
         note(f"agenteye: {message}")
     if job.refused:

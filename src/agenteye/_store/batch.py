@@ -111,15 +111,25 @@ class _Writer:
         self.derive(session_id, entries, key, state and checkpoint.restore(state, self.price), ids)
 
     def _drop_duplicates(self, entries: dict[bytes, Entry], key: int, first: int, last: int) -> None:
-        overlap = (
-            "SELECT id, imported, CAST(line AS BLOB) FROM event_rows WHERE session = ? AND at BETWEEN ? AND ?"
-        )
+        overlap = """SELECT id, imported, CAST(line AS BLOB) FROM event_rows
+            WHERE session = ? AND at BETWEEN ? AND ?"""
+        arriving = {_identity(entry): line for line, entry in entries.items()} if self.imported else {}
         superseded = []
         for id_, imported, line in self.db.execute(overlap, (key, first, last)):
-            if imported and not self.imported and line in entries:
-                superseded.append((id_,))  # The spool's copy takes its place, so that it is shipped.
-            else:
-                entries.pop(line, None)
+            if line in entries:
+                if imported and not self.imported:
+                    superseded.append((id_,))  # The spool's copy takes its place, so that it is shipped.
+                else:
+                    del entries[line]
+            elif imported and arriving:
+                # Of a span imported with and without its content, the former is kept.
+                stored = parse_event(line)
+                twin = arriving.get(_identity(stored), b"")
+                if twin in entries and _is_withheld(entries[twin]) != _is_withheld(stored):
+                    if _is_withheld(stored):
+                        superseded.append((id_,))
+                    else:
+                        del entries[twin]
         self.db.executemany("DELETE FROM event_rows WHERE id = ?", superseded)
         self.db.executemany("DELETE FROM span_rows WHERE id = ?", superseded)
 
@@ -226,6 +236,15 @@ _SUMMARY_NAMES = (
     *("cache_write_tokens", "calls_with_usage", "priced_calls", "cost"),
 )
 _summary_values = attrgetter(*_SUMMARY_NAMES)
+
+
+def _identity(entry: Entry) -> Row:
+    at, event = entry
+    return at, event["type"], event.get("span_id")
+
+
+def _is_withheld(entry: Entry) -> bool:
+    return "content_withheld" in entry[1]
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
