@@ -92,6 +92,14 @@ def test_spans_keep_their_content_only_when_asked(home, tmp_path):
         assert rows("sessions") == before
 
 
+def test_an_event_that_is_part_of_a_stored_one_adds_nothing_but_another_at_its_instant_does(home):
+    full = EVENTS[0] | {"span_id": "1" * 16}
+    bare = {name: value for name, value in full.items() if name != "goal"}
+    for each, stored in (bare, 1), (full, 1), (bare, 1), (full | {"goal": "another"}, 2):
+        imported(home, jsonl([each]))
+        has(session(home), events=stored)
+
+
 def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
     for new in 4, 0:
         result, refused = imported(home, '{"timestamp": "20\n' + LINES)

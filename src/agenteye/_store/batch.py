@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 
 from agenteye._model import checkpoint
+from agenteye._model.content import WITHHELD
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.session import Price, Session, in_order
 from agenteye._model.summary import Summary
@@ -124,12 +125,11 @@ class _Writer:
             elif imported and arriving:
                 # Of a span imported with and without its content, the former is kept.
                 stored = parse_event(line)
-                twin = arriving.get(_identity(stored), b"")
-                if twin in entries and _is_withheld(entries[twin]) != _is_withheld(stored):
-                    if _is_withheld(stored):
-                        superseded.append((id_,))
-                    else:
+                if (twin := arriving.get(_identity(stored), b"")) in entries:
+                    if _is_part_of(entries[twin][1], stored[1]):
                         del entries[twin]
+                    elif _is_part_of(stored[1], entries[twin][1]):
+                        superseded.append((id_,))
         self.db.executemany("DELETE FROM event_rows WHERE id = ?", superseded)
         self.db.executemany("DELETE FROM span_rows WHERE id = ?", superseded)
 
@@ -243,8 +243,13 @@ def _identity(entry: Entry) -> Row:
     return at, event["type"], event.get("span_id")
 
 
-def _is_withheld(entry: Entry) -> bool:
-    return "content_withheld" in entry[1]
+def _is_part_of(event: Event, fuller: Event) -> bool:
+    told = (name for name, value in event.items() if name != "content_withheld" and value != WITHHELD)
+    return (
+        "span_id" in event
+        and all(event[name] == fuller.get(name) for name in told)
+        and ("content_withheld" in event or "content_withheld" not in fuller)
+    )
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
