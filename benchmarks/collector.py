@@ -14,10 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import workload
+from benchmarks.bridge import plain
 from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
-from benchmarks.workload import GOAL, MODEL, REPLY, SPANS_PER_RUN, TOOL_INPUT, TOOL_OUTPUT
+from benchmarks.workload import SPANS_PER_RUN
 
-RUNS = {"small": 8_000, "chat": 5_000, "large": 250}
+RUNS = {"small": 5_000, "chat": 3_000, "large": 150}
 BACKLOGS = (100_000, 1_000_000)
 LATENCY_RUNS = 200
 
@@ -52,66 +53,9 @@ def through_collector(url, inputs):
 
 
 def through_sdk(url, inputs):
-    """The same spans with the same attributes, written by hand. It does not compress, as by default."""
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    from opentelemetry.trace import SpanKind
-
-    provider = TracerProvider()
-    exporter = OTLPSpanExporter(endpoint=f"{url}/v1/traces")
-    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=100_000))  # Or it drops spans.
-    span = provider.get_tracer("benchmark").start_as_current_span
-
-    def record(run):
-        common = {
-            "gen_ai.conversation.id": run.session_id,
-            "gen_ai.agent.name": "planner",
-            "deployment.environment.name": "dev",
-        }
-        start = {**common, "gen_ai.operation.name": "invoke_agent", "agenteye.goal": GOAL}
-        with span("invoke_agent planner", attributes=start) as agent:
-            with span(f"chat {MODEL}", kind=SpanKind.CLIENT, attributes=common | _request(run)) as call:
-                call.set_attributes(_response())
-            with span("execute_tool lookup", attributes=common | _tool_call()) as tool:
-                tool.set_attribute("gen_ai.tool.call.result", json.dumps(TOOL_OUTPUT))
-            agent.set_attribute("agenteye.outcome", "success")
-
-    return {"agent": time_runs(record, provider.force_flush, inputs)["total"], "collector": 0}
-
-
-def _request(run):
-    messages = [
-        {"role": m["role"], "parts": [{"type": "text", "content": m["content"]}]} for m in run.messages
-    ]
-    return {
-        "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": "anthropic",
-        "gen_ai.request.model": MODEL,
-        "gen_ai.input.messages": json.dumps(messages),
-    }
-
-
-def _response():
-    parts = [{"type": "text", "content": block["text"]} for block in REPLY]
-    return {
-        "gen_ai.response.model": MODEL,
-        "gen_ai.response.finish_reasons": ("tool_use",),
-        "gen_ai.usage.input_tokens": 1200,
-        "gen_ai.usage.output_tokens": 80,
-        "gen_ai.output.messages": json.dumps(
-            [{"role": "assistant", "parts": parts, "finish_reason": "tool_use"}]
-        ),
-    }
-
-
-def _tool_call():
-    return {
-        "gen_ai.operation.name": "execute_tool",
-        "gen_ai.tool.name": "lookup",
-        "gen_ai.tool.call.id": "call_1",
-        "gen_ai.tool.call.arguments": json.dumps(TOOL_INPUT),
-    }
+    """The same spans with the same attributes. It does not compress, as by default."""
+    os.environ["OTEL_BSP_MAX_QUEUE_SIZE"] = "100000"  # Or it drops spans.
+    return {"agent": time_runs(*plain(url), inputs)["total"], "collector": 0}
 
 
 ROUTES = {"collector": through_collector, "sdk": through_sdk}

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from tests.backends import Sink
+from tests.backends import Sink, wait_for
 from tests.collector.rig import Ingest, collector, destinations, once, spool
 
 WRITERS = 4
@@ -25,7 +25,7 @@ agenteye.configure(flush_interval=0.02)
 record = workload.with_scopes(agenteye) if number % 2 else workload.with_events(agenteye.event)
 for count in itertools.count(1):
     record(workload.Run(f"{number}-{count}", workload.conversation(500)))
-    if select.select([sys.stdin], [], [], 0.01)[0]:
+    if select.select([sys.stdin], [], [], 0.03)[0]:
         break
 print(count)
 """
@@ -62,13 +62,15 @@ def test_every_event_and_span_is_delivered(home, pytestconfig):
             for number in range(WRITERS)
         ]
         flags = "--otlp", sink.url, "--forward", ingest.url, "--content"
-        for _ in range(KILLS):
+        for kill in range(KILLS):
+            taken = (sink.bodies, ingest.lines)[kill % 2]
+            before = len(taken)
             with collector(*flags) as running:
-                time.sleep(chance.uniform(0, 0.6))
+                if kill % 3:  # However slow the machine, most kills come in mid-delivery.
+                    wait_for(lambda taken=taken, before=before: len(taken) > before, "a delivery")
+                time.sleep(chance.uniform(0, 0.4))
                 assert running.process.poll() is None, running.log
         counts = [int(writer.communicate(b"stop")[0]) for writer in writers]
-        assert sink.bodies
-        assert ingest.lines
         once(*flags)
 
     sessions = [f"{number}-{run + 1}" for number, count in enumerate(counts) for run in range(count)]

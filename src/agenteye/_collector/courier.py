@@ -13,7 +13,7 @@ from agenteye._model.display import plural
 from agenteye._store.delivery import UNITS
 from agenteye._store.delivery_feed import Feed, Refusal, Row
 
-BATCH_BYTES = 2 * 1024 * 1024  # Many OTLP receivers take 4 MiB.
+BATCH_BYTES = 1_000_000  # Within what nginx takes by default.
 SMALLEST_BATCH_BYTES = 16 * 1024
 FIRST_DELAY = 0.25
 MAX_DELAY = 30

@@ -52,9 +52,7 @@ def collect(base_dir: Path, destinations: Sequence[Destination], options: Option
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:
-            log.info(
-                "Collecting from %s%s.", store.events_dir, "" if destinations else ", for the store alone"
-            )
+            log.info("Collecting from %s.", store.events_dir)
             return daemon.run(store, destinations)
 
 
@@ -109,24 +107,20 @@ class _Daemon:
             courier.hurry()
 
     def _supervise(self) -> None:
-        """Return when every thread has ended, at the deadline, or at a signal during the drain."""
+        """Return when every thread has ended, at the deadline, or at Ctrl-C during the drain."""
         with suppress(queue.Empty):
             while self._threads:
                 draining = self._draining.is_set()
-                message = self._inbox.get(
-                    timeout=max(0, self._deadline - time.monotonic()) if draining else None
-                )
+                time_left = max(0, self._deadline - time.monotonic()) if draining else None
+                message = self._inbox.get(timeout=time_left)
                 if isinstance(message, BaseException):
                     raise message
                 if message is None:
                     self._threads -= 1
-                    if self._threads == 1:
+                    if self._threads == 1:  # Housekeeping, which never ends first.
                         self._delivered.set()
                 elif not draining:
-                    log.info(
-                        "Stopping, after %g seconds at most to deliver what is left.",
-                        self._options.drain_timeout,
-                    )
+                    log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
                     self._drain()
                 elif message == signal.SIGINT:
                     return

@@ -16,9 +16,8 @@ from agenteye._store.errors import UserError
 from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 from agenteye._store.quantities import now
 
-GRACE = (
-    1_000_000  # Microseconds for which half a pair waits for the other half, which may be in the next file.
-)
+# Microseconds for which half a pair waits for the other half, which may be in the next file.
+GRACE = 1_000_000
 RETRY_SECONDS = 1
 _END_OF_TIME = 2**62
 
