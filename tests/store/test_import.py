@@ -93,7 +93,7 @@ def test_spans_keep_their_content_only_when_asked(home, tmp_path):
 
 
 def test_an_event_that_is_part_of_a_stored_one_adds_nothing_but_another_at_its_instant_does(home):
-    full = EVENTS[0] | {"span_id": "1" * 16}
+    full = EVENTS[0] | {"trace_id": "a" * 32, "span_id": "1" * 16}
     bare = {name: value for name, value in full.items() if name != "goal"}
     for each, stored in (bare, 1), (full, 1), (bare, 1), (full | {"goal": "another"}, 2):
         imported(home, jsonl([each]))

@@ -15,7 +15,6 @@ from typing import Any
 import orjson
 
 from agenteye._model import checkpoint
-from agenteye._model.content import WITHHELD
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.session import Price, Session, in_order
 from agenteye._model.summary import Summary
@@ -240,16 +239,13 @@ _summary_values = attrgetter(*_SUMMARY_NAMES)
 
 def _identity(entry: Entry) -> Row:
     at, event = entry
-    return at, event["type"], event.get("span_id")
+    return at, event["type"], event.get("span_id"), str(event.get("input_id"))
 
 
 def _is_part_of(event: Event, fuller: Event) -> bool:
-    told = (name for name, value in event.items() if name != "content_withheld" and value != WITHHELD)
-    return (
-        "span_id" in event
-        and all(event[name] == fuller.get(name) for name in told)
-        and ("content_withheld" in event or "content_withheld" not in fuller)
-    )
+    """For two events of one identity. One that never had content of its own is not marked as withheld."""
+    withheld = "content_withheld" in event and "content_withheld" not in fuller
+    return "trace_id" in event and (withheld or all(fuller.get(name) == event[name] for name in event))
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
