@@ -243,9 +243,12 @@ def _identity(entry: Entry) -> Row:
 
 
 def _is_part_of(event: Event, fuller: Event) -> bool:
-    """For two events of one identity. One that never had content of its own is not marked as withheld."""
-    withheld = "content_withheld" in event and "content_withheld" not in fuller
-    return "trace_id" in event and (withheld or all(fuller.get(name) == event[name] for name in event))
+    """For two events of one identity. Not every event that lacks content is marked as withheld."""
+    if "trace_id" not in event:
+        return False
+    if ("content_withheld" in event) != ("content_withheld" in fuller):
+        return "content_withheld" in event
+    return all(fuller.get(name) == value for name, value in event.items())
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
