@@ -9,6 +9,8 @@ from uuid import UUID
 
 import orjson
 
+from agenteye._interruptions import raise_if_interruption
+
 Id = str | int | UUID
 
 MAX_DEPTH = 250  # orjson stops at 254.
@@ -27,7 +29,8 @@ def as_text(value: object) -> str:
             return str(Decimal(value))
         text = value if issubclass(type(value), str) else str(value)
         return str.encode(text, errors="backslashreplace").decode()  # type: ignore[arg-type]
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         return _unprintable(value)
 
 
@@ -38,13 +41,22 @@ def as_id(value: object) -> str:
     return as_text(value._value_ if issubclass(type(value), Enum) else value)  # type: ignore[attr-defined]
 
 
+def as_error(value: Any) -> Any:
+    """An exception as `Type: message`, since its string alone may be empty and so read as no failure."""
+    if not issubclass(type(value), BaseException):
+        return value
+    name, message = type(value).__name__, as_text(value)
+    return f"{name}: {message}" if message else name
+
+
 def as_count(value: Any) -> Any:
     """A whole number, if the value stands for one."""
     if type(value) is int:
         return value
     try:
         return round(float(value))
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         return value
 
 
@@ -86,7 +98,8 @@ def coerce(value: Any, enclosing: set[int]) -> Any:
             enclosing.remove(id(value))
     except RecursionError:
         return TOO_DEEP
-    except Exception:
+    except Exception as error:
+        raise_if_interruption(error)
         return _unprintable(value)
 
 

@@ -48,6 +48,7 @@ class Stopwatch:
 class Wait(NamedTuple):
     start_ns: int
     span_ids: dict[str, str]
+    question: int | None = None  # A hash of a scope's prompt.
 
 
 WaitKey = tuple[str, str]  # The kind and its id.

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from typing import Any
+from zlib import crc32
 
 from agenteye._coercion import unused_key
-from agenteye._model.vocabulary import Event
+from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._secrets import MASK, has_secret, is_secret_name, mask_text
 
 _BATCH = 100  # A scan has a fixed cost, so texts are first scanned this many at a time.
 _SEQUENCES = list, tuple
 _MOST_REMEMBERED = 4096
+_IDS = ("session_id", "parent_id", *PAIR_ID.values())
 
 _ordinary_names: set[str] = set()  # The same few come with every event.
 
@@ -36,16 +38,21 @@ def mask_secrets(event: Event) -> Event:
             return [entry(*item) if _is_pair(item) else rebuild(item) for item in value]
         if not isinstance(value, dict):
             return value
+        if _label_of(value) in secret_names:
+            value = value | {"value": entry(_label_of(value), value["value"])[1]}
         entries: dict[Any, Any] = {}
         for name, item in map(entry, value, value.values()):
             entries[unused_key(name, entries, len(entries) + 1) if name in entries else name] = item
         return entries
 
     def entry(name: Any, value: Any) -> list[Any]:
-        hidden = name in secret_names and is_secret_name(name) and value and value is not True
+        hidden = name in secret_names and is_secret_name(name) and _may_be_secret(value)
         return [masked_texts.get(name, name), MASK if hidden else rebuild(value)]
 
     masked: Event = rebuild(event)
+    for name in _IDS:  # Ids that were masked must still differ, or their sessions and calls would merge.
+        if isinstance(id_ := event.get(name), str) and masked[name] != id_:
+            masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
     return masked
 
 
@@ -55,6 +62,8 @@ def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
             texts.add(value)
         elif isinstance(value, dict):
             names.update(value)
+            if "value" in value:
+                names.add(_label_of(value))
             _gather(value.values(), names, texts)
         elif isinstance(value, _SEQUENCES):
             if _is_pair(value):
@@ -65,6 +74,17 @@ def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
 def _is_pair(item: Any) -> bool:
     """Whether this looks like one of `headers.items()`."""
     return isinstance(item, _SEQUENCES) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _label_of(entries: dict[Any, Any]) -> str:
+    """The name in `{"name": "DB_PASSWORD", "value": ...}`, or ""."""
+    label = entries.get("name", entries.get("key")) if "value" in entries else ""
+    return label if isinstance(label, str) else ""
+
+
+def _may_be_secret(value: Any) -> bool:
+    is_schema = isinstance(value, dict) and value.get("type") == "string"  # A tool's parameter.
+    return bool(value) and value is not True and not is_schema
 
 
 def _secret_ones(names: set[Any]) -> set[str]:

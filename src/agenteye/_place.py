@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +21,8 @@ class Place:
     trace_id: str | None = None
     span_id: str | None = None
     _outer: Place | None = field(default=None, repr=False)
-    # Its scope ended where it could not restore the outer place, as in a generator that was dropped.
-    _stranded: bool = field(default=False, repr=False)
+    # Set if its scope ended where it could not restore the outer place, as in a generator that was dropped.
+    _stranded: Token[Place | None] | None = field(default=None, repr=False)
 
 
 PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)
@@ -32,7 +32,11 @@ def current() -> Place | None:
     """Tell which session, agent and span the caller is in, or return None outside every scope."""
     place = PLACE.get()
     while place is not None and place._stranded:
-        place = place._outer
+        try:
+            PLACE.reset(place._stranded)
+        except (ValueError, RuntimeError):  # Not the scope's own context, but a task that it started.
+            break
+        place = PLACE.get()
     return place
 
 

@@ -9,9 +9,9 @@ from agenteye._clock import format_timestamp, now
 from agenteye._coercion import as_id
 from agenteye._encoding import encode_line
 from agenteye._fork import UNANNOUNCED_FORKS, notice_fork
+from agenteye._interruptions import raise_if_interruption
 from agenteye._listener import Listener
 from agenteye._log import trouble
-from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import (
     DEFAULT_AGENT,
     ENVELOPE,
@@ -22,7 +22,7 @@ from agenteye._model.vocabulary import (
     refuse_reserved,
 )
 from agenteye._place import PLACE, Place, current
-from agenteye._privacy import is_sampled, redacted
+from agenteye._privacy import is_sampled, redacted, without_content
 from agenteye._settings import Settings
 from agenteye._spool.writer import writer
 from agenteye._stats import counts
@@ -99,6 +99,7 @@ def record(
         try:
             listener.observe(event, micros, span_ids)
         except Exception as error:
+            raise_if_interruption(error)
             trouble("listener", "the OpenTelemetry bridge failed on an event: %r", error)
     if span_ids:
         for name in span_ids:
@@ -131,7 +132,7 @@ def flush(timeout: float = 5.0) -> bool:
 def _altered(event: Event, settings: Settings) -> Event:
     _add_shared_fields(event, settings.fields)
     if not settings.record_content:
-        event = withhold_content(event, "record_content")
+        event = without_content(event, "record_content")
     return event if settings.redact is None else redacted(event, settings.redact)
 
 

@@ -1,7 +1,7 @@
-"""Find credentials in text.
+"""Find credentials in text: by their shape, or by the name that they are given.
 
 Every pattern starts with a literal or a rare character, which `re` skips to quickly, and none goes back
-over text, so the time is linear.
+over more than a few characters, so the time is linear.
 """
 
 import re
@@ -14,45 +14,61 @@ _KEY_PREFIXES = (
     "sk- sk_ rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- hf_ gsk_ "
     "xai- pplx- r8_ npm_ pypi- whsec_ lsv2_ tvly- nvapi- pcsk_"
 )
-_WORD_START = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F]{{2}}{0}))"  # Also after \n or %20.
+# A word also starts after an escaped line break, a %20, or a terminal's colour code.
+_WORD_START = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F]{{2}}{0})|(?<=[\d\[]m{0}))"
 _AFTER_PREFIX = "|".join(f"(?<={prefix})" + _WORD_START.format(prefix) for prefix in _KEY_PREFIXES.split())
+_RANDOM = r"(?=[\w-]{0,60}?(?:[A-Z]|[a-z]\d[a-z\d]{6}|[a-z\d]{24}))"  # Unlike hf_search_models_by_task.
+_KEY_BODY = rf"(?=[\w-]{{16}})(?:{_AFTER_PREFIX}){_RANDOM}([\w-]++)"
+_PEM_START = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?=(?:\s|\\+[nr]){0,40}+(?:[\w+/]{16}|[\w-]{4,9}:))"
+)
 
 # Each pattern runs only on text that has its trigger. The secret is the last group that matched.
 _SHAPES = [
     (ord(trigger), pattern.encode())
     for trigger, pattern in [
-        ("-", rf"-(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
-        ("_", rf"_(?=[\w-]{{16}})(?:{_AFTER_PREFIX})([\w-]++)"),
+        ("-", f"-{_KEY_BODY}"),
+        ("_", f"_{_KEY_BODY}"),
         ("A", r"A(?:[KS]IA([A-Z0-9]{16})\b|Iza([\w-]{30,}+))"),
         ("J", r"eyJ(?:([\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+)|[\w-]*+)"),
-        ("@", r"://[^\s/:]*+:([^\s/\"']{1,512})@"),
-        ("V", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]++|-(?!----))*+)"),
+        ("@", r"://[^\s/:]*+:(?!\d{1,5}[?#])([^\s/\"']{1,512})@"),
+        ("V", _PEM_START + r"((?:[^-]++|-(?!----))*+)"),
     ]
 ]
-
-# These run on lower-case text.
 _BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+[0-9._~+/=-][\w=]|[a-z]{20})[\w.~+/=-]{6,}+)"
-_NAME_ENDINGS = (b"key", b"token", b"secret", b"pass", b"pwd", b"auth", b"cookie", b"credential")
-_ASSIGNMENT = (
-    rb"(?:word|wd|phrase|orization|s)?(?P<gap>\\*+[\"']?[ \t]{0,8}+(?:=>|[:=])[ \t]*+)(?!=)(?:b(?=[\"']))?"
-)
-_VALUE = (
-    rb"\\+\"((?:[^\\]|\\(?!\\*\"))*+)|\"((?:[^\"\\]|\\.)*+)|'((?:[^'\\]|\\.)*+)"
-    rb"|((?:(?:bearer|basic|token|digest) ++)?[^\s,;&\"')}]++)"
-)
-_REST_OF_LINE = rb"([^\r\n\"']++)"
-_NO_SECRET = {b"", b"null", b"none", b"true", b"false"}
 
+# These judge a name as lower-case words joined by underscores.
+_NAME_TAIL = r"(?:_?\d{1,2}|_base|_value|_confirm(?:ation)?)?"
 _SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization|cookies?|(?:\A|_)(?:pwd|auth)|_pass"
+    r"(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization|cookies?|(?:\A|_)(?:pwd|auth)"
+    r"|(?:db|pg|sql|redis|smtp|mail|ftp|proxy|admin|root|user|auth)_?pass"
     r"|(?:api|access|secret|private|signing|encryption|subscription|account|license|master)_?keys?"
-    r"|token|(?:access|api|auth|refresh)_tokens)\Z"
+    rf"|token|(?:access|api|auth|refresh)_tokens){_NAME_TAIL}\Z"
 )
-_HARMLESS_TOKEN = (
-    r"(?:page|next|prev|previous|continuation|pagination|cursor"
-    r"|first|max|input|output|stop|[be]os|pad|per)_?token\Z"
+_SECRET_VARIABLE = rf"_key{_NAME_TAIL}\Z"  # Only in capitals, as in AZURE_OPENAI_KEY.
+_HARMLESS_NAME = (
+    r"(?:\A|_)(?:(?:page|next|prev|previous|continuation|pagination|cursor|first|max|input|output|stop"
+    r"|[be]os|pad|per)_?token|(?:public|primary|foreign|sort|partition|cache|idempotency)_key)\Z"
 )
 _NAME_LENGTH = 40  # Only the end of a name says what it is.
+
+# These run on lower-case text. After a name's ending come the rest of it, and what assigns it a value.
+_NAME_ENDINGS = (b"key", b"token", b"secret", b"pass", b"pwd", b"auth", b"cookie", b"credential")
+_ASSIGNMENT = (
+    rb"(?:word|wd|phrase|orization)?s?" + _NAME_TAIL.encode() + rb"(?P<gap>>(?=[^<>]{1,512}+</)"
+    rb"|\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)"
+    rb"\*{0,2}+[ \t]*+)"
+)
+_FLAG = rb"--[\w-]{3,40}+(?P<gap> ++)(?!-)"
+_QUOTED = (
+    rb"\[(\[masked\]|[^\]\n]{1,2000}+)\]|(?:\w{1,20}\(|[bfru])?"
+    rb"(?:\\++\"((?:[^\\\n]|\\++(?!\"))*+)|\"(?![ ),])((?:[^\"\\\n]|\\.)*+)|'(?![ ),])((?:[^'\\\n]|\\.)*+))"
+)
+_BARE = rb"((?:[^\s\"'<,;)}]|[,;)}]++(?![\s:\"']|\Z))++)"
+_BARE_IN_QUERY = rb"([^\s\"'<&]++)"
+_HEADER = rb"((?:[^\r\n\"']|[\"'](?![\s,)}]|\Z))++)"
+_NO_SECRET = rb"null|none|true|false|str|string|int|bytes|\$\{?\w+|(?:os\.|self\.|process\.)[\w.]+[(\[]?"
+_WEAK_NAMES = "token", "auth"  # In code and prose these come before all sorts of words.
 
 _compiled = lru_cache(maxsize=None)(re.compile)  # Only those who mask pay for compiling.
 
@@ -74,7 +90,8 @@ def mask_text(text: str) -> str:
             kept.append(data[position:start])
         position = max(position, end)
     kept.append(data[position:])
-    return MASK.encode().join(kept).decode(errors="surrogatepass")
+    masked = MASK.encode().join(kept).decode(errors="surrogatepass")
+    return text if masked == text else masked
 
 
 def is_secret_name(name: str) -> bool:
@@ -84,7 +101,8 @@ def is_secret_name(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def _ends_as_secret(name: str) -> bool:
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
-    return bool(re.search(_SECRET_NAME, words)) and not re.search(_HARMLESS_TOKEN, words)
+    is_secret = re.search(_SECRET_NAME, words) or (name.isupper() and re.search(_SECRET_VARIABLE, words))
+    return bool(is_secret) and not re.search(_HARMLESS_NAME, words)
 
 
 def _find_secrets(data: bytes) -> list[tuple[int, int]]:
@@ -97,23 +115,45 @@ def _find_secrets(data: bytes) -> list[tuple[int, int]]:
                 secrets.append(match.span(match.lastindex))
     for ending in _NAME_ENDINGS:
         if lower.find(ending) >= 0:
-            secrets += _assigned_secrets(ending, data, lower)
+            secrets += _named_secrets(ending + _ASSIGNMENT, data, lower)
+    if lower.find(b"--") >= 0:
+        secrets += _named_secrets(_FLAG, data, lower)
     return secrets
 
 
-def _assigned_secrets(ending: bytes, data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
-    """Find the values in `password=x`, `"api_key": "x"` and the like."""
+def _named_secrets(pattern: bytes, data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
+    """Find the values in `password=x`, `"api_key": "x"`, `--token x` and the like."""
     position = 0
-    while assignment := _compiled(ending + _ASSIGNMENT).search(lower, position):
+    while assignment := _compiled(pattern).search(lower, position):
         position = assignment.end()
         name_end = assignment.start("gap")
-        backwards = data[max(name_end - _NAME_LENGTH, 0) : name_end][::-1]
-        name = _compiled(rb"[\w.-]*").match(backwards)[0][::-1].decode()  # type: ignore[index]
-        if not is_secret_name(name):
+        name, in_query = _name_at_end(data[max(name_end - _NAME_LENGTH, 0) : name_end])
+        if name is None:
             continue
-        value = _compiled(_REST_OF_LINE).match(lower, position) if ending == b"cookie" else None
-        value = value or _compiled(_VALUE).match(lower, position)
+        value = _compiled(_QUOTED).match(lower, position)
+        is_bare = value is None
+        if value is None:
+            is_header = name.endswith(("cookie", "authorization"))
+            value = _compiled(_BARE_IN_QUERY if in_query else _HEADER if is_header else _BARE).match(
+                lower, position
+            )
         if value and value.lastindex:
             position = value.end()
-            if value[value.lastindex] not in _NO_SECRET:
+            text = value[value.lastindex]
+            if text and value[0] != MASK.encode() and not (is_bare and not in_query and _is_word(name, text)):
                 yield value.span(value.lastindex)
+
+
+def _name_at_end(text: bytes) -> tuple[str | None, bool]:
+    """The secret's name with which the text ends, if any, and whether it is a parameter in a URL."""
+    backwards = _compiled(rb"((?:yek |YEK |yeK )?[\w.-]*+)([?&])?").match(text[::-1])
+    assert backwards is not None
+    name = backwards[1][::-1].decode()
+    return name.lower() if is_secret_name(name) else None, bool(backwards[2])
+
+
+def _is_word(name: str, value: bytes) -> bool:
+    """Whether an unquoted value is code or prose, as in `password: str` or `Unexpected token: foo`."""
+    if name in _WEAK_NAMES and not _compiled(rb"(?=.{8})[^(\[]*?\d").match(value):
+        return True
+    return bool(_compiled(_NO_SECRET).fullmatch(value))

@@ -9,7 +9,7 @@ keyword is a custom field. Values are encoded at the call, and no value makes a 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agenteye._coercion import Id, as_count, as_id
+from agenteye._coercion import Id, as_count, as_error, as_id
 from agenteye._durations import hooks, tools, waits
 from agenteye._recorder import begin, record
 
@@ -143,7 +143,7 @@ def model_response(
     cache_creation_input_tokens: int | None = None,
     content: Any = None,
     role: str | None = None,
-    error: str | None = None,
+    error: str | BaseException | None = None,
     request_id: Id | None = None,
     **fields: Any,
 ) -> None:
@@ -166,7 +166,7 @@ def model_response(
     if role is not None:
         event["role"] = role
     if error is not None:
-        event["error"] = error
+        event["error"] = as_error(error)
     if request_id is not None:
         event["request_id"] = as_id(request_id)
     record(event, fields)
@@ -198,7 +198,7 @@ def tool_result(
     tool_name: str,
     tool_call_id: Id,
     output: Any = None,
-    error: str | None = None,
+    error: str | BaseException | None = None,
     **fields: Any,
 ) -> None:
     """A tool has returned, or failed with `error`. `duration_ms` is measured from its `tool_use`."""
@@ -208,7 +208,7 @@ def tool_result(
     if output is not None:
         event["output"] = output
     if error is not None:
-        event["error"] = error
+        event["error"] = as_error(error)
     tools.stop(event, tool_call_id)
     record(event, fields)
 
@@ -243,7 +243,7 @@ def hook_completed(
     hook_id: Id,
     outcome: str | None = None,
     output: Any = None,
-    error: str | None = None,
+    error: str | BaseException | None = None,
     **fields: Any,
 ) -> None:
     """A hook has decided. `duration_ms` is measured from its `hook_triggered`."""
@@ -255,7 +255,7 @@ def hook_completed(
     if output is not None:
         event["output"] = output
     if error is not None:
-        event["error"] = error
+        event["error"] = as_error(error)
     hooks.stop(event, hook_id)
     record(event, fields)
 

@@ -158,8 +158,12 @@ def test_events_and_flushes_from_inside_other_event_calls(run, home, buffer):
     }
 
 
-def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home):
-    run("""
+@pytest.mark.parametrize(
+    ("redact", "payload"), [("None", "1"), ("agenteye.mask_secrets", "1"), ("None", "[{1}] * 9")]
+)
+def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home, redact, payload):
+    run(f"""
+        agenteye.configure(redact={redact})
         import itertools, signal
         def handler(*_):
             raise TimeoutError
@@ -170,7 +174,7 @@ def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home
             signal.setitimer(signal.ITIMER_REAL, 0.0003)
             deadline = time.monotonic() + 20
             while time.monotonic() < deadline:
-                record(next(numbers))
+                record(next(numbers), payload={payload})
         for _ in range(300):
             try:
                 record_until_interrupted()

@@ -190,3 +190,24 @@ def test_capture_of_an_endless_generator_is_bounded(events):
     assert sum(1 for _ in itertools.islice(endless, 20_000)) == 20_000
     endless.close()
     assert events[1]["output"] == [*range(10_000), "…[more items]"]
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+def test_a_task_that_a_stream_started_keeps_its_session_when_the_stream_is_closed(events, decorated):
+    async def save():
+        await asyncio.sleep(0.01)
+        event.human_pause()
+
+    async def stream():
+        with agenteye.agent("a", session_id="s"):
+            yield asyncio.create_task(save())
+
+    async def main():
+        running = (agenteye.propagate(stream) if decorated else stream)()
+        task = await anext(running)
+        await asyncio.ensure_future(running.aclose())
+        await task
+        assert agenteye.current() is None
+
+    asyncio.run(main())
+    assert [each["session_id"] for each in events] == ["s"] * 3

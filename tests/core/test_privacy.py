@@ -1,5 +1,7 @@
 import copy
 import re
+from datetime import date
+from uuid import UUID
 
 import pytest
 from hypothesis import given, settings
@@ -59,12 +61,30 @@ def test_a_key_reaches_no_byte_under_the_folder_and_the_callers_objects_are_unto
         ('{"clientSecret": "%s", "n": 1}', r"two \" words"),
         (r'"{\"access_token\": \"%s\"}"', "abc"),
         ("Login(password='%s')", "Grüße 1"),
-        (PEM + " after", "\nMIIE+a/b\nProc-Type: 4\n"),
-        (PEM.partition("%s")[0] + "%s", "\nMIIE cut off"),
+        (PEM + " after", "\nProc-Type: 4\nMIIE+a/b\n"),
+        (PEM.partition("%s")[0] + "%s", f"\n{BODY} cut off"),
+        ("curl -H 'Authorization: %s' example.org", "ApiKey abc"),
+        ("Cookie: %s", 'a="x"; sid=abc'),
+        ("DB_PASSWORD=%s next", "ab&c)d;e"),
+        ("connect(password=%s, port=1)", "hunter2"),
+        ('api_key: str = "%s"', "abc"),
+        ("**Password:** %s", "abc"),
+        ("password=SecretStr('%s')", "abc"),
+        ('password = f"%s"', "abc"),
+        ('{"api_keys": [%s]}', '"abc", "def"'),
+        ('os.environ["DB_PASSWORD"] = "%s"', "abc"),
+        ("API key: %s", "abc"),
+        ("mysql --password %s --host x", "abc"),
+        ("<password>%s</password>", "abc"),
+        ("SECRET_KEY_BASE           = %s", "abc"),
+        ("token=%s", "abc123def456"),
+        ("\x1b[32msk-%s\x1b[0m", BODY),
+        ("sk-%s", "lf-0a1b2c3d-1111-4222-8333-9f8e7d6c5b4a"),
     ],
 )
 def test_secrets_in_text(template, secret):
     assert mask_text(template % secret) == template % "[masked]"
+    assert mask_text(template % "[masked]") == template % "[masked]"
     assert mask_text("请 " * 200 + template % secret) == "请 " * 200 + template % "[masked]"
 
 
@@ -75,6 +95,11 @@ def test_secrets_in_text(template, secret):
         "the bearer of bad news; bearer authentication",
         "https://example.org:8080/a@b and mailto:ops@example.org",
         "max_tokens=1024, next_page_token=abc123, author: someone, sort_key=name, monkey: banana",
+        "hf_eval_2026_run_0001 hf_search_models_by_task npm_config_registry_url",
+        'getpass("Password: ")\nprint("next")',
+        "def f(token: str, password: str): token = tokens[i]; api_key = os.environ['K']; secret=${SECRET}",
+        "Unexpected token: foo; http://localhost:8000?email=a@example.org; PRIMARY_KEY=id; --no-cache x",
+        PEM.partition("%s")[0] + " is how such a file starts.",
         "if token == expected: api_key=None",
         "2027-01-01T00:00:00.000000Z 123e4567-e89b-12d3-a456-426614174000",
     ],
@@ -93,6 +118,7 @@ def test_secrets_by_name_and_as_keys():
         "aws_secret_access_key",
         "token",
     ]
+    names += ["developer_token", "MINIMAX_TOKEN", "AZURE_OPENAI_KEY", "API_KEY_2", "password_confirmation"]
     event = {
         "a": dict.fromkeys(names, 1234),
         "pairs": [["x-api-key", "v"], ["accept", "v"]],
@@ -134,6 +160,34 @@ def test_a_key_is_masked_in_any_text(before, after):
 def test_hostile_text_finishes(piece):
     # At this size anything quadratic would outlast the suite's timeout many times over.
     assert mask_text("key" + piece * (2_000_000 // len(piece)) + " @ : end\n").startswith("key")
+
+
+def test_one_value_of_many_backslashes_finishes():
+    assert mask_text('password=\\"' + "\\" * 2_000_000 + "x").endswith("[masked]")
+
+
+def test_named_values_are_masked_but_schemas_and_counts_are_not_and_ids_stay_apart():
+    harmless = {
+        "tests_pass": 12,
+        "properties": {"password": {"type": "string"}},
+        "env": {"name": "A", "value": "b"},
+    }
+    assert agenteye.mask_secrets(harmless) == harmless
+    assert agenteye.mask_secrets({"name": "DB_PASSWORD", "value": "x"})["value"] == "[masked]"
+    ids = {agenteye.mask_secrets({"session_id": KEY + end})["session_id"] for end in "12"}
+    assert len(ids) == 2
+    assert BODY not in str(ids)
+
+
+def test_labels_that_are_objects_outlast_withheld_content(events):
+    agenteye.configure(record_content=False)
+    with agenteye.session("s", tenant_id=UUID(int=1), day=date(2026, 4, 1), note=ValueError("two words")):
+        agenteye.event.human_pause()
+    assert [events[0].get(name) for name in ("tenant_id", "day", "note")] == [
+        str(UUID(int=1)),
+        "2026-04-01",
+        None,
+    ]
 
 
 def a_run():

@@ -103,8 +103,12 @@ def test_cut_off_arguments_and_cache_writes(events):
     assert (events[1]["input_tokens"], events[1]["cache_creation_input_tokens"]) == (10, 90)
 
 
-def test_an_unknown_reply_is_kept_as_it_is(events, troubles):
+@pytest.mark.parametrize(
+    "reply",
+    [{"answer": 42}, {"content": "c", "model": "Corolla"}, {"object": "text_completion", "choices": []}],
+)
+def test_an_unknown_reply_is_kept_as_it_is(events, troubles, reply):
     with agenteye.model("m") as call:
-        call.response({"answer": 42})
-    assert events[1]["content"] == {"answer": 42}
+        call.response(reply)
+    assert (events[1]["model"], events[1]["content"]) == ("m", reply)
     assert len(troubles) == 1

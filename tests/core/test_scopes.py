@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import gc
 import inspect
 import weakref
@@ -303,3 +304,52 @@ def test_decorators_keep_types(tmp_path):
     )
     report = api.run(["--strict", "--cache-dir", str(tmp_path), str(tmp_path / "user.py")])[0]
     assert [line.split(":")[1] for line in report.splitlines() if ": error:" in line] == ["6", "7"]
+
+
+@pytest.mark.parametrize("original", [coroutine, generator, async_generator])
+def test_a_scope_over_another_decorator_lasts_until_the_work_is_done(events, original):
+    plain_wrapper = functools.wraps(original)(lambda *args: original(*args))
+    work = agenteye.tool(capture=True)(plain_wrapper)(42)
+    assert (types(events), agenteye.current()) == (["tool_use"], None)
+    assert finish(work) == events[1]["output"] == finish(original(42))
+
+
+def test_a_returned_coroutine_runs_and_fails_inside_the_scope(events):
+    async def work():
+        with agenteye.tool("inner"):
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        asyncio.run(agenteye.agent("outer")(lambda: work())())
+    assert types(events) == ["agent_start", "tool_use", "tool_result", "agent_end"]
+    assert (events[1]["parent_span_id"], events[3]["outcome"]) == (events[0]["span_id"], "failed")
+
+
+def test_an_exception_given_as_the_error_reads_as_one_and_a_reused_scope_starts_clean(events):
+    tool = agenteye.tool("t")
+    with tool:
+        tool.error = TimeoutError()
+    with tool:
+        event.model_response(error=KeyError("k"))
+    assert [each.get("error") for each in events] == [None, "TimeoutError", None, "KeyError: 'k'", None]
+
+
+def test_a_programs_own_cancelled_is_a_failure_and_a_class_is_refused(events):
+    class Cancelled(Exception):
+        pass
+
+    with pytest.raises(Cancelled), agenteye.agent("a"):
+        raise Cancelled
+    assert events[-1]["outcome"] == "failed"
+    with pytest.raises(TypeError, match="not the class Cancelled"):
+        agenteye.agent(Cancelled)
+
+
+def test_only_the_same_question_is_a_replay(events):
+    class ApprovalRequired(Exception):
+        pass
+
+    for prompt in "Refund 1?", "Refund 1?", "Refund 2?":
+        with suppress(ApprovalRequired), agenteye.session("asks"), agenteye.human(prompt, input_id="approve"):
+            raise ApprovalRequired
+    assert events[0]["span_id"] == events[1]["span_id"] != events[2]["span_id"]

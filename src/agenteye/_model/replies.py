@@ -11,6 +11,8 @@ from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 Data = dict[str, Any]
 
+_REPLY_KEYS = {"usage", "stop_reason", "role", "object"}  # A program's own result may have a `content` too.
+
 
 def read_reply(reply: Any) -> Event:
     """Return the fields that the reply has. Raise if it is of no known shape."""
@@ -18,12 +20,14 @@ def read_reply(reply: Any) -> Event:
         return {"content": reply}
     # Either way a copy, as the caller may go on to change the reply.
     data = plain(reply) if type(reply) is dict else reply.model_dump(exclude_none=True, warnings=False)
-    if "choices" in data:
+    if "choices" in data and data.get("object", "chat").startswith("chat"):
         fields = _chat_completion(data)
-    elif "output" in data:
+    elif "output" in data and data.get("object", "response") == "response" and data.keys() & _REPLY_KEYS:
         fields = _response(data)
-    else:
+    elif data.get("type", "message") == "message" and data.keys() & _REPLY_KEYS:
         fields = _message(data)
+    else:
+        raise TypeError("the reply is of no known shape")
     fields["model"] = data.get("model")
     return {name: value for name, value in fields.items() if value is not None}
 

@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Any
 
 from agenteye import _recorder
+from agenteye._interruptions import raise_if_interruption
 from agenteye._log import trouble
 from agenteye._place import PLACE, Place
 
@@ -27,16 +28,14 @@ class Block:
             return
         here = PLACE.get()
         # A generator may be closed from anywhere: another task, another scope, the garbage collector.
-        dropped = kind is GeneratorExit
-        if here is not place and (dropped or not _is_within(here, place)):
-            place._stranded = True
+        if here is not place and (kind is GeneratorExit or not _is_within(here, place)):
+            place._stranded = self._token
             return
         try:
             PLACE.reset(self._token)
-            place._stranded = dropped
         except ValueError:  # Entered in another context, which may still think that it is here.
             PLACE.set(place._outer)
-            place._stranded = True
+            place._stranded = self._token
         if self._outer_tracing is not None and _recorder.listener is not None:
             _recorder.listener.switch(self._outer_tracing)
 
@@ -58,6 +57,7 @@ class Block:
                 self._outer_tracing = listener.context()
                 listener.enter(traced_as, place.trace_id, place.span_id)
             except Exception as error:
+                raise_if_interruption(error)
                 trouble("listener", "the OpenTelemetry bridge failed on a scope: %r", error)
 
 

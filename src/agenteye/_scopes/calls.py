@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from time import monotonic_ns
 from typing import Any, overload
 
-from agenteye._coercion import Id, as_id
+from agenteye._coercion import Id, as_error, as_id
 from agenteye._durations import milliseconds_since
 from agenteye._model.vocabulary import Event
 from agenteye._place import Place
@@ -15,7 +15,7 @@ class Call(NamedScope):
     _name_field: str
     _id_field: str
 
-    error: str | None = None
+    error: str | BaseException | None = None
     """Set it to report a failure that raises nothing."""
 
     def __init__(self, input: Any, call_id: Id | None, capture: bool, fields: dict[str, Any]) -> None:
@@ -37,7 +37,7 @@ class Call(NamedScope):
         closer[self._id_field] = self._id
         if self.output is not None:
             closer["output"] = self.output
-        if error := error or self.error:
+        if error := error or as_error(self.error):
             closer["error"] = error
         closer["duration_ms"] = milliseconds_since(self._start_ns)
 

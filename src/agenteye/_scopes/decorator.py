@@ -2,18 +2,24 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import wraps
+from contextlib import ExitStack
+from functools import partial, wraps
+from types import CoroutineType
 from typing import Any, TypeVar, cast
 
 from agenteye._coercion import as_id
 from agenteye._encoding import plain
 from agenteye._model.vocabulary import refuse_reserved
-from agenteye._scopes.generators import Run, relay, relay_async
+from agenteye._scopes.block import Block
+from agenteye._scopes.generators import LAZY, Run, relay, relay_async, relay_started
 from agenteye._scopes.scope import Scope
+from agenteye._scopes.surroundings import Surroundings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_CAPTURED_ITEMS = 10_000  # A generator may never end.
+
+_GENERATOR_TESTS = inspect.isgeneratorfunction, inspect.isasyncgenfunction
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -33,6 +39,10 @@ class NamedScope(Scope):
         """Run each call of the function in a copy of this scope."""
         if isinstance(function, staticmethod | classmethod):
             return cast(Function, type(function)(self(function.__func__)))
+        if isinstance(function, type):
+            raise TypeError(f"a scope decorates a function or method, not the class {function.__name__}")
+        # Under another decorator, a coroutine or generator function looks plain, and returns before its work.
+        lazy = LAZY if any(test(inspect.unwrap(function)) for test in _GENERATOR_TESTS) else {CoroutineType}
         kind, capture = type(self), self._capture
         template = vars(self) | {
             "_name": self._name or getattr(function, "__name__", type(function).__name__)
@@ -53,6 +63,8 @@ class NamedScope(Scope):
         def call(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
                 result = function(*args, **kwargs)
+                if type(result) in lazy:
+                    return scope._stay_open_for(result)
                 if capture:
                     scope.output = result
                 return result
@@ -81,6 +93,20 @@ class NamedScope(Scope):
             return self(name)
         self._name = None if name is None else as_id(name)
         return self
+
+    def _stay_open_for(self, work: object) -> Any:
+        """Step out of the open scope, and have it close when the work ends."""
+        place, inside, ending = self._place, Surroundings(), ExitStack()
+        Block.__exit__(self, None, None, None)
+
+        def close(*exception: Any) -> None:
+            assert place is not None
+            self._move_to(place, None)
+            self.__exit__(*exception)
+
+        ending.push(close)
+        keep = partial(setattr, self, "output") if type(work) is CoroutineType else self._keep_item
+        return relay_started(work, Run(ending, keep if self._capture else None, inside))
 
     def _required_name(self) -> str:
         if self._name is None:

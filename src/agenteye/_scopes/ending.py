@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agenteye._coercion import as_text
 from agenteye._durations import MOST_OPEN, forget_oldest
+from agenteye._interruptions import raise_if_interruption
 from agenteye._model.failure import EXCEPTION_OUTCOMES
 
 # Failures that have left a scope, each with the span that it went on to. The exception itself is not kept,
@@ -18,7 +19,9 @@ def outcome_of_exception(error: BaseException) -> str:
         outcomes = {outcome_of_exception(member) for member in error.exceptions}
         return min(outcomes, key=("failed", "waiting", "cancelled", "success").index)
     for kind in type(error).__mro__:
-        if outcome := EXCEPTION_OUTCOMES.get(kind.__name__):
+        # Trio's is no Exception, unlike a business's own.
+        is_namesake = kind.__name__ == "Cancelled" and issubclass(kind, Exception)
+        if (outcome := EXCEPTION_OUTCOMES.get(kind.__name__)) and not is_namesake:
             return outcome
     return "failed"
 
@@ -28,7 +31,8 @@ def traceback_of(error: BaseException) -> str:
         from traceback import format_exception
 
         return "".join(format_exception(error))
-    except Exception:  # The stack is nearly full, or the exception's own code is broken.
+    except Exception as trouble:  # The stack is nearly full, or the exception's own code is broken.
+        raise_if_interruption(trouble)
         return type(error).__name__
 
 

@@ -2,19 +2,19 @@
 
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from types import TracebackType
+from contextlib import AbstractContextManager
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any
 
-from agenteye._scopes.scope import Scope
 from agenteye._scopes.surroundings import Surroundings
 
 
 class Run:
-    """The whole life of one generator: inside a scope of its own, or only inside given surroundings."""
+    """The whole life of one generator or coroutine: in a scope of its own, or only in surroundings."""
 
     def __init__(
         self,
-        scope: Scope | None,
+        scope: AbstractContextManager[object] | None,
         keep: Callable[[object], None] | None = None,
         inside: Surroundings | None = None,
     ) -> None:
@@ -34,6 +34,9 @@ class Run:
             with self.inside:
                 self._scope.__exit__(kind, error, traceback)
 
+
+# Work that has yet to run.
+LAZY: frozenset[type] = frozenset((GeneratorType, AsyncGeneratorType, CoroutineType))
 
 RunFor = Callable[[tuple[Any, ...], dict[str, Any]], Run]
 
@@ -93,6 +96,21 @@ def relay_async(function: Callable[..., AsyncGenerator[Any, Any]], run_for: RunF
                     step = generator.athrow(error)
 
     return wrapper
+
+
+def relay_started(work: Any, run: Run) -> Any:
+    """Relay a generator or coroutine that already exists."""
+    if type(work) is CoroutineType:
+        return _await(work, run)
+    return (relay if type(work) is GeneratorType else relay_async)(lambda: work, lambda *_: run)()
+
+
+async def _await(coroutine: Awaitable[Any], run: Run) -> Any:
+    with run, run.inside:
+        result = await coroutine
+        if run.keep is not None:
+            run.keep(result)
+        return result
 
 
 def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:

@@ -5,7 +5,7 @@ from time import monotonic_ns
 from types import TracebackType
 from typing import Any, Self
 
-from agenteye._coercion import Id, as_id
+from agenteye._coercion import Id, as_id, as_text
 from agenteye._durations import Wait, waits
 from agenteye._ids import new_span_id
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event, refuse_reserved
@@ -30,6 +30,7 @@ class Human(Scope):
         self.input_id = input_id
         self.user_id = user_id
         self._question = question
+        self._prompt_hash = hash(as_text(question.get("prompt")))
         self._fields = fields
 
     def __enter__(self) -> Self:
@@ -40,7 +41,7 @@ class Human(Scope):
             self._place.session_id,
             key,
             self._place.agent_id or DEFAULT_AGENT,
-            Wait(monotonic_ns(), self._span_ids),
+            Wait(monotonic_ns(), self._span_ids, self._prompt_hash),
         )
         return self
 
@@ -54,7 +55,11 @@ class Human(Scope):
         opener["input_id"] = self.input_id
         opener.update(self._question)
         wait = waits.find(around.session_id, ("human", self.input_id), opener["agent_id"])
-        if wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:  # A replayed step: the same wait.
+        if wait and wait.question not in (None, self._prompt_hash):
+            waits.stop(
+                opener | {"type": self._closer_type}
+            )  # An earlier question, answered in another process.
+        elif wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:  # A replayed step: the same wait.
             self._span_ids.clear()
             self._span_ids.update(wait.span_ids)
         return around.agent_id

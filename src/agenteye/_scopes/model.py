@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from time import monotonic_ns
 from typing import Any, TypeVar
 
+from agenteye import _settings
 from agenteye._coercion import Id, as_count, as_id, as_text
 from agenteye._durations import milliseconds_since
+from agenteye._interruptions import raise_if_interruption
 from agenteye._log import trouble
 from agenteye._model.replies import read_reply
 from agenteye._model.vocabulary import FIELDS, Event, refuse_reserved
@@ -37,7 +39,11 @@ class Model(Scope):
         try:
             self._response.update(read_reply(reply))
         except Exception as error:
-            trouble("reply", "cannot read a %s as a reply (%s)", type(reply).__name__, type(error).__name__)
+            raise_if_interruption(error)
+            if _settings.current().enabled:
+                trouble(
+                    "reply", "a %s is no reply that we know, and is kept as content", type(reply).__name__
+                )
             self._response["content"] = reply
         return reply
 

@@ -1,13 +1,13 @@
 """Carry the current place into pools, callbacks and generators that run later."""
 
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from functools import update_wrapper, wraps
 from typing import Any, TypeVar, cast
 
 from agenteye._scopes.carrying import carrier, resume
 from agenteye._scopes.decorator import is_kind
-from agenteye._scopes.generators import Run, relay, relay_async
+from agenteye._scopes.generators import LAZY, Run, relay, relay_async, relay_started
 from agenteye._scopes.surroundings import Surroundings
 
 Work = TypeVar("Work", bound=Callable[..., Any] | Iterable[Any] | AsyncIterable[Any] | Awaitable[Any])
@@ -20,11 +20,11 @@ def propagate(work: Work) -> Work:
     """
     here = Surroundings()
     if not callable(work):
-        if (bound := _bind_running(work, here)) is work:
+        if type(work) not in LAZY:
             raise TypeError(
                 f"propagate() takes a function, generator or coroutine, not {type(work).__name__}"
             )
-        return cast(Work, bound)
+        return cast(Work, relay_started(work, Run(None, inside=here)))
 
     def run_for(*_: object) -> Run:
         return Run(None, inside=here.copy())
@@ -51,7 +51,9 @@ class _BoundFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with self._inside.copy():
             result = self._function(*args, **kwargs)
-        return _bind_running(result, self._inside)  # As from `lambda: stream(question)`.
+        if type(result) in LAZY:  # As from `lambda: stream(question)`.
+            return relay_started(result, Run(None, inside=self._inside.copy()))
+        return result
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._inside.copy():
@@ -61,19 +63,3 @@ class _BoundFunction:
 def _rebind(function: Callable[..., Any], carried: dict[str, Any]) -> _BoundFunction:
     with resume(carried):
         return _BoundFunction(function, Surroundings())
-
-
-def _bind_running(work: object, here: Surroundings) -> object:
-    """Bind a generator or coroutine that already exists. Anything else is returned as it is."""
-    if inspect.isgenerator(work):
-        return relay(lambda: work, lambda *_: Run(None, inside=here.copy()))()
-    if inspect.isasyncgen(work):
-        return relay_async(lambda: work, lambda *_: Run(None, inside=here.copy()))()
-    if inspect.iscoroutine(work):
-        return _await_inside(work, here.copy())
-    return work
-
-
-async def _await_inside(coroutine: Coroutine[Any, Any, Any], inside: Surroundings) -> Any:
-    with inside:
-        return await coroutine

@@ -3,7 +3,7 @@
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
-from agenteye._coercion import as_text
+from agenteye._coercion import as_error
 from agenteye._ids import new_span_id, new_trace_id
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._place import Place, current
@@ -11,17 +11,19 @@ from agenteye._recorder import NO_FIELDS, begin, record
 from agenteye._scopes.block import Block
 from agenteye._scopes.ending import outcome_of_exception, pass_up, traceback_of
 
+_UNUSED: dict[str, str] = {}
+
 
 class Scope(Block):
     _opener_type: ClassVar[str]
     _closer_type: ClassVar[str]
 
     _fields: dict[str, Any]  # Custom fields, for both events.
-    _span_ids: dict[str, str]
+    _span_ids = _UNUSED
 
     def __enter__(self) -> Self:
-        if self._place is not None:
-            self._refuse_reentry()
+        if self._span_ids is not _UNUSED:
+            self._prepare_reuse()
         outer = current()
         around = self._around(outer)
         span_id = new_span_id()
@@ -59,6 +61,12 @@ class Scope(Block):
         finally:
             Block.__exit__(self, kind, error, traceback)
 
+    def _prepare_reuse(self) -> None:
+        if self._place is not None:
+            self._refuse_reentry()
+        for result in "output", "error", "outcome", "summary", "response":
+            vars(self).pop(result, None)
+
     def _around(self, outer: Place | None) -> Place:
         """The place that the scope opens in."""
         return outer or Place(new_trace_id(), NO_FIELDS)
@@ -79,9 +87,8 @@ class Scope(Block):
             self._describe_end(closer, outcome, None)
             closer["outcome"] = outcome
         else:
-            name, message = type(error).__name__, as_text(error)
-            self._describe_end(closer, outcome, f"{name}: {message}" if message else name)
-            closer["error_type"] = name
+            self._describe_end(closer, outcome, as_error(error))
+            closer["error_type"] = type(error).__name__
             self._describe_failure(closer, place, error)
             pass_up(error, self._span_ids.get("parent_span_id"))
 

@@ -10,18 +10,12 @@ from contextlib import suppress
 from os import write
 from pathlib import Path
 
+from agenteye._interruptions import raise_if_interruption
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._spool import locks
 from agenteye._spool.folder import Folder, new_stem, whole_lines
 
 SEALED = -1
-
-
-def disk_failure(error: OSError) -> OSError:
-    """Return the error, or raise it if it is the host's own, such as a TimeoutError from a signal handler."""
-    if error.errno is None:
-        raise error
-    return error
 
 
 class Buffer:
@@ -123,7 +117,8 @@ class FileBuffer(Buffer):
             self._fragments.append(line[:written])
             self.failure = OSError("the disk took only part of a line")
         except OSError as error:
-            written, self.failure = 0, disk_failure(error)
+            raise_if_interruption(error)
+            written, self.failure = 0, error
         self.limit = SEALED
         self.events -= 1
         self.size -= size - written

@@ -6,9 +6,10 @@ import sys
 from time import monotonic
 
 from agenteye import _fork, _settings
+from agenteye._interruptions import raise_if_interruption
 from agenteye._log import trouble
 from agenteye._model.vocabulary import MAX_LINE_BYTES
-from agenteye._spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer, disk_failure
+from agenteye._spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer
 from agenteye._spool.flusher import Flusher, unpatched
 from agenteye._spool.folder import Folder
 from agenteye._spool.recovery import recover
@@ -89,7 +90,8 @@ class Writer:
                 crowded = len(self._unpublished) >= MOST_OPEN_FILES
                 return FileBuffer(folder, math.inf if crowded else MAX_LINE_BYTES)
             except OSError as error:
-                failure = disk_failure(error)
+                raise_if_interruption(error)
+                failure = error
         if failure is not None:
             _report(folder, failure)
         held = sum(buffer.size for buffer in self._unpublished.copy() if isinstance(buffer, MemoryBuffer))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from opentelemetry.context import Context, create_key, get_current
 
-from agenteye._place import Place
+from agenteye._place import Place, current
 
 SCOPE_KEY = create_key("agenteye-scope")
 
@@ -15,12 +15,19 @@ class Entered:
     session_id: str  # As spans may show it: after redaction.
     outer: Context
 
+    def is_left_behind(self) -> bool:
+        """Whether a dropped generator left this here. Tasks that it had started are still inside."""
+        if self.place._stranded is None:
+            return False
+        here = current()
+        return here is None or here.span_id != self.place.span_id
+
 
 def tracing_context() -> Context:
     """The current context, without the scopes that a dropped generator has left behind."""
     context = get_current()
     entered = entered_in(context)
-    while entered is not None and entered.place._stranded:
+    while entered is not None and entered.is_left_behind():
         context = entered.outer
         entered = entered_in(context)
     return context

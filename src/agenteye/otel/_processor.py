@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, T
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from agenteye import _fork, _recorder, _settings
+from agenteye._interruptions import raise_if_interruption
 from agenteye._log import trouble
 from agenteye._model.genai import names
 from agenteye._model.genai.outbound import text
@@ -72,13 +73,14 @@ class AgentEyeSpanProcessor(SpanProcessor):
                 self.tracer()
             entered = entered_in(get_current() if parent_context is None else parent_context)
             # A thread may have been given the tracing context without the scope.
-            place = current() or (entered.place if entered and not entered.place._stranded else None)
+            place = current() or (entered.place if entered and not entered.is_left_behind() else None)
             if place is not None:
                 same = entered and entered.place.session_id == place.session_id
                 _stamp(span, place, entered.session_id if entered and same else place.session_id)
             if self.import_spans:
                 _importer.start(span, place)
         except Exception as error:  # SDK 1.45 would pass it on to the app.
+            raise_if_interruption(error)
             trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -86,6 +88,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
             try:
                 _importer.end(span)
             except Exception as error:
+                raise_if_interruption(error)
                 trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
