@@ -4,10 +4,12 @@ import time
 from datetime import datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1)
-_THREE_DIGITS = [str(number)[1:] for number in range(1000, 2000)]
+_ENDINGS = [f"{number}Z"[1:] for number in range(1000, 2000)]
 
 _latest = 0
-_second = (0, "1970-01-01T00:00:00.")  # One tuple, so that threads replace both halves at once.
+# The last second and millisecond that were spelled. Tuples, so that threads replace both halves at once.
+_second = (0, "1970-01-01T00:00:00.")
+_millisecond = (0, "1970-01-01T00:00:00.000")
 
 
 def now() -> int:
@@ -21,11 +23,20 @@ def now() -> int:
 
 def format_timestamp(micros: int) -> str:
     """Spell a time as `2026-04-01T12:00:00.000000Z`."""
-    global _second
-    start, prefix = _second
+    start, prefix = _millisecond
     fraction = micros - start
-    if not 0 <= fraction < 1_000_000:
-        seconds, fraction = divmod(micros, 1_000_000)
+    if 0 <= fraction < 1000:
+        return prefix + _ENDINGS[fraction]
+    return _spell_millisecond(micros // 1000) + _ENDINGS[micros % 1000]
+
+
+def _spell_millisecond(millis: int) -> str:
+    global _second, _millisecond
+    seconds, fraction = divmod(millis, 1000)
+    known, prefix = _second
+    if seconds != known:
         prefix = (_EPOCH + timedelta(seconds=seconds)).isoformat() + "."
-        _second = micros - fraction, prefix
-    return f"{prefix}{_THREE_DIGITS[fraction // 1000]}{_THREE_DIGITS[fraction % 1000]}Z"
+        _second = seconds, prefix
+    prefix += _ENDINGS[fraction][:3]
+    _millisecond = millis * 1000, prefix
+    return prefix

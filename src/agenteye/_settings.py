@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agenteye._encoding import plain
 from agenteye._log import trouble
 from agenteye._model.vocabulary import Event, refuse_reserved
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 BufferKind = Literal["file", "memory"]
 Redactor = Callable[[Event], Event]
@@ -27,7 +29,7 @@ with suppress(OSError):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    base_dir: Path
+    base_dir: str
     environment: str
     enabled: bool
     flush_interval: float = 0.5
@@ -61,16 +63,23 @@ def update(changes: Mapping[str, Any]) -> Settings:
     return _resolve()
 
 
-def resolve_base_dir(given: str | os.PathLike[str] | None) -> Path:
-    if given is not None:
-        return Path(os.path.abspath(os.path.expanduser(given)))
-    return Path(_start_dir, os.path.expanduser(_variable("AGENTEYE_HOME") or "~/.agenteye"))
+def resolve_base_dir(given: str | os.PathLike[str] | None) -> "Path":
+    from pathlib import Path  # For the readers. It would add a tenth to the recorder's import time.
+
+    return Path(_absolute(given))
+
+
+def _absolute(base_dir: str | os.PathLike[str] | None) -> str:
+    if base_dir is not None:
+        return os.path.abspath(os.path.expanduser(base_dir))
+    home = os.path.expanduser(_variable("AGENTEYE_HOME") or "~/.agenteye")
+    return os.path.normpath(os.path.join(_start_dir, home))
 
 
 def _resolve() -> Settings:
     global active
     values = dict(named)
-    values["base_dir"] = resolve_base_dir(values.get("base_dir"))
+    values["base_dir"] = _absolute(values.get("base_dir"))
     warnings: dict[str, str] = {}
     if "enabled" not in values:
         word = _variable("AGENTEYE_ENABLED").lower() or "true"
@@ -103,9 +112,9 @@ def _rule(kinds: Any, expected: str, holds: Callable[[Any], object] = lambda _: 
     return check
 
 
-def _check_base_dir(name: str, value: Any) -> Path:
+def _check_base_dir(name: str, value: Any) -> str:
     rule = _rule(str | os.PathLike, "a path", lambda path: os.fspath(path) and "\0" not in os.fspath(path))
-    return resolve_base_dir(rule(name, value))
+    return _absolute(rule(name, value))
 
 
 def _check_fields(name: str, value: Any) -> Any:

@@ -92,7 +92,7 @@ def test_a_torn_last_line_is_left_out_and_a_living_writer_is_left_alone(start, r
 
 def test_a_recovery_that_is_killed_halfway_doubles_nothing(run, home):
     run("agenteye.configure(flush_interval=600); record(1); os._exit(0)")
-    run("import pathlib; pathlib.Path.unlink = lambda *_, **__: os._exit(7)", status=7)
+    run("os.unlink = lambda _: os._exit(7)", status=7)
     run("")
     assert numbers(home) == [1]
 

@@ -8,7 +8,6 @@ once it holds all that was reserved.
 import os
 from contextlib import suppress
 from os import write
-from pathlib import Path
 
 from agenteye._interruptions import raise_if_interruption
 from agenteye._model.vocabulary import MAX_LINE_BYTES
@@ -52,7 +51,7 @@ class NoBuffer(Buffer):
     """Stands in until the next event needs a real one."""
 
     def __init__(self) -> None:
-        super().__init__(Folder(Path(), 0), SEALED)
+        super().__init__(Folder("", 0), SEALED)
 
     def append(self, line: bytes) -> bool:
         return False
@@ -96,7 +95,8 @@ class FileBuffer(Buffer):
         # Locked before it has a name that others recover. Windows, which has no flock, renames no open file.
         locks.try_lock(self._descriptor)
         try:
-            self._path = temporary.rename(temporary.with_suffix(".buffer"))
+            os.rename(temporary, path := temporary.removesuffix(".new") + ".buffer")
+            self._path = path
         except PermissionError:
             pass
         except OSError:
@@ -128,7 +128,7 @@ class FileBuffer(Buffer):
         return os.fstat(self._descriptor).st_size >= self.size
 
     def is_fit_for_use(self) -> bool:
-        return self.limit != SEALED and self._path.exists()
+        return self.limit != SEALED and os.path.exists(self._path)
 
     def publish(self) -> None:
         renamed = bool(self.events) and self._rename()
@@ -137,7 +137,7 @@ class FileBuffer(Buffer):
         locks.release(self._descriptor)
         if not renamed:
             with suppress(OSError):
-                self._path.unlink()
+                os.unlink(self._path)
 
     def _rename(self) -> bool:
         """Publish the file itself, unless it is damaged, too large, or was taken from us."""
@@ -145,7 +145,7 @@ class FileBuffer(Buffer):
             return False
         try:
             os.fsync(self._descriptor)
-            os.rename(self._path, self.folder.events / f"{self._name()}.jsonl")
+            os.rename(self._path, self.folder.published_path(self._name()))
         except OSError:
             return False
         return True

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader, BufferedWriter, FileIO  # A late finalizer has no builtin open().
-from pathlib import Path
+from os.path import dirname, join
 from typing import NamedTuple
 
 from agenteye import _clock
@@ -22,6 +22,11 @@ def new_stem() -> str:
     return f"event-{time[:23]}Z-{time[23:26]}{os.urandom(6).hex()}"
 
 
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
 def whole_lines(descriptor: int) -> Iterator[bytes]:
     """Read a buffer file, without a last line that a death or a full disk left unfinished."""
     with BufferedReader(FileIO(descriptor, closefd=False)) as file:
@@ -30,15 +35,18 @@ def whole_lines(descriptor: int) -> Iterator[bytes]:
 
 
 class Folder(NamedTuple):
-    events: Path
+    events: str
     file_mode: int
 
     @property
-    def buffers(self) -> Path:
-        return self.events / BUFFERS
+    def buffers(self) -> str:
+        return join(self.events, BUFFERS)
 
-    def create(self, suffix: str) -> tuple[int, Path]:
-        path = self.buffers / f"{new_stem()}{suffix}"
+    def published_path(self, stem: str) -> str:
+        return join(self.events, f"{stem}.jsonl")
+
+    def create(self, suffix: str) -> tuple[int, str]:
+        path = join(self.buffers, new_stem() + suffix)
         try:
             descriptor = os.open(path, _CREATE, self.file_mode)
         except FileNotFoundError:
@@ -46,7 +54,7 @@ class Folder(NamedTuple):
             descriptor = os.open(path, _CREATE, self.file_mode)
         if self.file_mode != 0o600:  # The umask may have taken from it.
             with suppress(OSError):
-                path.chmod(self.file_mode)
+                os.chmod(path, self.file_mode)
         return descriptor, path
 
     def publish(self, stem: str, lines: Iterable[bytes]) -> None:
@@ -58,20 +66,20 @@ class Folder(NamedTuple):
                     file.writelines(batch)
                     file.flush()
                     os.fsync(descriptor)
-                os.replace(temporary, self.events / f"{stem}{f'x{part:04}' if part else ''}.jsonl")
+                os.replace(temporary, self.published_path(f"{stem}x{part:04}" if part else stem))
             except OSError:
-                temporary.unlink(missing_ok=True)
+                remove(temporary)
                 raise
 
     def _make_folders(self) -> None:
         mode = self.file_mode | (self.file_mode & 0o444) >> 2  # Whoever may read the files may enter.
-        base_dir = self.events.parent
-        base_dir.parent.mkdir(parents=True, exist_ok=True)
+        base_dir = dirname(self.events)
+        os.makedirs(dirname(base_dir), exist_ok=True)
         for folder in base_dir, self.events, self.buffers:
             with suppress(FileExistsError):
-                folder.mkdir(mode)
+                os.mkdir(folder, mode)
                 with suppress(OSError):  # Some volumes have no permissions.
-                    folder.chmod(mode | folder.stat().st_mode & stat.S_ISGID)
+                    os.chmod(folder, mode | os.stat(folder).st_mode & stat.S_ISGID)
 
 
 def _batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:

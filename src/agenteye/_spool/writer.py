@@ -2,6 +2,7 @@
 
 import atexit
 import math
+import os
 import sys
 from time import monotonic
 
@@ -150,7 +151,7 @@ class Writer:
 
 def _folder() -> Folder:
     settings = _settings.current()
-    return Folder(settings.base_dir / "events", settings.file_mode)
+    return Folder(os.path.join(settings.base_dir, "events"), settings.file_mode)
 
 
 def _is_on() -> bool:
