@@ -9,17 +9,17 @@ from importlib import import_module
 
 from benchmarks.harness import expect_delivered, measure, report, table, time_runs
 from benchmarks.recording_contenders import CONTENDERS
-from benchmarks.workload import EVENTS_PER_RUN, RUNS, SIZES, conversation, runs
+from benchmarks.workload import EVENTS_PER_RUN, ODD_SHAPES, RUNS, SIZES, conversation, odd_runs, runs
 
 MODULE = "benchmarks.recording"
 PEER = "failproofai-sdk"
 LATENCY_CONTENDERS = ("agenteye", "agenteye, memory buffer", PEER, "structlog")
-WARM_UP = 10
+WARM_UP = 5
 
 
 def cpu(name, size, text):
-    count = RUNS[size] // (10 if "masking" in name else 1)
-    inputs = runs(size, count + WARM_UP, fresh=text == "new")
+    count = RUNS.get(size, 30) // (10 if "masking" in name else 1) + WARM_UP
+    inputs = odd_runs(size, count) if size in ODD_SHAPES else runs(size, count, fresh=text == "new")
     with CONTENDERS[name]() as contender:
         time_runs(contender.record, contender.flush, inputs[:WARM_UP])
         figures = time_runs(contender.record, contender.flush, inputs[WARM_UP:])
@@ -105,9 +105,9 @@ def masking(name, shape):
     report(rate=len(line.encode()) / min(_microseconds(mask, argument) for _ in range(3)))
 
 
-def compare_cpu(title, names, peer, columns):
+def compare_cpu(title, names, peer, columns, rounds):
     cases = [("cpu", name, *column) for column in columns for name in names]
-    figures = measure(MODULE, cases, rounds=5)
+    figures = measure(MODULE, cases, rounds)
     header = ["µs a run (times cheaper)", *(size + " (all new)" * (text == "new") for size, text in columns)]
     for clock, meaning in ("caller", "CPU in the caller"), ("total", "total CPU, flushes included"):
 
@@ -121,10 +121,14 @@ def compare_cpu(title, names, peer, columns):
 def main():
     usual = [(size, "resent") for size in SIZES]
     plain = [*LATENCY_CONTENDERS, "OpenTelemetry SDK", "floor: orjson.dumps", "floor: dumps and write"]
-    compare_cpu("Plain events", plain, PEER, [*usual, ("large", "new")])
+    compare_cpu("Plain events", plain, PEER, [*usual, ("large", "new")], rounds=7)
     scoped = ["agenteye, scopes", "agenteye, decorators", f"{PEER}, scopes", "Langfuse", "Logfire"]
-    compare_cpu("Scopes", scoped, f"{PEER}, scopes", usual[:2])
-    compare_cpu("With masking", ["agenteye, masking", f"{PEER}, masking"], f"{PEER}, masking", usual[:2])
+    compare_cpu("Scopes", scoped, f"{PEER}, scopes", usual[:2], rounds=5)
+    compare_cpu(
+        "With masking", ["agenteye, masking", f"{PEER}, masking"], f"{PEER}, masking", usual[:2], rounds=3
+    )
+    odd = ["agenteye", "agenteye, decorators", "agenteye, masking", PEER]
+    compare_cpu("Odd inputs", odd, PEER, [(shape, "resent") for shape in ODD_SHAPES], rounds=3)
 
     shapes = "prose", "records", "code"
     rates = measure(MODULE, [("masking", name, shape) for shape in shapes for name in ("agenteye", PEER)], 3)

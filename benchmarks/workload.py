@@ -1,5 +1,8 @@
 """The work that every contender records: one agent run of six events, with one model and one tool call."""
 
+import os
+from base64 import b64encode
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 SIZES = {"small": 100, "chat": 8_000, "large": 200_000}  # Bytes of prompt.
@@ -44,6 +47,32 @@ def runs(size, count=None, fresh=False):
         Run(f"run-{number}", conversation(SIZES[size]) if fresh else [*history, _last_message(size)])
         for number in range(count or RUNS[size])
     ]
+
+
+def odd_runs(shape, count=40):
+    """Inputs that nothing was tuned to. Each run has a conversation of its own."""
+    return [Run(f"run-{number}", ODD_SHAPES[shape]()) for number in range(count)]
+
+
+def _tool_turns(**extra):
+    def turn(n):
+        call = {"type": "tool_use", "id": f"toolu_{n}", "name": "read", "input": {"path": f"src/{n}.py"}}
+        result = {"type": "tool_result", "tool_use_id": f"toolu_{n}", "content": f"x = {n}\n" * 40}
+        return {"role": "assistant", "content": [call]}, {"role": "user", "content": [result], **extra}
+
+    return [message for n in range(300) for message in turn(n)]
+
+
+def _image():
+    source = {"type": "base64", "media_type": "image/png", "data": b64encode(os.urandom(700_000)).decode()}
+    return [{"role": "user", "content": [{"type": "image", "source": source}]}]
+
+
+ODD_SHAPES = {
+    "300 turns": _tool_turns,
+    "300 turns with dates": lambda: _tool_turns(sent=datetime.now(UTC)),
+    "0.9 MB image": _image,
+}
 
 
 def _last_message(size):

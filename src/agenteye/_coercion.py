@@ -75,7 +75,7 @@ def coerce(value: Any, enclosing: set[int]) -> Any:
     if value is None or kind is bool or kind is float or (kind is str and value.isascii()):
         return value
     try:
-        if not issubclass(kind, (dict, list, tuple)):
+        if kind is not dict and not issubclass(kind, (dict, list, tuple)):
             return _coerce_scalar(value, enclosing)
         if id(value) in enclosing:
             return CYCLE
@@ -92,7 +92,7 @@ def coerce(value: Any, enclosing: set[int]) -> Any:
                 name = key if type(key) is str and key.isascii() else as_text(as_id(key))
                 if name in entries:
                     name = unused_key(name, entries, len(entries) + 1)
-                entries[name] = coerce(item, enclosing)
+                entries[name] = item if type(item) is str and item.isascii() else coerce(item, enclosing)
             return entries
         finally:
             enclosing.remove(id(value))

@@ -100,6 +100,7 @@ def test_secrets_in_text(template, secret):
         "def f(token: str, password: str): token = tokens[i]; api_key = os.environ['K']; secret=${SECRET}",
         "Unexpected token: foo; http://localhost:8000?email=a@example.org; PRIMARY_KEY=id; --no-cache x",
         PEM.partition("%s")[0] + " is how such a file starts.",
+        f"iVBORw0KGgoAIza{BODY}012345678+{BODY}==",  # An image must stay whole.
         "if token == expected: api_key=None",
         "2027-01-01T00:00:00.000000Z 123e4567-e89b-12d3-a456-426614174000",
     ],
