@@ -8,21 +8,16 @@ from types import CoroutineType
 from typing import Any, TypeVar, cast
 
 from agenteye._coercion import as_id
-from agenteye._encoding import plain
 from agenteye._model.vocabulary import refuse_reserved
 from agenteye._scopes.block import Block
+from agenteye._scopes.capturing import Arguments, Keywords, argument_namer, keep_item
 from agenteye._scopes.generators import LAZY, Run, relay, relay_async, relay_started
 from agenteye._scopes.scope import Scope
 from agenteye._scopes.surroundings import Surroundings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MOST_CAPTURED_ITEMS = 10_000  # A generator may never end.
-
 _GENERATOR_TESTS = inspect.isgeneratorfunction, inspect.isasyncgenfunction
-
-Arguments = tuple[Any, ...]
-Keywords = dict[str, Any]
 
 
 class NamedScope(Scope):
@@ -47,7 +42,7 @@ class NamedScope(Scope):
         template = vars(self) | {
             "_name": self._name or getattr(function, "__name__", type(function).__name__)
         }
-        name_arguments = _argument_namer(function) if capture else None
+        name_arguments = argument_namer(function) if capture else None
 
         def scope_for(args: Arguments, kwargs: Keywords) -> NamedScope:
             scope = object.__new__(kind)
@@ -116,30 +111,9 @@ class NamedScope(Scope):
     def _keep_item(self, item: object) -> None:
         if self.output is None:
             self.output = []
-        if len(self.output) <= MOST_CAPTURED_ITEMS:
-            self.output.append(plain(item) if len(self.output) < MOST_CAPTURED_ITEMS else "…[more items]")
+        keep_item(self.output, item)
 
 
 def is_kind(test: Callable[[Any], bool], function: Callable[..., Any]) -> bool:
     """Apply one of `inspect`'s tests to a function, or to an object that is called like one."""
     return test(function) or test(type(function).__call__)
-
-
-def _argument_namer(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], Keywords]:
-    """Name what a call passed, without `self`. `Signature.bind` would cost more than the whole scope."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-in functions have no signature.
-        parameters = []
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
-    skipped = int(names[:1] in (["self"], ["cls"]))
-    shown = names[skipped:]
-
-    def name_arguments(args: Arguments, kwargs: Keywords) -> Keywords:
-        arguments = dict(zip(shown, args[skipped:], strict=False))
-        if len(args) > len(names):
-            arguments[rest] = list(args[len(names) :])
-        return arguments | kwargs
-
-    return name_arguments

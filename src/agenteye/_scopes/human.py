@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from time import monotonic_ns
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from agenteye._coercion import Id, as_id, as_text
 from agenteye._durations import Wait, waits
@@ -35,14 +35,9 @@ class Human(Scope):
 
     def __enter__(self) -> Self:
         super().__enter__()
-        assert self._place is not None
-        key = "human", self.input_id
-        waits.add(
-            self._place.session_id,
-            key,
-            self._place.agent_id or DEFAULT_AGENT,
-            Wait(monotonic_ns(), self._span_ids, self._prompt_hash),
-        )
+        place = cast(Place, self._place)
+        wait = Wait(monotonic_ns(), self._span_ids, self._prompt_hash)
+        waits.add(place.session_id, ("human", self.input_id), place.agent_id or DEFAULT_AGENT, wait)
         return self
 
     def __exit__(
@@ -55,10 +50,8 @@ class Human(Scope):
         opener["input_id"] = self.input_id
         opener.update(self._question)
         wait = waits.find(around.session_id, ("human", self.input_id), opener["agent_id"])
-        if wait and wait.question not in (None, self._prompt_hash):
-            waits.stop(
-                opener | {"type": self._closer_type}
-            )  # An earlier question, answered in another process.
+        if wait and wait.question not in (None, self._prompt_hash):  # Answered in another process.
+            waits.stop(opener | {"type": self._closer_type})
         elif wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:  # A replayed step: the same wait.
             self._span_ids.clear()
             self._span_ids.update(wait.span_ids)
