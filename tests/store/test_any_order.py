@@ -24,6 +24,8 @@ def any_event(rng):
         "outcome": ["failed", "waiting", "cancelled", "success"],
         "tenant": ["x", "y", 3],
         "goal": "pq",
+        "error": ["E: boom", "[withheld]"],
+        "message": ["boom", "[withheld]"],
         "input_tokens": [10, 300_000],
         "model": ["gpt-4o", "unheard-of"],
     }

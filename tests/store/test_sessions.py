@@ -179,3 +179,48 @@ def test_odd_values_cost_only_themselves(home):
     ]
     row = session(home, *([each] for each in odd))
     has(row, events=3, goal='{"a":1}', errors=1, input_tokens=12, output_tokens=0, cost_usd=None)
+
+
+def failed_call(start, error, **fields):
+    return tool(start, start + 1, result={"error": error, **fields})
+
+
+def error_event(at, message="boom", error_type="ValueError", **fields):
+    return [event(at, "error", error_type=error_type, message=message, **fields)]
+
+
+@pytest.mark.parametrize(
+    ("errors", "events"),
+    [
+        (1, failed_call(1, "ValueError: boom") + error_event(5)),
+        (1, failed_call(1, "boom") + error_event(5)),
+        (1, failed_call(1, "ValueError('boom')") + error_event(5)),
+        (1, failed_call(1, "long " * 99) + error_event(5, "long " * 99)),
+        (1, failed_call(1, "boom") + error_event(1.5)),
+        (1, failed_call(1, "[withheld]", error_type="ValueError") + error_event(5, "[withheld]")),
+        (1, failed_call(1, "[withheld]") + error_event(2.1, "[withheld]")),
+        (2, failed_call(1, "[withheld]") + error_event(5, "[withheld]")),
+        (2, failed_call(1, "[withheld]", error_type="KeyError") + error_event(2.1, "[withheld]")),
+        (2, failed_call(1, "ValueError: bang") + error_event(5)),
+        (2, failed_call(1, "boom") + failed_call(3, "boom")),
+        (2, failed_call(1, "boom") + error_event(5) + error_event(6)),
+        (2, error_event(0.5) + failed_call(1, "boom")),
+        (2, failed_call(1, "boom") + turn(3, 7, agent="b") + error_event(5, agent="b")),
+    ],
+)
+def test_an_error_event_that_repeats_a_failed_step_is_one_error(home, errors, events):
+    in_order = sorted(turn(0, 9, "failed") + events, key=lambda each: each["timestamp"])
+    has(session(home, *([each] for each in in_order)), errors=errors)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        [event(100, "human_wait", **WAIT), event(105, "human_input", duration_ms=104_000, **WAIT)],
+        [event(105, "human_input", duration_ms=5000, **WAIT)],
+    ],
+)
+def test_a_second_question_of_one_id_is_a_wait_of_its_own(home, second):
+    first = [event(1, "human_wait", **WAIT), event(3, "human_input", duration_ms=2000, **WAIT)]
+    assert [span["duration_ms"] for span in tree(home, first, second)] == [2000, 5000]
+    has(session(home), waiting_ms=7000)

@@ -4,6 +4,7 @@ from typing import Any
 
 import orjson
 
+from agenteye._model.echoes import Failure
 from agenteye._model.intervals import Coverage
 from agenteye._model.pairing import Step
 from agenteye._model.session import Price, Session
@@ -29,6 +30,7 @@ def save(session: Session) -> bytes:
             "by_span": {span_id: step.state.id for span_id, step in session.pairing.by_span.items()},
             "abandoned": [step.state.id for step in session.pairing.abandoned],
             "recent": list(session.recent.items()),
+            "unechoed": session.unechoed,
         },
         option=orjson.OPT_NON_STR_KEYS,
     )
@@ -51,9 +53,9 @@ def restore(checkpoint: bytes, price: Price) -> Session:
         steps[id_].abandoned = True
         session.pairing.abandoned.append(steps[id_])
     session.recent = {(kind, pair_id): Span(**values) for (kind, pair_id), values in saved["recent"]}
-    spans = [step.state for step in (*session.pairing, *session.pairing.abandoned)] + [
-        *session.recent.values()
-    ]
+    session.unechoed = [Failure(**values) for values in saved["unechoed"]]
+    spans = [step.state for step in (*session.pairing, *session.pairing.abandoned)]
+    spans += session.recent.values()
     session.spans = {span.id: span for span in spans if span.kind != REPLAY}
     return session
 

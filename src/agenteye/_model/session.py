@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import filterfalse
 from typing import Any
 
+from agenteye._model.echoes import Failure, is_echo
 from agenteye._model.lines import text_of
 from agenteye._model.pairing import Pairing, Step
 from agenteye._model.span import NAME_FIELD, REPLAY, Span, Usage, count_of, failure_text, result_of, usage_of
@@ -56,13 +57,14 @@ def _tie_rank(event: Event) -> int:
 class Session:
     """Give it the events in time order. What they changed collects in `spans` and `labels`."""
 
-    __slots__ = ("_price", "labels", "pairing", "recent", "spans", "summary")
+    __slots__ = ("_price", "labels", "pairing", "recent", "spans", "summary", "unechoed")
 
     def __init__(self, summary: Summary, price: Price) -> None:
         self.summary = summary
         self.pairing = Pairing()
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], Span] = {}
+        self.unechoed: list[Failure] = []  # Failures that have been reported only once.
         self.spans: dict[int, Span] = {}
         self.labels: set[tuple[str, str]] = set()  # The name and text of each custom field.
         self._price = price
@@ -110,7 +112,7 @@ class Session:
                 return earlier
             if step.opener and kind in WAITS and event.get("span_id") == earlier.span_id:
                 kind = REPLAY
-            elif not step.opener and kind in WAITS:
+            elif not step.opener and kind in WAITS and not earlier.ended_at < _measured_start(at, event) < at:
                 kind, parent = event["type"], earlier  # A second answer is kept, and is no second wait.
 
         name = event.get(NAME_FIELD.get(kind, ""))
@@ -135,7 +137,7 @@ class Session:
             event.get("parent_span_id", ""),
         )
         if not opener and kind in PAIR_ID:
-            span.started_at = max(0, at - 1000 * (count_of(event.get("duration_ms")) or 0))
+            span.started_at = _measured_start(at, event)
 
         if kind == "model":
             summary.model_calls += 1
@@ -183,7 +185,7 @@ class Session:
 
     def _fail(self, step: Step, span: Span, event: Event) -> None:
         span.status, span.error = "failed", failure_text(event)
-        if not span.has_failed_child:
+        if not is_echo(self.unechoed, span, event) and not span.has_failed_child:
             span.counted = 1
             self.summary.errors += 1
         if step.parent:
@@ -203,15 +205,20 @@ class Session:
             left: Span = call.state
             left.status, left.ended_at = "unfinished", span.ended_at
             self.spans[left.id] = left
+        if self.unechoed:
+            self.unechoed = [failure for failure in self.unechoed if failure.parent != span.id]
         if span.turn == span.id:
             self.summary.end_turn(span, event)
 
     def _end_wait(self, span: Span, answer: Event, measured: int | None) -> None:
-        # A process that replays the step measures only from its own repeat of the question.
+        # A process that replays the step measures only from its own repeat of the question. One that never
+        # saw the answer to an earlier question of this id measures from that question.
         if span.opener:
             waited = (span.ended_at - span.started_at) / 1000
-            if measured is not None and measured > waited + 1:
-                span.started_at = max(0, span.ended_at - 1000 * measured)
+            earlier = self.recent.get((span.kind, answer.get(PAIR_ID[span.kind], "")))
+            asked_at = _measured_start(span.ended_at, answer)
+            if measured and measured > waited + 1 and asked_at >= (earlier.ended_at if earlier else 0):
+                span.started_at = asked_at
             else:
                 span.duration_ms = waited
         del self.summary.open_waits[span.id]
@@ -230,6 +237,7 @@ class Session:
 
     def _remember(self, span: Span, closer: Event) -> None:
         if pair_id := closer.get(PAIR_ID[span.kind]):
+            self.recent.pop((span.kind, pair_id), None)  # So that it counts as the newest.
             self.recent[span.kind, pair_id] = span
             if len(self.recent) > _REMEMBERED:
                 del self.recent[next(iter(self.recent))]
@@ -240,6 +248,10 @@ class Session:
             if span.kind != "model" or span.order == 1:  # A temperature says nothing about the session.
                 self.summary.fields.setdefault(name, value)
             self.labels.add((name, text))
+
+
+def _measured_start(at: int, closer: Event) -> int:
+    return max(0, at - 1000 * (count_of(closer.get("duration_ms")) or 0))
 
 
 def _resumes(event: Event) -> bool:
