@@ -6,11 +6,17 @@ import pytest
 import agenteye
 from agenteye._store.checking import check_store
 from agenteye._store.filters import Filters
-from tests.store.kit import event, has, indexed, model, rows, run, spool, tool, turn
+from tests.store.kit import NOW, event, has, indexed, model, rows, run, spool, tool, turn
 
 KEY = "sk-ant-" + "a1B2" * 10
 RUN = turn(0, 9)
 WAIT = {"input_id": "ok"}
+PEM = "-----BEGIN PRIVATE KEY-----\n" + "a1B2" * 16 + "\n-----END PRIVATE KEY-----"
+
+
+def chat(at, *contents):
+    request, response = model(at, at + 1)
+    return [request | {"messages": [{"role": "user", "content": each} for each in contents]}, response]
 
 
 def found(home, events):
@@ -39,6 +45,11 @@ def found(home, events):
         (turn(0, 1, "finished"), {"unknown-outcome": 1}),
         (turn(0, 1, agent="6f1c2a34-9b7d-4e0a-8c55-0123456789ab"), {"uuid-agent": 1}),
         (RUN + tool(1, 2, result={"output": {"headers": f"x-api-key: {KEY}"}}), {"secret": 1}),
+        (RUN + tool(1, 2, result={"output": {"password": "hunter2"}}), {"secret": 1}),
+        (RUN + tool(1, 2, result={"output": f"a file:\n{PEM}"}), {"secret": 1}),
+        (RUN + tool(1, 2, result={"output": "connect(password=password)"}), {"possible-secret": 1}),
+        (RUN + tool(1, 2, result={"output": "id = AKIAIOSFODNN7EXAMPLE"}), {"possible-secret": 1}),
+        (RUN + chat(1, f"use {KEY}") + chat(3, f"use {KEY}", "and go on"), {"secret": 1}),
     ],
 )
 def test_each_mistake_is_found_and_nothing_else(home, events, expected):
@@ -60,6 +71,7 @@ def test_each_mistake_is_found_and_nothing_else(home, events, expected):
         ],
         [*RUN, event(1, "human_input", duration_ms=5000, **WAIT)],
         RUN + tool(1, 2, input={"password": "[masked]", "max_tokens": 5, "next_page_token": "abc123456"}),
+        RUN + chat(1, [{"type": "image", "source": {"data": "0" * 999 + "/AIza" + "b" * 40}}]),
     ],
 )
 def test_sound_runs_pass(home, events):
@@ -79,6 +91,14 @@ def test_scopes_pass_in_parallel_and_in_failure(home):
     asyncio.run(plan())
     agenteye.flush()
     assert run("check").stdout.endswith("in 1 session: 0 faults, 0 warnings.\n")
+
+
+def test_a_run_may_still_be_going_only_while_a_process_records(home):
+    spool(home, [event(NOW - 1, "agent_start")])
+    assert [row["code"] for row in rows("check", status=1)] == ["never-closed"]
+    with agenteye.agent("planner"):
+        agenteye.flush()
+        assert [(row["code"], row["count"]) for row in rows("check")] == [("still-open", 2)]
 
 
 def test_only_faults_fail_the_command_and_no_secret_is_printed(home):

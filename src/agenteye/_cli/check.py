@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @filtered
 def check(filters: Filters, as_json: AsJson = False, home: Home = None) -> None:
-    """Look for instrumentation mistakes in finished runs. Exits 1 on a fault; warnings do not count."""
+    """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
     from agenteye._cli import output
     from agenteye._cli.reading import reading
     from agenteye._cli.text import printable

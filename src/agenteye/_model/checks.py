@@ -40,7 +40,7 @@ MISTAKES = {
     "never-closed": (
         "fault",
         "Steps that were opened and never closed",
-        "Use a scope, or record the closer in a `finally` with the same id. Or let the run finish first.",
+        "Use a scope, or record the closer in a `finally` with the same id.",
     ),
     "never-opened": (
         "fault",
@@ -64,8 +64,18 @@ MISTAKES = {
     ),
     "secret": (
         "fault",
-        "Events with text that looks like a secret",
+        "Events that bring in a secret",
         "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then prune the sessions.",
+    ),
+    "possible-secret": (
+        "warning",
+        "Events with text that resembles a secret, as code and manuals often do",
+        "Read the step. If the secret is real, call agenteye.configure(redact=agenteye.mask_secrets).",
+    ),
+    "still-open": (
+        "warning",
+        "Steps that are open, in runs that may still be going",
+        "A process is recording in this folder. Check again when it has finished.",
     ),
     "field-typo": (
         "warning",
@@ -100,7 +110,7 @@ class SessionCheck:
         self._overlapped: set[Step] = set()
         self._starts: list[Event] = []
 
-    def run(self, events: list[Event]) -> Iterator[Mistake]:
+    def run(self, events: list[Event], may_go_on: bool) -> Iterator[Mistake]:
         """The events must be one session's, in time order."""
         for event in events:
             yield from _check_fields(event)
@@ -109,7 +119,7 @@ class SessionCheck:
                 yield from self._opened(step, event)
             elif event["type"] in CLOSES:
                 yield from self._closed(step, event)
-        yield from self._left_open()
+        yield from self._left_open(may_go_on)
         yield from self._check_agents({event["agent_id"] for event in events})
 
     def _opened(self, step: Step, opener: Event) -> Iterator[Mistake]:
@@ -144,16 +154,17 @@ class SessionCheck:
                 if outcome_of(closer) == "waiting":
                     del self._unclosed[call]
 
-    def _left_open(self) -> Iterator[Mistake]:
+    def _left_open(self, may_go_on: bool) -> Iterator[Mistake]:
         excused: set[Step] = set()  # An open wait, and all that waits with it.
         for wait in (step for step in self._unclosed if step.kind in WAITS):
             step: Step | None = wait
-            while step:
+            while step and step not in excused:
                 excused.add(step)
                 step = step.parent
         for step in self._unclosed:
             if step not in excused and step.opener:
-                yield "never-closed", _describe(step.opener)
+                code = "still-open" if may_go_on and not step.abandoned else "never-closed"
+                yield code, _describe(step.opener)
 
     def _check_agents(self, agent_ids: set[str]) -> Iterator[Mistake]:
         started = {start["agent_id"] for start in self._starts}

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from agenteye._masking import mask_secrets
 from agenteye._model.checks import MISTAKES, Mistake, SessionCheck
 from agenteye._model.lines import parse_event
 from agenteye._model.session import in_order
-from agenteye._model.vocabulary import Event
 from agenteye._secrets import mask_text
+from agenteye._spool.folder import Folder
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.filters import Filters, for_sessions
+from agenteye._store.leaks import leaks
+from agenteye._store.quantities import now
+from agenteye._store.schema import SILENCE_LIMIT
 from agenteye._store.sessions import Row
 
 
@@ -40,13 +43,16 @@ def check_store(store: Store, filters: Filters) -> Report:
 
 def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistake]:
     where = for_sessions(store, filters)
-    chosen = f"SELECT key, session_id FROM session_rows s WHERE {where} ORDER BY started_at"
-    for key, session_id in store.db.execute(chosen, where.values):
+    # Indexing has cleared away the buffers of writers that died.
+    is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
+    chosen = f"SELECT key, session_id, last_at FROM session_rows s WHERE {where} ORDER BY started_at"
+    for key, session_id, last_at in store.db.execute(chosen, where.values):
         lines = store.db.execute("SELECT CAST(line AS BLOB) FROM event_rows WHERE session = ?", [key])
         events = [event for _, _, event in in_order({line: parse_event(line) for (line,) in lines})]
         report.sessions += 1
         report.events += len(events)
-        for code, example in (*SessionCheck().run(events), *_secrets(events)):
+        may_go_on = is_recording and last_at > now() - SILENCE_LIMIT
+        for code, example in (*SessionCheck().run(events, may_go_on), *leaks(events)):
             yield code, f"session {session_id}: {example}"
     if not report.events:
         yield (
@@ -56,13 +62,3 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     if filters == Filters():
         for line in health.rejected_lines(store):
             yield "rejected-line", f"{line['source']}:{line['line_number']}: {line['reason']}"
-
-
-def _secrets(events: list[Event]) -> Iterator[Mistake]:
-    for event in events:
-        masked = mask_secrets(event)
-        # A number is no secret, even under a name like input_token.
-        if names := [
-            name for name in masked if masked[name] != (value := event.get(name)) and type(value) is not int
-        ]:
-            yield "secret", f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"

@@ -1,0 +1,67 @@
+"""Find the events that bring a secret into a session."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from agenteye._encoding import to_json
+from agenteye._masking import mask_secrets
+from agenteye._model.checks import Mistake
+from agenteye._model.vocabulary import Event
+from agenteye._secrets import MASK, mask_text
+
+_REPEATED = ("system", "messages", "tools")
+_BASE64 = re.compile(rb'(?<=[",])[A-Za-z0-9+/]{1000,}+')
+_CREDENTIAL = re.compile(r"-----BEGIN .{,200}|(?<![\w+/])\w[\w.-]{15,}+", re.DOTALL)
+_ESCAPES = re.compile(r"\\+[nrt]")
+_is_placeholder = re.compile(r"example|your|xxxx|placeholder|dummy|fake|redacted|\*\*\*", re.I).search
+
+
+def leaks(events: list[Event]) -> Iterator[Mistake]:
+    """The events must be one session's, in time order."""
+    seen: set[int] = set()
+    for event in events:
+        if event["type"] == "model_request":
+            event = event | {name: _unseen(event[name], seen) for name in _REPEATED if name in event}
+        if (masked := mask_secrets(event)) is event:
+            continue
+        found = {name: [*_judged(event.get(name), masked[name])] for name in masked}
+        for code in "secret", "possible-secret":
+            if names := [name for name, codes in found.items() if code in codes]:
+                yield code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
+                break
+
+
+def _unseen(value: object, seen: set[int]) -> list[Any]:
+    """What earlier requests did not hold, without its inline files."""
+    unseen = []
+    for text in map(to_json, value if isinstance(value, list) else [value]):
+        if (key := hash(text)) not in seen:
+            seen.add(key)
+            unseen.append(orjson.loads(_BASE64.sub(b"", text)))
+    return unseen
+
+
+def _judged(value: Any, masked: Any) -> Iterator[str]:
+    """A code for each part that masking changed. A number is no secret, even as an input_token."""
+    if value == masked or isinstance(value, int | float):
+        return
+    if isinstance(value, dict) and isinstance(masked, dict):
+        yield from _judged([*value.items()], [*masked.items()])
+    elif isinstance(value, list | tuple) and isinstance(masked, list | tuple):
+        for part, masked_part in zip(value, masked, strict=True):
+            yield from _judged(part, masked_part)
+    elif not isinstance(value, str):
+        yield "possible-secret"
+    elif masked == MASK:  # By the name of its field.
+        yield "possible-secret" if _is_placeholder(value) else "secret"
+    else:
+        yield "secret" if _has_credential(value) else "possible-secret"
+
+
+def _has_credential(text: str) -> bool:
+    """Whether a word is a secret by its shape alone. Code and manuals are full of `password=...`."""
+    words = _CREDENTIAL.findall(_ESCAPES.sub(" ", text))
+    return any(mask_text(word) != word and not _is_placeholder(word) for word in words)
