@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -115,7 +116,8 @@ def test_waiting_shows_prompt_options_and_age(home):
         "a",
         "ok",
         "3d00h",
-        '["yes","no"]',
+        "yes,",
+        "no",
         "Refund?",
     ]
 
@@ -193,6 +195,21 @@ def test_a_terminal_gets_colours_and_tables_that_fit(home):
     row = on_terminal("sessions", columns=80).splitlines()[1].replace("\x1b[32m", "").replace("\x1b[0m", "")
     assert row.endswith("…")
     assert len(row) + row.count("订") + row.count("单") == 80
+
+
+def test_tables_fit_80_columns_and_stats_loses_none_of_its_own(home):
+    long = {"session": "f" * 36, "agent": "refund-specialist"}
+    usage = {"input_tokens": 123_456, "output_tokens": 654_321, "cache_read_input_tokens": 222_222}
+    question = {"input_id": "0" * 16, "prompt": "Refund? " * 9, "options": ["yes"] * 9, "reason": "approval"}
+    events = turn(0, 900, "failed", goal="Refund " * 9, **long) + [event(5, "human_wait", **question, **long)]
+    spool(
+        home,
+        events + model(1, 2, "claude-sonnet-4-5", usage, **long) + tool(3, 4, result={"error": "x"}, **long),
+    )
+    for command in "sessions", "waiting", "stats":
+        screen = re.sub(r"\x1b\[\d+m", "", on_terminal(command, columns=80))
+        assert max(map(len, screen.splitlines())) <= 80
+    assert {"P99", "123.5k", "222.2k", "654.3k", "COST"} <= set(screen.split())
 
 
 def test_a_closed_pipe_gets_silence(home):

@@ -49,6 +49,7 @@ class Column(NamedTuple):
     numeric: bool = False
     least: int | None = None  # The width that it may be cut to, for a table to fit the terminal.
     colour: Callable[[Row], str | None] | None = None
+    spare: bool = False  # Whether it is left out if the table does not fit even so.
 
 
 def format_of(as_json: bool, as_csv: bool) -> Format:
@@ -155,15 +156,42 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
     return set_cell_size(text, width - 1) + "…"
 
 
+class _Filled(NamedTuple):
+    column: Column
+    cells: list[str]
+    width: int
+    least: int
+
+
+def _fill(rows: list[Row], columns: Sequence[Column]) -> Iterator[_Filled]:
+    """The columns that are not empty."""
+    for column in columns:
+        if any(cells := [printable(column.text(row)) for row in rows]):
+            width = max(map(width_of, [column.title, *cells]))
+            yield _Filled(column, cells, width, min(width, column.least or width))
+
+
+def _fits(filled: Iterable[_Filled]) -> bool:
+    available = terminal_width()
+    return available is None or sum(each.least + 1 for each in filled) - 1 <= available
+
+
+def table_fits(rows: list[Row], columns: Sequence[Column]) -> bool:
+    return _fits(_fill(rows, columns))
+
+
 # Not rich's Table, which takes a millisecond a row: a session can have tens of thousands.
 def _print_table(rows: list[Row], columns: Sequence[Column]) -> int:
-    texts = [[printable(column.text(row)) for row in rows] for column in columns]
-    filled = [(column, cells) for column, cells in zip(columns, texts, strict=True) if any(cells)]
+    filled, left_out = list(_fill(rows, columns)), []
+    for each in filled.copy():
+        if each.column.spare and not _fits(filled):
+            filled.remove(each)
+            left_out.append(each.column.title)
     if not filled:
         return len(rows)
-    columns, texts = [column for column, _ in filled], [cells for _, cells in filled]
-    widths = [max(map(width_of, [column.title, *cells])) for column, cells in filled]
-    gap = _squeeze(widths, columns)
+    columns, texts = [each.column for each in filled], [each.cells for each in filled]
+    widths = [each.width for each in filled]
+    gap = _squeeze(widths, [each.least for each in filled])
     if not columns[-1].numeric and terminal_width() is None:
         widths[-1] = 0
 
@@ -177,14 +205,15 @@ def _print_table(rows: list[Row], columns: Sequence[Column]) -> int:
     print(paint(line((printable(column.title) for column in columns), None), bold=True))
     for row, *cells in zip(rows, *texts, strict=True):
         print(line(cells, row))
+    if left_out:
+        note(f"No room for {', '.join(left_out)}. Widen the terminal, or use --json.")
     return len(rows)
 
 
-def _squeeze(widths: list[int], columns: Sequence[Column]) -> str:
+def _squeeze(widths: list[int], least: list[int]) -> str:
     """Narrow the widest columns that allow it until the table fits, and return the gap between columns."""
     if (available := terminal_width()) is None:
         return "  "
-    least = [min(width, column.least or width) for width, column in zip(widths, columns, strict=True)]
     gap = "  " if sum(least) + 2 * len(least) + 10 <= available else " "
     while sum(widths) + len(gap) * (len(widths) - 1) > available and widths != least:
         widest = max(range(len(widths)), key=lambda place: widths[place] - least[place])

@@ -9,6 +9,7 @@ from typer import Option
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
+    from agenteye._cli.output import Row
     from agenteye._store.filters import Filters
 
 _BY = (
@@ -27,7 +28,7 @@ def stats(
     home: Home = None,
 ) -> None:
     """Sum up calls: failures, latency, tokens and cost. With --type agent_end, agent runs instead."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
     from agenteye._cli.reading import note_nothing, reading
     from agenteye._model.display import plural, total_cost_text
     from agenteye._store.filters import comma_list
@@ -37,11 +38,29 @@ def stats(
     keys = list(dict.fromkeys(comma_list(",".join(by or ())))) or ["kind", "name"]
     with reading(home) as store:
         breakdown = Breakdown(store, filters, keys)
-        rows = output.Limited(breakdown.rows(), limit)
-        if not output.print_rows(rows, format_, tables.stats_columns(keys)):
+        groups = output.Limited(breakdown.rows(), limit)
+        if not (rows := list(groups)):
             note_nothing(store, "calls")
-        elif format_ == "table":
+        elif format_ != "table":
+            output.print_rows(rows, format_, [])
+        else:
+            _print_tables(rows, keys)
             (total,) = breakdown.rows(by=[])
             cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
             print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
-        rows.note("groups")
+        groups.note("groups")
+
+
+def _print_tables(rows: list[Row], keys: list[str]) -> None:
+    """In a narrow terminal, tokens and cost get a table of their own."""
+    from agenteye._cli.output import print_rows, table_fits
+    from agenteye._cli.tables import CALLS, USAGE, group_column
+
+    groups = list(map(group_column, keys))
+    with_models = [row for row in rows if row["model_calls"]]
+    if not with_models or table_fits(rows, groups + CALLS + USAGE):
+        print_rows(rows, "table", groups + CALLS + USAGE)
+    else:
+        print_rows(rows, "table", groups + CALLS)
+        print()
+        print_rows(with_models, "table", groups + USAGE)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from operator import itemgetter
 
 from agenteye._cli.output import KIND_COLOURS, STATUS_COLOURS, Column
-from agenteye._model.display import cost_text, count_text, duration_text, one_line
+from agenteye._model.display import cost_text, count_text, duration_text, in_brief, one_line
 from agenteye._store.sessions import waiting_ms
 
 
 def _text(title: str, key: str, least: int | None = None) -> Column:
-    return Column(title, lambda row: "" if row[key] is None else one_line(row[key]), least=least)
+    return Column(title, lambda row: "" if row[key] is None else in_brief(row[key]), least=least)
 
 
 def _count(title: str, key: str) -> Column:
@@ -32,11 +32,14 @@ SESSIONS = [
     _SESSION,
     Column("START (UTC)", lambda row: row["started_at"][5:16].replace("T", " ")),
     _STATUS,
-    _count("TURNS", "turns"),
+    _count("TURNS", "turns")._replace(spare=True),
     _duration("WORKED", "duration_ms"),
     Column("WAITED", lambda row: duration_text(waiting_ms(row) or None), numeric=True),
     Column(
-        "TOKENS", lambda row: count_text(row["input_tokens"] + row["output_tokens"] or None), numeric=True
+        "TOKENS",
+        lambda row: count_text(row["input_tokens"] + row["output_tokens"] or None),
+        numeric=True,
+        spare=True,
     ),
     _COST,
     Column("ERRORS", lambda row: count_text(row["errors"] or None), numeric=True, colour=lambda _: "red"),
@@ -56,33 +59,32 @@ TREE = [
 WAITS = [
     _SESSION,
     _text("AGENT", "agent_id", least=8),
-    _text("ID", "input_id", least=8),
+    _text("ID", "input_id", least=8)._replace(spare=True),
     _duration("AGE", "age_ms"),
     _text("OPTIONS", "options", least=16),
-    _text("REASON", "reason", least=8),
-    _text("PROMPT", "prompt", least=30),
+    _text("REASON", "reason", least=8)._replace(spare=True),
+    _text("PROMPT", "prompt", least=24),
+]
+
+CALLS = [
+    _count("CALLS", "calls"),
+    Column("FAILED", lambda row: f"{row['failure_rate']:.1%}", numeric=True),
+    _duration("P50", "p50_ms"),
+    _duration("P95", "p95_ms"),
+    _duration("P99", "p99_ms"),
+]
+
+USAGE = [
+    _if_models(_count("FRESH", "fresh_tokens")),
+    _if_models(_count("CACHE RD", "cache_read_tokens")),
+    _if_models(_count("CACHE WR", "cache_write_tokens")),
+    _if_models(_count("OUT", "output_tokens")),
+    _COST,
 ]
 
 
-def stats_columns(by: Sequence[str]) -> list[Column]:
-    def key(name: str) -> Column:
-        return Column(
-            name.upper(), lambda row: "-" if row[name] in (None, "") else one_line(row[name]), least=20
-        )
-
-    return [
-        *map(key, by),
-        _count("CALLS", "calls"),
-        Column("FAILED", lambda row: f"{row['failure_rate']:.1%}", numeric=True),
-        _duration("P50", "p50_ms"),
-        _duration("P95", "p95_ms"),
-        _duration("P99", "p99_ms"),
-        _if_models(_count("FRESH", "fresh_tokens")),
-        _if_models(_count("CACHE RD", "cache_read_tokens")),
-        _if_models(_count("CACHE WR", "cache_write_tokens")),
-        _if_models(_count("OUT", "output_tokens")),
-        _COST,
-    ]
+def group_column(name: str) -> Column:
+    return Column(name.upper(), lambda row: "-" if row[name] in (None, "") else one_line(row[name]), least=20)
 
 
 def plain_columns(names: Sequence[str]) -> list[Column]:

@@ -61,18 +61,18 @@ def gist(event: Event, width: int = 200) -> str:
             {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
         ]
     return one_line(
-        _SEPARATOR.join(_in_brief(value, width) for value in values if value not in (None, "")), width
+        _SEPARATOR.join(in_brief(value, width) for value in values if value not in (None, "")), width
     )
 
 
 def _said(content: object, width: int) -> list[Any]:
     return [
-        f"{block.name}({_in_brief(block.value, width)})" if block.type == "tool_use" else block.brief()
+        f"{block.name}({in_brief(block.value, width)})" if block.type == "tool_use" else block.brief()
         for block in blocks_of(content)
     ]
 
 
-def _in_brief(value: object, width: int) -> str:
+def in_brief(value: object, width: int = 200) -> str:
     """A dict as `name=value` pairs and a flat list with commas, which read more easily than JSON."""
     if isinstance(value, dict):
         pairs = ((name, one_line(item, width)) for name, item in islice(value.items(), width // 4 + 1))
