@@ -13,6 +13,7 @@ from agenteye._store.batch import Batch
 from agenteye._store.database import Store
 from agenteye._store.prices import Prices
 
+BATCH_FILES = 5_000
 BATCH_LINES = 10_000
 BATCH_BYTES = 8 * 1024 * 1024
 READ_BYTES = 512 * 1024
@@ -31,7 +32,7 @@ class Indexed:
     first_rejection: str = ""
     unreadable: dict[str, str] = field(default_factory=dict)  # File name and reason.
     files: list[Path] = field(default_factory=list)  # Only from `take`.
-    more: bool = False  # `take` stopped at its limit.
+    more: bool = False  # `take` stopped at its limit, or has yet to look for newer files.
 
 
 class Indexer:
@@ -45,6 +46,7 @@ class Indexer:
         self._settled_mtime = 0
         self._seen: set[str] = set()  # The files that the last refresh left indexed.
         self._gone: list[tuple[str]] = []  # Files to forget, with the next write.
+        self._backlog: list[tuple[str, str | None]] = []  # For `take`: names and stored stamps, oldest last.
 
     def refresh(self, progress: Progress | None = None) -> Indexed:
         """Recover dead writers' files and index the new ones. Nothing is removed from the spool."""
@@ -71,16 +73,19 @@ class Indexer:
     def take(self, max_bytes: int = BATCH_BYTES) -> Indexed:
         """Index the oldest files, and name those that are now on disk in the store and so safe to remove."""
         result = self._begin()
-        names = spool_files(self._store)
-        known = self._forget_removed(names)
-        for name in sorted(names):
-            if result.size + self._batch.size >= max_bytes:
-                result.more = True
-                break
+        # A listing serves until it is used up. If this call fails, the next one lists again.
+        backlog, self._backlog = self._backlog, []
+        if is_fresh := not backlog:
+            names = spool_files(self._store)
+            known = self._forget_removed(names)
+            backlog = [(name, known.get(name)) for name in sorted(names, reverse=True)]
+        while backlog and result.size + self._batch.size < max_bytes and len(result.files) < BATCH_FILES:
+            name, stamp = backlog.pop()
             path = self._store.events_dir / name
-            if (name in known and known[name] == _stamp(path)) or self._read_file(name):
+            if (stamp and stamp == _stamp(path)) or self._read_file(name):
                 result.files.append(path)
         self._finish()
+        self._backlog, result.more = backlog, bool(backlog) or not is_fresh
         return result
 
     def add_imported(self, sources: Iterable[tuple[str, Iterable[list[bytes]]]]) -> Indexed:
