@@ -134,6 +134,18 @@ with contextlib.suppress(Exception), agenteye.agent("service", session_id="ours"
     assert {event["session_id"] for event in published(home)} == {"ours"}
 
 
+def test_a_graph_whose_reader_stops_early_is_cancelled_and_has_not_failed(python, home):
+    code = """
+agent = create_agent(ChatOpenAI(model="gpt-4o", stream_usage=True), [get_weather], name="forecaster")
+for _ in agent.stream({"messages": [("user", QUESTION)]}, stream_mode="messages"):
+    break
+"""
+    heading = "LangGraph and LangChain"
+    python("-c", INSTALL + lines_for(heading) + AGENTS[heading] + code)
+    assert [event["outcome"] for event in of_type(published(home), "agent_end")] == ["cancelled"]
+    assert tally(published(home))["failures"] == 0
+
+
 def test_a_pydantic_ai_approval_is_a_wait(python, home):
     code = """
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, Tool

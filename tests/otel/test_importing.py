@@ -2,7 +2,9 @@
 
 import asyncio
 import contextvars
+import random
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -11,10 +13,12 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 import agenteye
 from agenteye import event
+from agenteye._model.genai.twins import RETRIES_NS
 from agenteye.otel import AgentEyeSampler
 from tests.otel.counting import of_type, tally
 
 WHO = {"session_id": "s", "agent_id": "planner"}
+CHAT = {"gen_ai.operation.name": "chat"}
 
 
 def agent(app, name="planner", **attributes):
@@ -297,3 +301,48 @@ def test_a_plain_request_left_open_does_not_swallow_a_framework_s_call(app, even
     with agent(app):
         call(app)
     assert [each["input_tokens"] for each in of_type(events, "model_response")] == [100]
+
+
+def test_a_plain_request_left_open_takes_no_call_of_another_scope_or_of_much_later(app, events):
+    app.install()
+    event.model_request(**WHO)
+    with agenteye.agent("other", session_id="next"):
+        call(app)
+        call(app)
+    later = time.time_ns() + RETRIES_NS
+    app.provider.get_tracer("client").start_span("chat", attributes=CHAT, start_time=later).end(later)
+    sessions = [each["session_id"] for each in of_type(events, "model_response")]
+    assert sessions == ["next", "next", f"{app.spans[-1].context.trace_id:032x}"]
+
+
+@pytest.mark.parametrize("cancellation", [asyncio.CancelledError, GeneratorExit, KeyboardInterrupt])
+def test_a_cancellation_shows_on_the_spans_that_it_ends_and_not_on_the_cleanup(app, events, cancellation):
+    app.install()
+    with suppress(cancellation), agent(app):
+        try:
+            with chat(app):
+                raise cancellation
+        finally:
+            with tool(app):
+                pass
+    closers = [of_type(events, type_)[0] for type_ in ("model_response", "tool_result", "agent_end")]
+    assert [each.get("outcome") for each in closers] == ["cancelled", None, "cancelled"]
+    assert counts(events) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("client_is", ["child", "sibling", "root"])
+def test_a_crowd_of_calls_with_two_spans_each_ends_in_any_order(app, events, client_is, seed):
+    def start(library, parent, number):
+        tokens = {"gen_ai.response.id": f"{seed}-{number}", "gen_ai.usage.input_tokens": number}
+        above = trace.set_span_in_context(parent)
+        return app.provider.get_tracer(library).start_span("chat", above, attributes=CHAT | tokens)
+
+    app.install()
+    with agent(app) as run:
+        outer = [start("framework", run, number) for number in range(40)]
+        parents = {"child": outer, "sibling": [run] * 40, "root": [trace.INVALID_SPAN] * 40}[client_is]
+        pairs = [[outer[number], start("client", parent, number)] for number, parent in enumerate(parents)]
+        for pair in random.Random(seed).sample(pairs * 2, 80):
+            pair.pop().end()
+        assert counts(events) == (40, sum(range(40)), 0)

@@ -145,3 +145,39 @@ def test_opentelemetry_instrument_needs_only_the_variable(run, sink, home, switc
     }
     run(code, env=env, wrapper=[launcher])
     assert (sink.count(), len(published(home))) == (spans, events)
+
+
+def test_an_exporter_that_hangs_holds_up_the_exit_only_once(run):
+    code = """
+        import threading
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+        from agenteye.otel import _processor, install
+
+        class Hanging(SpanExporter):
+            def export(self, spans):
+                threading.Event().wait()
+
+        _processor.EXIT_SECONDS = 0.1
+        BatchSpanProcessor.shutdown = lambda self: os._exit(3)  # It would wait for another 30 seconds.
+        install(exporter=Hanging())
+        with agenteye.agent("a"):
+            pass
+    """
+    run(code)
+
+
+def test_the_app_s_processors_are_not_flushed_for_it_at_exit(run):
+    code = """
+        from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+        from agenteye.otel import install
+
+        class Watcher(SpanProcessor):
+            def force_flush(self, timeout_millis=0):
+                os._exit(3)
+
+        provider = TracerProvider(shutdown_on_exit=False)
+        provider.add_span_processor(Watcher())
+        install(provider)
+        record()
+    """
+    run(code)

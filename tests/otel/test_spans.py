@@ -545,3 +545,14 @@ def test_concurrent_tasks_and_dropped_generators_keep_their_own_parents(app, cap
         (f"execute_tool {when}{name}", f"invoke_agent {name}") for name in "ab" for when in ("", "after ")
     )
     assert not caplog.records
+
+
+def test_the_names_that_other_spans_are_given_pass_the_redactor(app):
+    agenteye.configure(redact=lambda each: json.loads(json.dumps(each).replace("ada@example.com", "***")))
+    app.install()
+    who = "ada@example.com"
+    with agenteye.session(who), app.span("outer"), agenteye.agent(f"for {who}"), app.span("inner"):
+        pass
+    assert app.named("outer").attributes["gen_ai.conversation.id"] == "***"
+    assert app.named("inner").attributes["gen_ai.agent.name"] == "for ***"
+    assert "ada@" not in "".join(span.to_json() for span in app.spans)

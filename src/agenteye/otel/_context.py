@@ -12,7 +12,6 @@ SCOPE_KEY = create_key("agenteye-scope")
 @dataclass(slots=True)
 class Entered:
     place: Place
-    session_id: str  # As spans may show it: after redaction.
     outer: Context
 
     def is_left_behind(self) -> bool:
@@ -26,12 +25,18 @@ class Entered:
 def tracing_context() -> Context:
     """The current context, without the scopes that a dropped generator has left behind."""
     context = get_current()
-    entered = entered_in(context)
+    entered = _entered_in(context)
     while entered is not None and entered.is_left_behind():
         context = entered.outer
-        entered = entered_in(context)
+        entered = _entered_in(context)
     return context
 
 
-def entered_in(context: Context) -> Entered | None:
+def place_in(context: Context) -> Place | None:
+    """For a thread that was given the tracing context without the scope."""
+    entered = _entered_in(context)
+    return entered.place if entered and not entered.is_left_behind() else None
+
+
+def _entered_in(context: Context) -> Entered | None:
     return context.get(SCOPE_KEY)  # type: ignore[return-value]

@@ -3,53 +3,47 @@
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.trace import Span, SpanContext
+from opentelemetry.sdk.trace import ReadableSpan, Span
+from opentelemetry.trace import SpanContext
 
 
 def _passed_on(name: str) -> Any:
     def method(self: "DeferredSpan", *args: Any, **kwargs: Any) -> None:
-        if self.is_recording():
-            getattr(self.realize(), name)(*args, **kwargs)
+        if isinstance(real := self._realize(), Span):
+            getattr(real, name)(*args, **kwargs)
 
     return method
 
 
 class DeferredSpan(Span):
-    """Becomes a real span when it is used, as by `get_current_span().set_attribute(...)` in a scope."""
+    """Stands for an SDK span, which is made on first use, as by `get_current_span().set_attribute(...)`."""
 
-    real: Span | None = None
-    _start: Callable[[], Span] | None = None
+    _real: Any = None
+    _closed = False
 
-    def __init__(self, context: SpanContext, parent: SpanContext | None, start: Callable[[], Span]) -> None:
-        self.context = context
-        self.parent = parent
-        self._start = start
+    def __init__(self, context: SpanContext, parent: SpanContext | None, start: Callable[[], object]) -> None:
+        self._context = context
+        self._parent = parent
+        self._make = start
 
     def __getattr__(self, name: str) -> Any:
-        """Libraries take a span that is recording for the SDK's, and read its `name` or `attributes`."""
-        if self.real is None and not self.is_recording():
+        """The inherited properties, such as `name` and `attributes`, find their values this way."""
+        if name == "_make":  # On a copy that is still empty.
             raise AttributeError(name)
-        return getattr(self.realize(), name)
-
-    def get_span_context(self) -> SpanContext:
-        return self.context
-
-    def end(self, end_time: int | None = None) -> None:
-        """Only its step ends it."""
+        return getattr(self._realize(), name)
 
     def is_recording(self) -> bool:
-        return self._start is not None
+        return not self._closed and (self._real is None or self._real.is_recording())
 
-    def realize(self) -> Span:
-        if self.real is None:
-            assert self._start is not None
-            self.real = self._start()
-        return self.real
+    def close(self, ended: Callable[[], ReadableSpan]) -> Span | None:
+        """Return the real span, if it came to one. If not, whoever looks later will see `ended()`."""
+        self._make, self._closed = ended, True
+        real: Span | None = self._real
+        return real
 
-    def close(self) -> Span | None:
-        """Return the real span, if it came to one."""
-        self._start = None
-        return self.real
+    def _realize(self) -> Any:
+        # Of two threads that come at once, both get the first one's span.
+        return self._real or vars(self).setdefault("_real", self._make())
 
     set_attribute = _passed_on("set_attribute")
     set_attributes = _passed_on("set_attributes")
@@ -58,3 +52,4 @@ class DeferredSpan(Span):
     record_exception = _passed_on("record_exception")
     set_status = _passed_on("set_status")
     update_name = _passed_on("update_name")
+    end = _passed_on("end")

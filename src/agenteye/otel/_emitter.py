@@ -4,7 +4,7 @@ from functools import partial
 from typing import Protocol
 
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import set_span_in_context
+from opentelemetry.trace import NonRecordingSpan, set_span_in_context
 
 from agenteye import _settings
 from agenteye._clock import now
@@ -83,7 +83,7 @@ class Emitter:
         # Other spans must not hang under one that will never be exported.
         elif (tracer := self.options.tracer()) and (live or _is_recorded(place.session_id)):
             context = set_span_in_context(self._parents.span(tracer, trace_id, span_id, outer), outer)
-        attach(Context({**context, SCOPE_KEY: Entered(place, session_id, outer)}))
+        attach(Context({**context, SCOPE_KEY: Entered(place, outer)}))
 
     def flush(self, timeout: float) -> bool:
         published = not self._importer.drain() or writer.flush(timeout)
@@ -117,7 +117,7 @@ class Emitter:
             elif tracer:
                 self._start(live, tracer, parent)
             if step.kind == "model" and options.import_spans:
-                live.request = self._importer.expect(stub, ids, scoped="span_id" in given)
+                live.request = self._importer.expect(stub, ids, time_ns, scoped="span_id" in given)
             evicted = self._open.add(step, live)
         if evicted:
             self._give_up(evicted)
@@ -145,12 +145,8 @@ class Emitter:
         """Parallel calls with no request_id may pair crosswise, but the client's span is this task's."""
         mine, paired = self._importer.latest_request(stub), live.request
         if mine and paired and mine is not paired and (other := self._open.by_span.get(mine.ids["span_id"])):
-            mine.opener, mine.ids, paired.opener, paired.ids = (
-                paired.opener,
-                paired.ids,
-                mine.opener,
-                mine.ids,
-            )
+            mine.opener, paired.opener = paired.opener, mine.opener
+            mine.ids, paired.ids = paired.ids, mine.ids
             live.request, other.request = mine, paired
 
     def _start_late(self, step: Step, closer: Event, stub: Event, given: Ids, time_ns: int) -> None:
@@ -191,7 +187,7 @@ class Emitter:
                 end_ns = live.request.end_ns
         draft, span, options = live.draft, live.span, self.options
         live.draft = live.span = live.request = None
-        if draft is None or span is None or not span.is_recording():
+        if draft is None or span is None or type(span) is NonRecordingSpan:
             return
         outbound.close_span(draft, closer)
         if not options.export_content:

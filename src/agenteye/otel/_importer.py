@@ -8,12 +8,13 @@ from typing import cast
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
+from agenteye._model.failure import EXCEPTION_OUTCOMES
 from agenteye._model.genai.converter import Converter
 from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
 from agenteye._model.genai.tree import Node, Position
 from agenteye._model.genai.twins import OwnRequest
 from agenteye._model.vocabulary import Event
-from agenteye._place import Place
+from agenteye._place import Place, current
 from agenteye._recorder import record_converted
 from agenteye._scopes.ending import pass_up
 from agenteye.otel._guard import Guard
@@ -35,7 +36,8 @@ class Importer:
         if place and (scoped := self._scoped_requests.get(place.span_id or "")):
             requests: tuple[OwnRequest, ...] = (scoped,)
         else:
-            requests = _open_plain_requests()
+            requests = tuple([own for own in _open_plain_requests() if own.may_cause(foreign, place)])
+        foreign.cancellation = _cancellation()
         with self._guard.lock:
             self.converter.start(foreign, place, requests)
             foreign.reread = partial(attributes_of, span)
@@ -50,6 +52,7 @@ class Importer:
         foreign.events = [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in span.events]
         foreign.failed = span.status.status_code is StatusCode.ERROR
         foreign.status_message = span.status.description or ""
+        foreign.cancellation = _cancellation()
         with self._guard.lock:
             node = self.converter.end(foreign)
         self._guard.catch_up()
@@ -68,9 +71,9 @@ class Importer:
         with self._guard.lock:
             return self.converter.position_in(trace_id, span_id, place)
 
-    def expect(self, opener: Event, ids: dict[str, str], scoped: bool) -> OwnRequest:
+    def expect(self, opener: Event, ids: dict[str, str], time_ns: int, scoped: bool) -> OwnRequest:
         """Note a model request of our own, for which the client may make a span too."""
-        request = OwnRequest(opener, ids)
+        request = OwnRequest(opener, ids, time_ns, None if scoped else current())
         if scoped:
             self._scoped_requests[ids["span_id"]] = request
         else:
@@ -102,6 +105,12 @@ class Importer:
 
 def _open_plain_requests() -> tuple[OwnRequest, ...]:
     return tuple([request for request in _plain_requests.get() if not request.answered])
+
+
+def _cancellation() -> int | None:
+    """The identity of a cancellation that is under way. Most libraries leave no sign of one on a span."""
+    error = sys.exception()
+    return id(error) if error and EXCEPTION_OUTCOMES.get(type(error).__name__) == "cancelled" else None
 
 
 def _foreign(span: ReadableSpan) -> ForeignSpan:

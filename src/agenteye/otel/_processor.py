@@ -4,25 +4,25 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
+from multiprocessing import parent_process
 from multiprocessing.util import Finalize, register_after_fork
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from agenteye import _fork, _recorder, _settings
+from agenteye import _fork, _recorder
 from agenteye._interruptions import raise_if_interruption
 from agenteye._log import trouble
-from agenteye._model.genai import names
-from agenteye._model.genai.outbound import text
-from agenteye._place import Place, current
-from agenteye.otel._context import entered_in
+from agenteye._place import current
+from agenteye.otel._context import place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
 from agenteye.otel._guard import Guard
 from agenteye.otel._importer import Importer
 from agenteye.otel._sampler import check_sampler
-from agenteye.otel._sdk import attributes_of, provider_holding
+from agenteye.otel._sdk import provider_holding
+from agenteye.otel._stamp import stamp
 from agenteye.otel._tracer import SCOPE, StepTracer
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -71,12 +71,9 @@ class AgentEyeSpanProcessor(SpanProcessor):
         try:
             if not self._joined:
                 self.tracer()
-            entered = entered_in(get_current() if parent_context is None else parent_context)
-            # A thread may have been given the tracing context without the scope.
-            place = current() or (entered.place if entered and not entered.is_left_behind() else None)
+            place = current() or place_in(get_current() if parent_context is None else parent_context)
             if place is not None:
-                same = entered and entered.place.session_id == place.session_id
-                _stamp(span, place, entered.session_id if entered and same else place.session_id)
+                stamp(span, place)
             if self.import_spans:
                 _importer.start(span, place)
         except Exception as error:  # SDK 1.45 would pass it on to the app.
@@ -121,6 +118,20 @@ class AgentEyeSpanProcessor(SpanProcessor):
         return _within(
             timeout, lambda: all([not export or export.flush(), tracer.provider.force_flush(millis)])
         )
+
+    def leave(self) -> None:
+        """At exit. The app's processors are the app's to flush, except in a worker, where nobody would."""
+
+        def flush() -> bool:
+            if export is not None:
+                export.flush()
+            if tracer is not None and parent_process() is not None:
+                tracer.provider.force_flush(EXIT_SECONDS * 1000)
+            return True
+
+        tracer, export = self._tracer, self.export
+        if not _within(EXIT_SECONDS, flush):
+            self.export = None  # Or the provider's shutdown would wait for it all over again.
 
     def _join(self, provider: TracerProvider | None) -> None:
         if provider is None:
@@ -167,7 +178,7 @@ def _end_open_work() -> None:
 def _at_exit() -> None:
     if _active is not None:
         _end_open_work()
-        _active.flush_provider(EXIT_SECONDS)
+        _active.leave()
 
 
 def _forked() -> None:
@@ -197,20 +208,6 @@ def _within(seconds: float, work: Callable[[], bool]) -> bool:
 
 def _is_ours(span: ReadableSpan) -> bool:
     return (scope := span.instrumentation_scope) is not None and scope.name == SCOPE.name
-
-
-def _stamp(span: Span, place: Place, session_id: str) -> None:
-    """Add what the span does not say itself."""
-    own = attributes_of(span)
-    session_id = text(session_id)
-    # Back ends prefer session.id, so a framework's own conversation id can stay.
-    has_another = own.get(names.CONVERSATION, session_id) != session_id
-    session_key = names.SESSION if has_another else names.CONVERSATION
-    stamps = {session_key: session_id, names.ENVIRONMENT: text(_settings.current().environment)}
-    is_agent = own.get(names.OPERATION) == "invoke_agent" or span.name.startswith("invoke_agent")
-    if place.agent_id is not None and not is_agent:
-        stamps[names.AGENT] = text(place.agent_id)
-    span.set_attributes({key: value for key, value in stamps.items() if key not in own})
 
 
 _fork.in_child(_forked)

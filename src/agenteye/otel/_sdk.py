@@ -4,7 +4,7 @@ import gc
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, Tracer, TracerProvider
 
 
 def processors_of(provider: object) -> tuple[SpanProcessor, ...]:
@@ -13,6 +13,11 @@ def processors_of(provider: object) -> tuple[SpanProcessor, ...]:
 
 def limits_of(provider: TracerProvider) -> SpanLimits:
     return getattr(provider, "_span_limits", None) or SpanLimits()
+
+
+def is_enabled(tracer: Tracer) -> bool:
+    """A provider's configuration can switch one library's tracer off, at any time."""
+    return getattr(getattr(tracer, "_tracer_config", None), "is_enabled", True)
 
 
 def attributes_of(span: ReadableSpan) -> dict[str, Any]:

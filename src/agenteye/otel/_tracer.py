@@ -13,16 +13,17 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from agenteye._model.genai import names
-from agenteye._model.genai.outbound import Span
+from agenteye._model.genai.outbound import Attributes, Span
 from agenteye._version import __version__
 from agenteye.otel._deferred import DeferredSpan
 from agenteye.otel._export import Export
 from agenteye.otel._open_steps import Live
 from agenteye.otel._sampler import samples_every_root
-from agenteye.otel._sdk import attributes_of, limits_of, processors_of
+from agenteye.otel._sdk import attributes_of, is_enabled, limits_of, processors_of
 
 SCOPE = InstrumentationScope("agenteye", __version__)
 _SUCCESS = Status()
+_SAMPLED = TraceFlags.SAMPLED, TraceFlags.SAMPLED | TraceFlags.RANDOM_TRACE_ID
 
 
 class _GivenIds(IdGenerator, threading.local):
@@ -80,19 +81,13 @@ class StepTracer:
         numbers = int(live.ids["trace_id"], 16), int(live.ids["span_id"], 16)
         start = partial(self._start, live, draft, numbers, context)
         if (processors := processors_of(self.provider)) is not self._processors:
-            # The SDK's own processors do nothing with a span until it has ended.
-            passive = {type(it) for it in processors} <= {
-                BatchSpanProcessor,
-                SimpleSpanProcessor,
-                self._own_type,
-            }
-            self._processors, self._defers = processors, bool(self._may_defer and processors and passive)
-        if not self._defers:
+            self._processors, self._defers = processors, self._may_defer and self._are_passive(processors)
+        if not (self._defers and is_enabled(self._tracer)):
             return start()
         parent = trace.get_current_span(context).get_span_context()
         if not parent.is_valid:
             return DeferredSpan(SpanContext(*numbers, False, self._root_flags), None, start)
-        if not parent.trace_flags.sampled:
+        if parent.trace_flags not in _SAMPLED:
             return start()
         return DeferredSpan(
             SpanContext(*numbers, False, parent.trace_flags, parent.trace_state), parent, start
@@ -101,23 +96,26 @@ class StepTracer:
     def end(self, live: Live, span: trace.Span, draft: Span, end_ns: int, export: Export | None) -> None:
         """Every processor sees the same span, so with an exporter of our own, only its copy has content."""
         if type(span) is DeferredSpan:
-            if (real := span.close()) is None:
-                return self._end_deferred(live, span, draft, end_ns, export)
+            ended = partial(self._ended, draft, span.context, span.parent, live.start_ns, end_ns)
+            shared = partial(ended, not export)
+            if (real := span.close(shared)) is None:
+                if export:
+                    export.send(ended(True))
+                for processor in processors_of(self.provider):
+                    if type(processor) is not self._own_type:
+                        processor.on_end(shared())
+                return
             span = real
-        known = live.started_with or {}
-        attributes = {key: value for key, value in draft.attributes.items() if known.get(key) != value}
-        attributes.update(draft.fields)
-        if draft.content and not export:
-            attributes.update(draft.content)
-        span.set_attributes(attributes)
-        if draft.failed:
-            span.set_status(_status(draft, with_content=not export))
-        if draft.client and names.REQUEST_MODEL not in known:
-            span.update_name(draft.name)  # The response may have named the model.
-        span.end(end_ns)
+        if span.is_recording():  # Unless the app has ended it.
+            _finish(span, draft, live.started_with or {}, with_content=not export)
+            span.end(end_ns)
         if export and isinstance(span, ReadableSpan):
             export.send(self._with_content(span, draft))
-        return None
+
+    def _are_passive(self, processors: tuple[SpanProcessor, ...]) -> bool:
+        """The SDK's own processors do nothing with a span until it has ended."""
+        passive = BatchSpanProcessor, SimpleSpanProcessor, self._own_type
+        return bool(processors) and all(type(processor) in passive for processor in processors)
 
     def _start(self, live: Live, draft: Span, numbers: tuple[int, int], context: Context) -> trace.Span:
         generator, attributes = self._ids, draft.attributes
@@ -129,28 +127,28 @@ class StepTracer:
         finally:
             generator.given = interrupted
 
-    def _end_deferred(
-        self, live: Live, span: DeferredSpan, draft: Span, end_ns: int, export: Export | None
-    ) -> None:
-        def ended(with_content: bool) -> ReadableSpan:
-            return ReadableSpan(
-                draft.name,
-                span.get_span_context(),
-                span.parent,
-                self.provider.resource,
-                {**draft.attributes, **draft.fields, **((with_content and draft.content) or {})},
-                kind=_kind(draft),
-                status=_status(draft, with_content),
-                start_time=live.start_ns,
-                end_time=end_ns,
-                instrumentation_scope=SCOPE,
-            )
-
-        if export:
-            export.send(ended(with_content=True))
-        for processor in processors_of(self.provider):
-            if type(processor) is not self._own_type:
-                processor.on_end(ended(with_content=not export))
+    def _ended(
+        self,
+        draft: Span,
+        context: SpanContext,
+        parent: SpanContext | None,
+        start_ns: int,
+        end_ns: int,
+        with_content: bool,
+    ) -> ReadableSpan:
+        return ReadableSpan(
+            draft.name,
+            context,
+            parent,
+            self._tracer.resource,
+            {**draft.attributes, **draft.fields, **((with_content and draft.content) or {})},
+            kind=_kind(draft),
+            instrumentation_info=self._tracer.instrumentation_info,
+            status=_status(draft, with_content),
+            start_time=start_ns,
+            end_time=end_ns,
+            instrumentation_scope=SCOPE,
+        )
 
     def _with_content(self, span: ReadableSpan, draft: Span) -> ReadableSpan:
         content = {key: value[: self._longest] for key, value in (draft.content or {}).items()}
@@ -163,11 +161,21 @@ class StepTracer:
             span.events,
             span.links,
             span.kind,
+            instrumentation_info=self._tracer.instrumentation_info,
             status=_status(draft, with_content=True) if draft.failed else span.status,
             start_time=span.start_time,
             end_time=span.end_time,
             instrumentation_scope=SCOPE,
         )
+
+
+def _finish(span: trace.Span, draft: Span, known: Attributes, with_content: bool) -> None:
+    attributes = {key: value for key, value in draft.attributes.items() if known.get(key) != value}
+    span.set_attributes({**attributes, **draft.fields, **((with_content and draft.content) or {})})
+    if draft.failed:
+        span.set_status(_status(draft, with_content))
+    if draft.client and names.REQUEST_MODEL not in known:
+        span.update_name(draft.name)  # The response may have named the model.
 
 
 def _kind(draft: Span) -> SpanKind:

@@ -32,9 +32,9 @@ class ForeignSpan:
     failed: bool = False
     status_message: str = ""
     environment: str | None = None
-    reread: Callable[[], Mapping[str, Any]] | None = (
-        None  # Gives the attributes of a span that is still open.
-    )
+    reread: Callable[[], Mapping[str, Any]] | None = None  # Gives an open span's attributes.
+    cancellation: int | None = None  # Identifies one that was under way when the span was seen.
+    cancelled: bool = False
     parent: ForeignSpan | None = field(default=None, repr=False)
     revealed_kind: str | None = None  # What a descendant has shown it to be.
 
@@ -43,6 +43,8 @@ class ForeignSpan:
         self.name, self.attributes, self.events = ended.name, ended.attributes, ended.events
         self.end_ns, self.failed, self.status_message = ended.end_ns, ended.failed, ended.status_message
         self.reread = None
+        # A span that began during the same cancellation is part of the cleanup.
+        self.cancelled = ended.cancellation not in (None, self.cancellation)
 
     def text(self, *keys: str) -> str | None:
         """The first of these attributes that holds some text."""

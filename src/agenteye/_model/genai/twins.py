@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from agenteye._model.genai.tree import Node, Position
+from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.tree import Node, Position, Scope, same_scope
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 # Twins end moments apart, but some instrumentors never end the span of a stream that failed.
 PATIENCE_NS = 60 * 10**9
+RETRIES_NS = 600 * 10**9  # For how long after a request the client may still be making attempts at it.
 
 
 @dataclass(slots=True, eq=False)
@@ -30,10 +32,16 @@ class OwnRequest:
 
     opener: Event
     ids: dict[str, str]
+    start_ns: int
+    scope: Scope | None  # Where a plain request was recorded.
     call: Call | None = None  # The client's latest span, until the request is answered.
     matched: bool = False
     answered: bool = False
     end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
+
+    def may_cause(self, span: ForeignSpan, scope: Scope | None) -> bool:
+        """A plain request whose call raised stays open for good, and must not claim whatever comes later."""
+        return same_scope(self.scope, scope) and span.start_ns - self.start_ns < RETRIES_NS
 
     def take(self, call: Call) -> Call | None:
         """Take a client's span as this request's. Return any call that proves to be another attempt."""
@@ -57,15 +65,15 @@ class Twins:
     """Holds a model call back for as long as a span that may be its twin is open."""
 
     def __init__(self) -> None:
-        self._open: dict[str, dict[Node, None]] = {}  # By library, the spans that may be model calls.
+        self._open: dict[str, dict[str, set[Node]]] = {}  # By library and trace, what may be model calls.
         self._held: dict[Call, None] = {}
 
     def watch(self, node: Node) -> None:
-        self._open.setdefault(node.span.library, {})[node] = None
+        self._open.setdefault(node.span.library, {}).setdefault(node.span.trace_id, set()).add(node)
 
     def end(self, node: Node, call: Call | None = None) -> list[Call]:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
-        self._open.get(node.span.library, {}).pop(node, None)
+        self._unwatch(node)
         if call is None and not self._held:
             return []
         waiting = [held for held in self._held if node in held.awaited]
@@ -93,6 +101,13 @@ class Twins:
             call.released = True
         return calls
 
+    def _unwatch(self, node: Node) -> None:
+        traces = self._open.get(node.span.library, {})
+        if nodes := traces.get(node.span.trace_id):
+            nodes.discard(node)
+            if not nodes:
+                del traces[node.span.trace_id]
+
     def _expired(self, now_ns: int) -> list[Call]:
         expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self._held))
         for call in expired:
@@ -105,10 +120,12 @@ class Twins:
                 return {above}
             if above.kind not in (None, "model"):
                 break
+        span = call.node.span
         return {
             other
-            for library, nodes in self._open.items()
+            for library, traces in self._open.items()
             if library not in call.libraries
+            for nodes in (traces.values() if span.parent_span_id is None else [traces.get(span.trace_id, ())])
             for other in nodes
             if _related(call.node, other)
         }
@@ -144,6 +161,8 @@ def _outer_first(one: Call, other: Call) -> tuple[Call, Call]:
 
 
 def _best_twin(call: Call, candidates: list[Call]) -> Call | None:
+    if response_id := call.response.get("response_id"):  # Spares a crowd of parallel calls the scoring.
+        candidates = [it for it in candidates if it.response.get("response_id") == response_id] or candidates
     # Among equals the latest, as earlier ones were attempts that were retried.
     scored = [(_likeness(*_outer_first(call, other)), place) for place, other in enumerate(candidates)]
     score, place = max(scored, default=(0, 0))

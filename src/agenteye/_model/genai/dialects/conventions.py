@@ -16,6 +16,7 @@ _KINDS = {
     "invoke_workflow": "workflow",
 }
 _MODEL_LIBRARIES = ("genai", "anthropic", "openai", "langchain")
+_DROPPED_STREAM = "abandoned stream"  # The official instrumentors' error, when a reader stops early.
 
 
 class Conventions:
@@ -125,6 +126,8 @@ class Conventions:
         name = error_type.rpartition(".")[2] if isinstance(error_type, str) else None
         if outcome := EXCEPTION_OUTCOMES.get(name or ""):
             return {} if outcome == "success" else {"outcome": outcome}
+        if name is None and (span.cancelled or span.status_message == _DROPPED_STREAM):
+            return {"outcome": "cancelled"}
         if not failed:
             return {}
         message = str(raised.get(names.EXCEPTION_MESSAGE) or span.status_message).removeprefix(f"{name}: ")
