@@ -1,10 +1,15 @@
-"""What feeding both pipelines costs, beside making the same spans with the plain SDK, and beside Langfuse."""
+"""What feeding both pipelines costs, beside making the same spans with the plain SDK, and beside Langfuse.
 
+python -m benchmarks.bridge [small | chat | odd]
+"""
+
+import base64
 import json
 import os
 import sys
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 from benchmarks import recording_contenders as peers
 from benchmarks.harness import count_lines, expect_delivered, measure, report, table, time_runs
@@ -15,14 +20,32 @@ from benchmarks.workload import (
     REPLY,
     TOOL_INPUT,
     TOOL_OUTPUT,
+    Run,
+    odd_runs,
     runs,
     with_events,
     with_scopes,
 )
 
+MODULE = "benchmarks.bridge"
 SIZES = ("small", "chat")
-WARM_UP = 50
+RUNS, WARM_UP = 1000, 50
+CROWD = "3,000 runs open at once"
 PLAIN, LANGFUSE = "plain SDK", "Langfuse"
+OUT, IN = "events, app's provider", "plain SDK, spans imported"
+
+
+def _image_run(number):
+    data = base64.b64encode(os.urandom(3_000_000)).decode()
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    return Run(f"run-{number}", [{"role": "user", "content": [image]}])
+
+
+ODD_INPUTS = {
+    "300 turns": partial(odd_runs, "300 turns", 100),
+    "4 MB image": lambda: list(map(_image_run, range(10))),
+    CROWD: partial(runs, "small", 3000),
+}
 
 
 def _exporter(url):
@@ -42,6 +65,19 @@ def _provider(url, watched=False):
     return provider
 
 
+def _parts(content):
+    return [{"type": "text", "content": content}] if type(content) is str else list(map(_part, content))
+
+
+def _part(block):
+    if block["type"] == "tool_use":
+        return {"type": "tool_call", "id": block["id"], "name": block["name"], "arguments": block["input"]}
+    if block["type"] == "tool_result":
+        return {"type": "tool_call_response", "id": block["tool_use_id"], "response": block["content"]}
+    source = block["source"]
+    return {"type": "blob", "modality": "image", "mime_type": source["media_type"], "content": source["data"]}
+
+
 def same_spans(tracer):
     """The bridge's spans for the run, name for name and attribute for attribute, written by hand."""
     from opentelemetry.trace import SpanKind
@@ -57,10 +93,7 @@ def same_spans(tracer):
         }
         start = {**common, "gen_ai.operation.name": "invoke_agent", "agenteye.goal": GOAL}
         with span("invoke_agent planner", attributes=start) as agent:
-            messages = [
-                {"role": message["role"], "parts": [{"type": "text", "content": message["content"]}]}
-                for message in run.messages
-            ]
+            messages = [{"role": it["role"], "parts": _parts(it["content"])} for it in run.messages]
             request = {
                 **common,
                 "gen_ai.operation.name": "chat",
@@ -93,27 +126,68 @@ def same_spans(tracer):
     return record
 
 
-def plain(url):
+def traced_runs(provider, crowd):
+    """Return `record` and `finish`. In a crowd, no span ends until `finish`."""
+    tracer, still_open = provider.get_tracer("benchmark"), []
+
+    @contextmanager
+    def left_open(*args, **options):
+        with tracer.start_as_current_span(*args, **options, end_on_exit=False) as span:
+            yield span
+        still_open.append(span)
+
+    def finish():
+        while still_open:
+            still_open.pop(0).end()
+
+    return same_spans(SimpleNamespace(start_as_current_span=left_open) if crowd else tracer), finish
+
+
+def event_runs(crowd):
+    """Return `record` and `finish`. In a crowd, no closer is recorded until `finish`."""
+    from agenteye import event
+
+    closers = []
+
+    def later(closer):
+        return lambda **fields: closers.append(partial(closer, **fields))
+
+    def finish():
+        while closers:
+            closers.pop(0)()
+
+    left_open = {name: getattr(event, name) for name in ("agent_start", "model_request", "tool_use")}
+    left_open |= {
+        name: later(getattr(event, name)) for name in ("model_response", "tool_result", "agent_end")
+    }
+    return with_events(SimpleNamespace(**left_open) if crowd else event), finish
+
+
+def _then(recording, flush):
+    record, finish = recording
+    return record, lambda: (finish(), flush())
+
+
+def plain(url, crowd=False):
     provider = _provider(url)
-    return same_spans(provider.get_tracer("benchmark")), provider.force_flush
+    return _then(traced_runs(provider, crowd), provider.force_flush)
 
 
-def bridge(url, scopes=False, own_exporter=True, watched=False):
+def bridge(url, crowd=False, scopes=False, own_exporter=True, watched=False):
     import agenteye
     from agenteye.otel import install
 
     route = {"exporter": _exporter(url)} if own_exporter else {"tracer_provider": _provider(url, watched)}
-    handle = install(**route, export_content=True)
-    return with_scopes(agenteye) if scopes else with_events(agenteye.event), partial(handle.flush, 120)
+    flush = partial(install(**route, export_content=True).flush, 120)
+    return (with_scopes(agenteye), flush) if scopes else _then(event_runs(crowd), flush)
 
 
-def importing(url):
+def importing(url, crowd=False):
     """The plain SDK's spans as another library's, which the bridge also writes to the spool."""
     from agenteye.otel import install
 
     provider = _provider(url)
-    handle = install(provider, import_content=True)
-    return same_spans(provider.get_tracer("benchmark")), partial(handle.flush, 120)
+    return _then(traced_runs(provider, crowd), partial(install(provider, import_content=True).flush, 120))
 
 
 @contextmanager
@@ -126,28 +200,39 @@ def both_pipelines(set_up=bridge, **options):
 
 
 CONTENDERS = {
-    PLAIN: partial(peers.traced, plain),
+    PLAIN: lambda **options: peers.traced(partial(plain, **options)),
     LANGFUSE: partial(peers.traced, peers.langfuse),
     "events, own exporter": both_pipelines,
-    "events, app's provider": partial(both_pipelines, own_exporter=False),
+    OUT: partial(both_pipelines, own_exporter=False),
     "scopes, own exporter": partial(both_pipelines, scopes=True),
     "scopes, app's provider": partial(both_pipelines, scopes=True, own_exporter=False),
     "events, custom processor": partial(both_pipelines, own_exporter=False, watched=True),
-    "plain SDK, spans imported": partial(both_pipelines, importing),
+    IN: partial(both_pipelines, importing),
 }
 
 
 def contend(name, size):
-    with CONTENDERS[name]() as (record, flush, runs_delivered):
-        inputs = runs(size)
-        time_runs(record, flush, runs(size, WARM_UP))
+    inputs = ODD_INPUTS[size]() if size in ODD_INPUTS else runs(size, RUNS)
+    with CONTENDERS[name](**{"crowd": True} if size == CROWD else {}) as (record, flush, runs_delivered):
+        time_runs(record, flush, runs("small", WARM_UP))
         figures = time_runs(record, flush, inputs)
         expect_delivered(runs_delivered(), WARM_UP + len(inputs))
     report(**figures)
 
 
-def main(sizes=SIZES):
-    results = measure("benchmarks.bridge", [(name, size) for size in sizes for name in CONTENDERS], rounds=5)
+def odd():
+    cases = [(name, shape) for shape in ODD_INPUTS for name in (PLAIN, OUT, IN)]
+    total = {case: figures["total"] for case, figures in measure(MODULE, cases, rounds=1).items()}
+    rows = [
+        (shape, sdk := total[PLAIN, shape], total[OUT, shape] / sdk, total[IN, shape] / sdk)
+        for shape in ODD_INPUTS
+    ]
+    header = "input", "plain SDK, µs", "events to spans / plain SDK", "spans to events / plain SDK"
+    table("The bridge on odd inputs: total CPU for one run, content on", header, rows)
+
+
+def usual(sizes):
+    results = measure(MODULE, [(name, size) for size in sizes for name in CONTENDERS], rounds=3)
     for size in sizes:
         rows = [
             (
@@ -167,7 +252,10 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case [name, size]:
             contend(name, size)
+        case ["odd"]:
+            odd()
         case [size]:
-            main([size])
+            usual([size])
         case _:
-            main()
+            usual(SIZES)
+            odd()

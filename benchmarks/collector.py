@@ -1,6 +1,6 @@
 """What it costs to get spans to a back end through the collector, how soon they arrive, and in what memory.
 
-python -m benchmarks.collector [cpu] [latency] [memory]
+python -m benchmarks.collector [cpu] [odd] [latency] [memory]
 """
 
 import json
@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import workload
-from benchmarks.bridge import plain
+from benchmarks.bridge import CROWD, ODD_INPUTS, event_runs, plain
 from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
 from benchmarks.workload import SPANS_PER_RUN
 
-RUNS = {"small": 5_000, "chat": 3_000, "large": 150}
-BACKLOGS = (100_000, 1_000_000)
-LATENCY_RUNS = 200
+RUNS = {"small": 4_000, "chat": 2_500}
+BACKLOGS = (100_000, 1000), (1_000_000, 1000), (115_000, 1)  # Events in all, and in each file.
+LATENCY_RUNS = 100
 
 
 @contextmanager
@@ -42,29 +42,31 @@ def collector(*arguments, home=None):
     usage.update(cpu=used.ru_utime + used.ru_stime, memory=used.ru_maxrss / 1024)
 
 
-def through_collector(url, inputs):
+def through_collector(url, inputs, crowd=False):
     import agenteye
 
+    record, finish = event_runs(crowd)
     with collector("--otlp", url, "--content") as idle:  # The SDK's start-up is not counted either.
         pass
     with collector("--otlp", url, "--content") as usage:
-        agent = time_runs(workload.with_events(agenteye.event), lambda: agenteye.flush(120), inputs)
+        agent = time_runs(record, lambda: (finish(), agenteye.flush(120)), inputs)
     return {"agent": agent["total"], "collector": (usage["cpu"] - idle["cpu"]) / len(inputs) * 1e6}
 
 
-def through_sdk(url, inputs):
+def through_sdk(url, inputs, crowd=False):
     """The same spans with the same attributes. It does not compress, as by default."""
     os.environ["OTEL_BSP_MAX_QUEUE_SIZE"] = "100000"  # Or it drops spans.
-    return {"agent": time_runs(*plain(url), inputs)["total"], "collector": 0}
+    return {"agent": time_runs(*plain(url, crowd), inputs)["total"], "collector": 0}
 
 
 ROUTES = {"collector": through_collector, "sdk": through_sdk}
 
 
 def run_case(route, size):
+    inputs = ODD_INPUTS[size]() if size in ODD_INPUTS else workload.runs(size, RUNS[size])
     with otlp_sink() as (url, count):
-        figures = ROUTES[route](url, workload.runs(size, RUNS[size]))
-        expect_delivered(count(), RUNS[size] * SPANS_PER_RUN)
+        figures = ROUTES[route](url, inputs, crowd=size == CROWD)
+        expect_delivered(count(), len(inputs) * SPANS_PER_RUN)
     report(**figures)
 
 
@@ -87,18 +89,22 @@ def check_routes_agree():
 
 def cpu():
     check_routes_agree()
-    medians = measure("benchmarks.collector", [(route, size) for size in RUNS for route in ROUTES], rounds=3)
+    compare("CPU µs to get a run's 3 spans to a loopback sink, with content", RUNS, rounds=3)
+
+
+def odd():
+    compare("The same on odd inputs", ODD_INPUTS, rounds=1)
+
+
+def compare(title, sizes, rounds):
+    medians = measure("benchmarks.collector", [(route, size) for size in sizes for route in ROUTES], rounds)
     rows = []
-    for size in RUNS:
+    for size in sizes:
         sdk, ours = medians["sdk", size]["agent"], medians["collector", size]
         agent, both = ours["agent"], ours["agent"] + ours["collector"]
         rows.append([size, sdk, agent, ours["collector"], agent / sdk, both / sdk])
-    header = ["size", "OpenTelemetry SDK", "agent", "collector", "agent / SDK", "agent and collector / SDK"]
-    table(
-        "CPU µs to get a run's 3 spans to a loopback sink, with content",
-        header,
-        rows,
-    )
+    header = ["input", "OpenTelemetry SDK", "agent", "collector", "agent / SDK", "agent and collector / SDK"]
+    table(title, header, rows)
 
 
 def latency():
@@ -127,16 +133,18 @@ def memory():
     from benchmarks.store_events import write_spool
 
     rows = []
-    for events in BACKLOGS:
+    for events, per_file in BACKLOGS:
         with tempfile.TemporaryDirectory() as home, otlp_sink() as (url, count):
-            write_spool(Path(home), events)
+            write_spool(Path(home), events, per_file=per_file)
             started = time.perf_counter()
             with collector("--otlp", url, "--content", "--once", home=home) as usage:
                 pass
             seconds = time.perf_counter() - started
             expect_delivered(count(), _finished_spans(home))
-        rows.append([f"{events:,}", usage["memory"], seconds, usage["cpu"] / events * 1e6])
-    table("Draining a backlog to a loopback sink", ["events", "peak MB", "seconds", "CPU µs an event"], rows)
+        counts = f"{events:,}", f"{events // per_file:,}"
+        rows.append([*counts, usage["memory"], seconds, usage["cpu"] / events * 1e6])
+    header = ["events", "files", "peak MB", "seconds", "CPU µs an event"]
+    table("Draining a backlog to a loopback sink", header, rows)
 
 
 def _finished_spans(home):
@@ -146,14 +154,17 @@ def _finished_spans(home):
         return store.value("SELECT count(*) FROM spans WHERE ended_at IS NOT NULL")
 
 
+PARTS = {"cpu": cpu, "odd": odd, "latency": latency, "memory": memory}
+
+
 def main(names):
     with tempfile.TemporaryDirectory() as home:
         import agenteye
 
-        for name in names or ("cpu", "latency", "memory"):
+        for name in names or PARTS:
             os.environ["AGENTEYE_HOME"] = f"{home}/{name}"
             agenteye.configure(base_dir=None)
-            {"cpu": cpu, "latency": latency, "memory": memory}[name]()
+            PARTS[name]()
 
 
 if __name__ == "__main__":

@@ -152,7 +152,10 @@ class _SinkHandler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         sink = self.server.sink
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(length := int(self.headers["Content-Length"]))
+        if len(body) < length:  # Its sender was killed, and no real server would take half a request.
+            self.close_connection = True
+            return
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
         refusal = sink.respond and sink.respond(self, body)

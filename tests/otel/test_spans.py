@@ -86,7 +86,8 @@ def test_a_run_hangs_under_the_request_and_its_events_name_its_spans(app, events
     assert not request.attributes
 
 
-def test_the_benchmark_compares_the_same_spans(app):
+@pytest.mark.parametrize("shape", ["chat", "300 turns", "0.9 MB image"])
+def test_the_benchmark_compares_the_same_spans(app, shape):
     def shapes():
         def decoded(value):
             return json.loads(value) if isinstance(value, str) and value[0] in "[{" else value
@@ -96,7 +97,7 @@ def test_the_benchmark_compares_the_same_spans(app):
             for it in app.spans
         ]
 
-    [run] = workload.runs("chat", 1)
+    [run] = (workload.odd_runs if shape in workload.ODD_SHAPES else workload.runs)(shape, 1)
     same_spans(app.provider.get_tracer("by hand"))(run)
     by_hand = shapes()
     app.exporter.clear()

@@ -19,6 +19,7 @@ from agenteye._store.quantities import now
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
 RETRY_SECONDS = 1
+SWEEP_SHARE = 0.01  # Of a core.
 _END_OF_TIME = 2**62
 
 log = logging.getLogger("agenteye")
@@ -32,6 +33,7 @@ class Intake:
         self._identity = store.path.stat()
         self._max_bytes = BATCH_BYTES
         self._unreadable: dict[str, str] = {}
+        self._next_sweep = 0
         self.is_done = False
 
     def step(self, *, last: bool, final: bool) -> bool:
@@ -43,13 +45,8 @@ class Intake:
         try:
             taken = self._indexer.take(self._max_bytes)
             self._remove(taken)
-            if not taken.more:
-                outbox.add_incomplete(
-                    self._store,
-                    ended_before=_END_OF_TIME if last else started - GRACE,
-                    opened_before=started - self._unfinished_after,
-                    final=last and final,
-                )
+            if not taken.more and (last or started >= self._next_sweep):
+                self._sweep(started, last, final)
         except (sqlite3.OperationalError, OSError) as error:
             trouble("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
             self._make_room()
@@ -66,6 +63,17 @@ class Intake:
         # A buffer is claimed while it is being recovered, and stays so if that fails.
         elif count := len([*self._unreadable, *self._store.events_dir.glob(f"{BUFFERS}/*.claimed")]):
             yield f"the spool has {plural(count, 'file')} that could not be taken"
+
+    def _sweep(self, started: int, last: bool, final: bool) -> None:
+        """This looks at every open span, so the more there are, the less often it is done."""
+        cpu_ns = time.thread_time_ns()
+        outbox.add_incomplete(
+            self._store,
+            ended_before=_END_OF_TIME if last else started - GRACE,
+            opened_before=started - self._unfinished_after,
+            final=last and final,
+        )
+        self._next_sweep = started + round((time.thread_time_ns() - cpu_ns) / 1000 / SWEEP_SHARE)
 
     def _make_room(self) -> None:
         self._max_bytes = 1  # One file may still fit, and removing it makes room for the next.
@@ -88,4 +96,4 @@ class Intake:
             log.warning("Kept %s that cannot be read as events, nor sent. See `agenteye status`.", lines)
         for name in taken.unreadable.keys() - self._unreadable:
             log.warning("Cannot read %s: %s.", self._store.events_dir / name, taken.unreadable[name])
-        self._unreadable = taken.unreadable
+        self._unreadable = self._unreadable | taken.unreadable if taken.more else taken.unreadable

@@ -14,14 +14,13 @@ def messages(value: object) -> list[Any]:
 
 
 def message(role: object, content: list[Any]) -> dict[str, Any]:
-    match content:
-        case [{"type": "text", "text": str(only)}]:
-            return {"role": role or "user", "content": only}
-    return {"role": role or "user", "content": content}
+    only = as_dict(content[0]) if len(content) == 1 else {}
+    is_text = only.get("type") == "text" and isinstance(only.get("text"), str)
+    return {"role": role or "user", "content": only["text"] if is_text else content}
 
 
 def blocks(parts: object) -> list[Any]:
-    return [_block(part) for part in as_list(parts)]
+    return list(map(_block, as_list(parts)))
 
 
 def reply(found: list[Any]) -> list[Any] | None:
@@ -64,7 +63,7 @@ def tool_result(call_id: object, content: object) -> dict[str, Any]:
 
 def tool_input(arguments: object) -> Mapping[str, Any] | None:
     value = parsed(arguments)
-    return value if value is None or isinstance(value, Mapping) else {"arguments": arguments}
+    return value if value is None or isinstance(value, (dict, Mapping)) else {"arguments": arguments}
 
 
 def _unshaped(item: object) -> Mapping[str, Any]:
@@ -72,22 +71,23 @@ def _unshaped(item: object) -> Mapping[str, Any]:
 
 
 def _block(part: Any) -> Any:
+    if isinstance(part, str):
+        return text(part)
+    type_ = as_dict(part).get("type")  # Common parts avoid `match`, which is several times slower.
+    if type_ == "tool_call":
+        return tool_use(part.get("id"), part.get("name"), part.get("arguments"))
+    if type_ == "tool_call_response":
+        return tool_result(part.get("id"), part.get("response", part.get("result")))
+    if type_ == "text" and "content" in part:
+        return text(part["content"])
+    if type_ in ("reasoning", "thinking") and "content" in part:
+        return {"type": "thinking", "thinking": part["content"]}
     match part:
-        case str():
-            return text(part)
-        case {"type": "text", "content": words}:
-            return text(words)
-        case {"type": "reasoning" | "thinking", "content": words}:
-            return {"type": "thinking", "thinking": words}
-        case {"type": "tool_call"}:
-            return tool_use(part.get("id"), part.get("name"), part.get("arguments"))
-        case {"type": "tool_call_response"}:
-            return tool_result(part.get("id"), part.get("response", part.get("result")))
-        case {"type": "blob", "modality": "image" | "document" as type_, "content": data}:
+        case {"type": "blob", "modality": "image" | "document" as modality, "content": data}:
             source = {"type": "base64", "media_type": part.get("mime_type"), "data": data}
-            return {"type": type_, "source": source}
-        case {"type": "uri", "modality": "image" | "document" as type_, "uri": url}:
-            return {"type": type_, "source": {"type": "url", "url": url}}
+            return {"type": modality, "source": source}
+        case {"type": "uri", "modality": "image" | "document" as modality, "uri": url}:
+            return {"type": modality, "source": {"type": "url", "url": url}}
     return part
 
 

@@ -87,7 +87,7 @@ def parsed(value: object) -> Any:
 
 
 def as_dict(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else {}
+    return value if type(value) is dict or isinstance(value, Mapping) else {}
 
 
 def as_list(value: object) -> Sequence[Any]:

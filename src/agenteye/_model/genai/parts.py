@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from agenteye._model.genai.foreign import as_list
+
 _BARE_MESSAGE = {"role", "content"}
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
@@ -12,22 +14,16 @@ def input_messages(messages: object) -> list[Any]:
         {"role": message["role"], "parts": [{"type": "text", "content": message["content"]}]}
         if type(message) is dict and message.keys() == _BARE_MESSAGE and type(message["content"]) is str
         else _message(message)
-        for message in _listed(messages)
+        for message in as_list(messages)
     ]
 
 
 def parts(content: object) -> list[Any]:
-    return [_part(block) for block in _listed(content)]
+    return list(map(_part, as_list(content)))
 
 
 def tool_definitions(tools: object) -> list[Any]:
-    return [_tool_definition(tool) for tool in _listed(tools)]
-
-
-def _listed(value: object) -> list[Any] | tuple[Any, ...]:
-    if isinstance(value, (list, tuple)):
-        return value
-    return () if value is None else (value,)
+    return [_tool_definition(tool) for tool in as_list(tools)]
 
 
 def _message(message: object) -> dict[str, Any]:
