@@ -76,10 +76,13 @@ class Indexer:
         # A listing serves until it is used up. If this call fails, the next one lists again.
         backlog, self._backlog = self._backlog, []
         if is_fresh := not backlog:
-            names = spool_files(self._store)
+            # A listing can miss a file that is published meanwhile and yet show a later one, whose spans
+            # would then be sent without their parents. A second listing has all that came before those.
+            newest = max(spool_files(self._store), default="")
+            names = {name for name in spool_files(self._store) if name <= newest}
             known = self._forget_removed(names)
             backlog = [(name, known.get(name)) for name in sorted(names, reverse=True)]
-        while backlog and result.size + self._batch.size < max_bytes and len(result.files) < BATCH_FILES:
+        while backlog and result.size + self._batch.size < max_bytes and len(self._batch.files) < BATCH_FILES:
             name, stamp = backlog.pop()
             path = self._store.events_dir / name
             if (stamp and stamp == _stamp(path)) or self._read_file(name):
