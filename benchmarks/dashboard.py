@@ -8,8 +8,10 @@ import time
 from pathlib import Path
 
 import agenteye
+from agenteye._store.database import Store
 from benchmarks.harness import table
 from benchmarks.store_events import write_long_session, write_spool
+from benchmarks.store_odd import ODD_INPUTS
 from tests.backends import phoenix
 from tests.dashboard.running import chromium, dashboard
 
@@ -26,7 +28,15 @@ PAGES = {
     "Breakdown by model, all time": "/stats",
     "Breakdown by custom field, all time": "/stats?by=tenant_id",
 }
-BUSY_SECONDS, BUSY_EVENTS_PER_SECOND = 30, 1000
+ODD_PAGES = {
+    "Events": "/events",
+    "Sessions": "/sessions",
+    "The session": "/sessions/odd",
+    "with a late step open": "/sessions/odd?step={step}",
+    "Breakdown": "/stats?by=agent",
+    "Calls": "/calls?by=agent",
+}
+BUSY_SECONDS, BUSY_EVENTS_PER_SECOND = 15, 1000
 
 
 def ui(folder):
@@ -68,14 +78,27 @@ def pages(servers, session_ids):
     rows = []
     for name, path in PAGES.items():
         paths = [path.format(session=session_id) for session_id in session_ids]
-        rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(5)]
+        rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(3)]
         small, large = (1000 * min(times) for times in zip(*rounds, strict=True))
         rows.append([name, small, large, large / small])
     table(
-        "Milliseconds to serve a page, at best of five",
+        "Milliseconds to serve a page, at best of three",
         ["", *(f"{size:,} events" for size in SIZES), "ratio"],
         rows,
     )
+
+
+def odd_inputs(scratch):
+    rows = []
+    for name, write in ODD_INPUTS.items():
+        write(scratch / name)
+        with ui(scratch / name) as server, Store(scratch / name) as store:
+            server.wait_until_indexed()
+            step = store.value("SELECT max(id) FROM spans")
+            paths = [path.format(step=step) for path in ODD_PAGES.values()]
+            times = [min(seconds_for(fetch, server, path) for _ in range(2)) for path in paths]
+        rows.append([name, *(1000 * seconds for seconds in times)])
+    table("Milliseconds to serve a page of an odd input", ["", *ODD_PAGES], rows)
 
 
 def open_and_read(page, url):
@@ -108,7 +131,7 @@ def memory_on_a_busy_stream(page):
             with agenteye.tool("fetch", input={"second": second, "number": number}):
                 pass
         time.sleep(1)
-        if second % 10 == 0:
+        if second % 5 == 0:
             record_and_see(page, f"second {second}.")
             tools.send("HeapProfiler.collectGarbage")
             metrics = {
@@ -155,6 +178,7 @@ def main():
             pages([small, large], session_ids)
             in_a_browser(large)
         agenteye.flush()
+        odd_inputs(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -18,10 +18,12 @@ from typing import NamedTuple
 
 from benchmarks.harness import table
 from benchmarks.store_events import write_long_session, write_spool
+from benchmarks.store_odd import ODD_INPUTS
 from tests.backends import Sink, phoenix
 
 SIZES = {100_000: 3, 1_000_000: 1}  # Events, and rounds.
-PHOENIX_EVENTS = 1000
+PHOENIX_EVENTS = 500
+ODD_COMMANDS = "show odd", "show odd --transcript", "events", "events --search absent", "stats", "check"
 
 # One table, no index, one transaction.
 FLOOR = """
@@ -148,7 +150,7 @@ def commands(homes):
         "stats --by model",
     ):
         runs = {size: [] for size in homes}
-        for _ in range(3):
+        for _ in range(2):
             for size, (home, tally) in homes.items():
                 runs[size].append(agenteye(home, *command.format(session=tally.session_ids[100]).split()))
         small, large = (best(each, "cpu") * 1000 for each in runs.values())
@@ -161,7 +163,7 @@ def shapes(folder):
     rows = []
     for name, write, size in (
         ("one session", write_long_session, 50_000),
-        ("a file for each event", partial(write_spool, per_file=1), 10_000),
+        ("a file for each event", partial(write_spool, per_file=1), 5_000),
     ):
         costs = []
         for events in size, 4 * size:
@@ -172,6 +174,16 @@ def shapes(folder):
         rows.append([name, f"{size:,}", *costs, costs[1] / costs[0]])
     header = ["shape", "events", "CPU s", "CPU s at 4 times the events", "ratio"]
     table("Indexing other shapes (target: linear, so at most 4)", header, rows)
+
+
+def odd_inputs(folder):
+    rows = []
+    for name, write in ODD_INPUTS.items():
+        write(home := folder / name)
+        runs = [index(home), *(agenteye(home, *command.split()) for command in ODD_COMMANDS)]
+        rows.append([name, *(run.cpu for run in runs)])
+    header = ["input", "indexing", *(f"`{command}`" for command in ODD_COMMANDS)]
+    table("Odd inputs, CPU seconds", header, rows)
 
 
 def against_phoenix(home, our_rate):
@@ -214,6 +226,7 @@ def main():
         rate = indexing(homes)
         commands(homes)
         shapes(folder / "shapes")
+        odd_inputs(folder)
         against_phoenix(folder / "phoenix", rate)
 
 
