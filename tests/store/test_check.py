@@ -6,7 +6,7 @@ import pytest
 import agenteye
 from agenteye._store.checking import check_store
 from agenteye._store.filters import Filters
-from tests.store.kit import NOW, event, has, indexed, model, rows, run, spool, tool, turn
+from tests.store.kit import NOW, event, has, indexed, jsonl, model, rows, run, spool, tool, turn
 
 KEY = "sk-ant-" + "a1B2" * 10
 RUN = turn(0, 9)
@@ -49,6 +49,7 @@ def found(home, events):
         (RUN + tool(1, 2, result={"output": f"a file:\n{PEM}"}), {"secret": 1}),
         (RUN + tool(1, 2, result={"output": "connect(password=password)"}), {"possible-secret": 1}),
         (RUN + tool(1, 2, result={"output": "id = AKIAIOSFODNN7EXAMPLE"}), {"possible-secret": 1}),
+        (RUN + tool(1, 2, result={"output": [{"token": " Paris", "logprob": -0.1}]}), {"possible-secret": 1}),
         (RUN + chat(1, f"use {KEY}") + chat(3, f"use {KEY}", "and go on"), {"secret": 1}),
     ],
 )
@@ -91,6 +92,11 @@ def test_scopes_pass_in_parallel_and_in_failure(home):
     asyncio.run(plan())
     agenteye.flush()
     assert run("check").stdout.endswith("in 1 session: 0 faults, 0 warnings.\n")
+
+
+def test_a_payload_nested_as_deeply_as_json_allows_is_checked(home):
+    lines = jsonl(RUN + tool(1, 2, result={"output": [KEY, "deep"]}))
+    assert found(home, lines.replace(b'"deep"', b"[" * 1000 + b"]" * 1000)) == {"secret": 1}
 
 
 def test_a_run_may_still_be_going_only_while_a_process_records(home):

@@ -13,6 +13,7 @@ import pytest
 
 import agenteye
 from agenteye._cli import reading
+from agenteye._store.stats import dimension
 from benchmarks.store_events import write_spool
 from tests.store.kit import COMMAND, event, has, model, refusal, rows, run, spool, tool, turn
 
@@ -201,7 +202,7 @@ def test_tables_fit_80_columns_and_stats_loses_none_of_its_own(home):
     long = {"session": "f" * 36, "agent": "refund-specialist"}
     usage = {"input_tokens": 123_456, "output_tokens": 654_321, "cache_read_input_tokens": 222_222}
     question = {"input_id": "0" * 16, "prompt": "Refund? " * 9, "options": ["yes"] * 9, "reason": "approval"}
-    events = turn(0, 900, "failed", goal="Refund " * 9, **long) + [event(5, "human_wait", **question, **long)]
+    events = [*turn(0, 900, "failed", goal="Refund " * 9, **long), event(5, "human_wait", **question, **long)]
     spool(
         home,
         events + model(1, 2, "claude-sonnet-4-5", usage, **long) + tool(3, 4, result={"error": "x"}, **long),
@@ -271,3 +272,20 @@ runpy.run_module("agenteye", run_name="__main__")"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.endswith("not installed: pip install typer genai-prices\n")
+
+
+def test_stats_by_a_custom_field_named_like_one_of_its_figures(home):
+    spool(home, tool(1, 2, calls="many", day="Monday"))
+    (row,) = rows("stats", "--by", "calls,field:day")
+    has(row, calls=1, **{"field:calls": "many", "field:day": "Monday"})
+    for name in row.keys() - {"field:calls", "field:day"}:
+        assert dimension(name) == f"field:{name}"
+
+
+def test_a_period_that_runs_backwards_is_refused(home):
+    assert "ends before it starts" in refusal("sessions", "--since", "1h", "--until", "2h")
+
+
+def test_show_gives_no_token_count_where_none_was_recorded(home):
+    spool(home, model(1, 2, usage={}))
+    assert "worked 1.0s · cost unknown (1 call had no usage)" in run("show", "s").stdout

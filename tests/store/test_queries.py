@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from agenteye._store import events, filters, sessions, spans
@@ -169,3 +171,21 @@ def test_quantities_as_people_type_them():
     for parse, text in (parse_age, "15"), (parse_time, "01/02/2026"), (parse_size, "big"):
         with pytest.raises(UserError, match=text):
             parse(text)
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize(
+    ("search", "count"),
+    [("订单", 1), ("ID 订单_", 1), ('"ok"', 1), ("c:\\tmp", 1), ("订_", 0), ("%订单", 0), ("退货", 0)],
+)
+def test_search_takes_its_text_literally_however_the_line_spells_it(home, escaped, search, count):
+    line = json.dumps(event(0, "note", text='id 订单_1 is "OK" in C:\\Tmp'), ensure_ascii=escaped)
+    with indexed(home, line.encode()) as store:
+        assert len(list(sessions.list_sessions(store, Filters(search=search)))) == count
+
+
+def test_groups_that_are_lumped_add_up(home):
+    with indexed(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
+        breakdown = Breakdown(store, Filters(), ["tool"])
+    breakdown.lump("tool", ["x"])
+    assert [(row["tool"], row["total_ms"]) for row in breakdown.rows()] == [(..., 5000), ("x", 1000)]

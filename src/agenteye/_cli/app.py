@@ -65,3 +65,5 @@ def run() -> int:
     except typer.TyperException as error:
         print(f"agenteye: {printable(' '.join(error.format_message().split()))}", file=sys.stderr)
         return error.exit_code
+    finally:
+        gc.freeze()  # Spares the exit its passes over every object.

@@ -31,7 +31,7 @@ def events(
     printer = EventPrinter(format_of(as_json, as_csv))
     with reading(home) as store:
         if printer.print_newest(store, filters, limit):
-            note_cut(f"newest {limit:,} events")
+            note_cut(f"newest {limit:,}", "events")
         if not printer.count:
             note_nothing(store, "events")
 

@@ -86,11 +86,11 @@ class Limited(Iterable[T]):
 
     def note(self, things: str) -> None:
         if next(self._items, None) is not None:
-            note_cut(f"first {self._limit:,} {things}")
+            note_cut(f"first {self._limit:,}", things)
 
 
-def note_cut(shown: str) -> None:
-    note(f"Showing only the {shown}; there are more. Use --limit 0 for all.")
+def note_cut(shown: str, things: str) -> None:
+    note(f"Showing only the {shown} of the {things}. Use --limit 0 for all.")
 
 
 def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) -> int:

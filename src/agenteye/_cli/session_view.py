@@ -17,6 +17,7 @@ from agenteye._store.sessions import waiting_ms
 from agenteye._store.spans import session_tree, with_events
 
 _MAX_DEPTH = 40  # Deeper steps are indented no further.
+_MAX_FIELDS_WIDTH = 400
 
 
 def print_tree(store: Store, session: Row, format_: Format, limit: int) -> None:
@@ -73,14 +74,15 @@ def _print_heading(session: Row) -> None:
     ]
     if waited := waiting_ms(session):
         facts.append(f"waited {display.duration_text(waited)}")
-    if session["model_calls"]:
+    if session["model_calls"] > session["calls_without_usage"]:
         facts.append(f"tokens {display.tokens_text(session['input_tokens'], session['output_tokens'])}")
+    if session["model_calls"]:
         facts.append(display.total_cost_text(session))
     if session["errors"]:
         facts.append(display.plural(session["errors"], "error"))
     print(" · ".join(facts))
     if session["fields"]:
-        print(printable(" ".join(f"{name}={text_of(value)}" for name, value in session["fields"].items())))
+        print(printable(display.in_brief(session["fields"], _MAX_FIELDS_WIDTH)))
     print()
 
 

@@ -32,10 +32,10 @@ def stats(
     from agenteye._cli.reading import note_nothing, reading
     from agenteye._model.display import plural, total_cost_text
     from agenteye._store.filters import comma_list
-    from agenteye._store.stats import Breakdown
+    from agenteye._store.stats import Breakdown, dimension
 
     format_ = output.format_of(as_json, as_csv)
-    keys = list(dict.fromkeys(comma_list(",".join(by or ())))) or ["kind", "name"]
+    keys = list(dict.fromkeys(map(dimension, comma_list(",".join(by or ()))))) or ["kind", "name"]
     with reading(home) as store:
         breakdown = Breakdown(store, filters, keys)
         groups = output.Limited(breakdown.rows(), limit)

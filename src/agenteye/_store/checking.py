@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agenteye._model.checks import MISTAKES, Mistake, SessionCheck
+from agenteye._model.display import one_line
 from agenteye._model.lines import parse_event
 from agenteye._model.session import in_order
 from agenteye._secrets import mask_text
@@ -37,7 +38,9 @@ def check_store(store: Store, filters: Filters) -> Report:
     for code, (severity, title, fix) in MISTAKES.items():
         if counts[code]:
             finding = {"code": code, "severity": severity, "title": title, "count": counts[code]}
-            report.findings.append(finding | {"example": mask_text(examples[code]), "fix": fix})
+            report.findings.append(
+                finding | {"example": one_line(mask_text(examples[code]), 500), "fix": fix}
+            )
     return report
 
 

@@ -8,7 +8,7 @@ import orjson
 from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
-from agenteye._store.filters import Filters, for_events
+from agenteye._store.filters import Filters, Where, for_events, marks
 
 HISTOGRAM_EVENTS = 20_000
 _BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
@@ -84,9 +84,18 @@ def events_by_id(store: Store, ids: Iterable[int | None]) -> dict[int, StoredEve
     }
 
 
-def histogram(store: Store, filters: Filters, *, buckets: int = 60) -> Histogram:
-    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost."""
-    where = for_events(store, filters)
+def histogram(
+    store: Store, filters: Filters, *, buckets: int = 60, matches: list[int] | None = None
+) -> Histogram:
+    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost.
+
+    A caller that has the ids of all the matches spares it a second search.
+    """
+    if matches is None:
+        where = for_events(store, filters)
+    else:
+        where = Where(store)
+        where.add(f"e.id IN ({marks(matches)})", *matches)
     if filters.since is None:
         newest = f"SELECT at, type, 1 FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT ?"
         rows = store.db.execute(newest, (*where.values, HISTOGRAM_EVENTS + 1)).fetchall()

@@ -23,7 +23,7 @@ STATUSES = ("running", "waiting", "success", "failed", "cancelled", "interrupted
 
 # Fields that have no labels, and so are looked for in the lines themselves.
 _UNLABELLED = frozenset().union(*NOT_CUSTOM.values()) - {"user_id"}
-_MAX_PATTERN = 10_000  # SQLite refuses long LIKE patterns.
+_MAX_PATTERN = 5_000  # SQLite refuses long LIKE patterns.
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
 
 
@@ -58,9 +58,12 @@ class Filters:
         for status in lists.get("status", ()):
             if status not in STATUSES:
                 raise UserError(f"{status!r} is not a status. The statuses are {', '.join(STATUSES)}.")
+        start, end = (parse_time(text) if text else None for text in (since, until))
+        if start is not None and end is not None and start > end:
+            raise UserError(f"The period from {since} until {until} ends before it starts. Swap the two.")
         return Filters(
-            since=parse_time(since) if since else None,
-            until=parse_time(until) if until else None,
+            since=start,
+            until=end,
             where=tuple(map(_equation, where)),
             search=search or "",
             **lists,
@@ -117,12 +120,19 @@ class Where:
             if len(values) == 1 and values[0].isidentifier() and values[0].isascii():
                 self.add("instr(e.line, ?)", values[0])  # Spares most lines the parsing.
             self.among_field("field_text(e.line, ?)", name, values)
-        if text := filters.search:
-            written = to_json(text).decode()[1:-1]
-            if text.isascii() and written == text and len(text) < _MAX_PATTERN:
-                self.add(r"e.line LIKE ? ESCAPE '\'", "%" + re.sub("[%_]", r"\\\g<0>", text) + "%")
-            else:
-                self.add("mentions(e.line, ?)", written.casefold())
+        if filters.search:
+            self._search(filters.search)
+
+    def _search(self, text: str) -> None:
+        """LIKE is much the faster, but knows only the letter case of ASCII, and no escapes."""
+        written = to_json(text).decode()[1:-1]
+        like, pattern = r"e.line LIKE ? ESCAPE '\'", "%" + re.sub(r"[%_\\]", r"\\\g<0>", written) + "%"
+        if len(text) > _MAX_PATTERN or any(not c.isascii() and c.lower() != c.upper() for c in text):
+            self.add("mentions(e.line, ?)", written.casefold())
+        elif text.isascii() and written == text:
+            self.add(like, pattern)
+        else:
+            self.add(rf"iif(e.line GLOB '*\u*', mentions(e.line, ?), {like})", written.casefold(), pattern)
 
     def among_field(self, expression: str, name: str, values: Sequence[str]) -> None:
         self.add(f"{expression} IN ({marks(values)})", name, *values)

@@ -9,6 +9,7 @@ import orjson
 from agenteye._encoding import to_json
 from agenteye._masking import mask_secrets
 from agenteye._model.checks import Mistake
+from agenteye._model.lines import text_of
 from agenteye._model.vocabulary import Event
 from agenteye._secrets import MASK, mask_text
 
@@ -25,13 +26,19 @@ def leaks(events: list[Event]) -> Iterator[Mistake]:
     for event in events:
         if event["type"] == "model_request":
             event = event | {name: _unseen(event[name], seen) for name in _REPEATED if name in event}
-        if (masked := mask_secrets(event)) is event:
-            continue
-        found = {name: [*_judged(event.get(name), masked[name])] for name in masked}
+        try:
+            found = _codes_by_field(event)
+        except RecursionError:
+            found = _codes_by_field({name: text_of(value) for name, value in event.items()})
         for code in "secret", "possible-secret":
             if names := [name for name, codes in found.items() if code in codes]:
                 yield code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
                 break
+
+
+def _codes_by_field(event: Event) -> dict[str, set[str]]:
+    masked = mask_secrets(event)
+    return {} if masked is event else {name: {*_judged(event.get(name), masked[name])} for name in masked}
 
 
 def _unseen(value: object, seen: set[int]) -> list[Any]:
@@ -56,7 +63,8 @@ def _judged(value: Any, masked: Any) -> Iterator[str]:
     elif not isinstance(value, str):
         yield "possible-secret"
     elif masked == MASK:  # By the name of its field.
-        yield "possible-secret" if _is_placeholder(value) else "secret"
+        is_word = len(value) < 6 or value.strip().isalpha()  # Such as a token among log probabilities.
+        yield "possible-secret" if is_word or _is_placeholder(value) else "secret"
     else:
         yield "secret" if _has_credential(value) else "possible-secret"
 

@@ -3,15 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 
 import orjson
 
+from agenteye._clock import format_timestamp
 from agenteye._store.database import Store
 from agenteye._store.events import events_by_id
 from agenteye._store.filters import Filters, Where, for_spans
 from agenteye._store.quantities import now
-from agenteye._store.schema import SPAN_COLUMNS, WAIT_LIMIT, iso
+from agenteye._store.schema import SPAN_COLUMNS, WAIT_LIMIT
 from agenteye._store.sessions import Row, with_fields
 from agenteye._store.stats import restrict_to_group
 
@@ -113,22 +115,39 @@ def error_groups(store: Store, filters: Filters, *, limit: int | None = None) ->
     """Failures with no failed child, grouped where they differ only in numbers and ids. Commonest first."""
     where = for_spans(store, filters)
     query = f"""
-        SELECT p.kind, p.name, p.error, {iso("p.started_at")}, p.id,
-            (SELECT session_id FROM session_rows WHERE key = p.session)
+        SELECT p.kind, p.name, p.error, p.started_at, p.id, p.session
         FROM span_rows p WHERE p.counted AND {where} ORDER BY p.started_at DESC"""
     groups: dict[tuple[str, str, str], Row] = {}
-    for kind, name, error, at, span_id, session_id in store.db.execute(query, where.values):
-        key = kind, name, _VARIABLE_PARTS.sub("#", error)
+    for kind, name, error, at, span_id, session in store.db.execute(query, where.values):
+        key = kind, name, _pattern_of(error)
         if (group := groups.get(key)) is None:
             group = groups[key] = {"kind": kind, "name": name, "error": error, "last_at": at}
             group |= {"count": 0, "sessions": set(), "examples": []}
         group["count"] += 1
         group["first_at"] = at
-        group["sessions"].add(session_id)
+        group["sessions"].add(session)
         if len(group["examples"]) < _ERROR_EXAMPLES:
-            group["examples"].append({"session_id": session_id, "span_id": span_id, "at": at})
+            group["examples"].append((session, span_id, at))
     commonest = sorted(groups.values(), key=lambda group: -group["count"])[:limit]
-    return [group | {"sessions": len(group["sessions"])} for group in commonest]
+    return [_error_row(store, group) for group in commonest]
+
+
+@lru_cache(maxsize=1024)
+def _pattern_of(error: str) -> str:
+    return _VARIABLE_PARTS.sub("#", error)
+
+
+def _error_row(store: Store, group: Row) -> Row:
+    session_id = "SELECT session_id FROM session_rows WHERE key = ?"
+    return group | {
+        "first_at": format_timestamp(group["first_at"]),
+        "last_at": format_timestamp(group["last_at"]),
+        "sessions": len(group["sessions"]),
+        "examples": [
+            {"session_id": store.value(session_id, session), "span_id": span_id, "at": format_timestamp(at)}
+            for session, span_id, at in group["examples"]
+        ],
+    }
 
 
 def _spans(where: Where, order: str, limit: int = -1, offset: int = 0) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -15,6 +16,7 @@ from agenteye._store.sessions import Row, field_names
 
 CALL_KINDS = ("model", "tool", "hook")
 PERCENTILES = (50, 95, 99)
+TIME = "(time)"  # A key that no custom field is likely to share.
 
 _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KINDS} | {
     "kind": "p.kind",
@@ -25,6 +27,7 @@ _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KI
     "hour": "strftime('%Y-%m-%dT%H:00:00Z', p.started_at / 1000000, 'unixepoch')",
     "day": "date(p.started_at / 1000000, 'unixepoch')",
 }
+_FIELD = "field:"  # Marks a custom field whose name is taken.
 _CUSTOM = "label_of(p.fields, ?)"
 _MEASURES = {
     "calls": "count(*)",
@@ -40,12 +43,17 @@ _MEASURES = {
     "with_usage": "count(p.fresh_tokens)",
     "durations": "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INT)) FILTER (WHERE p.duration_ms >= 0)",
 }
+_FIGURES = {  # The names in a row, beside its keys.
+    *_MEASURES,
+    *(f"p{rank}_ms" for rank in PERCENTILES),
+    *("input_tokens", "failure_rate", "total_ms", "cost_usd", "calls_without_price", "calls_without_usage"),
+} - {"cost", "priced", "with_usage", "durations"}
 
 
 class Breakdown:
     """The calls that pass the filters, read once and summed up by `by`.
 
-    With `bucket` microseconds they are also split by `time`, the start of their bucket.
+    With `bucket` microseconds they are also split by TIME, the start of their bucket.
     """
 
     def __init__(
@@ -53,31 +61,46 @@ class Breakdown:
     ) -> None:
         where = for_spans(store, filters)
         _choose_kinds(where, filters, by)
-        keys = {name: _DIMENSIONS.get(name, _CUSTOM) for name in by}
-        if bucket:
-            keys["time"] = f"p.started_at - p.started_at % {int(bucket)}"
-        custom = [name for name, expression in keys.items() if expression == _CUSTOM]
+        # Time comes first, since rows are stored nearly in its order and so sort faster.
+        keys = {TIME: f"p.started_at - p.started_at % {int(bucket)}"} if bucket else {}
+        keys |= {name: _DIMENSIONS.get(name, _CUSTOM) for name in by}
+        custom = [name.removeprefix(_FIELD) for name, expression in keys.items() if expression == _CUSTOM]
         _check_fields(store, custom)
         columns = ", ".join([*keys.values(), *_MEASURES.values()])
         places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
         query = f"SELECT {columns} FROM span_rows p WHERE {where} GROUP BY {places}"
-        self.keys, self._timed = list(keys), bool(bucket)
-        self._groups = store.db.execute(query, (*custom, *where.values)).fetchall()
+        self.keys = list(keys)
+        self._groups = [
+            [*group, sorted(orjson.loads(f"[{durations or ''}]"))]
+            for *group, durations in store.db.execute(query, (*custom, *where.values))
+        ]
+
+    def lump(self, name: str, kept: Sequence[object]) -> None:
+        """Make all but some values of a key one, `...`."""
+        place = self.keys.index(name)
+        for group in self._groups:
+            if group[place] not in kept:
+                group[place] = ...
 
     def rows(self, by: Sequence[str] | None = None) -> list[Row]:
         """By all the keys, or by some. Most calls first, within the order of time if that is a key."""
         by = self.keys if by is None else by
         places = [self.keys.index(name) for name in by]
-        merged: defaultdict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        merged: defaultdict[tuple[Any, ...], list[list[Any]]] = defaultdict(list)
         for group in self._groups:
             merged[tuple(group[place] for place in places)].append(group[len(self.keys) :])
         rows = [dict(zip(by, key, strict=True)) | _measured(parts) for key, parts in merged.items()]
-        times = [name for name in by if name in ("day", "hour") or (name == "time" and self._timed)]
+        times = [name for name in by if name in ("day", "hour", TIME)]
         return sorted(rows, key=lambda row: ([row[name] for name in times], -row["calls"]))
 
 
-def stats(store: Store, filters: Filters, by: Sequence[str] = (), *, bucket: int | None = None) -> list[Row]:
-    return Breakdown(store, filters, by, bucket=bucket).rows()
+def dimension(name: str) -> str:
+    """A name to group by, such that a custom field called `calls` does not meet the count of calls."""
+    return _FIELD + name if name in _FIGURES else name
+
+
+def stats(store: Store, filters: Filters, by: Sequence[str] = ()) -> list[Row]:
+    return Breakdown(store, filters, by).rows()
 
 
 def _check_fields(store: Store, names: list[str]) -> None:
@@ -98,7 +121,7 @@ def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | 
         if name in _DIMENSIONS:
             where.add(f"{_DIMENSIONS[name]} IS ?", value)
         else:
-            where.add(f"{_CUSTOM} IS ?", name, value)
+            where.add(f"{_CUSTOM} IS ?", name.removeprefix(_FIELD), value)
 
 
 def _choose_kinds(where: Where, filters: Filters, by: Sequence[str]) -> None:
@@ -107,10 +130,10 @@ def _choose_kinds(where: Where, filters: Filters, by: Sequence[str]) -> None:
     where.among("p.kind", named or (() if filters.type else CALL_KINDS))
 
 
-def _measured(parts: list[tuple[Any, ...]]) -> Row:
+def _measured(parts: list[list[Any]]) -> Row:
     *columns, listed = zip(*parts, strict=True)
     sums: Row = dict(zip(_MEASURES, map(sum, columns), strict=False))
-    durations = sorted(orjson.loads(f"[{','.join(filter(None, listed))}]"))  # In microseconds.
+    durations = listed[0] if len(listed) == 1 else sorted(chain.from_iterable(listed))  # In microseconds.
     cost, priced, with_usage = sums.pop("cost"), sums.pop("priced"), sums.pop("with_usage")
     return {
         **sums,

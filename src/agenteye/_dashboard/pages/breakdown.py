@@ -14,22 +14,23 @@ from agenteye._model.display import count_text, duration_text
 from agenteye._store.database import Store
 from agenteye._store.sessions import Row, field_names
 from agenteye._store.spans import list_calls
-from agenteye._store.stats import CALL_KINDS, Breakdown, chart_bucket
+from agenteye._store.stats import CALL_KINDS, TIME, Breakdown, chart_bucket, dimension
 
 _DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
 _CHARTED_GROUPS = 5
 
 
 def breakdown(store: Store, address: Address) -> Page:
-    by, filters = address.get("by") or "model", address.filters
+    by, filters = dimension(address.get("by") or "model"), address.filters
     bucket = chart_bucket(store, filters, buckets=36)
     measured = Breakdown(store, filters, [by], bucket=bucket)
     groups = measured.rows([by])
     leaders = [group[by] for group in groups[:_CHARTED_GROUPS]]
+    measured.lump(by, leaders)
     return Page(
         "breakdown.html",
         by=by,
-        dimensions=list(dict.fromkeys([*_DIMENSIONS, *field_names(store, limit=20), by])),
+        dimensions=list(dict.fromkeys([*_DIMENSIONS, *map(dimension, field_names(store, limit=20)), by])),
         groups=paged(groups, address),
         leaders=leaders,
         charts=_charts(address, by, leaders, measured.rows(), bucket),
@@ -39,7 +40,7 @@ def breakdown(store: Store, address: Address) -> Page:
 
 def calls(store: Store, address: Address) -> Page:
     """With `by`, `value` names a group and `unset` the calls that lack the field. Otherwise it is all."""
-    by, filters = address.get("by") or "model", address.filters
+    by, filters = dimension(address.get("by") or "model"), address.filters
     if by in CALL_KINDS:
         filters = replace(filters, type=[by])
     group: dict[str, str | None] = {}
@@ -62,7 +63,7 @@ def _charts(
 ) -> list[charts.Chart]:
     if not rows:
         return []
-    first, last = rows[0]["time"], rows[-1]["time"]
+    first, last = rows[0][TIME], rows[-1][TIME]
     period = charts.Period(first, bucket, (last - first) // bucket + 1)
 
     def series(measure: Callable[[Row], float | None]) -> list[charts.Series]:
@@ -71,7 +72,7 @@ def _charts(
         for row in rows:
             if (value := measure(row)) is not None:
                 rank = leaders.index(row[by]) if row[by] in leaders else -1
-                values[rank][(row["time"] - first) // bucket] += value
+                values[rank][(row[TIME] - first) // bucket] += value
         named = [charts.Series(group_text(name), f"series-{n}", values[n]) for n, name in enumerate(leaders)]
         return [*named, charts.Series("others", "other", values[-1])]
 

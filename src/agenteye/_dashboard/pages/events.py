@@ -18,7 +18,9 @@ from agenteye._store.spans import session_tree
 
 def stream(store: Store, address: Address) -> Page:
     found = newest_events(store, address.filters, limit=PAGE_SIZE + 1, before_id=address.number("before"))
-    counts = histogram(store, address.filters, buckets=120)
+    is_all = len(found) <= PAGE_SIZE and address.number("before") is None
+    matches = [stored.id for stored in found] if is_all else None
+    counts = histogram(store, address.filters, buckets=120, matches=matches)
     return Page(
         "events.html",
         events=[_summary(stored) for stored in found],
