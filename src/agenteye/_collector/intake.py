@@ -3,9 +3,11 @@
 import logging
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from agenteye._log import trouble
 from agenteye._model.display import plural
@@ -19,6 +21,8 @@ from agenteye._store.quantities import now
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
 RETRY_SECONDS = 1
+FILES_PER_REMOVER = 100
+MOST_REMOVERS = 8
 SWEEP_SHARE = 0.01  # Of a core.
 _END_OF_TIME = 2**62
 
@@ -84,11 +88,15 @@ class Intake:
         path = self._store.path
         if taken.files and not (path.exists() and os.path.samestat(path.stat(), self._identity)):
             raise UserError(f"{path} was removed or replaced while the collector ran. Start it again.")
-        for file in taken.files:
-            try:
-                file.unlink(missing_ok=True)
-            except OSError as error:
-                trouble("remove", "Cannot remove %s, though it is stored: %s.", file, error.strerror)
+        # A disk that discards freed blocks makes each removal wait, and those waits can overlap.
+        count = min(1 + len(taken.files) // FILES_PER_REMOVER, MOST_REMOVERS)
+        own, *shares = (taken.files[start::count] for start in range(count))
+        removers = [threading.Thread(target=_unlink, args=[share], daemon=True) for share in shares]
+        for remover in removers:
+            remover.start()
+        _unlink(own)
+        for remover in removers:
+            remover.join()
 
     def _report(self, taken: Indexed) -> None:
         if taken.rejected:
@@ -97,3 +105,11 @@ class Intake:
         for name in taken.unreadable.keys() - self._unreadable:
             log.warning("Cannot read %s: %s.", self._store.events_dir / name, taken.unreadable[name])
         self._unreadable = self._unreadable | taken.unreadable if taken.more else taken.unreadable
+
+
+def _unlink(files: list[Path]) -> None:
+    for file in files:
+        try:
+            file.unlink(missing_ok=True)
+        except OSError as error:
+            trouble("remove", "Cannot remove %s, though it is stored: %s.", file, error.strerror)
