@@ -18,9 +18,9 @@ from benchmarks.bridge import CROWD, ODD_INPUTS, event_runs, plain
 from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
 from benchmarks.workload import SPANS_PER_RUN
 
-RUNS = {"small": 4_000, "chat": 2_500}
+RUNS = {"small": 3_000, "chat": 1_500}
 BACKLOGS = (100_000, 1000), (1_000_000, 1000), (115_000, 1)  # Events in all, and in each file.
-LATENCY_RUNS = 100
+LATENCY_RUNS = 60
 
 
 @contextmanager
