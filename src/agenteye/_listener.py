@@ -20,7 +20,7 @@ class Listener(Protocol):
     def switch(self, context: object) -> None:
         """Make current a context that `context()` returned, in any thread or task."""
 
-    def enter(self, session_id: str, trace_id: str, span_id: str) -> None:
+    def enter(self, trace_id: str, span_id: str) -> None:
         """Make a scope's span current. It may have ended, or belong to another process."""
 
     def flush(self, timeout: float) -> bool:

@@ -521,7 +521,7 @@ def test_a_signal_handler_may_record_at_any_moment(run):
         tools = [span for span in spans.values() if span.name.startswith("execute_tool")]
         assert all(spans[tool.parent.span_id].name.split()[1] == tool.name.split()[1] for tool in tools)
     """
-    run(code, env={"OTEL_BSP_MAX_QUEUE_SIZE": "100000"})
+    run(code, env={"OTEL_BSP_MAX_QUEUE_SIZE": "100000", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"})
 
 
 def test_concurrent_tasks_and_dropped_generators_keep_their_own_parents(app, caplog):

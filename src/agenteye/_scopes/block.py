@@ -47,15 +47,15 @@ class Block:
     def _refuse_reentry(self) -> None:
         raise RuntimeError("this scope is already open; make a new one for each `with`")
 
-    def _move_to(self, place: Place, traced_as: str | None) -> None:
-        """Make the place current, and its span too if `traced_as` names the session as the bridge saw it."""
+    def _move_to(self, place: Place, *, traced: bool) -> None:
+        """Make the place current, and if `traced`, its span too."""
         self._place = place
         self._token = PLACE.set(place)
         self._outer_tracing = None
-        if (listener := _recorder.listener) and traced_as and place.trace_id and place.span_id:
+        if (listener := _recorder.listener) and traced and place.trace_id and place.span_id:
             try:
                 self._outer_tracing = listener.context()
-                listener.enter(traced_as, place.trace_id, place.span_id)
+                listener.enter(place.trace_id, place.span_id)
             except Exception as error:
                 raise_if_interruption(error)
                 trouble("listener", "the OpenTelemetry bridge failed on a scope: %r", error)

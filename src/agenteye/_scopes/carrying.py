@@ -54,7 +54,7 @@ class Resumed(Block):
             place = _restore(self._carried)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"resume() takes the dict that carrier() returned: {error!r}") from None
-        self._move_to(place, place.session_id)
+        self._move_to(place, traced=True)
         return place
 
     async def __aenter__(self) -> Place | None:

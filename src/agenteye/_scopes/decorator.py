@@ -96,7 +96,7 @@ class NamedScope(Scope):
 
         def close(*exception: Any) -> None:
             assert place is not None
-            self._move_to(place, None)
+            self._move_to(place, traced=False)
             self.__exit__(*exception)
 
         ending.push(close)

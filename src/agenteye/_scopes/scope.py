@@ -32,11 +32,11 @@ class Scope(Block):
             ids["parent_span_id"] = around.span_id
         opener = begin(self._opener_type, around.session_id, around.agent_id or DEFAULT_AGENT)
         agent_id = self._describe_start(opener, around, span_id)
-        recorded = record(opener, self._fields, around, ids)
+        record(opener, self._fields, around, ids)
         place = Place(
             around.session_id, around.fields, agent_id, ids.get("trace_id"), ids.get("span_id"), outer
         )
-        self._move_to(place, recorded["session_id"])
+        self._move_to(place, traced=True)
         return self
 
     async def __aenter__(self) -> Self:

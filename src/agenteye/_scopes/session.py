@@ -24,7 +24,7 @@ class Session(Block):
         else:
             session_id = new_trace_id() if self._session_id is None else self._session_id
             place = Place(session_id, self._fields, None, None, None, outer)
-        self._move_to(place, None)
+        self._move_to(place, traced=False)
         return place
 
     async def __aenter__(self) -> Place:

@@ -73,7 +73,7 @@ class Emitter:
         # Never detach: a token is void in any task but the one that attached.
         attach(context)  # type: ignore[arg-type]
 
-    def enter(self, session_id: str, trace_id: str, span_id: str) -> None:
+    def enter(self, trace_id: str, span_id: str) -> None:
         if (place := current()) is None:
             return
         context = outer = get_current()
@@ -193,7 +193,8 @@ class Emitter:
         if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
         if tracer := options.tracer():
-            tracer.end(live, span, draft, end_ns, options.export)
+            # In turn: the SDK's batching deadlocks if a signal handler or a finalizer re-enters it.
+            self._guard.postpone(partial(tracer.end, live, span, draft, end_ns, options.export))
 
 
 def _is_recorded(session_id: str) -> bool:
