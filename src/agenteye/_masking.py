@@ -6,9 +6,9 @@ from zlib import crc32
 
 from agenteye._coercion import unused_key
 from agenteye._model.vocabulary import PAIR_ID, Event
-from agenteye._secrets import MASK, has_secret, is_secret_name, mask_text
+from agenteye._secrets import LONG, MASK, has_secret, is_secret_name, mask_text
 
-_BATCH = 100  # A scan has a fixed cost, so texts are first scanned this many at a time.
+_BATCH = 100  # A scan has a fixed cost, so short texts are first scanned this many at a time.
 _SEQUENCES = list, tuple
 _MOST_REMEMBERED = 4096
 _IDS = ("session_id", "parent_id", *PAIR_ID.values())
@@ -97,9 +97,9 @@ def _secret_ones(names: set[Any]) -> set[str]:
 
 
 def _masked(texts: list[str]) -> dict[str, str]:
-    changed: dict[str, str] = {}
-    for start in range(0, len(texts), _BATCH):
-        batch = texts[start : start + _BATCH]
-        if has_secret("\n".join(batch)):
-            changed |= {text: masked for text in batch if (masked := mask_text(text)) is not text}
-    return changed
+    suspects = [text for text in texts if len(text) > LONG]
+    short = [text for text in texts if len(text) <= LONG] if suspects else texts
+    for start in range(0, len(short), _BATCH):  # The last line break keeps a batch from passing as base64.
+        if has_secret("\n".join(batch := short[start : start + _BATCH]) + "\n"):
+            suspects += batch
+    return {text: masked for text in suspects if (masked := mask_text(text)) is not text}

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 MASK = "[masked]"
+LONG = 4096
+
+_BASE64 = bytes(code for code in range(128) if chr(code).isalnum()) + b"+/="
 
 _KEY_PREFIXES = (
     "sk- sk_ rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- hf_ gsk_ "
@@ -106,6 +109,8 @@ def _ends_as_secret(name: str) -> bool:
 
 
 def _find_secrets(data: bytes) -> list[tuple[int, int]]:
+    if len(data) > LONG and _ends_as_base64(data) and not _find_secrets(data[:LONG]):
+        return []  # An image or a file, in which any match would be chance.
     lower = data.lower()
     searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
     secrets = []
@@ -119,6 +124,10 @@ def _find_secrets(data: bytes) -> list[tuple[int, int]]:
     if lower.find(b"--") >= 0:
         secrets += _named_secrets(_FLAG, data, lower)
     return secrets
+
+
+def _ends_as_base64(data: bytes) -> bool:
+    return data.find(b" ", LONG // 2) < 0 and not data[LONG // 2 :].translate(None, _BASE64)
 
 
 def _named_secrets(pattern: bytes, data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:

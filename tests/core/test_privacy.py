@@ -163,6 +163,14 @@ def test_hostile_text_finishes(piece):
     assert mask_text("key" + piece * (2_000_000 // len(piece)) + " @ : end\n").startswith("key")
 
 
+def test_a_long_base64_text_stays_whole_unless_it_is_named_a_secret():
+    blob = BODY * 200 + "/AKIA" + "FAKEFAKE01234567/" + BODY
+    event = {"image": f"data:image/png;base64,{blob}", "text": f"password={blob}", "short": [blob[-60:]]}
+    masked = agenteye.mask_secrets(event)
+    assert (masked["image"], masked["text"]) == (event["image"], "password=[masked]")
+    assert "AKIA[masked]" in masked["short"][0]
+
+
 def test_one_value_of_many_backslashes_finishes():
     assert mask_text('password=\\"' + "\\" * 2_000_000 + "x").endswith("[masked]")
 
