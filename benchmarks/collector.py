@@ -89,18 +89,20 @@ def check_routes_agree():
 
 def cpu():
     check_routes_agree()
-    compare("CPU µs to get a run's 3 spans to a loopback sink, with content", RUNS, rounds=3)
+    compare("CPU µs to get a run's 3 spans to a loopback sink, with content", RUNS, rounds=5)
 
 
 def odd():
-    compare("The same on odd inputs", ODD_INPUTS, rounds=1)
+    compare("The same on odd inputs", ODD_INPUTS, rounds=2)
 
 
 def compare(title, sizes, rounds):
-    medians = measure("benchmarks.collector", [(route, size) for size in sizes for route in ROUTES], rounds)
+    least = measure(
+        "benchmarks.collector", [(route, size) for size in sizes for route in ROUTES], rounds, pick=min
+    )
     rows = []
     for size in sizes:
-        sdk, ours = medians["sdk", size]["agent"], medians["collector", size]
+        sdk, ours = least["sdk", size]["agent"], least["collector", size]
         agent, both = ours["agent"], ours["agent"] + ours["collector"]
         rows.append([size, sdk, agent, ours["collector"], agent / sdk, both / sdk])
     header = ["input", "OpenTelemetry SDK", "agent", "collector", "agent / SDK", "agent and collector / SDK"]

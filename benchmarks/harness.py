@@ -1,4 +1,4 @@
-"""Run each contender in a process of its own, in turns, and print the medians as tables."""
+"""Run each contender in a process of its own, in turns, and print the figures as tables."""
 
 import json
 import multiprocessing
@@ -14,9 +14,10 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
-def measure(module, cases, rounds=5):
+def measure(module, cases, rounds=5, pick=statistics.median):
     """Run `python -m module *case` for each case, `rounds` times over, and return each case's medians.
 
+    For short CPU timings pass `pick=min`: a busy neighbour can double a time, but never shortens one.
     The process gets an empty $AGENTEYE_HOME, and ends by calling `report`.
     """
     samples = {case: [] for case in cases}
@@ -24,8 +25,7 @@ def measure(module, cases, rounds=5):
         for case in cases:
             samples[case].append(_run(module, case))
     return {
-        case: {name: statistics.median(run[name] for run in runs) for name in runs[0]}
-        for case, runs in samples.items()
+        case: {name: pick(run[name] for run in runs) for name in runs[0]} for case, runs in samples.items()
     }
 
 

@@ -107,7 +107,7 @@ def masking(name, shape):
 
 def compare_cpu(title, names, peer, columns, rounds):
     cases = [("cpu", name, *column) for column in columns for name in names]
-    figures = measure(MODULE, cases, rounds)
+    figures = measure(MODULE, cases, rounds, pick=min)
     header = ["µs a run (times cheaper)", *(size + " (all new)" * (text == "new") for size, text in columns)]
     for clock, meaning in ("caller", "CPU in the caller"), ("total", "total CPU, flushes included"):
 
@@ -141,7 +141,9 @@ def main():
     header = ["wall µs a run", "after a pause", "8 threads, p50", "8 threads, p99", "idle CPU, %"]
     table("Latency", header, [[case[1], *each.values()] for case, each in figures.items()])
 
-    figures = measure(MODULE, [("importing", "agenteye"), ("importing", "failproofai_sdk")], rounds=15)
+    figures = measure(
+        MODULE, [("importing", "agenteye"), ("importing", "failproofai_sdk")], rounds=15, pick=min
+    )
     table("Import", ["module", "CPU ms"], [[case[1], *each.values()] for case, each in figures.items()])
 
     table("Peak memory", ["events", "MiB"], measure(MODULE, [("memory",)], rounds=1)["memory",].items())
