@@ -6,17 +6,13 @@ from datetime import UTC, datetime, timedelta
 import orjson
 
 from agenteye._encoding import to_json
-from agenteye._model.vocabulary import CLOSES, DEFAULT_AGENT, OPENS, PAIR_ID, Event
+from agenteye._model.vocabulary import DEFAULT_AGENT, PAIRED_BY, Event
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 _END_OF_TIME = (datetime(9999, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
 
-# By event type, the optional field that pairing reads as an id.
-_ID_FIELD = {type_: PAIR_ID[kind] for type_, kind in (OPENS | CLOSES).items()} | {
-    "agent_start": "parent_id",
-    "agent_end": "parent_id",
-}
+_ID_FIELD = PAIRED_BY | {"agent_end": "parent_id"}  # An end without its start is placed by this.
 _is_span_id = re.compile("[0-9a-fA-F]{16}").fullmatch
 
 

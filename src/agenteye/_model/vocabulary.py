@@ -84,6 +84,9 @@ PAIR_ID = {
     "pause": "pause_id",
 }
 
+# By event type, the field that pairing reads beside the envelope.
+PAIRED_BY = {type_: PAIR_ID[kind] for type_, kind in (OPENS | CLOSES).items()} | {"agent_start": "parent_id"}
+
 # Kinds that outlive their agent and their process.
 WAITS = frozenset({"human", "pause"})
 

@@ -3,7 +3,6 @@
 from typing import Any, overload
 
 from agenteye._coercion import Id, as_id, as_text
-from agenteye._ids import new_trace_id
 from agenteye._model.vocabulary import Event
 from agenteye._place import Place
 from agenteye._recorder import NO_FIELDS, begin, record
@@ -30,7 +29,7 @@ class Agent(NamedScope):
 
     def _around(self, outer: Place | None) -> Place:
         if self._session_id is None:
-            return outer or Place(new_trace_id(), NO_FIELDS)
+            return super()._around(outer)
         session_id = as_id(self._session_id)
         return outer if outer is not None and outer.session_id == session_id else Place(session_id, NO_FIELDS)
 

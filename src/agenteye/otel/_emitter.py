@@ -11,7 +11,7 @@ from agenteye._clock import now
 from agenteye._ids import new_span_id
 from agenteye._model.genai import outbound
 from agenteye._model.pairing import Step
-from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, WAITS, Event
+from agenteye._model.vocabulary import OPENS, PAIRED_BY, WAITS, Event
 from agenteye._place import current
 from agenteye._privacy import is_sampled
 from agenteye._spool.writer import writer
@@ -23,9 +23,6 @@ from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
 from agenteye.otel._sampler import warn_of_dropped_spans
 from agenteye.otel._tracer import StepTracer
-
-# By event type, the field that pairing reads beside the envelope.
-_PAIRED_BY = {type_: PAIR_ID[kind] for type_, kind in (OPENS | CLOSES).items()} | {"agent_start": "parent_id"}
 
 
 class Options(Protocol):
@@ -56,7 +53,7 @@ class Emitter:
         type_, time_ns = event["type"], micros * 1000
         # Pairing gets the ids alone, so an open step keeps no payload alive.
         stub = {"type": type_, "session_id": event["session_id"], "agent_id": event["agent_id"], **span_ids}
-        if (name := _PAIRED_BY.get(type_)) and type(value := event.get(name)) is str:
+        if (name := PAIRED_BY.get(type_)) and type(value := event.get(name)) is str:
             stub[name] = value
         if type_ in OPENS:
             live = self._open_step(event, stub, span_ids, time_ns)
