@@ -10,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from agenteye._clock import format_timestamp
+from agenteye._base.clock import format_timestamp
 
 # Dollars per million fresh, cache-read and output tokens.
 MODELS = {"claude-haiku-4-5": (1, 0.1, 5), "gpt-4o": (2.5, 1.25, 10), "gpt-4o-mini": (0.15, 0.075, 0.6)}

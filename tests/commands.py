@@ -1,22 +1,46 @@
 """Run scripts and the command line as a user would."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "agenteye"]
 
 
-def python(*arguments, cwd=None, status=0):
-    result = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result
+def python(*arguments, status=0, stdin="", env=None, **options):
+    """Run Python to its end. It must exit with `status`, unless that is None."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        **options,
+    )
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return done
+
+
+def run(*arguments, **options):
+    """Run `agenteye ARGUMENTS` to its end."""
+    return python("-m", "agenteye", *arguments, **options)
 
 
 def command(*arguments, **options):
-    return python("-m", "agenteye", *arguments, **options).stdout
+    """What a command prints."""
+    return run(*arguments, **options).stdout
 
 
-def rows(*arguments):
-    return [json.loads(line) for line in command(*arguments, "--json").splitlines()]
+def rows(*arguments, **options):
+    """What a command prints with --json."""
+    return [json.loads(line) for line in command(*arguments, "--json", **options).split("\n")[:-1]]
+
+
+def refusal(*arguments, status=1, **options):
+    """The one line that a mistake gets."""
+    (line,) = run(*arguments, status=status, **options).stderr.splitlines()
+    assert line.startswith("agenteye: ")
+    return line

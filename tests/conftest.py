@@ -6,7 +6,8 @@ import os
 import pytest
 
 import agenteye
-from agenteye import _log, _settings
+from agenteye._base import log
+from agenteye._record import settings as _settings
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def _logged(request):
     messages = []
     handler = logging.Handler(logging.WARNING)
     handler.emit = lambda record: record.name == "agenteye" and messages.append(record.getMessage())
-    _log._reported_at.clear()
+    log._reported_at.clear()
     logging.getLogger("agenteye").addHandler(handler)
     yield messages
     logging.getLogger("agenteye").removeHandler(handler)

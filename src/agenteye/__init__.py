@@ -1,19 +1,19 @@
 """A flight recorder for AI agents."""
 
 from agenteye import event, testing
-from agenteye._configure import configure
-from agenteye._masking import mask_secrets
-from agenteye._place import Place, current
-from agenteye._recorder import flush
-from agenteye._scopes.agent import agent
-from agenteye._scopes.calls import hook, tool
-from agenteye._scopes.carrying import carrier, resume
-from agenteye._scopes.human import human
-from agenteye._scopes.model import model
-from agenteye._scopes.propagation import propagate
-from agenteye._scopes.session import session
-from agenteye._stats import Stats, stats
-from agenteye._version import __version__
+from agenteye._base.version import __version__
+from agenteye._model.masking import mask_secrets
+from agenteye._record.configure import configure
+from agenteye._record.place import Place, current
+from agenteye._record.recorder import flush
+from agenteye._record.scopes.agent import agent
+from agenteye._record.scopes.calls import hook, tool
+from agenteye._record.scopes.carrying import carrier, resume
+from agenteye._record.scopes.human import human
+from agenteye._record.scopes.model import model
+from agenteye._record.scopes.propagation import propagate
+from agenteye._record.scopes.session import session
+from agenteye._record.stats import Stats, stats
 
 __all__ = [
     "Place",

@@ -2,8 +2,8 @@
 
 import sys
 
+from agenteye._base.errors import UserError
 from agenteye._cli.packages import require
-from agenteye._store.errors import UserError
 
 
 def main() -> None:

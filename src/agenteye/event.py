@@ -9,9 +9,9 @@ keyword is a custom field. Values are encoded at the call, and no value makes a 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agenteye._coercion import Id, as_count, as_error, as_id
-from agenteye._durations import hooks, tools, waits
-from agenteye._recorder import begin, record
+from agenteye._base.coercion import Id, as_count, as_error, as_id
+from agenteye._record.durations import hooks, tools, waits
+from agenteye._record.recorder import begin, record
 
 __all__ = [
     "agent_end",

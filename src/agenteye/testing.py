@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from agenteye import _recorder
+from agenteye._record import recorder
 
 __all__ = ["capture"]
 
@@ -18,15 +18,15 @@ def capture() -> Iterator[list[dict[str, Any]]]:
     Redaction, sampling and fields apply as usual. It works even where recording is switched off.
     """
     events: list[dict[str, Any]] = []
-    outer = _recorder.divert
+    outer = recorder.divert
 
     def collect(line: bytes) -> None:
         events.append(orjson.loads(line))
         if outer is not None:
             outer(line)
 
-    _recorder.divert = collect
+    recorder.divert = collect
     try:
         yield events
     finally:
-        _recorder.divert = outer
+        recorder.divert = outer

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -13,20 +12,14 @@ import agenteye
 from agenteye._store import delivery
 from agenteye._store.database import Store
 from tests.backends import Sink, wait_for
+from tests.commands import COMMAND, run
 
-COMMAND = [sys.executable, "-m", "agenteye"]
 JSON = {"Content-Type": "application/json"}
-
-
-def run(*arguments, **env):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | env, timeout=200)
 
 
 def once(*arguments, expect=0, **env):
     """Drain, and return the log."""
-    result = run("collect", "--once", "--drain-timeout", 120, *arguments, **env)
-    assert result.returncode == expect, result.stderr
+    result = run("collect", "--once", "--drain-timeout", 120, *arguments, status=expect, env=env)
     assert "Traceback" not in result.stderr
     return result.stderr
 

@@ -9,7 +9,8 @@ import trustme
 from agenteye._collector.address import Address
 from agenteye._collector.otlp import traces_address
 from tests.backends import Sink
-from tests.collector.rig import Ingest, collector, destinations, once, record_tools, run, spool, tools
+from tests.collector.rig import Ingest, collector, destinations, once, record_tools, spool, tools
+from tests.commands import run
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_a_rotated_key_carries_on_from_the_same_cursor(home):
 )
 def test_a_mistake_gets_one_line_and_takes_no_file(home, arguments, environment, message):
     record_tools("a")
-    result = run("collect", *arguments, **environment)
+    result = run("collect", *arguments, status=None, env=environment)
     assert result.returncode
     (said,) = result.stderr.splitlines()
     assert message in said

@@ -19,11 +19,11 @@ from tests.collector.rig import (
     once,
     publish,
     record_tools,
-    run,
     spool,
     spool_lines,
     tools,
 )
+from tests.commands import run
 
 NAMES = [f"tool{number:02}" for number in range(20)]
 HTML = {"Content-Type": "text/html"}

@@ -20,12 +20,12 @@ from tests.collector.rig import (
     once,
     publish,
     record_tools,
-    run,
     spool,
     spool_lines,
     stored_sessions,
     tools,
 )
+from tests.commands import run
 
 DAY = 86400
 
@@ -138,7 +138,7 @@ def test_a_retired_destination_is_waited_for_until_it_is_forgotten(home):
     url = f"http://127.0.0.1:{free_port()}"
     with collector("--otlp", url):
         wait_for(lambda: not spool(home), "the spool to empty")
-        assert "A collector is sending" in run("collect", "--forget", url).stderr
+        assert "A collector is sending" in run("collect", "--forget", url, status=1).stderr
     with collector("--local", "--keep", "14d") as running:
         running.wait_for_log(f"(1 span) is kept until --forget {url}/v1/traces")
         running.wait_for_log("Keeping 1 session")

@@ -16,7 +16,8 @@ import agenteye.otel
 from agenteye._collector import protobuf
 from agenteye._model.genai.outbound import Span
 from tests.backends import Sink, decode_spans, phoenix, rotel
-from tests.collector.rig import collector, line, once, publish, record_tools, run, spool, tools
+from tests.collector.rig import collector, line, once, publish, record_tools, spool, tools
+from tests.commands import run
 
 HOUR = 3600
 UNFINISHED = "agenteye.unfinished"

@@ -7,7 +7,7 @@ import time
 import uuid
 import zlib
 
-from agenteye._clock import format_timestamp
+from agenteye._base.clock import format_timestamp
 
 HOSTILE = (
     "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>\"'></a></title></svg>"

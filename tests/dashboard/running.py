@@ -4,13 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.backends import require, wait_for
+from tests.commands import COMMAND
 
 _NO_TRAFFIC = [
     "--disable-background-networking",
@@ -52,7 +52,7 @@ class Dashboard:
 @contextmanager
 def dashboard(*arguments, **variables):
     """Run `agenteye ARGUMENTS` on a free port."""
-    command = [sys.executable, "-m", "agenteye", *map(str, arguments)]
+    command = [*COMMAND, *map(str, arguments)]
     if "--port" not in command:
         command += ["--port", "0"]
     if "BROWSER" not in variables:

@@ -6,14 +6,14 @@ from itertools import pairwise
 import pytest
 
 from agenteye._dashboard.axis import Axis, Lengths
+from agenteye._dashboard.captions import round_text
 from agenteye._dashboard.graph import Graph
 from agenteye._dashboard.payloads import image_of, raw_json, shape_of
-from agenteye._dashboard.wording import round_text
 from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.quantities import now
-from agenteye._store.spans import session_tree
+from agenteye._store.queries.spans import session_tree
 from tests.dashboard.awkward import Script, swarm
 
 TYPES = [*FIELDS, "agent_start", "agent_start"]

@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from agenteye._model.display import cost_text, duration_text
+from agenteye._base.wording import cost_text, duration_text
 from agenteye._store.database import Store
-from agenteye._store.filters import Filters
-from agenteye._store.stats import stats
+from agenteye._store.queries.filters import Filters
+from agenteye._store.queries.stats import stats
 from tests.dashboard.awkward import HOSTILE
 
 PAGES = ["/events", "/sessions", "/stats", "/calls", "/errors", "/waiting", "/rejected"]

@@ -3,24 +3,17 @@
 import json
 import signal
 import socket
-import subprocess
-import sys
 from urllib.parse import quote
 
 import pytest
 
 from agenteye._dashboard.address import FILTERS
 from tests.backends import free_port, wait_for
+from tests.commands import run
 from tests.dashboard.awkward import Script
 from tests.dashboard.running import dashboard
 
 PATHS = ["/", "/events", "/sessions", "/sessions/run-1041", "/stats", "/pulse", "/static/main.js", "/nowhere"]
-
-
-def agenteye(*arguments):
-    return subprocess.run(
-        [sys.executable, "-m", "agenteye", *map(str, arguments)], capture_output=True, text=True
-    )
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -114,7 +107,7 @@ def test_port_and_token_can_be_chosen():
 
 def test_a_port_in_use_is_explained():
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = agenteye("ui", "--no-browser", "--port", taken.getsockname()[1])
+        result = run("ui", "--no-browser", "--port", taken.getsockname()[1], status=1)
     assert result.returncode == 1
     assert result.stderr.endswith("Address already in use. Choose another with --port.\n")
 
@@ -158,7 +151,7 @@ def test_the_demo_has_what_it_promises_and_passes_the_check(demo):
     def rows(*arguments):
         return [
             json.loads(line)
-            for line in agenteye(*arguments, "--json", "--home", demo.base_dir).stdout.splitlines()
+            for line in run(*arguments, "--json", "--home", demo.base_dir).stdout.splitlines()
         ]
 
     sessions = rows("sessions", "--limit", 0)
@@ -167,7 +160,7 @@ def test_the_demo_has_what_it_promises_and_passes_the_check(demo):
     assert any(
         event["outcome"] == "deny" for event in rows("events", "--type", "hook_completed", "--limit", 0)
     )
-    check = agenteye("check", "--home", demo.base_dir)
+    check = run("check", "--home", demo.base_dir, status=None)
     assert check.returncode == 0, check.stdout
 
 

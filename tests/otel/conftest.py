@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import agenteye.testing
 from agenteye.otel import install
-from tests.core import programs
+from tests.record import programs
 
 
 class App:

@@ -15,7 +15,7 @@ import agenteye
 from agenteye import event
 from agenteye._model.genai.twins import RETRIES_NS
 from agenteye.otel import AgentEyeSampler
-from tests.otel.counting import of_type, tally
+from tests.model.genai.counting import of_type, tally
 
 WHO = {"session_id": "s", "agent_id": "planner"}
 CHAT = {"gen_ai.operation.name": "chat"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.backends import Sink, require
-from tests.core.programs import published
+from tests.record.programs import published
 
 EXPORTER = "from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter\n"
 OWN_PROVIDER = f"""{EXPORTER}

@@ -21,7 +21,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 import agenteye
 from agenteye import event
-from agenteye._clock import format_timestamp
+from agenteye._base.clock import format_timestamp
 from agenteye.otel import AgentEyeSpanProcessor, _open_steps, install
 from benchmarks import workload
 from benchmarks.bridge import same_spans

@@ -7,7 +7,7 @@ import pytest
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
 from agenteye._store import batch
 from agenteye._store.indexing import Indexer
-from tests.store.kit import event, indexed, jsonl, spool, tool, turn
+from tests.kit import event, indexed, jsonl, spool, tool, turn
 
 SPAN_IDS = [digit * 16 for digit in "123456"]
 

@@ -5,7 +5,8 @@ import pytest
 from agenteye._store import importing
 from agenteye._store.database import Store
 from agenteye._store.importing import Import
-from tests.store.kit import has, jsonl, refusal, rows, run, session, spool, tool, turn
+from tests.commands import refusal, rows, run
+from tests.kit import has, jsonl, session, spool, tool, turn
 
 EVENTS = turn(0, 3, goal="Grüße") + tool(1, 2)
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in EVENTS)

@@ -9,11 +9,12 @@ import pytest
 
 from agenteye._store import health, indexing
 from agenteye._store.database import Store
-from agenteye._store.events import last_event_id
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
+from agenteye._store.queries.events import last_event_id
 from benchmarks.store_events import write_spool
-from tests.store.kit import COMMAND, event, has, indexed, jsonl, refusal, rows, run, spool, tool, turn
+from tests.commands import COMMAND, refusal, rows, run
+from tests.kit import event, has, indexed, jsonl, spool, tool, turn
 
 PEER_EVENTS = Path(__file__).with_name("peer-events.jsonl")
 

@@ -5,11 +5,12 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
+from agenteye._base.errors import UserError
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
 from agenteye._store.indexing import Indexer
 from agenteye._store.prices import Prices
-from tests.store.kit import event, has, indexed, model, run, session, spool
+from tests.commands import run
+from tests.kit import event, has, indexed, model, session, spool
 
 CACHED = {
     "input_tokens": 10,

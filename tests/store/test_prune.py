@@ -2,7 +2,8 @@ from agenteye._store import pruning
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
 from benchmarks.store_events import write_spool
-from tests.store.kit import NOW, event, indexed, refusal, rows, run, spool, turn
+from tests.commands import refusal, rows, run
+from tests.kit import NOW, event, indexed, spool, turn
 
 
 def remaining():

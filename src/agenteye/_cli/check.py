@@ -9,16 +9,16 @@ import typer
 from agenteye._cli.options import AsJson, Home, filtered
 
 if TYPE_CHECKING:
-    from agenteye._store.filters import Filters
+    from agenteye._store.queries.filters import Filters
 
 
 @filtered
 def check(filters: Filters, as_json: AsJson = False, home: Home = None) -> None:
     """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
+    from agenteye._base.wording import plural
     from agenteye._cli import output
     from agenteye._cli.reading import reading
     from agenteye._cli.text import printable
-    from agenteye._model.display import plural
     from agenteye._store.checking import check_store
 
     format_ = output.format_of(as_json, False)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
+from agenteye._base.errors import UserError
 from agenteye._cli.options import Home
 from agenteye._cli.packages import require
 from agenteye._cli.text import printable
-from agenteye._store.errors import UserError
 
 _PACKAGES = {"urllib3": "urllib3", "isal": "isal", "opentelemetry.proto": "opentelemetry-proto"}
 
@@ -70,7 +70,7 @@ def collect(
     """
     require("agenteye collect", _PACKAGES)
     from agenteye._collector import daemon, roster
-    from agenteye._settings import resolve_base_dir
+    from agenteye._record.settings import resolve_base_dir
     from agenteye._store.quantities import parse_age, parse_size
 
     base_dir = resolve_base_dir(home)

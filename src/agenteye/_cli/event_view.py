@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import orjson
 
+from agenteye._analysis.gist import telling_line
+from agenteye._base.clock import format_timestamp
 from agenteye._cli.output import (
     KIND_COLOURS,
     CsvPrinter,
@@ -15,13 +17,11 @@ from agenteye._cli.output import (
     width_of,
 )
 from agenteye._cli.text import printable
-from agenteye._clock import format_timestamp
-from agenteye._model.display import telling_line
 from agenteye._model.failure import is_failure
 from agenteye._model.vocabulary import ENVELOPE, Event
 from agenteye._store.database import Store
-from agenteye._store.events import StoredEvent, all_events, newest_events
-from agenteye._store.filters import Filters, kinds_of
+from agenteye._store.queries.events import StoredEvent, all_events, newest_events
+from agenteye._store.queries.filters import Filters, kinds_of
 
 _TYPE_WIDTH = 15
 _MAX_ID_WIDTH = 36

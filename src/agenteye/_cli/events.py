@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
-    from agenteye._store.filters import Filters
+    from agenteye._store.queries.filters import Filters
 
 _POLL_SECONDS = 0.1
 _EVENTS_AT_ONCE = 1000
@@ -48,8 +48,8 @@ def tail(
     from agenteye._cli.event_view import EventPrinter
     from agenteye._cli.output import format_of, note
     from agenteye._cli.reading import reading, report_problems
-    from agenteye._store.events import events_after, last_event_id
     from agenteye._store.indexing import Indexer
+    from agenteye._store.queries.events import events_after, last_event_id
 
     printer = EventPrinter(format_of(as_json, as_csv))
     with reading(home, create=True) as store:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from agenteye._base.errors import UserError
 from agenteye._cli.options import AsJson, Home, Limit
-from agenteye._store.errors import UserError
 
 
 def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> None:
@@ -50,9 +50,9 @@ def prune(
     from agenteye._cli import prune_view
     from agenteye._cli.reading import reading
     from agenteye._store import pruning
-    from agenteye._store.filters import comma_list
     from agenteye._store.quantities import parse_size, parse_time
-    from agenteye._store.sessions import find_session
+    from agenteye._store.queries.filters import comma_list
+    from agenteye._store.queries.sessions import find_session
 
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")

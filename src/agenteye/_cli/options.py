@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from agenteye._store.errors import UserError
+from agenteye._base.errors import UserError
 
 DEFAULT_LIMIT = 50
 
@@ -39,7 +39,7 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_filters(**options: Any) -> None:
-        from agenteye._store.filters import Filters
+        from agenteye._store.queries.filters import Filters
 
         given = {name: options.pop(name) or [] for name in FILTERS}
         for name in "since", "until", "search":

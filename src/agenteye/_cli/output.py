@@ -12,9 +12,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import typer
 
+from agenteye._base.encoding import text_of
+from agenteye._base.errors import UserError
 from agenteye._cli.text import csv_text, printable
-from agenteye._model.lines import text_of
-from agenteye._store.errors import UserError
 
 Row = dict[str, Any]
 Format = Literal["table", "json", "csv"]

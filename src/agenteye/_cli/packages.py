@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from agenteye._store.errors import UserError
+from agenteye._base.errors import UserError
 
 
 def require(command: str, packages: dict[str, str]) -> None:

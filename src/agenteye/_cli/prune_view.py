@@ -2,8 +2,8 @@
 
 import shlex
 
+from agenteye._base.wording import plural, size_text
 from agenteye._cli.text import printable
-from agenteye._model.display import plural, size_text
 from agenteye._store.database import Store
 from agenteye._store.pruning import Selection, files_holding
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from agenteye._base.errors import UserError
+from agenteye._base.wording import plural
 from agenteye._cli.output import note
-from agenteye._model.display import plural
-from agenteye._settings import resolve_base_dir
+from agenteye._record.settings import resolve_base_dir
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
 from agenteye._store.indexing import Indexed, Indexer
 
 _QUIET_SECONDS = 1.0  # Work that is done sooner shows no progress.

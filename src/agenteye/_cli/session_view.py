@@ -3,18 +3,19 @@
 import textwrap
 from collections.abc import Iterator
 
+from agenteye._analysis import gist
+from agenteye._analysis.transcript import Transcript
+from agenteye._base import wording
+from agenteye._base.encoding import text_of
 from agenteye._cli import tables
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, paint, print_rows
 from agenteye._cli.text import printable
-from agenteye._model import display
-from agenteye._model.lines import text_of
-from agenteye._model.transcript import Transcript
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
-from agenteye._store.events import all_events
-from agenteye._store.filters import Filters
-from agenteye._store.sessions import waiting_ms
-from agenteye._store.spans import session_tree, with_events
+from agenteye._store.queries.events import all_events
+from agenteye._store.queries.filters import Filters
+from agenteye._store.queries.sessions import waiting_ms
+from agenteye._store.queries.spans import session_tree, with_events
 
 _MAX_DEPTH = 40  # Deeper steps are indented no further.
 _MAX_FIELDS_WIDTH = 400
@@ -69,20 +70,20 @@ def _print_heading(session: Row) -> None:
         sep="  ",
     )
     facts = [
-        display.plural(session["turns"], "turn"),
-        f"worked {display.duration_text(session['duration_ms'])}",
+        wording.plural(session["turns"], "turn"),
+        f"worked {wording.duration_text(session['duration_ms'])}",
     ]
     if waited := waiting_ms(session):
-        facts.append(f"waited {display.duration_text(waited)}")
+        facts.append(f"waited {wording.duration_text(waited)}")
     if session["model_calls"] > session["calls_without_usage"]:
-        facts.append(f"tokens {display.tokens_text(session['input_tokens'], session['output_tokens'])}")
+        facts.append(f"tokens {wording.tokens_text(session['input_tokens'], session['output_tokens'])}")
     if session["model_calls"]:
-        facts.append(display.total_cost_text(session))
+        facts.append(wording.total_cost_text(session))
     if session["errors"]:
-        facts.append(display.plural(session["errors"], "error"))
+        facts.append(wording.plural(session["errors"], "error"))
     print(" · ".join(facts))
     if session["fields"]:
-        print(printable(display.in_brief(session["fields"], _MAX_FIELDS_WIDTH)))
+        print(printable(gist.in_brief(session["fields"], _MAX_FIELDS_WIDTH)))
     print()
 
 
@@ -98,7 +99,7 @@ def _tree_rows(store: Store, tree: list[Row], shown: list[Row], settings: set[st
         yield {
             "offset_ms": (span["start"] - tree[0]["start"]) / 1000,
             "step": f"{branch}{span['kind']} {span['name']}"[:200],
-            "detail": display.step_line(span, events),
+            "detail": gist.step_line(span, events),
         } | {key: span[key] for key in ("kind", "status", "duration_ms")}
 
 

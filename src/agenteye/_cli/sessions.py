@@ -9,7 +9,7 @@ from typer import Option
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, SessionName, filtered
 
 if TYPE_CHECKING:
-    from agenteye._store.filters import Filters
+    from agenteye._store.queries.filters import Filters
 
 
 @filtered
@@ -31,7 +31,7 @@ def sessions(
     """List sessions, newest or largest first."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._store.sessions import list_sessions
+    from agenteye._store.queries.sessions import list_sessions
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as store:
@@ -54,7 +54,7 @@ def show(
     """Show one session as a tree with timings, or as a transcript."""
     from agenteye._cli import output, session_view
     from agenteye._cli.reading import reading
-    from agenteye._store.sessions import named_session
+    from agenteye._store.queries.sessions import named_session
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as store:
@@ -73,7 +73,7 @@ def waiting(
     """List open human waits, oldest first."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._store.spans import list_waits
+    from agenteye._store.queries.spans import list_waits
 
     format_ = output.format_of(as_json, as_csv)
     keys = "session_id", "agent_id", "environment", "started_at", "age_ms", "prompt", "options", "reason"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from agenteye._base.errors import UserError
 from agenteye._cli.text import printable
-from agenteye._store.errors import UserError
 
 SKILL = Path(__file__).parent.parent / "_skill" / "SKILL.md"
 

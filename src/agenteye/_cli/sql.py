@@ -17,7 +17,7 @@ def sql(
     """Run read-only SQL over the views `events`, `spans` and `sessions`."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import reading
-    from agenteye._store.sql import run_query
+    from agenteye._store.queries.sql import run_query
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as store, run_query(store, query) as (names, found):

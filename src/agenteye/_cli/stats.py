@@ -10,7 +10,7 @@ from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
     from agenteye._cli.output import Row
-    from agenteye._store.filters import Filters
+    from agenteye._store.queries.filters import Filters
 
 _BY = (
     "Group by model, tool, hook, agent, environment, session, hour, day or any custom field."
@@ -28,11 +28,11 @@ def stats(
     home: Home = None,
 ) -> None:
     """Sum up calls: failures, latency, tokens and cost. With --type agent_end, agent runs instead."""
+    from agenteye._base.wording import plural, total_cost_text
     from agenteye._cli import output
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._model.display import plural, total_cost_text
-    from agenteye._store.filters import comma_list
-    from agenteye._store.stats import Breakdown, dimension
+    from agenteye._store.queries.filters import comma_list
+    from agenteye._store.queries.stats import Breakdown, dimension
 
     format_ = output.format_of(as_json, as_csv)
     keys = list(dict.fromkeys(map(dimension, comma_list(",".join(by or ()))))) or ["kind", "name"]

@@ -1,8 +1,8 @@
 """Print a folder's status."""
 
+from agenteye._base.wording import duration_text, one_line, plural, size_text
 from agenteye._cli.output import Row, paint
 from agenteye._cli.text import printable
-from agenteye._model.display import duration_text, one_line, plural, size_text
 from agenteye._store.delivery import UNITS
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from operator import itemgetter
 
+from agenteye._analysis.gist import in_brief
+from agenteye._base.wording import cost_text, count_text, duration_text, one_line
 from agenteye._cli.output import KIND_COLOURS, STATUS_COLOURS, Column
-from agenteye._model.display import cost_text, count_text, duration_text, in_brief, one_line
-from agenteye._store.sessions import waiting_ms
+from agenteye._store.queries.sessions import waiting_ms
 
 
 def _text(title: str, key: str, least: int | None = None) -> Column:

@@ -12,9 +12,9 @@ from agenteye._cli.options import Home, SessionName
 def export(session: SessionName, home: Home = None) -> None:
     """Print a session's events as JSON lines, exactly as recorded."""
     from agenteye._cli.reading import reading
-    from agenteye._store.events import all_events
-    from agenteye._store.filters import Filters
-    from agenteye._store.sessions import named_session
+    from agenteye._store.queries.events import all_events
+    from agenteye._store.queries.filters import Filters
+    from agenteye._store.queries.sessions import named_session
 
     with reading(home) as store:
         filters = Filters(session=[named_session(store, session)["session_id"]])
@@ -29,10 +29,10 @@ def import_(
     home: Home = None,
 ) -> None:
     """Add events from files. Importing twice changes nothing, and the collector never ships imports."""
+    from agenteye._base.errors import UserError
+    from agenteye._base.wording import plural
     from agenteye._cli.output import note
     from agenteye._cli.reading import progress, reading, report_problems
-    from agenteye._model.display import plural
-    from agenteye._store.errors import UserError
     from agenteye._store.importing import Import
 
     with reading(home, create=True) as store:

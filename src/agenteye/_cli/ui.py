@@ -6,7 +6,7 @@ from typer import Option
 
 from agenteye._cli.options import Home
 from agenteye._cli.packages import require
-from agenteye._settings import resolve_base_dir
+from agenteye._record.settings import resolve_base_dir
 
 PACKAGES = {"jinja2": "jinja2", "starlette": "starlette", "uvicorn": "uvicorn"}
 

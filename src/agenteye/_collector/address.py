@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote
 from urllib3.exceptions import LocationParseError
 from urllib3.util import Url, parse_url
 
-from agenteye._store.errors import UserError
+from agenteye._base.errors import UserError
 
 HIDDEN = "***"
 

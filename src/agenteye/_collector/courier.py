@@ -6,10 +6,10 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 
+from agenteye._base.log import trouble
+from agenteye._base.wording import plural
 from agenteye._collector.destination import Destination, Outcome, Record, Reply
 from agenteye._collector.triage import Triage
-from agenteye._log import trouble
-from agenteye._model.display import plural
 from agenteye._store.delivery import UNITS
 from agenteye._store.delivery_feed import Feed, Refusal, Row
 

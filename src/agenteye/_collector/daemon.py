@@ -15,16 +15,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from agenteye._base.errors import UserError
+from agenteye._base.wording import plural
 from agenteye._collector import roster
 from agenteye._collector.courier import Courier
 from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
-from agenteye._model.display import plural
 from agenteye._store import delivery
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
-from agenteye._store.errors import UserError
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10

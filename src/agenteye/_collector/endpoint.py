@@ -11,11 +11,11 @@ import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError, ReadTimeoutError
 from urllib3.util import Retry, Url, make_headers
 
+from agenteye._base.errors import UserError
+from agenteye._base.version import __version__
+from agenteye._base.wording import one_line
 from agenteye._collector.address import HIDDEN, Address
 from agenteye._collector.destination import Outcome, Reply
-from agenteye._model.display import one_line
-from agenteye._store.errors import UserError
-from agenteye._version import __version__
 
 MAX_REPLY_BYTES = 1024 * 1024
 _SHORTEST_KEY = 4

@@ -4,8 +4,8 @@ import logging
 import shutil
 import sqlite3
 
-from agenteye._log import trouble
-from agenteye._model.display import plural, size_text
+from agenteye._base.log import trouble
+from agenteye._base.wording import plural, size_text
 from agenteye._store.database import Store
 from agenteye._store.pruning import Criteria, prune
 from agenteye._store.quantities import now

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agenteye._log import trouble
-from agenteye._model.display import plural
-from agenteye._spool.folder import BUFFERS
+from agenteye._base.errors import UserError
+from agenteye._base.log import trouble
+from agenteye._base.wording import plural
+from agenteye._record.spool.folder import BUFFERS
 from agenteye._store import outbox
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
 from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 from agenteye._store.quantities import now
 

@@ -4,8 +4,8 @@ import os
 import ssl
 from urllib.parse import unquote
 
+from agenteye._base.errors import UserError
 from agenteye._collector.endpoint import header
-from agenteye._store.errors import UserError
 
 DEFAULT_SERVICE = "agenteye"
 DEFAULT_TIMEOUT = 10

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from struct import Struct
 
+from agenteye._base.version import __version__
 from agenteye._model.genai.outbound import Span, Value, text
-from agenteye._version import __version__
 
 _MAX_REMEMBERED = 4096
 

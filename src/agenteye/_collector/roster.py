@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from agenteye._base.errors import UserError
+from agenteye._base.wording import plural
 from agenteye._collector.address import Address
 from agenteye._collector.destination import Destination
 from agenteye._collector.forward import Forward
 from agenteye._collector.otlp import Otlp, traces_address
-from agenteye._model.display import plural
-from agenteye._spool import locks
+from agenteye._record.spool import locks
 from agenteye._store import delivery
 from agenteye._store.database import Store, explained
-from agenteye._store.errors import UserError
 
 LOCK_NAME = "collector.lock"
 

@@ -9,7 +9,7 @@ from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
-from agenteye._store.events import events_by_id
+from agenteye._store.queries.events import events_by_id
 
 # From a span's first event: the trace id that it gives or b"", a span id that is given or derived, and
 # the trace that it begins if it is a turn.

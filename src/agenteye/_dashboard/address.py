@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from urllib.parse import quote, urlencode
 
-from agenteye._store.errors import UserError
-from agenteye._store.filters import Filters, comma_list
+from agenteye._base.errors import UserError
+from agenteye._store.queries.filters import Filters, comma_list
 
 LISTS = ("environment", "agent", "session", "type", "status")
 FILTERS = (*LISTS, "since", "until", "where", "search")

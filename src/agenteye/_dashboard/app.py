@@ -12,17 +12,17 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages import breakdown, events, lists, session
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
 from agenteye._dashboard.watcher import Watcher
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
-from agenteye._store.filters import Filters
 from agenteye._store.health import rejected_count
-from agenteye._store.sessions import list_sessions
-from agenteye._store.spans import count_waiting
+from agenteye._store.queries.filters import Filters
+from agenteye._store.queries.sessions import list_sessions
+from agenteye._store.queries.spans import count_waiting
 
 View = Callable[..., Page]
 Panel = Callable[..., Page | None]

@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from agenteye._model.vocabulary import WAITS
-from agenteye._store.events import bucket_width
-from agenteye._store.sessions import Row
-from agenteye._store.stats import CALL_KINDS
+from agenteye._store.queries.events import bucket_width
+from agenteye._store.queries.sessions import Row
+from agenteye._store.queries.stats import CALL_KINDS
 
 _SHORTEST_FOLD = 15 * 10**6
 _LONGEST_SILENCE = 300 * 10**6  # Of a running step, which may well have died with its process.

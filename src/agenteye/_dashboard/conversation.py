@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from agenteye._model.messages import Block, Conversation
 from agenteye._model.vocabulary import Event
-from agenteye._store.sessions import Row
+from agenteye._store.queries.sessions import Row
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agenteye._dashboard.axis import Axis, Fold
-from agenteye._store.sessions import Row
+from agenteye._store.queries.sessions import Row
 
 ROW_HEIGHT = 28  # Pixels, as in the style sheet.
 _MOST_LANES = 40  # Further agents share the last one.

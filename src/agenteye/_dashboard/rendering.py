@@ -6,14 +6,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from agenteye._dashboard import payloads, wording
+from agenteye._base import wording
+from agenteye._base.encoding import text_of
+from agenteye._dashboard import captions, payloads
 from agenteye._dashboard.address import link, session_link
 from agenteye._dashboard.graph import ROW_HEIGHT
 from agenteye._dashboard.pages.page import PAGE_SIZE, page_number
-from agenteye._model import display
-from agenteye._model.lines import text_of
 from agenteye._model.vocabulary import PAIR_ID
-from agenteye._store.sessions import waiting_ms
+from agenteye._store.queries.sessions import waiting_ms
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -30,29 +30,29 @@ _templates.globals.update(
     link=link,
     page_number=page_number,
     session_link=session_link,
-    tokens_text=display.tokens_text,
+    tokens_text=wording.tokens_text,
 )
 _templates.tests["list"] = lambda value: isinstance(value, list)
 _templates.filters.update(
-    ago=wording.ago_text,
-    clock=wording.clock_text,
-    cost=display.cost_text,
-    cost_gaps=display.cost_gaps,
-    date=wording.date_text,
-    duration=display.duration_text,
-    family=wording.family_of,
-    group=wording.group_text,
+    ago=captions.ago_text,
+    clock=captions.clock_text,
+    cost=wording.cost_text,
+    cost_gaps=wording.cost_gaps,
+    date=captions.date_text,
+    duration=wording.duration_text,
+    family=captions.family_of,
+    group=captions.group_text,
     image=payloads.image_of,
     json=payloads.json_text,
-    number=display.count_text,
-    one_line=display.one_line,
-    percent=wording.percent_text,
+    number=wording.count_text,
+    one_line=wording.one_line,
+    percent=captions.percent_text,
     plain_text=payloads.plain_text,
-    plural=display.plural,
+    plural=wording.plural,
     raw_json=payloads.raw_json,
-    round_text=wording.round_text,
+    round_text=captions.round_text,
     shape=payloads.shape_of,
-    size=display.size_text,
+    size=wording.size_text,
     text=text_of,
     text_parts=payloads.text_parts,
     waiting_ms=waiting_ms,

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 
 import uvicorn
 
+from agenteye._base.errors import UserError
 from agenteye._dashboard.app import create_app
 from agenteye._dashboard.guard import Guard
 from agenteye._dashboard.watcher import Watcher
-from agenteye._store.errors import UserError
 
 HOST = "127.0.0.1"
 USUAL_PORT = 4747

@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 from typing import Self
 
+from agenteye._base.errors import UserError
 from agenteye._store.database import Store, explained
-from agenteye._store.errors import UserError
-from agenteye._store.events import last_event_id
 from agenteye._store.health import rejected_count
 from agenteye._store.indexing import Indexer
+from agenteye._store.queries.events import last_event_id
 
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 0.5  # Indexing that is done sooner shows no progress, and holds up the first page.

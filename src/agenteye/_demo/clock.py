@@ -5,12 +5,12 @@ import selectors
 import time
 from contextvars import ContextVar
 
-from agenteye import _recorder
-from agenteye._clock import format_timestamp
-from agenteye._encoding import encode_line
+from agenteye._base.clock import format_timestamp
 from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import OPENS
-from agenteye._spool.writer import writer
+from agenteye._record import recorder
+from agenteye._record.line import encode_line
+from agenteye._record.spool.writer import writer
 
 # The demo plays several deployments in one process, which real programs have no need to do.
 ENVIRONMENT: ContextVar[str] = ContextVar("environment")
@@ -37,7 +37,7 @@ class CatchingUpLoop(asyncio.SelectorEventLoop):
         self._skipper.behind = seconds_behind
         self._opened_at: dict[str, int] = {}
         super().__init__(self._skipper)
-        _recorder.divert = self._backdate
+        recorder.divert = self._backdate
 
     def time(self) -> float:
         return time.monotonic() - self._skipper.behind

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 
-from agenteye._encoding import to_json
+from agenteye._base.encoding import text_of
 from agenteye._model.vocabulary import DEFAULT_AGENT, PAIRED_BY, Event
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -57,11 +57,6 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
         if name in event and not (type(event[name]) is str and _is_span_id(event[name])):
             del event[name]
     return at, event
-
-
-def text_of(value: object) -> str:
-    """A string as it is, and any other JSON value as JSON."""
-    return value if isinstance(value, str) else to_json(value).decode()
 
 
 def _complete_envelope(event: object) -> int:

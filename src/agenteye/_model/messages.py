@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from agenteye._model.lines import text_of
+from agenteye._base.encoding import text_of
 from agenteye._model.vocabulary import Event
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from agenteye._coercion import as_count
-from agenteye._encoding import plain
+from agenteye._base.coercion import as_count
+from agenteye._base.encoding import plain
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 Data = dict[str, Any]

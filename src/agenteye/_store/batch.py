@@ -14,10 +14,10 @@ from typing import Any
 
 import orjson
 
-from agenteye._model import checkpoint
 from agenteye._model.lines import BadLine, parse_event
-from agenteye._model.session import Price, Session, in_order
-from agenteye._model.summary import Summary
+from agenteye._model.sessions import checkpoint
+from agenteye._model.sessions.session import Price, Session, in_order
+from agenteye._model.sessions.summary import Summary
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import outbox
 from agenteye._store.schema import EVERYDAY_TYPES

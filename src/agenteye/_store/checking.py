@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agenteye._model.checks import MISTAKES, Mistake, SessionCheck
-from agenteye._model.display import one_line
+from agenteye._analysis.checks import MISTAKES, Mistake, SessionCheck
+from agenteye._base.wording import one_line
 from agenteye._model.lines import parse_event
-from agenteye._model.session import in_order
-from agenteye._secrets import mask_text
-from agenteye._spool.folder import Folder
+from agenteye._model.secrets import mask_text
+from agenteye._model.sessions.session import in_order
+from agenteye._record.spool.folder import Folder
 from agenteye._store import health
 from agenteye._store.database import Store
-from agenteye._store.filters import Filters, for_sessions
 from agenteye._store.leaks import leaks
 from agenteye._store.quantities import now
+from agenteye._store.queries.filters import Filters, for_sessions
+from agenteye._store.queries.sessions import Row
 from agenteye._store.schema import SILENCE_LIMIT
-from agenteye._store.sessions import Row
 
 
 @dataclass

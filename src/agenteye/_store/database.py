@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from agenteye._base.errors import UserError
 from agenteye._store import delivery, schema
-from agenteye._store.errors import UserError
 
 FILE_NAME = "store.db"
 LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from agenteye._store.database import Store
 from agenteye._store.indexing import spool_files
+from agenteye._store.queries.sessions import Row
 from agenteye._store.schema import iso
-from agenteye._store.sessions import Row
 
 
 def overview(store: Store) -> Row:

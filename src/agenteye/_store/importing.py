@@ -12,10 +12,10 @@ from typing import Any
 
 import orjson
 
-from agenteye._encoding import encode_line
 from agenteye._model.genai.otlp_json import read_spans
 from agenteye._model.genai.replay import events_from_spans
 from agenteye._model.lines import BadLine, NotJson, parse_event
+from agenteye._record.line import encode_line
 from agenteye._store.database import Store
 from agenteye._store.indexing import READ_BYTES, Indexed, Indexer, Progress
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agenteye._encoding import to_json
-from agenteye._spool.recovery import recover
+from agenteye._base.encoding import to_json
+from agenteye._record.spool.recovery import recover
 from agenteye._store import batch as batches
 from agenteye._store.batch import Batch
 from agenteye._store.database import Store

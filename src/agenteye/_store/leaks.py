@@ -6,12 +6,11 @@ from typing import Any
 
 import orjson
 
-from agenteye._encoding import to_json
-from agenteye._masking import mask_secrets
-from agenteye._model.checks import Mistake
-from agenteye._model.lines import text_of
+from agenteye._analysis.checks import Mistake
+from agenteye._base.encoding import text_of, to_json
+from agenteye._model.masking import mask_secrets
+from agenteye._model.secrets import MASK, mask_text
 from agenteye._model.vocabulary import Event
-from agenteye._secrets import MASK, mask_text
 
 _REPEATED = ("system", "messages", "tools")
 _BASE64 = re.compile(rb'(?<=[",])[A-Za-z0-9+/]{1000,}+')

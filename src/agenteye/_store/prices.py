@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import orjson
 
-from agenteye._model.span import Usage
+from agenteye._base.errors import UserError
+from agenteye._model.sessions.span import Usage
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
 
 FILE_NAME = "prices.toml"
 FOREVER = 2**62

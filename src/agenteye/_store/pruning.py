@@ -10,8 +10,8 @@ import orjson
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import delivery
 from agenteye._store.database import Store
-from agenteye._store.events import last_event_id
 from agenteye._store.indexing import spool_files
+from agenteye._store.queries.events import last_event_id
 from agenteye._store.schema import SESSION_STATUS
 
 # About the bytes that events take: their lines, and their share of spans and indexes.

@@ -4,8 +4,8 @@ import re
 import time
 from datetime import UTC, datetime
 
+from agenteye._base.errors import UserError
 from agenteye._model.lines import EPOCH, MICROSECOND
-from agenteye._store.errors import UserError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])"

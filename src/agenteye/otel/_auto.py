@@ -2,7 +2,7 @@
 
 import os
 
-from agenteye._log import trouble
+from agenteye._base.log import trouble
 from agenteye.otel._install import install
 
 

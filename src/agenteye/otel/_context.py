@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from opentelemetry.context import Context, create_key, get_current
 
-from agenteye._place import Place, current
+from agenteye._record.place import Place, current
 
 SCOPE_KEY = create_key("agenteye-scope")
 

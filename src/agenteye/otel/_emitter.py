@@ -6,15 +6,15 @@ from typing import Protocol
 from opentelemetry.context import Context, attach, get_current
 from opentelemetry.trace import NonRecordingSpan, set_span_in_context
 
-from agenteye import _settings
-from agenteye._clock import now
-from agenteye._ids import new_span_id
+from agenteye._base.clock import now
+from agenteye._base.ids import new_span_id
 from agenteye._model.genai import outbound
-from agenteye._model.pairing import Step
+from agenteye._model.sessions.pairing import Step
 from agenteye._model.vocabulary import OPENS, PAIRED_BY, WAITS, Event
-from agenteye._place import current
-from agenteye._privacy import is_sampled
-from agenteye._spool.writer import writer
+from agenteye._record import settings as _settings
+from agenteye._record.place import current
+from agenteye._record.privacy import is_sampled
+from agenteye._record.spool.writer import writer
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
 from agenteye.otel._guard import Guard

@@ -14,9 +14,9 @@ from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
 from agenteye._model.genai.tree import Node, Position
 from agenteye._model.genai.twins import OwnRequest
 from agenteye._model.vocabulary import Event
-from agenteye._place import Place, current
-from agenteye._recorder import record_converted
-from agenteye._scopes.ending import pass_up
+from agenteye._record.place import Place, current
+from agenteye._record.recorder import record_converted
+from agenteye._record.scopes.ending import pass_up
 from agenteye.otel._guard import Guard
 from agenteye.otel._sdk import attributes_of
 

@@ -4,7 +4,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from agenteye._recorder import flush
+from agenteye._record.recorder import flush
 from agenteye.otel._processor import AgentEyeSpanProcessor
 from agenteye.otel._sampler import AgentEyeSampler
 

@@ -9,7 +9,7 @@ from opentelemetry.trace import Span
 
 from agenteye._model.genai import outbound
 from agenteye._model.genai.twins import OwnRequest
-from agenteye._model.pairing import Pairing, Step
+from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.vocabulary import Event
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.

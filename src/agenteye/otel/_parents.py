@@ -3,10 +3,10 @@
 from opentelemetry.context import Context, get_current
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, get_current_span, set_span_in_context
 
-from agenteye._ids import new_span_id, new_trace_id
-from agenteye._model.pairing import Step
+from agenteye._base.ids import new_span_id, new_trace_id
+from agenteye._model.sessions.pairing import Step
 from agenteye._model.vocabulary import Event
-from agenteye._place import current
+from agenteye._record.place import current
 from agenteye.otel._context import tracing_context
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, OpenSteps

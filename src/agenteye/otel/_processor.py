@@ -11,10 +11,11 @@ from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from agenteye import _fork, _recorder
-from agenteye._interruptions import raise_if_interruption
-from agenteye._log import trouble
-from agenteye._place import current
+from agenteye._base import fork
+from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.log import trouble
+from agenteye._record import recorder
+from agenteye._record.place import current
 from agenteye.otel._context import place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
@@ -147,7 +148,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
     def _deactivate(self) -> None:
         global _active
         if self is _active:
-            _recorder.set_listener(None)
+            recorder.set_listener(None)
             _end_open_work()
             _active = None
 
@@ -162,7 +163,7 @@ def _activate(processor: AgentEyeSpanProcessor, import_content: bool) -> None:
     earlier, _active = _active, processor
     _emitter.options = processor
     _importer.converter.withheld_by = None if import_content else "import_content"
-    _recorder.set_listener(_emitter)
+    recorder.set_listener(_emitter)
     if earlier is not None:
         earlier._stop_export()
     # Exit hooks run newest first, and this one must run before the provider's.
@@ -210,6 +211,6 @@ def _is_ours(span: ReadableSpan) -> bool:
     return (scope := span.instrumentation_scope) is not None and scope.name == SCOPE.name
 
 
-_fork.in_child(_forked)
+fork.in_child(_forked)
 _at_worker_exit(None)
 register_after_fork(_emitter, _at_worker_exit)

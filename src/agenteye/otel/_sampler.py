@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import (
 from opentelemetry.trace import Link, SpanKind, TraceState
 from opentelemetry.util.types import Attributes
 
-from agenteye._log import trouble
+from agenteye._base.log import trouble
 
 _KEEP_ALL = [
     sampler.get_description()

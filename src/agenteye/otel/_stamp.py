@@ -2,15 +2,15 @@
 
 from opentelemetry.sdk.trace import Span
 
-from agenteye import _settings
-from agenteye._clock import format_timestamp, now
+from agenteye._base.clock import format_timestamp, now
 from agenteye._model.genai import names
 from agenteye._model.genai.outbound import text
 from agenteye._model.vocabulary import DEFAULT_AGENT
-from agenteye._place import Place
-from agenteye._privacy import redacted
-from agenteye._recorder import begin
-from agenteye._settings import Settings
+from agenteye._record import settings as _settings
+from agenteye._record.place import Place
+from agenteye._record.privacy import redacted
+from agenteye._record.recorder import begin
+from agenteye._record.settings import Settings
 from agenteye.otel._sdk import attributes_of
 
 

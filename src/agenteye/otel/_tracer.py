@@ -12,9 +12,9 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from agenteye._base.version import __version__
 from agenteye._model.genai import names
 from agenteye._model.genai.outbound import Attributes, Span
-from agenteye._version import __version__
 from agenteye.otel._deferred import DeferredSpan
 from agenteye.otel._export import Export
 from agenteye.otel._open_steps import Live

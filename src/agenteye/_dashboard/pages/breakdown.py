@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from agenteye._clock import format_timestamp
+from agenteye._base.clock import format_timestamp
+from agenteye._base.wording import count_text, duration_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
+from agenteye._dashboard.captions import dollars_text, group_text, percent_text
 from agenteye._dashboard.pages.page import Page, filter_choices, paged, window
 from agenteye._dashboard.pages.step import one_liners
-from agenteye._dashboard.wording import dollars_text, group_text, percent_text
-from agenteye._model.display import count_text, duration_text
 from agenteye._store.database import Store
-from agenteye._store.sessions import Row, field_names
-from agenteye._store.spans import list_calls
-from agenteye._store.stats import CALL_KINDS, TIME, Breakdown, chart_bucket, dimension
+from agenteye._store.queries.sessions import Row, field_names
+from agenteye._store.queries.spans import list_calls
+from agenteye._store.queries.stats import CALL_KINDS, TIME, Breakdown, chart_bucket, dimension
 
 _DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
 _CHARTED_GROUPS = 5

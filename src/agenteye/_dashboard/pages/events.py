@@ -3,17 +3,18 @@
 from collections import Counter
 from typing import Any
 
-from agenteye._clock import format_timestamp
+from agenteye._analysis.gist import telling_line
+from agenteye._base.clock import format_timestamp
+from agenteye._base.wording import count_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
+from agenteye._dashboard.captions import FAMILIES, family_of
 from agenteye._dashboard.pages.page import PAGE_SIZE, NotFound, Page, filter_choices
 from agenteye._dashboard.pages.step import step_panel
-from agenteye._dashboard.wording import FAMILIES, family_of
-from agenteye._model.display import count_text, telling_line
 from agenteye._model.failure import is_failure
 from agenteye._store.database import Store
-from agenteye._store.events import Histogram, StoredEvent, events_by_id, histogram, newest_events
-from agenteye._store.spans import session_tree
+from agenteye._store.queries.events import Histogram, StoredEvent, events_by_id, histogram, newest_events
+from agenteye._store.queries.spans import session_tree
 
 
 def stream(store: Store, address: Address) -> Page:

@@ -6,8 +6,8 @@ from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, paged, window
 from agenteye._store.database import Store
 from agenteye._store.health import rejected_lines
-from agenteye._store.sessions import Row, field_names, list_sessions
-from agenteye._store.spans import error_groups, list_waits
+from agenteye._store.queries.sessions import Row, field_names, list_sessions
+from agenteye._store.queries.spans import error_groups, list_waits
 
 _FIELD_COLUMNS = 2
 

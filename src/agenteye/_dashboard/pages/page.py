@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
 from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
-from agenteye._store.errors import UserError
-from agenteye._store.filters import STATUSES
-from agenteye._store.sessions import Row, field_names, label_values
+from agenteye._store.queries.filters import STATUSES
+from agenteye._store.queries.sessions import Row, field_names, label_values
 
 PAGE_SIZE = 100
 

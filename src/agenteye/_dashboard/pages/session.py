@@ -9,12 +9,12 @@ from agenteye._dashboard.graph import Graph, Line
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.pages.step import find_step, one_liners, step_panel
 from agenteye._store.database import Store
-from agenteye._store.events import all_events
-from agenteye._store.filters import Filters
 from agenteye._store.quantities import now
-from agenteye._store.sessions import Row, find_session
-from agenteye._store.spans import session_tree
-from agenteye._store.stats import stats
+from agenteye._store.queries.events import all_events
+from agenteye._store.queries.filters import Filters
+from agenteye._store.queries.sessions import Row, find_session
+from agenteye._store.queries.spans import session_tree
+from agenteye._store.queries.stats import stats
 
 CHUNK_LINES = 100
 _SLIVER = 0.03  # If no call takes this share of the axis, bars show lengths alone.

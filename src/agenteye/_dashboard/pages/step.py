@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from operator import itemgetter
 
+from agenteye._analysis.gist import step_line
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._model.content import CONTENT_FIELDS, WITHHELD
-from agenteye._model.display import step_line
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
-from agenteye._store.events import events_by_id
-from agenteye._store.filters import STATUSES
-from agenteye._store.sessions import Row
-from agenteye._store.spans import with_events
+from agenteye._store.queries.events import events_by_id
+from agenteye._store.queries.filters import STATUSES
+from agenteye._store.queries.sessions import Row
+from agenteye._store.queries.spans import with_events
 
 _SHOWN_ELSEWHERE = frozenset(
     {"timestamp", "type", "session_id", "agent_id", "duration_ms", "content_withheld", "error", "traceback"}

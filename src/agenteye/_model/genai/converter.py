@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable
 
-from agenteye._clock import format_timestamp
+from agenteye._base.clock import format_timestamp
 from agenteye._model.content import withhold_content
 from agenteye._model.genai import blocks, steps
 from agenteye._model.genai.dialects import dialect_of

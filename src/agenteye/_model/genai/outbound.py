@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any, cast
 
-from agenteye._coercion import as_text
-from agenteye._encoding import plain, to_json
+from agenteye._base.coercion import as_text
+from agenteye._base.encoding import plain, to_json
 from agenteye._model.content import CONTENT_FIELDS, is_label
 from agenteye._model.failure import is_failure
 from agenteye._model.genai import names, parts

@@ -1,0 +1,106 @@
+"""Events and steps in one line, the same in the terminal and on pages. All of it is plain, untrusted text."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from agenteye._base.encoding import text_of
+from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text
+from agenteye._model.failure import is_failure
+from agenteye._model.messages import blocks_of
+from agenteye._model.sessions.span import NAME_FIELD, count_of, failure_text, usage_of
+from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
+
+# By event type, the fields that tell the most about it.
+_TELLING = {
+    "agent_start": ("goal",),
+    "agent_end": ("outcome", "summary"),
+    "agent_pause": ("reason", "user_id"),
+    "agent_resume": ("reason", "user_id"),
+    "tool_use": ("input",),
+    "tool_result": ("output",),
+    "hook_triggered": ("trigger_event", "input"),
+    "hook_completed": ("outcome", "output"),
+    "human_wait": ("prompt", "options"),
+    "human_input": ("response", "user_id"),
+    "human_pause": ("reason", "user_id"),
+    "human_interrupt": ("reason", "user_id", "at_step"),
+}
+_SEPARATOR = " · "
+
+
+def telling_line(event: Event, width: int = 200) -> str:
+    """What an event is about, without its time, session, agent or type."""
+    type_ = event["type"]
+    kind = OPENS.get(type_) or CLOSES.get(type_)
+    name = event.get(NAME_FIELD[kind]) if kind in ("model", "tool", "hook") else None
+    duration = count_of(event.get("duration_ms"))
+    usage = usage_of(event) if type_ == "model_response" else None
+    parts = [
+        name,
+        None if duration is None else duration_text(duration),
+        usage and tokens_text(sum(usage) - usage[1], usage[1]),
+        gist(event, width),
+    ]
+    return one_line(_SEPARATOR.join(text_of(part) for part in parts if part), width)
+
+
+def gist(event: Event, width: int = 200) -> str:
+    """What an event said: its error, goal, input, last message and so on."""
+    type_ = event["type"]
+    if is_failure(event):
+        values: list[Any] = [failure_text(event)]
+    elif type_ == "model_request":
+        messages = event.get("messages")
+        values = _said(messages[-1:] if isinstance(messages, list) else messages, width)
+    elif type_ == "model_response":
+        values = _said(event.get("content"), width)
+    elif type_ in _TELLING:
+        values = [event.get(name) for name in _TELLING[type_]]
+    else:
+        values = [
+            {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
+        ]
+    return one_line(
+        _SEPARATOR.join(in_brief(value, width) for value in values if value not in (None, "")), width
+    )
+
+
+def _said(content: object, width: int) -> list[Any]:
+    return [
+        f"{block.name}({in_brief(block.value, width)})" if block.type == "tool_use" else block.brief()
+        for block in blocks_of(content)
+    ]
+
+
+def in_brief(value: object, width: int = 200) -> str:
+    """A dict as `name=value` pairs and a flat list with commas, which read more easily than JSON."""
+    if isinstance(value, dict):
+        pairs = ((name, one_line(item, width)) for name, item in islice(value.items(), width // 4 + 1))
+        value = " ".join(
+            f'{name}="{text}"'
+            if isinstance(value[name], str) and (" " in text or not text)
+            else f"{name}={text}"
+            for name, text in pairs
+        )
+    elif (
+        isinstance(value, list) and value and not any(isinstance(item, dict | list) for item in value[:width])
+    ):
+        value = ", ".join(one_line(item, width) for item in value[:width])
+    return one_line(value, width)
+
+
+def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) -> str:
+    """What went into a step and what came of it, from its row in the `spans` view and its events."""
+    if span["kind"] == "model":
+        parts = [gist(event, width) for event in events if event["type"] == "model_response"]
+        if span["input_tokens"] is not None:
+            parts[:0] = tokens_text(span["input_tokens"], span["output_tokens"]), cost_text(span)
+        return _SEPARATOR.join(filter(None, parts))
+    if span["status"] == "failed" and events and events[-1].get("error"):
+        return _SEPARATOR.join(filter(None, (gist(event, width) for event in reversed(events))))
+    # An outcome that is the status is shown beside this line already.
+    told = [
+        event | {"outcome": None} if event.get("outcome") == span["status"] else event for event in events
+    ]
+    return " → ".join(filter(None, (gist(event, width // len(events)) for event in told)))

@@ -1,0 +1,1 @@
+"""What every part needs: the clock, ids, forks, the log, JSON and wording."""

@@ -1,0 +1,17 @@
+"""Random ids, from a generator of our own: the host's `random` is neither read nor advanced."""
+
+from random import Random
+
+from agenteye._base import fork
+
+_random = Random()
+_bits = _random.getrandbits
+fork.in_child(_random.seed)
+
+
+def new_span_id() -> str:
+    return _bits(64).to_bytes(8).hex()
+
+
+def new_trace_id() -> str:
+    return _bits(128).to_bytes(16).hex()

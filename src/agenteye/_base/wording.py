@@ -1,0 +1,73 @@
+"""Numbers and values in words, the same in the terminal, in logs and on pages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agenteye._base.encoding import text_of
+
+
+def one_line(value: object, width: int = 200) -> str:
+    text = text_of(value)
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
+
+
+def duration_text(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    if milliseconds < 999.5:
+        return f"{milliseconds:.1f}ms" if 0.05 <= milliseconds < 0.95 else f"{milliseconds:.0f}ms"
+    if milliseconds < 59_950:
+        return f"{milliseconds / 1000:.1f}s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def count_text(count: int | None) -> str:
+    if count is None:
+        return ""
+    for size, suffix in (10**9, "B"), (10**6, "M"), (10**3, "k"):
+        if count >= max(size * 0.99995, 10_000):
+            return f"{count / size:.1f}{suffix}"
+    return f"{count:,}"
+
+
+def tokens_text(input_tokens: int, output_tokens: int) -> str:
+    return f"{count_text(input_tokens)} in, {count_text(output_tokens)} out"
+
+
+def size_text(size: int) -> str:
+    for unit, suffix in (10**9, "GB"), (10**6, "MB"), (10**3, "kB"):
+        if size >= unit:
+            return f"{size / unit:.1f} {suffix}"
+    return f"{size} B"
+
+
+def cost_text(row: Mapping[str, Any]) -> str:
+    """A row's `cost_usd`. A plus marks a total that leaves out calls."""
+    cost = row["cost_usd"]
+    if cost is None:
+        return "unknown"
+    text = f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+    if text == "$0.0000":
+        text = "<$0.0001"
+    return text + "+" if cost_gaps(row) else text
+
+
+def cost_gaps(row: Mapping[str, Any]) -> str:
+    """Which calls a total leaves out, or ""."""
+    gaps = (row.get("calls_without_price"), "price"), (row.get("calls_without_usage"), "usage")
+    return " and ".join(f"{plural(count, 'call')} had no {lack}" for count, lack in gaps if count)
+
+
+def total_cost_text(row: Mapping[str, Any]) -> str:
+    gaps = cost_gaps(row)
+    return f"cost {cost_text(row)} ({gaps})" if gaps else f"cost {cost_text(row)}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

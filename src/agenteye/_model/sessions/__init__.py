@@ -1,0 +1,1 @@
+"""Derive a session's steps, turns and status from its events."""

@@ -1,0 +1,1 @@
+"""The recorder: settings, privacy, scopes and the spool."""

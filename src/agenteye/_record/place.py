@@ -1,0 +1,49 @@
+"""Where in a run the calling code is."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenteye._base import fork
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """A session and its bound fields, with the innermost agent and scope if there are any."""
+
+    session_id: str
+    fields: Mapping[str, Any]
+    agent_id: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    _outer: Place | None = field(default=None, repr=False)
+    # Set if its scope ended where it could not restore the outer place, as in a generator that was dropped.
+    _stranded: Token[Place | None] | None = field(default=None, repr=False)
+
+
+PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)
+
+
+def current() -> Place | None:
+    """Tell which session, agent and span the caller is in, or return None outside every scope."""
+    place = PLACE.get()
+    while place is not None and place._stranded:
+        try:
+            PLACE.reset(place._stranded)
+        except (ValueError, RuntimeError):  # Not the scope's own context, but a task that it started.
+            break
+        place = PLACE.get()
+    return place
+
+
+def _leave_in_workers() -> None:
+    """A forked pool serves many sessions, so its workers start outside the one that happened to make it."""
+    if multiprocessing := sys.modules.get("multiprocessing.util"):
+        multiprocessing.register_after_fork(current, lambda _: PLACE.set(None))
+
+
+fork.in_child(_leave_in_workers)

@@ -1,0 +1,59 @@
+"""Decide what of an event may be kept: sampling, withheld content and redaction."""
+
+from zlib import crc32
+
+from agenteye._base.coercion import as_id, coerce
+from agenteye._base.encoding import plain
+from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.log import trouble
+from agenteye._model.content import CONTENT_FIELDS, withhold_content
+from agenteye._model.masking import mask_secrets
+from agenteye._model.vocabulary import ENVELOPE, Event
+from agenteye._record.settings import Redactor
+
+_GOLDEN_RATIO = 0x9E3779B1  # Spreads the checksums of ids that differ little.
+_PLAIN = frozenset((str, int, float, bool, dict, list))
+
+
+def is_sampled(session_id: str, rate: float) -> bool:
+    """Whether to record a session. Every process gives the same answer."""
+    return rate == 1 or crc32(session_id.encode(errors="replace")) * _GOLDEN_RATIO % 2**32 < rate * 2**32
+
+
+def without_content(event: Event, setting: str) -> Event:
+    # A UUID, an enum member or a date is a label once it is text.
+    objects = {
+        name: value
+        for name, value in event.items()
+        if type(value) not in _PLAIN and name not in CONTENT_FIELDS
+    }
+    return withhold_content(event | coerce(objects, set()) if objects else event, setting)
+
+
+def redacted(event: Event, redact: Redactor) -> Event:
+    """Run the user's function on a copy. If that fails, keep no content at all."""
+    try:
+        result = redact(plain(event))
+        if not isinstance(result, dict):
+            raise NoEventReturned
+        # A pattern for phone or card numbers can match a timestamp.
+        result["timestamp"], result["type"] = event["timestamp"], event["type"]
+        for name in ENVELOPE:
+            if type(result.get(name)) is not str:
+                return _with_envelope(result, event)
+        return result
+    except Exception as error:
+        raise_if_interruption(error)
+        # Only the type is logged: the message may quote the very secret.
+        trouble("redact", "the redact function failed (%s), so content is withheld", type(error).__name__)
+        return mask_secrets(plain(without_content(event, "redact")))
+
+
+def _with_envelope(result: Event, event: Event) -> Event:
+    """Put back, as strings, the fields without which a line is no event."""
+    envelope = {name: as_id(result.get(name, event[name])) for name in ENVELOPE}
+    return {name: None for name in event if name in result or name in envelope} | result | envelope
+
+
+class NoEventReturned(Exception):
+    """The redact function must return the event."""

@@ -1,0 +1,166 @@
+"""The path of every event: begun, given its surroundings, redacted, shown to the bridge, encoded, written."""
+
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import Any
+
+from agenteye._base.clock import format_timestamp, now
+from agenteye._base.coercion import as_id
+from agenteye._base.fork import UNANNOUNCED_FORKS, notice_fork
+from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.log import trouble
+from agenteye._model.vocabulary import (
+    DEFAULT_AGENT,
+    ENVELOPE,
+    FIELDS,
+    REQUIRED,
+    RESERVED,
+    Event,
+    refuse_reserved,
+)
+from agenteye._record import settings as _settings
+from agenteye._record.line import encode_line
+from agenteye._record.listener import Listener
+from agenteye._record.place import PLACE, Place, current
+from agenteye._record.privacy import is_sampled, redacted, without_content
+from agenteye._record.settings import Settings
+from agenteye._record.spool.writer import writer
+from agenteye._record.stats import counts
+
+NO_FIELDS: Mapping[str, Any] = {}
+
+listener: Listener | None = None
+divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
+
+# Copying a blank is the cheapest way to get the keys in the order of the line.
+_BLANKS: dict[str, Event] = {
+    type_: dict.fromkeys((*ENVELOPE[:-1], *REQUIRED.get(type_, ()), "environment")) | {"type": type_}
+    for type_ in FIELDS
+}
+
+
+def set_listener(new: Listener | None) -> None:
+    global listener
+    listener = new
+
+
+def begin(type_: str, session_id: object, agent_id: object, custom: Mapping[str, Any] | None = None) -> Event:
+    """Check a call, and start its event."""
+    if custom:
+        if not RESERVED.isdisjoint(custom):
+            refuse_reserved(custom)
+        if "duration_ms" in custom and "duration_ms" in FIELDS[type_]:
+            raise ValueError(f"duration_ms is measured by agenteye and cannot be passed to {type_}()")
+    if type(session_id) is not str or type(agent_id) is not str:
+        session_id, agent_id = _identify(type_, session_id, agent_id)
+    event = _BLANKS[type_].copy()
+    event["session_id"] = session_id
+    event["agent_id"] = agent_id
+    return event
+
+
+def record(
+    event: Event,
+    custom: Mapping[str, Any],
+    place: Place | None = None,
+    span_ids: dict[str, str] | None = None,
+) -> Event:
+    """Finish an event and send it on its way. Return it as it was written."""
+    settings = _settings.active or _settings.current()
+    if not settings.enabled and divert is None:
+        return event
+    if UNANNOUNCED_FORKS:
+        notice_fork()
+    counts.recorded += 1
+    micros = None
+    if event["timestamp"] is None:
+        micros = now()
+        event["timestamp"] = format_timestamp(micros)
+    event["environment"] = settings.environment
+    if custom:
+        event.update(custom)
+
+    if place is None and PLACE.get() is not None:
+        place = current()
+    if place is None or place.session_id != event["session_id"]:
+        span_ids = None
+    else:
+        if place.fields:
+            _add_shared_fields(event, place.fields)
+        span_ids = span_ids or _span_ids_under(place, event)
+
+    if settings.alters_events:
+        if not is_sampled(event["session_id"], settings.sample_rate):
+            counts.drop("sampled_out")
+            return event
+        event = _altered(event, settings)
+    if listener is not None and micros is not None:
+        span_ids = span_ids or {}
+        try:
+            listener.observe(event, micros, span_ids)
+        except Exception as error:
+            raise_if_interruption(error)
+            trouble("listener", "the OpenTelemetry bridge failed on an event: %r", error)
+    if span_ids:
+        for name in span_ids:
+            if name not in event:  # A caller's own field of that name is kept.
+                event[name] = span_ids[name]
+
+    if divert is not None:
+        divert(encode_line(event))
+    elif settings.spool and not writer.buffer.append(line := encode_line(event)):
+        writer.write(line)
+    return event
+
+
+def record_converted(event: Event, place: Place | None) -> None:
+    """Write an event that was made from another library's span. It has its time, and skips the listener."""
+    fields = NO_FIELDS if place is None else place.fields
+    record(_BLANKS[event["type"]] | event, NO_FIELDS, Place(event["session_id"], fields))
+
+
+def flush(timeout: float = 5.0) -> bool:
+    """Publish every event recorded so far, and export the bridge's spans.
+
+    Returns False if that failed, or took more than `timeout` seconds. The events are then still held.
+    """
+    deadline = monotonic() + timeout
+    published = writer.flush(timeout)
+    return (listener is None or listener.flush(max(deadline - monotonic(), 0))) and published
+
+
+def _altered(event: Event, settings: Settings) -> Event:
+    _add_shared_fields(event, settings.fields)
+    if not settings.record_content:
+        event = without_content(event, "record_content")
+    return event if settings.redact is None else redacted(event, settings.redact)
+
+
+def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, str]:
+    if place := current():
+        session_id = place.session_id if session_id is None else session_id
+        agent_id = (place.agent_id or DEFAULT_AGENT) if agent_id is None else agent_id
+    if session_id is None or agent_id is None:
+        missing = "session_id" if session_id is None else "agent_id"
+        raise TypeError(f"{type_}() needs {missing}: pass it, or call inside agenteye.session() or agent()")
+    return as_id(session_id), as_id(agent_id)
+
+
+def _add_shared_fields(event: Event, fields: Mapping[str, Any]) -> None:
+    # Never as a standard field: a session's user_id is the customer, and human_input's is the approver.
+    standard = FIELDS[event["type"]]
+    for name, value in fields.items():
+        if name not in event and name not in standard:
+            event[name] = value
+
+
+def _span_ids_under(place: Place, event: Event) -> dict[str, str]:
+    """Tie a plain call to the scope around it."""
+    if place.trace_id is None:
+        return {}
+    agent_id = place.agent_id or DEFAULT_AGENT
+    # An event of an agent that was started by a plain call belongs under that agent, not under the scope.
+    owner = event.get("parent_id", agent_id) if event["type"] == "agent_start" else event["agent_id"]
+    if place.span_id is None or owner != agent_id:
+        return {"trace_id": place.trace_id}
+    return {"trace_id": place.trace_id, "parent_span_id": place.span_id}

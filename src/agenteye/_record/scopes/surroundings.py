@@ -1,0 +1,41 @@
+"""Take the current place and tracing context along, to run code in them later or elsewhere."""
+
+from typing import Self
+
+from agenteye._record import recorder
+from agenteye._record.place import PLACE, Place, current
+
+
+class Surroundings:
+    """Code inside `with` runs where this object was made, or where the previous `with` left off."""
+
+    def __init__(self) -> None:
+        place = current()
+        # A copy, which stands even if its scope is stranded later.
+        self._place = place and Place(
+            place.session_id, place.fields, place.agent_id, place.trace_id, place.span_id
+        )
+        self._listener = listener = recorder.listener
+        self._tracing = None if listener is None else listener.context()
+
+    def copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._place, twin._listener, twin._tracing = self._place, self._listener, self._tracing
+        return twin
+
+    def __enter__(self) -> None:
+        self._token = PLACE.set(self._place)
+        if self._listener is not None:
+            self._outer_tracing = self._listener.context()
+            self._listener.switch(self._tracing)
+
+    def __exit__(self, *_: object) -> None:
+        place = PLACE.get()
+        try:
+            PLACE.reset(self._token)
+        except ValueError:  # The garbage collector is closing a dead task, from within some other one.
+            return
+        self._place = place
+        if self._listener is not None:
+            self._tracing = self._listener.context()
+            self._listener.switch(self._outer_tracing)

@@ -1,0 +1,158 @@
+"""Where lines wait to be published: in an unpublished file, or in memory.
+
+No lock guards a buffer, so a signal handler, a finalizer or a fork can interrupt anything. A caller reserves
+its bytes in `size`, checks `limit`, then writes. To seal a buffer is to lower the limit; it is then complete
+once it holds all that was reserved.
+"""
+
+import os
+from contextlib import suppress
+from os import write
+
+from agenteye._base.interruptions import raise_if_interruption
+from agenteye._model.vocabulary import MAX_LINE_BYTES
+from agenteye._record.spool import locks
+from agenteye._record.spool.folder import Folder, new_stem, whole_lines
+
+SEALED = -1
+
+
+class Buffer:
+    """The lines of one future file."""
+
+    def __init__(self, folder: Folder, limit: float) -> None:
+        self.folder = folder
+        self.limit = limit
+        self.size = 0
+        self.events = 0
+        self.failure: OSError | None = None  # Why the disk refused this buffer, or the one before it.
+        self._stem = ""
+
+    def append(self, line: bytes) -> bool:
+        """Take a line, or return False."""
+        raise NotImplementedError
+
+    def is_complete(self) -> bool:
+        raise NotImplementedError
+
+    def is_fit_for_use(self) -> bool:
+        raise NotImplementedError
+
+    def publish(self) -> None:
+        """Publish a complete buffer. After an OSError it still holds its lines, and may be tried again."""
+        raise NotImplementedError
+
+    def _name(self) -> str:
+        self._stem = self._stem or new_stem()
+        return self._stem
+
+
+class NoBuffer(Buffer):
+    """Stands in until the next event needs a real one."""
+
+    def __init__(self) -> None:
+        super().__init__(Folder("", 0), SEALED)
+
+    def append(self, line: bytes) -> bool:
+        return False
+
+
+class MemoryBuffer(Buffer):
+    def __init__(self, folder: Folder, limit: float, failure: OSError | None) -> None:
+        super().__init__(folder, limit)
+        self.failure = failure
+        self._lines: list[bytes] = []
+
+    def append(self, line: bytes) -> bool:
+        size = len(line)
+        self.size += size
+        if self.size > self.limit:
+            self.size -= size
+            return False
+        self.events += 1
+        # orjson's result keeps the kilobytes that it was allocated with; a copy has just its size.
+        self._lines.append(line if size > 65536 else line[:-1] + b"\n")
+        return True
+
+    def is_complete(self) -> bool:
+        return sum(map(len, self._lines)) >= self.size
+
+    def is_fit_for_use(self) -> bool:
+        return self.failure is None  # A stand-in for a file gives way to one.
+
+    def publish(self) -> None:
+        self.folder.publish(self._name(), self._lines)
+
+
+class FileBuffer(Buffer):
+    """One unsynced append for each line, which outlives the process however that ends."""
+
+    def __init__(self, folder: Folder, limit: float) -> None:
+        super().__init__(folder, limit)
+        self._fragments: list[bytes] = []
+        self._descriptor, temporary = folder.create(".new")
+        self._path = temporary
+        # Locked before it has a name that others recover. Windows, which has no flock, renames no open file.
+        locks.try_lock(self._descriptor)
+        try:
+            os.rename(temporary, path := temporary.removesuffix(".new") + ".buffer")
+            self._path = path
+        except PermissionError:
+            pass
+        except OSError:
+            locks.release(self._descriptor)
+            raise
+
+    def append(self, line: bytes) -> bool:
+        size = len(line)
+        self.size += size
+        if self.size > self.limit:
+            self.size -= size
+            return False
+        self.events += 1
+        try:
+            written = write(self._descriptor, line)
+            if written == size:
+                return True
+            self._fragments.append(line[:written])
+            self.failure = OSError("the disk took only part of a line")
+        except OSError as error:
+            raise_if_interruption(error)
+            written, self.failure = 0, error
+        self.limit = SEALED
+        self.events -= 1
+        self.size -= size - written
+        return False
+
+    def is_complete(self) -> bool:
+        return os.fstat(self._descriptor).st_size >= self.size
+
+    def is_fit_for_use(self) -> bool:
+        return self.limit != SEALED and os.path.exists(self._path)
+
+    def publish(self) -> None:
+        renamed = bool(self.events) and self._rename()
+        if self.events and not renamed:
+            self.folder.publish(self._name(), map(self._without_fragments, whole_lines(self._descriptor)))
+        locks.release(self._descriptor)
+        if not renamed:
+            with suppress(OSError):
+                os.unlink(self._path)
+
+    def _rename(self) -> bool:
+        """Publish the file itself, unless it is damaged, too large, or was taken from us."""
+        if self._fragments or self.size > MAX_LINE_BYTES:
+            return False
+        try:
+            os.fsync(self._descriptor)
+            os.rename(self._path, self.folder.published_path(self._name()))
+        except OSError:
+            return False
+        return True
+
+    def _without_fragments(self, line: bytes) -> bytes:
+        # A write that was already under way can land right behind one that the disk cut short.
+        for fragment in self._fragments:
+            if line.startswith(fragment + b'{"timestamp"'):
+                return self._without_fragments(line[len(fragment) :])
+        return line

@@ -1,0 +1,81 @@
+"""The one background thread."""
+
+import signal
+import sys
+import time
+from _queue import Empty, SimpleQueue  # Re-entrant, and never replaced by gevent or eventlet.
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from agenteye._base.log import trouble
+from agenteye._record import settings as _settings
+
+
+def unpatched(module: str, name: str) -> Any:
+    """The operating system's version of a function, since a green thread would stall the host in fsync."""
+    if gevent := sys.modules.get("gevent.monkey"):
+        return gevent.get_original(module, name)
+    if eventlet := sys.modules.get("eventlet.patcher"):
+        return getattr(eventlet.original(module), name)
+    return getattr(import_module(module), name)
+
+
+class Flusher:
+    """Calls `work` every flush interval and on request. `work` is told whether someone waits for it."""
+
+    def __init__(self, work: Callable[[bool], bool]) -> None:
+        self._work = work
+        self._requests: SimpleQueue[list[bool] | None] = SimpleQueue()
+        self.started = False
+
+    def start(self) -> None:
+        was_started, self.started = self.started, True
+        if was_started:
+            return
+        try:
+            unpatched("_thread", "start_new_thread")(self._run, ())
+        except RuntimeError:  # No thread is to be had, or Python is exiting. A flush then works in place.
+            self.started = False
+
+    def nudge(self) -> None:
+        if self.started:
+            self._requests.put(None)
+
+    def flush(self, timeout: float) -> bool:
+        if not sys.is_finalizing():
+            self.start()
+        if sys.is_finalizing() or not self.started:
+            return self._try_work(True)
+        reply: list[bool] = []
+        self._requests.put(reply)
+        deadline = time.monotonic() + timeout
+        pause = 0.0002
+        # Polling is safe in a signal handler, and lets other greenlets run.
+        while not reply and time.monotonic() < deadline:
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.01)
+        return reply == [True]
+
+    def _run(self) -> None:
+        if hasattr(signal, "pthread_sigmask"):  # The host's signals are for the host's threads.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while True:
+            # Waking on a timer costs next to nothing, and spares the caller a wake-up after each pause.
+            try:
+                requests = [self._requests.get(timeout=min(_settings.current().flush_interval, 86400))]
+            except Empty:
+                requests = []
+            while not self._requests.empty():
+                requests.append(self._requests.get())
+            replies = [reply for reply in requests if reply is not None]
+            succeeded = self._try_work(bool(replies))
+            for reply in replies:
+                reply.append(succeeded)
+
+    def _try_work(self, awaited: bool) -> bool:
+        try:
+            return self._work(awaited)
+        except Exception as error:
+            trouble("flush", "a flush failed: %r", error)
+            return False

@@ -1,0 +1,55 @@
+"""Publish the buffers of writers that have died."""
+
+import os
+import time
+
+from agenteye._base.log import trouble
+from agenteye._record.spool import locks
+from agenteye._record.spool.folder import Folder, new_stem, remove, whole_lines
+
+# Where no lock can tell, a file untouched for this long counts as left behind. If its writer lives after
+# all, that writer publishes the lines again, and readers take identical lines for one event.
+SILENT_SECONDS = 600
+
+
+def recover(events_dir: str | os.PathLike[str], file_mode: int = 0o600) -> int:
+    """Publish the whole lines of every abandoned buffer, and return how many buffers there were."""
+    folder = Folder(os.fspath(events_dir), file_mode)
+    try:
+        names = sorted(os.listdir(folder.buffers))
+    except OSError:
+        return 0
+    recovered = 0
+    for name in names:
+        try:
+            recovered += _recover(folder, *os.path.splitext(name))
+        except FileNotFoundError:
+            pass  # Its writer, or another recovery, came first.
+        except OSError as error:
+            trouble(f"recover {events_dir}", "cannot recover %s in %s: %s", name, folder.buffers, error)
+    return recovered
+
+
+def _recover(folder: Folder, stem: str, suffix: str) -> bool:
+    path = os.path.join(folder.buffers, stem + suffix)
+    silent = time.time() - os.path.getmtime(path) > SILENT_SECONDS
+    if suffix == ".part" and silent:  # A copy that was never finished.
+        remove(path)
+    if suffix not in (".buffer", ".claimed") and not (suffix == ".new" and silent):
+        return False
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        free = locks.try_lock(descriptor)
+        if not (silent if free is None else free):
+            return False
+        if suffix == ".buffer":
+            # This fixes the published name, so a recovery that is killed and redone doubles nothing.
+            stem = new_stem()
+            os.rename(path, path := os.path.join(folder.buffers, f"{stem}.claimed"))
+        # A copy, since a writer whose lock does not reach us may still append to the original.
+        mode = folder.file_mode | os.fstat(descriptor).st_mode & 0o666
+        folder._replace(file_mode=mode).publish(stem, whole_lines(descriptor))
+    finally:
+        locks.release(descriptor)
+    remove(path)
+    return True

@@ -1,0 +1,177 @@
+"""This process's side of the spool: which buffer is in use, and which wait to be published."""
+
+import atexit
+import math
+import os
+import sys
+from time import monotonic
+
+from agenteye._base import fork
+from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.log import trouble
+from agenteye._model.vocabulary import MAX_LINE_BYTES
+from agenteye._record import settings as _settings
+from agenteye._record.spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer
+from agenteye._record.spool.flusher import Flusher, unpatched
+from agenteye._record.spool.folder import Folder
+from agenteye._record.spool.recovery import recover
+from agenteye._record.stats import counts
+
+MOST_IN_MEMORY = 64 * 1024 * 1024
+MOST_OPEN_FILES = 64  # Past this a buffer outgrows a file, and is split when it is published.
+EXIT_SECONDS = 5.0
+RECOVERY_SECONDS = 10.0  # A long-lived parent picks up after its killed workers this often.
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.buffer: Buffer = NoBuffer()
+        self._unpublished: list[Buffer] = []  # Oldest first, ending with the one in use.
+        self._flusher = Flusher(self._publish)
+        self._target: tuple[Folder, str, bool, float] | None = None
+        self._recover_at = 0.0
+        self._exiting = _is_exiting()
+        self._exit_seconds = EXIT_SECONDS
+
+    def write(self, line: bytes) -> None:
+        """Take a line that the buffer in use has refused."""
+        self._start()
+        while not (buffer := self.buffer).append(line):
+            fresh = self._new_buffer(buffer.failure)
+            if fresh.limit < len(line):
+                counts.drop("memory_full")
+                trouble("memory", "64 MiB of events wait for %s; more are dropped", fresh.folder.events)
+                return
+            self._replace(buffer, fresh)
+            if buffer.size:
+                self._flusher.nudge()
+        if self._exiting:
+            self.close()
+
+    def flush(self, timeout: float) -> bool:
+        if not self._unpublished and not _is_on():
+            return True
+        self._start()
+        return self._flusher.flush(timeout)
+
+    def close(self) -> None:
+        """Publish at exit. All such waits together take a bounded time."""
+        self._exiting = True
+        if self._exit_seconds <= 0:
+            return
+        started = monotonic()
+        if not self.flush(self._exit_seconds):
+            lost = sum(buffer.events for buffer in self._unpublished if isinstance(buffer, MemoryBuffer))
+            if lost:
+                trouble("exit", "exiting with %d events that could not be written", lost)
+        self._exit_seconds -= monotonic() - started
+
+    def settings_changed(self) -> None:
+        target = _folder(), _settings.current().buffer, _is_on(), _settings.current().flush_interval
+        if target != self._target:
+            self._target = target
+            self._recover_at = 0.0
+            self._replace(self.buffer, NoBuffer())
+            self._flusher.nudge()
+
+    def _start(self) -> None:
+        if self._flusher.started or sys.is_finalizing():
+            return
+        self._flusher.start()
+        if multiprocessing := sys.modules.get("multiprocessing.util"):
+            # A worker skips atexit, and a parent ends its workers only after ours. This runs last in both.
+            multiprocessing.Finalize(None, self.close, exitpriority=-100)
+
+    def _new_buffer(self, failure: OSError | None) -> Buffer:
+        folder = _folder()
+        if _settings.current().buffer == "file" and failure is None:
+            try:
+                crowded = len(self._unpublished) >= MOST_OPEN_FILES
+                return FileBuffer(folder, math.inf if crowded else MAX_LINE_BYTES)
+            except OSError as error:
+                raise_if_interruption(error)
+                failure = error
+        if failure is not None:
+            _report(folder, failure)
+        held = sum(buffer.size for buffer in self._unpublished.copy() if isinstance(buffer, MemoryBuffer))
+        return MemoryBuffer(folder, min(MAX_LINE_BYTES, MOST_IN_MEMORY - held), failure)
+
+    def _replace(self, old: Buffer, fresh: Buffer) -> None:
+        if self.buffer is old:
+            self.buffer = fresh
+            old.limit = SEALED
+        else:  # Another thread came first. The flusher clears the spare away.
+            fresh.limit = SEALED
+        if fresh.__class__ is not NoBuffer:
+            self._unpublished.append(fresh)
+
+    def _publish(self, awaited: bool) -> bool:
+        """Publish every buffer that holds lines, in order. Only the flusher calls this."""
+        busy = any(buffer.size for buffer in self._unpublished.copy())
+        if _is_on() and (awaited or (busy and monotonic() >= self._recover_at)):
+            self._recover_at = monotonic() + RECOVERY_SECONDS
+            recover(*_folder())
+        stuck: set[Folder] = set()
+        for buffer in self._unpublished.copy():
+            if buffer.folder not in stuck and self._retire(buffer) and not self._try_publish(buffer):
+                stuck.add(buffer.folder)
+        return not stuck
+
+    def _retire(self, buffer: Buffer) -> bool:
+        """Take a buffer out of use, unless it is empty and can serve on."""
+        if buffer is not self.buffer:
+            return True
+        if buffer.size and not self._exiting:
+            self._replace(buffer, self._new_buffer(None))  # Agents record sparsely: have the next file ready.
+        elif self._exiting or not buffer.is_fit_for_use():
+            self._replace(buffer, NoBuffer())
+        return buffer is not self.buffer
+
+    def _try_publish(self, buffer: Buffer) -> bool:
+        buffer.limit = SEALED
+        try:
+            deadline = monotonic() + 1
+            while not buffer.is_complete():
+                if monotonic() > deadline:
+                    return False
+                unpatched("time", "sleep")(0.0002)
+            buffer.publish()
+        except OSError as error:
+            _report(buffer.folder, error)
+            if isinstance(buffer, MemoryBuffer) and buffer.folder != _folder():
+                buffer.folder = _folder()  # The user has since named another folder.
+                return self._try_publish(buffer)
+            return False
+        self._unpublished.remove(buffer)
+        counts.published += buffer.events
+        return True
+
+
+def _folder() -> Folder:
+    settings = _settings.current()
+    return Folder(os.path.join(settings.base_dir, "events"), settings.file_mode)
+
+
+def _is_on() -> bool:
+    settings = _settings.current()
+    return settings.enabled and settings.spool
+
+
+def _is_exiting() -> bool:
+    """Whether exit handlers are already running, in which case ours never will."""
+    threading = sys.modules.get("threading")
+    if threading is None or threading.current_thread() is not threading.main_thread():
+        return False
+    return not threading.main_thread().is_alive()
+
+
+def _report(folder: Folder, error: OSError) -> None:
+    trouble(f"write {folder.events}", "cannot write to %s (%s); events wait in memory", folder.events, error)
+
+
+writer = Writer()
+fork.in_child(writer.reset)
+atexit.register(writer.close)

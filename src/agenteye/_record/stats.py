@@ -1,0 +1,43 @@
+"""Count what became of this process's events."""
+
+from typing import TypedDict
+
+from agenteye._base import fork
+
+
+class Stats(TypedDict):
+    recorded: int
+    published: int
+    truncated: int
+    dropped: dict[str, int]
+
+
+class Counts:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.recorded = self.published = self.truncated = 0
+        self.dropped: dict[str, int] = {}
+
+    def drop(self, reason: str) -> None:
+        self.dropped.setdefault(reason, 0)
+        self.dropped[reason] += 1
+
+
+counts = Counts()
+fork.in_child(counts.reset)
+
+
+def stats() -> Stats:
+    """Count this process's events so far.
+
+    `recorded` is every event taken in, `published` those that readers can see, and `truncated` those cut
+    to fit a line. `dropped` maps a reason (`sampled_out`, `memory_full`) to the events given up for it.
+    """
+    return Stats(
+        recorded=counts.recorded,
+        published=counts.published,
+        truncated=counts.truncated,
+        dropped=dict(counts.dropped),
+    )

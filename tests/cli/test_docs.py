@@ -1,0 +1,42 @@
+import re
+
+import pytest
+
+from agenteye._analysis.checks import MISTAKES
+from agenteye._store.queries.sql import run_query
+from tests.cli.command_reference import PAGE, reference
+from tests.kit import has, indexed, model, session, spool, tool, turn
+
+STORE_PAGE = PAGE.with_name("store.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", STORE_PAGE, re.DOTALL)
+
+
+def test_the_command_reference_is_current():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "Run python -m tests.cli.command_reference"
+
+
+@pytest.mark.parametrize("view", ["events", "spans", "sessions"])
+def test_every_column_of_a_view_is_documented(home, view):
+    section = STORE_PAGE.split(f"### `{view}`")[1].split("\n#")[0]
+    with indexed(home) as store, run_query(store, f"SELECT * FROM {view}") as (names, _):
+        assert [name for name in names if f"`{name}`" not in section] == []
+
+
+def test_every_check_is_documented():
+    assert [code for code in MISTAKES if f"`{code}`" not in STORE_PAGE] == []
+
+
+@pytest.mark.parametrize("query", blocks("sql"))
+def test_the_sql_examples_find_rows(home, query):
+    events = turn(0, 5, tenant_id="acme") + model(1, 2) + tool(3, 4, input={"query": "refund"})
+    with indexed(home, events) as store, run_query(store, query) as (_, rows):
+        assert None not in next(rows).values()
+
+
+def test_the_prices_example_works(home):
+    spool(home, model(0, 1, "llama-3-70b"))
+    (home / "prices.toml").write_text(blocks("toml")[0])
+    has(session(home), cost_usd=0.00068)

@@ -1,0 +1,265 @@
+"""Spans from files become events. The captures are real libraries' output, against a mock model."""
+
+import json
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from agenteye._base.encoding import to_json
+from agenteye._model.genai.converter import Converter
+from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.otlp_json import read_spans
+from agenteye._model.genai.replay import events_from_spans
+from tests.model.genai.counting import of_type, tally
+
+CAPTURES = Path(__file__).parent / "captures"
+TRUTH = {
+    row["file"].removesuffix(".json"): row
+    for row in map(json.loads, (CAPTURES / "truth.jsonl").read_bytes().splitlines())
+}
+CHAT = {"gen_ai.operation.name": "chat"}
+SECOND = 10**9
+
+
+def document(name):
+    return json.loads((CAPTURES / f"{name}.json").read_bytes())
+
+
+def converted(name, content=True):
+    return events_from_spans(read_spans(document(name)), content=content)
+
+
+def span(number, attributes, start=0, end=1, parent=None, library="client"):
+    parent_id = parent and f"{parent:016x}"
+    return ForeignSpan(
+        "span", library, "1" * 32, f"{number:016x}", parent_id, start * SECOND, attributes, end * SECOND
+    )
+
+
+@pytest.mark.parametrize("content", [False, True])
+@pytest.mark.parametrize("name", TRUTH)
+def test_every_capture_gives_its_true_counts(name, content):
+    events = converted(name, content)
+    assert tally(events).items() <= TRUTH[name].items()
+    assert {event.get("parent_span_id") for event in events} <= {
+        None,
+        *(event.get("span_id") for event in events),
+    }
+    assert len(of_type(events, "agent_start")) == len(of_type(events, "agent_end"))
+    if not content:
+        words = "city", "Paris is", "in Paris", "sunny", "assistant", "mock rate limit", "Traceback"
+        assert not [word for word in words if word in repr(events)]
+
+
+@pytest.mark.parametrize("name", TRUTH)
+def test_spans_that_say_nothing_until_they_end_give_the_same_counts(name):
+    events = []
+    converter = Converter(lambda event, _: events.append(event), None)
+    spans = read_spans(document(name))
+    moments = [
+        (it.start_ns, converter.start, replace(it, attributes={}, events=(), end_ns=0)) for it in spans
+    ]
+    moments += [(it.end_ns, converter.end, it) for it in spans]
+    for _, happen, each in sorted(moments, key=lambda moment: moment[0]):
+        happen(each)
+    found = tally(events)
+    del found["failures"]  # An ancestor that gives no sign of its kind is not known as a parent in time.
+    assert found.items() <= TRUTH[name].items()
+
+
+@pytest.mark.parametrize("name", TRUTH)
+def test_the_order_in_the_file_and_repeats_change_nothing(name):
+    spans = read_spans(document(name)) * 2
+    random.Random(0).shuffle(spans)
+    assert events_from_spans(spans, content=True) == converted(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in TRUTH
+        if name.endswith("-tool") and "nocontent" not in name and "native-tool" not in name
+    ],
+)
+def test_every_dialect_gives_the_same_content(name):
+    events = converted(name)
+    request, response = of_type(events, "model_request")[0], of_type(events, "model_response")[0]
+    assert {"role": "user", "content": "What is the weather in Paris?"} in request["messages"]
+    assert "You are a " in repr([request.get("system"), request["messages"]])
+    assert (response["content"][-1]["name"], response["content"][-1]["input"]) == (
+        "get_weather",
+        {"city": "Paris"},
+    )
+    assert "tool_result" in repr(of_type(events, "model_request")[-1]["messages"])
+    for use in of_type(events, "tool_use"):
+        assert (use["tool_name"], use["tool_call_id"], use["input"]) == (
+            "get_weather",
+            "call_mock_1",
+            {"city": "Paris"},
+        )
+    for result in of_type(events, "tool_result"):
+        assert result["output"] == {"temp_c": 18, "sky": "sunny"}
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("pydantic-ai-nested", [("weather_agent", "success"), ("planner", "success")]),
+        ("pydantic-ai-approval", [("weather_agent", "waiting"), ("weather_agent", "success")]),
+        ("otel-openai-agents-error", [("weather_agent", "failed"), ("weather_workflow", "failed")]),
+        ("openinference-langgraph-nested-error", [("forecaster", "failed"), ("planner", "failed")]),
+        ("openinference-langgraph-interrupt", [("planner", "waiting")]),
+        ("traceloop-langgraph-nested-error", [("forecaster", "failed"), ("planner", "failed")]),
+        ("strands-toolerror", [("planner", "success")]),
+    ],
+)
+def test_agents_and_their_outcomes(name, ends):
+    events = converted(name)
+    assert [(event["agent_id"], event["outcome"]) for event in of_type(events, "agent_end")] == ends
+    assert len({event["session_id"] for event in events}) == 1
+
+
+def test_a_pending_approval_is_a_wait_that_the_next_run_answers():
+    events = converted("pydantic-ai-approval", content=False)
+    waits = [(it["type"], it["session_id"], it["input_id"]) for it in events if "input_id" in it]
+    assert waits == [("human_wait", "conv-001", "call_mock_1"), ("human_input", "conv-001", "call_mock_1")]
+
+
+def test_a_conversation_past_the_attribute_limit_is_whole_and_in_order():
+    [request, _] = converted("openinference-openai-long")
+    assert [message["content"] for message in request["messages"]] == [f"message {n}" for n in range(70)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [
+        ({"openinference.span.kind": "LLM"}, "llm.input_messages.{}.message.content"),
+        ({"llm.request.type": "chat"}, "gen_ai.prompt.{}.content"),
+    ],
+)
+def test_flattened_message_10_is_read_after_9(kind, key):
+    attributes = kind | dict(sorted((key.format(number), str(number)) for number in range(12)))
+    [request, _] = events_from_spans([span(1, attributes)], content=True)
+    assert [message["content"] for message in request["messages"]] == list(map(str, range(12)))
+
+
+def test_older_names_and_json_that_was_cut():
+    attributes = CHAT | {
+        "gen_ai.system": "openai",
+        "gen_ai.usage.prompt_tokens": "1000",
+        "gen_ai.usage.completion_tokens": 5.0,
+        "gen_ai.usage.cache_read_input_tokens": 900,
+        "gen_ai.input.messages": '[{"role": "user", "par',
+    }
+    request, response = events_from_spans([span(1, attributes)], content=True)
+    assert (request["provider"], request["session_id"]) == ("openai", "1" * 32)
+    assert request["messages"] == [{"role": "user", "content": '[{"role": "user", "par'}]
+    assert [response[name] for name in ("input_tokens", "cache_read_input_tokens", "output_tokens")] == [
+        100,
+        900,
+        5,
+    ]
+
+
+def test_overlapping_calls_of_two_libraries_with_their_own_response_ids_stay_two():
+    spans = [
+        span(1, CHAT | {"gen_ai.response.id": "a"}, 0, 9, parent=5, library="one"),
+        span(2, CHAT | {"gen_ai.response.id": "b"}, 1, 8, parent=5, library="other"),
+    ]
+    assert tally(events_from_spans(spans))["model_calls"] == 2
+
+
+def test_a_call_is_not_held_for_ever_by_a_span_that_never_ends():
+    events = []
+    converter = Converter(lambda event, _: events.append(event), None)
+    converter.start(span(1, CHAT, library="instrumentor"))
+    converter.end(span(2, CHAT, parent=1))
+    converter.end(span(3, {}, end=30))
+    assert not events
+    converter.end(span(4, {}, end=90))
+    assert tally(events)["model_calls"] == 1
+
+
+def test_a_child_with_a_wrong_clock_or_a_cycle_of_parents_still_converts():
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "a"}
+    spans = [
+        span(1, agent, 10, 20),
+        span(2, CHAT, 5, 4, parent=1),
+        span(3, CHAT, parent=4),
+        span(4, {}, parent=3),
+    ]
+    assert [event["agent_id"] for event in of_type(events_from_spans(spans), "model_response")] == [
+        "main",
+        "a",
+    ]
+
+
+def test_attributes_of_any_type_convert_without_an_error():
+    values = [
+        None,
+        1,
+        -1,
+        1e308,
+        float("nan"),
+        True,
+        "",
+        "{",
+        "[[]]",
+        "[1]",
+        '[{"parts": 1}]',
+        [],
+        [None],
+        {},
+        {"a": []},
+    ]
+    values += [
+        '[{"parts": [{"type": []}], "role": {}}]',
+        '{"messages": [[1]], "usage": 1, "content": 1, "id": []}',
+    ]
+    values += [
+        '{"choices": [1]}',
+        '{"approvals": 1, "calls": 1, "metadata": 1}',
+        '[{"toolUse": {}}]',
+        "LLM",
+        "chat",
+    ]
+    rng = random.Random(1)
+    for name in TRUTH:
+        for _ in range(15):
+            spans = read_spans(document(name))
+            for attributes in [holder.attributes for it in spans for holder in (it, *it.events)]:
+                attributes.update({key: rng.choice(values) for key in attributes if rng.random() < 0.25})
+            for event in events_from_spans(spans, content=True):
+                ids = [
+                    event[name]
+                    for name in ("session_id", "agent_id", "tool_name", "tool_call_id")
+                    if name in event
+                ]
+                assert all(type(value) is str for value in ids)
+                assert json.loads(to_json(event))["type"] == event["type"]
+
+
+def test_ids_may_be_base64_and_times_numbers():
+    one = {"traceId": "EREREREREREREREREREREQ==", "spanId": "IiIiIiIiIiI=", "startTimeUnixNano": 5}
+    [found] = read_spans(
+        {"resourceSpans": [{"scopeSpans": [{"spans": [one | {"status": {"code": "STATUS_CODE_ERROR"}}]}]}]}
+    )
+    assert (found.trace_id, found.span_id, found.start_ns, found.failed) == ("1" * 32, "2" * 16, 5, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"traceId": "abc"}, "'abc' is not 32 hex"),
+        ({"startTimeUnixNano": "soon"}, "soon"),
+        ({"attributes": [{}]}, "'key' is missing"),
+    ],
+)
+def test_a_malformed_file_is_refused_with_its_cause(change, cause):
+    broken = document("otel-openai-tool")
+    broken["resourceSpans"][0]["scopeSpans"][0]["spans"][0].update(change)
+    with pytest.raises(ValueError, match=cause):
+        read_spans(broken)

@@ -1,0 +1,312 @@
+import copy
+import re
+from datetime import date
+from uuid import UUID
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import agenteye
+from agenteye._model.secrets import mask_text
+from tests.record.programs import published
+
+# Put together here, so that no scanner takes this file for a leak.
+BODY = "FAKEfake0123456789FAKEfake"
+KEY = "sk-" + "ant-api03-" + BODY
+PEM = "-----BEGIN RSA " + "PRIVATE KEY-----%s-----END RSA PRIVATE KEY-----"
+
+
+def test_a_key_reaches_no_byte_under_the_folder_and_the_callers_objects_are_untouched(home, written):
+    class Client:
+        def __str__(self):
+            return f"Client(key={KEY})"
+
+    agenteye.configure(redact=agenteye.mask_secrets, flush_interval=600)
+    harmless = {"author": "a" * 30, "max_tokens": 1024, "next_page_token": "abcdef0123456789"}
+    payload = {"headers": {"X-Api-Key": BODY}, "url": f"postgres://app:{BODY}@db/x", **harmless}
+    before = copy.deepcopy(payload)
+    with (
+        pytest.raises(ValueError, match=KEY),
+        agenteye.tool("t", input=payload, api_key=BODY, client=Client()),
+    ):
+        raise ValueError(f"bad key {KEY}")
+    on_disk = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert on_disk.count(b"\n") == 2
+    assert BODY.encode() not in on_disk
+    assert payload == before
+    assert written()[0]["input"] == harmless | {
+        "headers": {"X-Api-Key": "[masked]"},
+        "url": "postgres://app:[masked]@db/x",
+    }
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        *(
+            (f"use {prefix}%s.", BODY)
+            for prefix in ("sk-", "ghp_", "github_pat_", "xoxb-", "hf_", r"\nsk-", "%%20sk-")
+        ),
+        ("sk_%s", "live_" + BODY),
+        ("AKIA%s,", "FAKEFAKE01234567"),
+        ("?x=AIza%s&y", BODY + "012345678"),
+        ("jwt eyJ%s ", "hbGciOiJ9.eyJzdWIi.c2ln"),
+        ("curl -H 'X: Bearer %s'", "abc.def-123"),
+        ("Authorization: %s\nHost: x", "Basic dXNlcjpwYXNz"),
+        ("Cookie: %s\nHost: x", "a=1; b=2"),
+        ("redis://:%s@cache:6379", "p@ss"),
+        ("https://x.example/?api_key=%s&page=2", "abc"),
+        ("DB_PASSWORD=%s\nDB_HOST=x", "hunter2"),
+        ('{"clientSecret": "%s", "n": 1}', r"two \" words"),
+        (r'"{\"access_token\": \"%s\"}"', "abc"),
+        ("Login(password='%s')", "Grüße 1"),
+        (PEM + " after", "\nProc-Type: 4\nMIIE+a/b\n"),
+        (PEM.partition("%s")[0] + "%s", f"\n{BODY} cut off"),
+        ("curl -H 'Authorization: %s' example.org", "ApiKey abc"),
+        ("Cookie: %s", 'a="x"; sid=abc'),
+        ("DB_PASSWORD=%s next", "ab&c)d;e"),
+        ("connect(password=%s, port=1)", "hunter2"),
+        ('api_key: str = "%s"', "abc"),
+        ("**Password:** %s", "abc"),
+        ("password=SecretStr('%s')", "abc"),
+        ('password = f"%s"', "abc"),
+        ('{"api_keys": [%s]}', '"abc", "def"'),
+        ('os.environ["DB_PASSWORD"] = "%s"', "abc"),
+        ("API key: %s", "abc"),
+        ("mysql --password %s --host x", "abc"),
+        ("<password>%s</password>", "abc"),
+        ("SECRET_KEY_BASE           = %s", "abc"),
+        ("token=%s", "abc123def456"),
+        ("\x1b[32msk-%s\x1b[0m", BODY),
+        ("sk-%s", "lf-0a1b2c3d-1111-4222-8333-9f8e7d6c5b4a"),
+    ],
+)
+def test_secrets_in_text(template, secret):
+    assert mask_text(template % secret) == template % "[masked]"
+    assert mask_text(template % "[masked]") == template % "[masked]"
+    assert mask_text("请 " * 200 + template % secret) == "请 " * 200 + template % "[masked]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a task-management-system-for-teams and risk_assessment_framework_v2",
+        "the bearer of bad news; bearer authentication",
+        "https://example.org:8080/a@b and mailto:ops@example.org",
+        "max_tokens=1024, next_page_token=abc123, author: someone, sort_key=name, monkey: banana",
+        "hf_eval_2026_run_0001 hf_search_models_by_task npm_config_registry_url",
+        'getpass("Password: ")\nprint("next")',
+        "def f(token: str, password: str): token = tokens[i]; api_key = os.environ['K']; secret=${SECRET}",
+        "Unexpected token: foo; http://localhost:8000?email=a@example.org; PRIMARY_KEY=id; --no-cache x",
+        PEM.partition("%s")[0] + " is how such a file starts.",
+        f"iVBORw0KGgoAIza{BODY}012345678+{BODY}==",  # An image must stay whole.
+        "if token == expected: api_key=None",
+        "2027-01-01T00:00:00.000000Z 123e4567-e89b-12d3-a456-426614174000",
+    ],
+)
+def test_ordinary_text_is_untouched(text):
+    assert mask_text(text) == text
+
+
+def test_secrets_by_name_and_as_keys():
+    names = [
+        "password",
+        "OPENAI_API_KEY",
+        "apiKey",
+        "Authorization",
+        "set-cookie",
+        "aws_secret_access_key",
+        "token",
+    ]
+    names += ["developer_token", "MINIMAX_TOKEN", "AZURE_OPENAI_KEY", "API_KEY_2", "password_confirmation"]
+    event = {
+        "a": dict.fromkeys(names, 1234),
+        "pairs": [["x-api-key", "v"], ["accept", "v"]],
+        KEY: 1,
+        KEY + "2": 2,
+    }
+    assert agenteye.mask_secrets(event) == {
+        "a": dict.fromkeys(names, "[masked]"),
+        "pairs": [["x-api-key", "[masked]"], ["accept", "v"]],
+        "sk-[masked]": 1,
+        "sk-[masked] (4)": 2,
+    }
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(), st.text())
+def test_a_key_is_masked_in_any_text(before, after):
+    assert BODY not in mask_text(f"{before} {KEY}{after}")
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "eyJ",
+        "-",
+        "sk-",
+        "://a:",
+        "://",
+        "token=",
+        "key='",
+        'key=\\"',
+        "\\",
+        "bearer ",
+        PEM[:31],
+        "A",
+        "cookie:",
+    ],
+)
+def test_hostile_text_finishes(piece):
+    # At this size anything quadratic would outlast the suite's timeout many times over.
+    assert mask_text("key" + piece * (2_000_000 // len(piece)) + " @ : end\n").startswith("key")
+
+
+def test_a_long_base64_text_stays_whole_unless_it_is_named_a_secret():
+    blob = BODY * 200 + "/AKIA" + "FAKEFAKE01234567/" + BODY
+    event = {"image": f"data:image/png;base64,{blob}", "text": f"password={blob}", "short": [blob[-60:]]}
+    masked = agenteye.mask_secrets(event)
+    assert (masked["image"], masked["text"]) == (event["image"], "password=[masked]")
+    assert "AKIA[masked]" in masked["short"][0]
+
+
+def test_one_value_of_many_backslashes_finishes():
+    assert mask_text('password=\\"' + "\\" * 2_000_000 + "x").endswith("[masked]")
+
+
+def test_named_values_are_masked_but_schemas_and_counts_are_not_and_ids_stay_apart():
+    harmless = {
+        "tests_pass": 12,
+        "properties": {"password": {"type": "string"}},
+        "env": {"name": "A", "value": "b"},
+    }
+    assert agenteye.mask_secrets(harmless) == harmless
+    assert agenteye.mask_secrets({"name": "DB_PASSWORD", "value": "x"})["value"] == "[masked]"
+    ids = {agenteye.mask_secrets({"session_id": KEY + end})["session_id"] for end in "12"}
+    assert len(ids) == 2
+    assert BODY not in str(ids)
+
+
+def test_labels_that_are_objects_outlast_withheld_content(events):
+    agenteye.configure(record_content=False)
+    with agenteye.session("s", tenant_id=UUID(int=1), day=date(2026, 4, 1), note=ValueError("two words")):
+        agenteye.event.human_pause()
+    assert [events[0].get(name) for name in ("tenant_id", "day", "note")] == [
+        str(UUID(int=1)),
+        "2026-04-01",
+        None,
+    ]
+
+
+def a_run():
+    with agenteye.session("s", tenant_id="acme", note="private words"), agenteye.agent("a", goal="private"):
+        with agenteye.model("m", messages=[{"content": "private"}], temperature=0.2) as call:
+            call.response("private")
+            call.usage(input_tokens=3)
+        with agenteye.human("private", options=["private"], reason="approval_required") as ask:
+            ask.response = "private"
+        with agenteye.tool("look up", input={"q": "private"}) as tool:
+            tool.output = "private"
+        raise ValueError("private")
+
+
+def broken(event):
+    raise KeyError("private")
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"), [("record_content", False), ("redact", broken), ("redact", lambda event: None)]
+)
+def test_withheld_content_leaves_ids_names_and_failures(events, troubles, setting, value):
+    agenteye.configure(**{setting: value})
+    with pytest.raises(ValueError, match="private"):
+        a_run()
+    assert "private" not in str(events) + str(troubles)
+    assert len(troubles) == (setting == "redact")
+    assert {(each["tenant_id"], each["content_withheld"]) for each in events} == {("acme", setting)}
+    kept = {name: value for each in events for name, value in each.items()}
+    expected = {"temperature": 0.2, "input_tokens": 3, "reason": "approval_required", "tool_name": "look up"}
+    assert (
+        kept.items()
+        >= (expected | {"error": "[withheld]", "error_type": "ValueError", "outcome": "failed"}).items()
+    )
+
+
+def test_redact_gets_a_copy_and_cannot_break_the_line(events):
+    def careless(event):
+        event["input"]["card"].clear()
+        del event["session_id"]
+        return {
+            name: re.sub(r"\d", "#", value) if isinstance(value, str) else value
+            for name, value in event.items()
+        }
+
+    agenteye.configure(redact=careless)
+    payload = {"card": [4111]}
+    agenteye.event.tool_use(session_id="s", agent_id="a", tool_name="t1", tool_call_id="c", input=payload)
+    assert payload == {"card": [4111]}
+    assert list(events[0]) == [
+        "timestamp",
+        "session_id",
+        "agent_id",
+        "type",
+        "tool_name",
+        "tool_call_id",
+        "environment",
+        "input",
+    ]
+    assert (events[0]["input"], events[0]["tool_name"], "#" in events[0]["timestamp"]) == (
+        {"card": []},
+        "t#",
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("redact", "goal"),
+    [("agenteye.mask_secrets", "sk-[masked]"), ("lambda event: event", None), ("local", None)],
+)
+def test_redact_reaches_a_spawned_worker_or_content_is_withheld(run, home, redact, goal):
+    code = f"""
+        import multiprocessing
+        if __name__ == "__main__":
+            def local(event):
+                return event
+            agenteye.configure(redact={redact})
+            worker = multiprocessing.get_context("spawn").Process(target=record, kwargs={{"goal": {KEY!r}}})
+            worker.start(); worker.join()
+    """
+    _, errors = run(code, quiet=False)
+    assert [event.get("goal") for event in published(home)] == [goal]
+    assert ("RedactorNotPicklable" in errors) == (goal is None)
+
+
+def test_sampling_takes_whole_sessions_and_the_same_in_every_process(run, home):
+    code = """
+        agenteye.configure(sample_rate=0.25)
+        for n in range(2000):
+            with agenteye.agent("a", session_id=f"run-{n}"):
+                pass
+    """
+    for seed in "1", "2":
+        run(code, env={"PYTHONHASHSEED": seed})
+    sessions = [event["session_id"] for event in published(home)]
+    assert len(sessions) == 4 * len(set(sessions))
+    assert 440 < len(set(sessions)) < 560
+
+
+def test_configured_fields_yield_to_the_session_and_the_call(events):
+    agenteye.configure(fields={"release": "r1", "region": "eu", "team": "core"})
+    with agenteye.session("s", region="us", team="search"):
+        agenteye.event.human_pause(team="own")
+    assert events[0].items() >= {"release": "r1", "region": "us", "team": "own"}.items()
+
+
+def test_capture_writes_no_files_even_where_recording_is_off(home):
+    for enabled in True, False:
+        agenteye.configure(enabled=enabled)
+        with agenteye.testing.capture() as events, agenteye.agent("a"):
+            pass
+        assert [event["type"] for event in events] == ["agent_start", "agent_end"]
+    assert not home.exists()

@@ -1,0 +1,191 @@
+import json
+
+import pytest
+
+from agenteye._base.errors import UserError
+from agenteye._store.quantities import parse_age, parse_size, parse_time
+from agenteye._store.queries import events, filters, sessions, spans
+from agenteye._store.queries.filters import Filters
+from agenteye._store.queries.stats import Breakdown, stats
+from tests.kit import DAY, HOUR, NOW, START, event, has, indexed, model, tool, turn
+
+ONE = {"session": "one", "environment": "prod", "tenant_id": "acme", "retries": 3}
+TWO = {"session": "two,2", "agent": "b", "tenant_id": "Big Co", "retries": 12, "beta": True}
+
+
+@pytest.fixture(params=[200, 0], ids=["by session", "by scan"])
+def store(home, request, monkeypatch):
+    monkeypatch.setattr(filters, "_FEW_SESSIONS", request.param)
+    one = turn(0, 9, goal="退款订单", **ONE) + tool(1, 2, "lookup", input={"q": 'say "Grüße" 100%'}, **ONE)
+    two = turn(NOW - 60, NOW - 50, "failed", **TWO) + model(NOW - 59, NOW - 57, **TWO)
+    with indexed(home, [*one, *two, event(NOW - 55, "error", error_type="E", message="m", **TWO)]) as store:
+        yield store
+
+
+@pytest.mark.parametrize(
+    ("given", "found", "event_count", "calls"),
+    [
+        ({"environment": "prod,staging"}, ["one"], 4, ["lookup"]),
+        ({"agent": "b"}, ["two,2"], 5, ["gpt-4o"]),
+        ({"session": "two,2"}, ["two,2"], 5, ["gpt-4o"]),
+        ({"session": "one, other"}, ["one"], 4, ["lookup"]),
+        ({"type": "tool_use"}, ["one"], 1, ["lookup"]),
+        ({"type": "error"}, ["two,2"], 1, ["E"]),
+        ({"status": "failed,running"}, ["two,2"], 5, ["gpt-4o"]),
+        ({"since": "1d"}, ["two,2"], 5, ["gpt-4o"]),
+        ({"until": "1d"}, ["one"], 4, ["lookup"]),
+        ({"where": ["tenant_id=Big Co", "beta=true"]}, ["two,2"], 5, ["gpt-4o"]),
+        ({"where": ["retries=3", "retries=4"]}, ["one"], 4, ["lookup"]),
+        ({"where": ["tool_name=lookup"]}, ["one"], 2, ["lookup"]),
+        ({"where": ["tenant_id=acme"], "agent": "b"}, [], 0, []),
+        ({"where": ["') OR 1 --=x"]}, [], 0, []),
+        ({"search": "退款"}, ["one"], 1, []),
+        ({"search": '"GRÜSSE"'}, ["one"], 2, ["lookup"]),
+        ({"search": "LOOKUP"}, ["one"], 2, ["lookup"]),
+        ({"search": "0%"}, ["one"], 2, ["lookup"]),
+        ({"search": "l_okup"}, [], 0, []),
+    ],
+)
+def test_filters_mean_the_same_everywhere(store, given, found, event_count, calls):
+    chosen = Filters.parse(**given)
+    assert [row["session_id"] for row in sessions.list_sessions(store, chosen)] == found
+    assert len(events.newest_events(store, chosen, limit=99)) == event_count
+    assert len(events.events_after(store, chosen, 0, limit=99)[0]) == event_count
+    assert sum(sum(bucket.values()) for bucket in events.histogram(store, chosen).buckets) == event_count
+    assert [row["name"] for row in stats(store, chosen, ["name"])] == calls
+
+
+def test_sessions_sort_by_a_measure_or_a_custom_field(store):
+    def order(**how):
+        return [row["session_id"] for row in sessions.list_sessions(store, Filters(), **how)]
+
+    assert order() == order(sort="cost") == order(sort="retries") == ["two,2", "one"]
+    assert order(sort="beta", ascending=True) == ["two,2", "one"]
+    assert order(sort="duration", ascending=True, limit=1) == order(offset=1) == ["one"]
+    with pytest.raises(UserError, match="Cannot sort by 'price'"):
+        order(sort="price")
+
+
+def test_filter_choices(store):
+    assert sessions.label_values(store, "environment") == ["dev", "prod"]
+    assert sessions.label_values(store, "tenant_id", limit=1) == ["Big Co"]
+    assert sessions.field_names(store) == ["beta", "retries", "tenant_id"]
+
+
+def test_paging_and_following_miss_nothing_at_one_instant(home):
+    with indexed(home, [event(0, "note", n=number) for number in range(7)]) as store:
+        first = events.newest_events(store, Filters(), limit=4)
+        second = events.newest_events(store, Filters(), limit=4, before_id=first[-1].id)
+        some, cursor = events.events_after(store, Filters(), 0, limit=4)
+        rest, cursor = events.events_after(store, Filters(), cursor, limit=4)
+        assert (first + second)[::-1] == some + rest == list(events.all_events(store, Filters()))
+        assert (len(some + rest), cursor) == (7, events.last_event_id(store))
+
+
+def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
+    monkeypatch.setattr(events, "HISTOGRAM_EVENTS", 3)
+    with indexed(home, [event(number * HOUR, "note") for number in range(10)]) as store:
+        assert not events.histogram(store, Filters()).complete
+        assert events.histogram(store, Filters(since=0)).complete
+
+
+def test_stats_give_exact_percentiles_and_rates(home):
+    calls = [
+        each
+        for n in range(1, 101)
+        for each in tool(n, n + 0.5, call=str(n), result={"duration_ms": n, "error": "x" * (n % 10 == 0)})
+    ]
+    with indexed(home, calls + model(200, 201) + tool(DAY, DAY + 1, "other")) as store:
+        search, _ = stats(store, Filters(), ["tool"])
+        has(search, tool="search", calls=100, failures=10, failure_rate=0.1, p50_ms=50, p95_ms=95, p99_ms=99)
+        breakdown = Breakdown(store, Filters(), ["model", "tool", "day"])
+        assert [row["calls"] for row in breakdown.rows(["day"])] == [101, 1]
+        has(
+            breakdown.rows([])[0],
+            calls=102,
+            fresh_tokens=1000,
+            output_tokens=100,
+            cost_usd=0.0035,
+            p99_ms=1000,
+        )
+        slowest = spans.list_calls(store, Filters(), {"tool": "search"}, failed=True, slowest=True, limit=2)
+        assert [span["duration_ms"] for span in slowest] == [100, 90]
+
+
+def test_a_call_has_the_custom_fields_of_the_agents_around_it(home):
+    run = [
+        event(0, "agent_start", experiment="x"),
+        *tool(1, 2),
+        *tool(3, 4, experiment="y"),
+        event(5, "agent_end"),
+    ]
+    with indexed(home, run + tool(6, 7)) as store:
+        assert {row["experiment"]: row["calls"] for row in stats(store, Filters(), ["experiment"])} == {
+            "x": 1,
+            "y": 1,
+            None: 1,
+        }
+        with pytest.raises(UserError, match=r"Cannot group by 'experimnet'.*experiment"):
+            stats(store, Filters(), ["experimnet"])
+
+
+def test_errors_that_differ_in_numbers_are_one_group(home):
+    failures = [
+        each
+        for n, text in enumerate(["no order 17", "no order 4", "refused"])
+        for each in tool(n, n + 0.5, session=str(n), result={"error": text})
+    ]
+    with indexed(home, failures) as store:
+        groups = spans.error_groups(store, Filters())
+    assert [(group["error"], group["count"], group["sessions"]) for group in groups] == [
+        ("no order 4", 2, 2),
+        ("refused", 1, 1),
+    ]
+
+
+def test_open_and_answered_waits(home):
+    asked = [event(at, "human_wait", input_id=str(at), prompt="Go?") for at in (-40 * DAY, 0, 1)]
+    with indexed(
+        home, [*asked, event(4, "human_input", input_id="1", response="yes", user_id="kim")]
+    ) as store:
+        (waiting,), (answered,) = (
+            spans.list_waits(store, Filters(), answered=flag) for flag in (False, True)
+        )
+        has(waiting, name="0", prompt="Go?", status="waiting")
+        has(answered, response="yes", answered_by="kim", duration_ms=3000)
+        assert waiting["age_ms"] >= NOW * 1000
+        assert spans.count_waiting(store) == 1
+        assert len(events.newest_events(store, Filters(where=[("user_id", "kim")]), limit=9)) == 1
+
+
+def test_quantities_as_people_type_them():
+    assert parse_age("1h30m") == parse_age("90m") == parse_age("1.5h") == 5400 * 10**6
+    assert parse_time("2026-04-01") == parse_time("2026-04-01 02:00+02:00") == 1775001600 * 10**6
+    assert parse_time("2d") > START * 10**6
+    assert [parse_size(text) for text in ("12", "1.5 GB", "2KiB", "5m")] == [
+        12,
+        1_500_000_000,
+        2048,
+        5_000_000,
+    ]
+    for parse, text in (parse_age, "15"), (parse_time, "01/02/2026"), (parse_size, "big"):
+        with pytest.raises(UserError, match=text):
+            parse(text)
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize(
+    ("search", "count"),
+    [("订单", 1), ("ID 订单_", 1), ('"ok"', 1), ("c:\\tmp", 1), ("订_", 0), ("%订单", 0), ("退货", 0)],
+)
+def test_search_takes_its_text_literally_however_the_line_spells_it(home, escaped, search, count):
+    line = json.dumps(event(0, "note", text='id 订单_1 is "OK" in C:\\Tmp'), ensure_ascii=escaped)
+    with indexed(home, line.encode()) as store:
+        assert len(list(sessions.list_sessions(store, Filters(search=search)))) == count
+
+
+def test_groups_that_are_lumped_add_up(home):
+    with indexed(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
+        breakdown = Breakdown(store, Filters(), ["tool"])
+    breakdown.lump("tool", ["x"])
+    assert [(row["tool"], row["total_ms"]) for row in breakdown.rows()] == [(..., 5000), ("x", 1000)]
