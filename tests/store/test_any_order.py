@@ -5,7 +5,7 @@ import random
 import pytest
 
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
-from agenteye._store import batch
+from agenteye._store import batch, deriving
 from agenteye._store.indexing import Indexer
 from tests.kit import event, indexed, jsonl, spool, tool, turn
 
@@ -58,7 +58,7 @@ def contents(store):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(batch, "STRETCH", 4)
+    monkeypatch.setattr(deriving, "STRETCH", 4)
     rng = random.Random(seed)
     events = [any_event(rng) for _ in range(rng.randint(5, 120))]
     with indexed(tmp_path / "whole", events) as store:
@@ -89,7 +89,7 @@ def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
         assert len(parsed) == len(events)
         spool(home, tool(2990.7, 2990.8, call="late"))
         Indexer(store).refresh()
-        assert len(parsed) <= len(events) + 2 * batch.STRETCH
+        assert len(parsed) <= len(events) + 2 * deriving.STRETCH
         assert store.value("SELECT tool_calls FROM sessions") == 3000
 
 

@@ -13,11 +13,12 @@ from agenteye._model.sessions.session import in_order
 from agenteye._record.spool.folder import Folder
 from agenteye._store import health
 from agenteye._store.database import Store
+from agenteye._store.derived import SILENCE_LIMIT
 from agenteye._store.leaks import leaks
 from agenteye._store.quantities import now
 from agenteye._store.queries.filters import Filters, for_sessions
 from agenteye._store.queries.sessions import Row
-from agenteye._store.schema import SILENCE_LIMIT
+from agenteye._store.text import read_lines
 
 
 @dataclass
@@ -50,8 +51,9 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
     chosen = f"SELECT key, session_id, last_at FROM session_rows s WHERE {where} ORDER BY started_at"
     for key, session_id, last_at in store.db.execute(chosen, where.values):
-        lines = store.db.execute("SELECT CAST(line AS BLOB) FROM event_rows WHERE session = ?", [key])
-        events = [event for _, _, event in in_order({line: parse_event(line) for (line,) in lines})]
+        ids = [id_ for (id_,) in store.db.execute("SELECT id FROM event_rows WHERE session = ?", [key])]
+        lines = read_lines(store, ids)
+        events = [event for _, _, event in in_order({line: parse_event(line) for _, line in lines})]
         report.sessions += 1
         report.events += len(events)
         may_go_on = is_recording and last_at > now() - SILENCE_LIMIT

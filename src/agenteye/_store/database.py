@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import delivery, schema
+from agenteye._store import delivery, derived, schema
 
 FILE_NAME = "store.db"
 LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.
@@ -118,8 +118,10 @@ class Store:
                 PRAGMA auto_vacuum = INCREMENTAL;
                 BEGIN IMMEDIATE;
                 {schema.TABLES}
+                {derived.TABLES}
                 {delivery.SCHEMA}
                 {schema.VIEWS}
+                {derived.VIEWS}
                 PRAGMA application_id = {schema.APPLICATION_ID};
                 PRAGMA user_version = {schema.VERSION};
                 COMMIT;

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from agenteye._store import delivery
 from agenteye._store.database import Store
+from agenteye._store.text import read_lines
 
 BATCH_RECORDS = 2000
 
@@ -14,13 +15,8 @@ BATCH_RECORDS = 2000
 Row = tuple[Any, ...]
 
 _ROWS = {
-    "forward": "(SELECT id, x'', CAST(line AS BLOB) FROM event_rows WHERE NOT imported)",
-    "otlp": """(
-        SELECT o.id, ifnull(CAST(opener.line AS BLOB), x''), ifnull(CAST(closer.line AS BLOB), x''),
-            started_at, ended_at, span, parent, turn
-        FROM outbox o
-        LEFT JOIN event_rows opener ON opener.id = o.opener
-        LEFT JOIN event_rows closer ON closer.id = o.closer)""",
+    "forward": "(SELECT id, 0, id AS closer FROM event_rows WHERE NOT imported)",
+    "otlp": "(SELECT id, opener, closer, started_at, ended_at, span, parent, turn FROM outbox)",
 }
 _TABLES = {"forward": "event_rows", "otlp": "outbox"}
 
@@ -64,7 +60,7 @@ class Feed:
             SELECT * FROM {_ROWS[self._kind]} WHERE id <= ?
             AND NOT EXISTS (SELECT 1 FROM set_aside WHERE destination = ? AND record = id)
             ORDER BY id DESC LIMIT 1"""
-        return self.store.db.execute(query, (record, self._id)).fetchall()
+        return [self._with_lines(row) for row in self.store.db.execute(query, (record, self._id)).fetchall()]
 
     def settle(self, refusals: Iterable[Refusal], *, retried: Iterable[int] = ()) -> None:
         self._cleared += retried
@@ -92,9 +88,14 @@ class Feed:
         query = f"SELECT * FROM {_ROWS[self._kind]} WHERE {condition} ORDER BY id LIMIT {BATCH_RECORDS}"
         rows: list[Row] = []
         with closing(self.store.db.execute(query, parameters)) as found:
-            for row in found:
+            for row in map(self._with_lines, found):
                 max_bytes -= len(row[1]) + len(row[2]) + 1
                 if max_bytes < 0 and rows:
                     break
                 rows.append(row)
         return rows
+
+    def _with_lines(self, row: Row) -> Row:
+        id_, opener, closer, *rest = row
+        lines = dict(read_lines(self.store, filter(None, (opener, closer))))
+        return id_, lines.get(opener, b""), lines.get(closer, b""), *rest

@@ -167,7 +167,7 @@ class Indexer:
         with self._store.transaction() as db:
             self._prices.prepare()
             db.executemany("DELETE FROM files WHERE name = ?", self._gone)
-            result.events += batches.write(db, batch, self._prices.cost, imported=imported)
+            result.events += batches.write(self._store, batch, self._prices.cost, imported=imported)
         self._gone = []
         result.lines += batch.lines
         result.size += batch.size

@@ -3,7 +3,7 @@
 import sqlite3
 
 from agenteye._store.database import Store
-from agenteye._store.schema import SESSION_STATUS
+from agenteye._store.derived import SESSION_STATUS
 
 _DAY = 86400 * 10**6
 

@@ -10,12 +10,12 @@ import orjson
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import delivery
 from agenteye._store.database import Store
+from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.indexing import spool_files
 from agenteye._store.queries.events import last_event_id
-from agenteye._store.schema import SESSION_STATUS
 
 # About the bytes that events take: their lines, and their share of spans and indexes.
-_WEIGHT = "total(length(CAST(line AS BLOB)) + 250)"
+_WEIGHT = "total(size + 250)"
 _SESSIONS_AT_ONCE = 2000  # So that the write lock is never held for long.
 
 

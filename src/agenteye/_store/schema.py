@@ -1,4 +1,4 @@
-"""The tables, and the three views that users may rely on.
+"""The tables that cannot be made again from the lines, and the `events` view. The rest is in `derived`.
 
 Times are microseconds since the epoch. A span's id is that of its first event, and a session's key
 that of the first event stored for it. Event ids rise and are never reused.
@@ -7,25 +7,9 @@ that of the first event stored for it. Event ids rise and are never reused.
 APPLICATION_ID = int.from_bytes(b"aEye")
 VERSION = 1
 
-SILENCE_LIMIT = 3600 * 10**6  # An open session or call that is silent for longer is unfinished.
-WAIT_LIMIT = 30 * 86400 * 10**6  # An open wait that is older has expired.
-
 # Events of other types have an index and labels, since a scan would take long to find enough of them.
 EVERYDAY_TYPES = ("model_request", "model_response", "tool_use", "tool_result", "agent_start", "agent_end")
 IS_UNCOMMON = " AND ".join(f"type != '{type_}'" for type_ in EVERYDAY_TYPES)
-
-_NOW = "(strftime('%s', 'now') * 1000000)"
-
-# Expressions over `session_rows s` and `span_rows p`.
-SESSION_STATUS = f"""CASE
-    WHEN s.waiting_since > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
-    WHEN s.status = 'running' AND s.last_at < {_NOW} - {SILENCE_LIMIT} THEN 'unfinished'
-    ELSE s.status END"""
-SPAN_STATUS = f"""CASE
-    WHEN p.status != 'open' THEN p.status
-    WHEN p.kind IN ('human', 'pause') THEN iif(p.started_at > {_NOW} - {WAIT_LIMIT}, 'waiting', 'unfinished')
-    WHEN p.kind = 'agent' AND {SESSION_STATUS} = 'waiting' THEN 'waiting'
-    ELSE iif(s.last_at < {_NOW} - {SILENCE_LIMIT}, 'unfinished', 'running') END"""
 
 
 def iso(micros: str) -> str:
@@ -33,27 +17,6 @@ def iso(micros: str) -> str:
     seconds = f"strftime('%Y-%m-%dT%H:%M:%S', nullif({micros}, 0) / 1000000, 'unixepoch')"
     return f"{seconds} || printf('.%06dZ', {micros} % 1000000)"
 
-
-SESSION_COLUMNS = f"""
-    s.session_id, {SESSION_STATUS} AS status, s.environment, s.agent_id, s.goal,
-    {iso("s.started_at")} AS started_at, {iso("s.last_at")} AS last_event_at,
-    s.duration_ms, s.waiting_ms, {iso("s.waiting_since")} AS waiting_since,
-    s.turns, s.failed_turns, s.events, s.model_calls, s.tool_calls, s.errors,
-    s.fresh_tokens + s.cache_read_tokens + s.cache_write_tokens AS input_tokens,
-    s.cache_read_tokens, s.cache_write_tokens, s.output_tokens,
-    iif(s.priced_calls OR NOT s.model_calls, round(s.cost, 12), NULL) AS cost_usd,
-    s.calls_with_usage - s.priced_calls AS calls_without_price,
-    s.model_calls - s.calls_with_usage AS calls_without_usage,
-    s.fields"""
-SPAN_COLUMNS = f"""
-    p.id, nullif(p.parent, 0) AS parent_id, nullif(p.turn, 0) AS turn_id, s.session_id,
-    p.agent_id, p.environment, p.kind, p.name, {SPAN_STATUS} AS status,
-    {iso("p.started_at")} AS started_at, {iso("p.ended_at")} AS ended_at,
-    nullif(p.duration_ms, -1) AS duration_ms, nullif(p.error, '') AS error, p.counted AS errors,
-    p.fresh_tokens + p.cache_read_tokens + p.cache_write_tokens AS input_tokens,
-    p.cache_read_tokens, p.cache_write_tokens, p.output_tokens, round(p.cost, 12) AS cost_usd,
-    nullif(p.opener, 0) AS opener_id, nullif(p.closer, 0) AS closer_id,
-    nullif(p.span_id, '') AS span_id, nullif(p.parent_span_id, '') AS parent_span_id, p.fields"""
 
 TABLES = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -69,39 +32,14 @@ CREATE TABLE rejected_lines (
 
 CREATE TABLE event_rows (
     id INTEGER PRIMARY KEY, session INTEGER, at INTEGER, imported INTEGER,
-    type TEXT, agent_id TEXT, environment TEXT, line TEXT
+    type TEXT, agent_id TEXT, environment TEXT,
+    writer INTEGER,  -- The process that recorded it, if that is known.
+    size INTEGER,  -- Of the line, in bytes.
+    line TEXT
 );
 CREATE INDEX events_by_session ON event_rows (session, at);
 CREATE INDEX events_by_time ON event_rows (at);
 CREATE INDEX uncommon_events ON event_rows (at, type) WHERE {IS_UNCOMMON};
-
-CREATE TABLE span_rows (
-    id INTEGER PRIMARY KEY, session INTEGER, kind TEXT, name TEXT, agent_id TEXT, environment TEXT,
-    parent INTEGER, turn INTEGER, opener INTEGER, closer INTEGER,
-    started_at INTEGER, ended_at INTEGER, duration_ms NUMERIC, status TEXT, error TEXT, counted INTEGER,
-    span_id TEXT, parent_span_id TEXT, fields TEXT,
-    pending INTEGER DEFAULT 0,  -- Lacks its opener or its closer, and is not in the outbox yet.
-    provider TEXT, fresh_tokens INTEGER, output_tokens INTEGER,
-    cache_read_tokens INTEGER, cache_write_tokens INTEGER, cost REAL
-);
-CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
-CREATE INDEX failures ON span_rows (started_at) WHERE counted;
-CREATE INDEX waits ON span_rows (closer = 0, started_at) WHERE kind = 'human';
-
-CREATE TABLE session_rows (
-    key INTEGER PRIMARY KEY, session_id TEXT UNIQUE, status TEXT, waiting_since INTEGER,
-    duration_ms INTEGER, waiting_ms INTEGER, fields TEXT, environment TEXT, agent_id TEXT, goal TEXT,
-    started_at INTEGER, last_at INTEGER, events INTEGER, turns INTEGER, failed_turns INTEGER,
-    model_calls INTEGER, tool_calls INTEGER, errors INTEGER,
-    fresh_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
-    calls_with_usage INTEGER, priced_calls INTEGER, cost REAL
-);
-CREATE INDEX sessions_by_start ON session_rows (started_at);
-
--- Which sessions hold each environment, agent_id, uncommon event type and custom field value.
-CREATE TABLE labels (
-    name TEXT, value TEXT, session INTEGER, PRIMARY KEY (name, value, session)
-) WITHOUT ROWID;
 
 -- Spans in the order in which they finished, as event ids. 0 means none.
 CREATE TABLE outbox (
@@ -109,22 +47,10 @@ CREATE TABLE outbox (
     parent INTEGER, turn INTEGER, started_at INTEGER, ended_at INTEGER,
     UNIQUE (closer, opener)
 );
-
--- The rest are caches, which may be emptied at any time.
-CREATE TABLE checkpoints (
-    session INTEGER, stretch INTEGER, at INTEGER, state BLOB, PRIMARY KEY (session, stretch)
-);
-CREATE TABLE tariffs (
-    model TEXT, provider TEXT, since INTEGER, until INTEGER, tiers TEXT, PRIMARY KEY (model, provider, since)
-) WITHOUT ROWID;
 """
 
 VIEWS = f"""
 CREATE VIEW events AS
 SELECT e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type, e.environment, e.imported, e.line
 FROM event_rows e JOIN session_rows s ON s.key = e.session;
-
-CREATE VIEW spans AS SELECT {SPAN_COLUMNS} FROM span_rows p JOIN session_rows s ON s.key = p.session;
-
-CREATE VIEW sessions AS SELECT {SESSION_COLUMNS} FROM session_rows s;
 """

@@ -9,6 +9,7 @@ from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import Filters, Where, for_events, marks
+from agenteye._store.text import read_lines
 
 HISTOGRAM_EVENTS = 20_000
 _BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
@@ -41,21 +42,15 @@ def newest_events(
             store.value("SELECT at FROM event_rows WHERE id = ?", before_id),
             before_id,
         )
-    # Sort ids, not lines, which may be megabytes each.
-    ids = f"SELECT id FROM event_rows e WHERE {where} ORDER BY at DESC, id DESC LIMIT ?"
-    found = store.db.execute(
-        f"SELECT id, at, line FROM event_rows WHERE id IN ({ids})", (*where.values, limit)
-    )
-    return sorted(map(StoredEvent._make, found), key=lambda event: (event.at, event.id), reverse=True)
+    query = f"SELECT id, at FROM event_rows e WHERE {where} ORDER BY at DESC, id DESC LIMIT ?"
+    return list(_with_lines(store, store.db.execute(query, (*where.values, limit))))
 
 
 def all_events(store: Store, filters: Filters) -> Iterator[StoredEvent]:
     """Oldest first, read as they are needed."""
     where = for_events(store, filters)
-    rows = store.db.execute(
-        f"SELECT id, at, line FROM event_rows e WHERE {where} ORDER BY at, id", where.values
-    )
-    return map(StoredEvent._make, rows)
+    rows = store.db.execute(f"SELECT id, at FROM event_rows e WHERE {where} ORDER BY at, id", where.values)
+    return _with_lines(store, rows)
 
 
 def events_after(
@@ -65,8 +60,8 @@ def events_after(
     last_id = last_event_id(store)
     where = for_events(store, filters)
     where.add("id > ? AND id <= ?", after_id, last_id)
-    query = f"SELECT id, at, line FROM event_rows e NOT INDEXED WHERE {where} ORDER BY id LIMIT ?"
-    found = list(map(StoredEvent._make, store.db.execute(query, (*where.values, limit))))
+    query = f"SELECT id, at FROM event_rows e NOT INDEXED WHERE {where} ORDER BY id LIMIT ?"
+    found = list(_with_lines(store, store.db.execute(query, (*where.values, limit))))
     if len(found) == limit:
         last_id = found[-1].id
     return sorted(found, key=lambda event: (event.at, event.id)), last_id
@@ -78,10 +73,15 @@ def last_event_id(store: Store) -> int:
 
 
 def events_by_id(store: Store, ids: Iterable[int | None]) -> dict[int, StoredEvent]:
-    query = "SELECT id, at, line FROM event_rows WHERE id IN (SELECT value FROM json_each(?))"
-    return {
-        row[0]: StoredEvent._make(row) for row in store.db.execute(query, [orjson.dumps(list(ids)).decode()])
-    }
+    query = "SELECT id, at FROM event_rows WHERE id IN (SELECT value FROM json_each(?))"
+    rows = store.db.execute(query, [orjson.dumps(list(ids)).decode()])
+    return {event.id: event for event in _with_lines(store, rows)}
+
+
+def _with_lines(store: Store, rows: Iterable[tuple[int, int]]) -> Iterator[StoredEvent]:
+    for id_, at in rows:
+        for _, line in read_lines(store, [id_]):
+            yield StoredEvent(id_, at, line.decode())
 
 
 def histogram(

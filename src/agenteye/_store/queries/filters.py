@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,19 +9,20 @@ from typing import Any
 
 import orjson
 
-from agenteye._base.encoding import text_of, to_json
+from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
 from agenteye._model.sessions.session import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._model.vocabulary import CLOSES, OPENS
+from agenteye._store import text
 from agenteye._store.database import Store
+from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.quantities import parse_time
-from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON, SESSION_STATUS
+from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON
 
 STATUSES = ("running", "waiting", "success", "failed", "cancelled", "interrupted", "unfinished")
 
 # Fields that have no labels, and so are looked for in the lines themselves.
 _UNLABELLED = frozenset().union(*NOT_CUSTOM.values()) - {"user_id"}
-_MAX_PATTERN = 5_000  # SQLite refuses long LIKE patterns.
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
 
 
@@ -87,7 +87,7 @@ class Where:
         self.store = store
         self._terms: list[str] = []
         self.values: list[object] = []
-        store.define(field_text, label_of, mentions)
+        store.define(field_text, label_of)
 
     def __str__(self) -> str:
         return " AND ".join(self._terms) or "1"
@@ -116,22 +116,9 @@ class Where:
     def content(self, filters: Filters) -> None:
         self.among("e.type", filters.type)
         for name, values in _grouped(filters.where).items():
-            if len(values) == 1 and values[0].isidentifier() and values[0].isascii():
-                self.add("instr(e.line, ?)", values[0])  # Spares most lines the parsing.
-            self.among_field("field_text(e.line, ?)", name, values)
+            self.add(*text.has_field(self.store, name, values))
         if filters.search:
-            self._search(filters.search)
-
-    def _search(self, text: str) -> None:
-        """LIKE is much the faster, but knows only the letter case of ASCII, and no escapes."""
-        written = to_json(text).decode()[1:-1]
-        like, pattern = r"e.line LIKE ? ESCAPE '\'", "%" + re.sub(r"[%_\\]", r"\\\g<0>", written) + "%"
-        if len(text) > _MAX_PATTERN or any(not c.isascii() and c.lower() != c.upper() for c in text):
-            self.add("mentions(e.line, ?)", written.casefold())
-        elif text.isascii() and written == text:
-            self.add(like, pattern)
-        else:
-            self.add(rf"iif(e.line GLOB '*\u*', mentions(e.line, ?), {like})", written.casefold(), pattern)
+            self.add(*text.mentions(self.store, filters.search))
 
     def among_field(self, expression: str, name: str, values: Sequence[str]) -> None:
         self.add(f"{expression} IN ({marks(values)})", name, *values)
@@ -263,10 +250,3 @@ def field_text(line: str, name: str) -> str | None:
 @lru_cache(maxsize=4096)
 def label_of(fields: str, name: str) -> str | None:
     return field_text(fields, name)
-
-
-def mentions(line: str, written: str) -> bool:
-    """Whether a line holds a text, which is given in lower case and as JSON writes it."""
-    if "\\u" in line:
-        line = text_of(orjson.loads(line))
-    return written in line.casefold()

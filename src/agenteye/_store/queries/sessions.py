@@ -7,9 +7,9 @@ import orjson
 
 from agenteye._base.errors import UserError
 from agenteye._store.database import Store
+from agenteye._store.derived import SESSION_COLUMNS, SESSION_STATUS
 from agenteye._store.quantities import now, parse_time
 from agenteye._store.queries.filters import Filters, for_sessions
-from agenteye._store.schema import SESSION_COLUMNS, SESSION_STATUS
 
 Row = dict[str, Any]
 

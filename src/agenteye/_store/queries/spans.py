@@ -10,12 +10,12 @@ import orjson
 
 from agenteye._base.clock import format_timestamp
 from agenteye._store.database import Store
+from agenteye._store.derived import SPAN_COLUMNS, WAIT_LIMIT
 from agenteye._store.quantities import now
 from agenteye._store.queries.events import events_by_id
 from agenteye._store.queries.filters import Filters, Where, for_spans
 from agenteye._store.queries.sessions import Row, with_fields
 from agenteye._store.queries.stats import restrict_to_group
-from agenteye._store.schema import SPAN_COLUMNS, WAIT_LIMIT
 
 _ERROR_EXAMPLES = 5
 _VARIABLE_PARTS = re.compile(r"\b[0-9a-fA-F-]{8,}\b|\d+")
