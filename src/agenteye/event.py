@@ -141,13 +141,17 @@ def model_response(
     output_tokens: int | None = None,
     cache_read_input_tokens: int | None = None,
     cache_creation_input_tokens: int | None = None,
+    cost_usd: float | None = None,
     content: Any = None,
     role: str | None = None,
     error: str | BaseException | None = None,
     request_id: Id | None = None,
     **fields: Any,
 ) -> None:
-    """A model has answered, or failed with `error`. `input_tokens` leaves out cached tokens."""
+    """A model has answered, or failed with `error`.
+
+    `input_tokens` leaves out cached tokens. A `cost_usd` is taken in place of the price of the tokens.
+    """
     event = begin("model_response", session_id, agent_id, fields)
     if model is not None:
         event["model"] = model
@@ -161,6 +165,8 @@ def model_response(
         event["cache_read_input_tokens"] = as_count(cache_read_input_tokens)
     if cache_creation_input_tokens is not None:
         event["cache_creation_input_tokens"] = as_count(cache_creation_input_tokens)
+    if cost_usd is not None:
+        event["cost_usd"] = cost_usd
     if content is not None:
         event["content"] = content
     if role is not None:

@@ -26,7 +26,7 @@ CONTRACT = {
     "model_response": (
         "",
         "model stop_reason input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens "
-        "content role error request_id",
+        "cost_usd content role error request_id",
     ),
     "hook_triggered": ("hook_name hook_id", "trigger_event input"),
     "hook_completed": ("hook_name hook_id", "outcome output error duration_ms"),

@@ -12,6 +12,23 @@ ENVELOPE = ("timestamp", "session_id", "agent_id", "type", "environment")
 SPAN_IDS = ("trace_id", "span_id", "parent_span_id")
 TOKEN_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
+# What else a model call may be billed for, named as in genai-prices. A count of tokens is a part of the four
+# above: `input_audio_tokens` of all input, cached or not, and `cache_write_1h_tokens` of the cache writes.
+BILLABLE_COUNTS = (
+    *("input_audio_tokens", "input_image_tokens", "input_video_tokens"),
+    *("output_audio_tokens", "output_image_tokens", "output_video_tokens"),
+    *("cache_audio_read_tokens", "cache_image_read_tokens", "cache_video_read_tokens"),
+    *("cache_write_1h_tokens", "output_reasoning_tokens", "output_citation_tokens"),
+    *("web_searches", "social_searches", "storage_searches", "rerank_searches", "code_executions"),
+    *("audio_seconds", "input_characters", "input_text_messages", "generated_images"),
+    *("input_document_pages", "input_annotated_document_pages"),
+    "other_model_tokens",  # Used by a second model within the call, such as an advisor. No part of the four.
+)
+# What chooses among prices. `billed_by` is the provider, where the reply tells and the model's name does not.
+BILLING_LABELS = ("service_tier", "speed", "inference_geo", "billed_by")
+BILLING_DETAILS = ("cost_usd", *BILLABLE_COUNTS, *BILLING_LABELS)
+USAGE_FIELDS = (*TOKEN_COUNTS, *BILLING_DETAILS)
+
 FIELDS: dict[str, tuple[str, ...]] = {
     "agent_start": ("goal", "parent_id"),
     "agent_end": ("outcome", "summary"),
@@ -20,7 +37,10 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "tool_use": ("tool_name", "tool_call_id", "input"),
     "tool_result": ("tool_name", "tool_call_id", "output", "error", "duration_ms"),
     "model_request": ("model", "messages", "system", "tools", "request_id"),
-    "model_response": ("model", "stop_reason", *TOKEN_COUNTS, "content", "role", "error", "request_id"),
+    "model_response": (
+        *("model", "stop_reason", *TOKEN_COUNTS, "cost_usd"),
+        *("content", "role", "error", "request_id"),
+    ),
     "hook_triggered": ("hook_name", "hook_id", "trigger_event", "input"),
     "hook_completed": ("hook_name", "hook_id", "outcome", "output", "error", "duration_ms"),
     "error": ("error_type", "message", "traceback"),
@@ -55,6 +75,7 @@ ANNOTATIONS = (
 
 # By event type, the names that are not custom fields.
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
+STANDARD_FIELDS["model_response"] |= frozenset(BILLING_DETAILS)
 
 # The kind of step that an event type opens or closes.
 OPENS = {
