@@ -7,7 +7,7 @@ from typing import Any
 from agenteye._base.encoding import text_of
 from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text
 from agenteye._model.failure import is_failure
-from agenteye._model.messages import blocks_of
+from agenteye._model.messages.history import blocks_of
 from agenteye._model.sessions.span import NAME_FIELD, count_of, failure_text, usage_of
 from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
 

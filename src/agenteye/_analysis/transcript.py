@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agenteye._analysis.gist import gist
 from agenteye._base.encoding import text_of
 from agenteye._model.failure import is_failure, outcome_of
-from agenteye._model.messages import Block, Conversation, blocks_of
+from agenteye._model.messages.history import Block, Conversation, blocks_of
 from agenteye._model.vocabulary import Event
 
 MAX_TOOL_TEXT = 2000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from agenteye._model.messages import Block, Conversation
+from agenteye._model.messages.history import Block, Conversation
 from agenteye._model.vocabulary import Event
 from agenteye._store.queries.sessions import Row
 

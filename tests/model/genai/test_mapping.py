@@ -95,7 +95,7 @@ def test_a_model_call():
                 "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}, "type": "function"}],
             },
             "assistant",
-            {"type": "tool_call", "id": "c", "name": "f", "arguments": "{}"},
+            {"type": "tool_call", "id": "c", "name": "f", "arguments": {}},
         ),
         (
             {"type": "function_call_output", "call_id": "c", "output": "ok"},

@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from agenteye._base.clock import format_timestamp
 from agenteye._model.content import withhold_content
-from agenteye._model.genai import blocks, steps
+from agenteye._model.genai import steps
 from agenteye._model.genai.dialects import dialect_of
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.tree import Node, Position, Scope, same_scope
 from agenteye._model.genai.twins import Call, OwnRequest, Twins, complete, describe_same_call
+from agenteye._model.messages import blocks
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
@@ -131,7 +133,7 @@ class Converter:
 
     def _read_call(self, node: Node) -> Call:
         request, response = steps.model_fields(node.span, self.withheld_by)
-        self._tell_agents(node, None, blocks.last_text(request.get("messages", []), "user"))
+        self._tell_agents(node, None, newest_text(request.get("messages", []), "user"))
         if (keeper := _keeper(node)) and not keeper.ended:
             keeper.asked_tools = blocks.tool_uses(response.get("content", ()))
         return Call(node, request, response, {node.span.library})

@@ -9,8 +9,9 @@ from agenteye._base.coercion import as_text
 from agenteye._base.encoding import plain, to_json
 from agenteye._model.content import CONTENT_FIELDS, is_label
 from agenteye._model.failure import is_failure
-from agenteye._model.genai import names, parts
+from agenteye._model.genai import names
 from agenteye._model.genai.providers import UNKNOWN, provider_of
+from agenteye._model.messages import parts
 from agenteye._model.vocabulary import CLOSES, ENVELOPE, OPENS, SPAN_IDS, TOKEN_COUNTS, Event
 
 Value = str | bool | int | float | tuple[str, ...]

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.dialects import dialect_of
 from agenteye._model.genai.foreign import ForeignSpan, as_dict
 from agenteye._model.genai.outbound import text
+from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import STANDARD_FIELDS, Event
 
 _OURS = frozenset[str]().union(*STANDARD_FIELDS.values())  # Names that no custom field may take.

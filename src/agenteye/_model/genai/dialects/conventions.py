@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenteye._model.failure import EXCEPTION_OUTCOMES
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list, parsed
+from agenteye._model.messages import blocks
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 # A workflow is an agent too, but only once something worth keeping has happened inside it.
@@ -56,10 +58,10 @@ class Conventions:
         return span.text(names.AGENT) or (subject if operation == "invoke_agent" else None)
 
     def goal(self, span: ForeignSpan) -> str | None:
-        return blocks.last_text(self.input_messages(span), "user")
+        return newest_text(self.input_messages(span), "user")
 
     def summary(self, span: ForeignSpan) -> str | None:
-        return blocks.last_text(self.output_messages(span), "assistant")
+        return newest_text(self.output_messages(span), "assistant")
 
     def request(self, span: ForeignSpan) -> Event:
         return {

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.dialects.conventions import Conventions, token_counts
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, indexed, parsed
+from agenteye._model.messages import blocks
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.replies import read_reply
 from agenteye._model.vocabulary import Event
 
@@ -52,7 +54,7 @@ class OpenInference(Conventions):
         given = span.json(_INPUT)
         if isinstance(given, str):
             return given
-        return blocks.last_text(blocks.messages(as_dict(given).get("messages")), "user")
+        return newest_text(as_dict(given).get("messages"), "user")
 
     def summary(self, span: ForeignSpan) -> str | None:
         match span.json(_OUTPUT):

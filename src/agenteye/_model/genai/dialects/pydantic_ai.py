@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.dialects.conventions import Conventions
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list
 from agenteye._model.genai.outbound import text
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import Event
 
 _MESSAGES = "pydantic_ai.all_messages"
@@ -19,7 +20,7 @@ class PydanticAI(Conventions):
 
     def goal(self, span: ForeignSpan) -> str | None:
         new_messages = as_list(span.json(_MESSAGES))[span.count("pydantic_ai.new_message_index") :]
-        return blocks.last_text(blocks.messages(new_messages[:1]), "user")
+        return newest_text(new_messages[:1], "user")
 
     def summary(self, span: ForeignSpan) -> str | None:
         return None if _deferred(span) else span.text(_RESULT)

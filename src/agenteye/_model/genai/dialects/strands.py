@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.dialects.conventions import Conventions
 from agenteye._model.genai.foreign import ForeignSpan, as_list, parsed
+from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import Event
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}

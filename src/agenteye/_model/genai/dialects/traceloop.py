@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from agenteye._model.genai import blocks, names
+from agenteye._model.genai import names
 from agenteye._model.genai.dialects.conventions import Conventions
 from agenteye._model.genai.foreign import ForeignSpan, as_dict, indexed, parsed
+from agenteye._model.messages import blocks
 
 LANGCHAIN = "opentelemetry.instrumentation.langchain"
 _INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
