@@ -1,0 +1,101 @@
+"""Read times, ages, time zones and sizes as people type them."""
+
+import re
+import time
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from agenteye._base.errors import UserError
+
+Moment = str | date | timedelta  # A length of time means that long ago. A datetime is a date too.
+Zone = tzinfo | None  # None is this machine's zone, as in `datetime.astimezone`.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])"
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+def now() -> int:
+    """Microseconds since the epoch, like every time in the store."""
+    return time.time_ns() // 1000
+
+
+def is_age(text: str) -> bool:
+    return re.fullmatch(rf"\s*({_AGE_PART}\s*)+", text) is not None
+
+
+def parse_age(text: str) -> int:
+    """Microseconds, from 250ms, 90s, 15m, 1h30m, 14d or 2w."""
+    if not is_age(text):
+        raise UserError(f"{text!r} is not a length of time. Write one like 90s, 15m, 2h, 14d or 2w.")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_AGE_PART, text))
+    return min(round(seconds * 10**6), 2**62)
+
+
+def parse_time(moment: Moment, zone: Zone = UTC) -> int:
+    """Microseconds since the epoch, from an age, `today`, `yesterday`, or an ISO 8601 date or time.
+
+    A day means its start. A time without an offset is in `zone`.
+    """
+    if isinstance(moment, timedelta):
+        return now() - min(abs(moment) // _MICROSECOND, 2**62)
+    if isinstance(moment, str):
+        if is_age(moment):
+            return now() - parse_age(moment)
+        moment = _written_time(moment, zone)
+    if not isinstance(moment, date):
+        raise TypeError(f"A time is text, a datetime, a date or a timedelta, not {moment!r}.")
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def _written_time(text: str, zone: Zone) -> date:
+    word = text.strip().lower()
+    if word in _DAYS_AGO:
+        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
+    try:
+        return datetime.fromisoformat(word.upper())
+    except ValueError:
+        raise UserError(
+            f"{text!r} is not a time. Write an age like 15m, 2h or 7d, today, yesterday,"
+            " or a time like 2026-04-01T12:00:00Z."
+        ) from None
+
+
+def time_in(zone: Zone, micros: int) -> datetime:
+    return (_EPOCH + micros * _MICROSECOND).astimezone(zone)
+
+
+def parse_zone(zone: str | tzinfo) -> Zone:
+    """From a name like Europe/Berlin, an offset like +05:30, or `local`."""
+    if isinstance(zone, tzinfo):
+        return zone
+    name = zone.strip().lower()
+    if name == "local":
+        return None
+    if name in ("utc", "z"):
+        return UTC
+    if offset := re.fullmatch(r"(?:utc)?([+-])([01]?\d):?([0-5]\d)?", name):
+        sign, hours, minutes = offset.groups("0")
+        return timezone(int(f"{sign}1") * timedelta(hours=int(hours), minutes=int(minutes)))
+    try:
+        return ZoneInfo(zone.strip())
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name:
+                return ZoneInfo(known)
+    raise UserError(f"{zone!r} is not a time zone. Write one like Europe/Berlin, +05:30, UTC or local.")
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from 4096, 500MB, 1.5G or 2GiB."""
+    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if not match:
+        raise UserError(f"{text!r} is not a size. Write one like 500MB or 2GiB.")
+    number, prefix, binary = match.groups()
+    return round(float(number) * float(1024 if binary else 1000) ** " kmgt".index(prefix or " "))
