@@ -7,7 +7,7 @@ import pytest
 
 import agenteye
 from agenteye._base import log
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def home(tmp_path_factory, monkeypatch):
         if name.startswith(("AGENTEYE_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AGENTEYE_HOME", str(folder))
-    agenteye.configure(**dict.fromkeys(_settings.named))
+    agenteye.configure(**dict.fromkeys(settings.named))
     yield folder
     agenteye.flush()
 

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 import agenteye
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 from tests.record.programs import numbers, published, published_files
 
 
@@ -28,11 +28,11 @@ def record(**fields):
     ids=str,
 )
 def test_a_refused_configure_names_the_setting_and_changes_nothing(wrong):
-    before = _settings.current()
+    before = settings.current()
     with pytest.raises((ValueError, TypeError), match=next(iter(wrong))):
         agenteye.configure(record_content=False, **wrong)
     agenteye.configure()
-    assert _settings.current() == before
+    assert settings.current() == before
 
 
 def test_later_calls_keep_what_they_do_not_name_and_none_resets(events, monkeypatch):

@@ -1,4 +1,4 @@
-"""Report our own troubles on the `agenteye` logger, without flooding it."""
+"""Report our own problems on the `agenteye` logger, without flooding it."""
 
 from contextlib import suppress
 from time import monotonic
@@ -8,7 +8,7 @@ QUIET_SECONDS = 600
 _reported_at: dict[str, float] = {}
 
 
-def trouble(key: str, message: str, *args: object) -> None:
+def warn(key: str, message: str, *args: object) -> None:
     """Log a warning, unless one with this key was logged a short while ago."""
     now = monotonic()
     if key in _reported_at and now - _reported_at[key] < QUIET_SECONDS:
@@ -18,3 +18,6 @@ def trouble(key: str, message: str, *args: object) -> None:
         import logging  # Slow to import, and a healthy process never needs it.
 
         logging.getLogger("agenteye").warning("agenteye: " + message, *args)
+
+
+trouble = warn

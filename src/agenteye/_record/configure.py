@@ -4,8 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from agenteye._record import settings as _settings
-from agenteye._record import workers
+from agenteye._record import settings, workers
 from agenteye._record.settings import BufferKind, Redactor
 from agenteye._record.spool.writer import writer
 
@@ -51,6 +50,6 @@ def configure(
         TypeError, ValueError: A value is wrong. No setting has changed.
     """
     changes = {name: value for name, value in locals().items() if value is not _KEEP}
-    _settings.update(changes)
+    settings.update(changes)
     writer.settings_changed()
-    workers.hand_down_settings()
+    workers.hand_down_settings(configure)

@@ -22,7 +22,7 @@ class Place:
     span_id: str | None = None
     _outer: Place | None = field(default=None, repr=False)
     # Set if its scope ended where it could not restore the outer place, as in a generator that was dropped.
-    _stranded: Token[Place | None] | None = field(default=None, repr=False)
+    _pending_reset: Token[Place | None] | None = field(default=None, repr=False)
 
 
 PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)
@@ -31,9 +31,9 @@ PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)
 def current() -> Place | None:
     """Tell which session, agent and span the caller is in, or return None outside every scope."""
     place = PLACE.get()
-    while place is not None and place._stranded:
+    while place is not None and place._pending_reset:
         try:
-            PLACE.reset(place._stranded)
+            PLACE.reset(place._pending_reset)
         except (ValueError, RuntimeError):  # Not the scope's own context, but a task that it started.
             break
         place = PLACE.get()

@@ -5,7 +5,7 @@ from zlib import crc32
 from agenteye._base.coercion import as_id, coerce
 from agenteye._base.encoding import plain
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._model.content import CONTENT_FIELDS, withhold_content
 from agenteye._model.masking import mask_secrets
 from agenteye._model.vocabulary import ENVELOPE, Event
@@ -45,7 +45,7 @@ def redacted(event: Event, redact: Redactor) -> Event:
     except Exception as error:
         raise_if_interruption(error)
         # Only the type is logged: the message may quote the very secret.
-        trouble("redact", "the redact function failed (%s), so content is withheld", type(error).__name__)
+        warn("redact", "the redact function failed (%s), so content is withheld", type(error).__name__)
         return mask_secrets(plain(without_content(event, "redact")))
 
 

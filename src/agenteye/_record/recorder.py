@@ -8,7 +8,7 @@ from agenteye._base.clock import format_timestamp, now
 from agenteye._base.coercion import as_id
 from agenteye._base.fork import UNANNOUNCED_FORKS, notice_fork
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._model.vocabulary import (
     DEFAULT_AGENT,
     ENVELOPE,
@@ -18,7 +18,7 @@ from agenteye._model.vocabulary import (
     Event,
     refuse_reserved,
 )
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 from agenteye._record.line import encode_line
 from agenteye._record.listener import Listener
 from agenteye._record.place import PLACE, Place, current
@@ -66,8 +66,8 @@ def record(
     span_ids: dict[str, str] | None = None,
 ) -> Event:
     """Finish an event and send it on its way. Return it as it was written."""
-    settings = _settings.active or _settings.current()
-    if not settings.enabled and divert is None:
+    config = settings.active or settings.current()
+    if not config.enabled and divert is None:
         return event
     if UNANNOUNCED_FORKS:
         notice_fork()
@@ -76,7 +76,7 @@ def record(
     if event["timestamp"] is None:
         micros = now()
         event["timestamp"] = format_timestamp(micros)
-    event["environment"] = settings.environment
+    event["environment"] = config.environment
     if custom:
         event.update(custom)
 
@@ -89,18 +89,18 @@ def record(
             _add_shared_fields(event, place.fields)
         span_ids = span_ids or _span_ids_under(place, event)
 
-    if settings.alters_events:
-        if not is_sampled(event["session_id"], settings.sample_rate):
+    if config.alters_events:
+        if not is_sampled(event["session_id"], config.sample_rate):
             counts.drop("sampled_out")
             return event
-        event = _altered(event, settings)
+        event = _altered(event, config)
     if listener is not None and micros is not None:
         span_ids = span_ids or {}
         try:
             listener.observe(event, micros, span_ids)
         except Exception as error:
             raise_if_interruption(error)
-            trouble("listener", "the OpenTelemetry bridge failed on an event: %r", error)
+            warn("listener", "the OpenTelemetry bridge failed on an event: %r", error)
     if span_ids:
         for name in span_ids:
             if name not in event:  # A caller's own field of that name is kept.
@@ -108,7 +108,7 @@ def record(
 
     if divert is not None:
         divert(encode_line(event))
-    elif settings.spool and not writer.buffer.append(line := encode_line(event)):
+    elif config.spool and not writer.buffer.append(line := encode_line(event)):
         writer.write(line)
     return event
 
@@ -129,11 +129,11 @@ def flush(timeout: float = 5.0) -> bool:
     return (listener is None or listener.flush(max(deadline - monotonic(), 0))) and published
 
 
-def _altered(event: Event, settings: Settings) -> Event:
-    _add_shared_fields(event, settings.fields)
-    if not settings.record_content:
+def _altered(event: Event, config: Settings) -> Event:
+    _add_shared_fields(event, config.fields)
+    if not config.record_content:
         event = without_content(event, "record_content")
-    return event if settings.redact is None else redacted(event, settings.redact)
+    return event if config.redact is None else redacted(event, config.redact)
 
 
 def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from agenteye._base.encoding import plain
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._model.vocabulary import Event, refuse_reserved
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def _resolve() -> Settings:
     active = settings = Settings(**values)
     if settings.enabled:
         for variable, warning in warnings.items():
-            trouble(variable, "$%s %s", variable, warning)
+            warn(variable, "$%s %s", variable, warning)
     return settings
 
 

@@ -3,48 +3,53 @@
 `multiprocessing` copies the private `_config` of the current process into each new one, by pickle.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from agenteye._model.vocabulary import Event
-from agenteye._record import settings as _settings
+from agenteye._record import settings
+
+Configure = Callable[..., None]
 
 
-class _Courier:
+def hand_down_settings(configure: Configure) -> None:
+    """Have each new worker call `configure` with the settings that hold when the worker is started."""
+    import multiprocessing
+
+    multiprocessing.current_process()._config["agenteye"] = _InheritedSettings(configure)  # type: ignore[attr-defined]
+
+
+class _InheritedSettings:
     """Pickles as the settings of the moment, and applies them where it is unpickled."""
+
+    def __init__(self, configure: Configure) -> None:
+        self._configure = configure
 
     def __reduce__(self) -> tuple[Any, ...]:
         import pickle
 
-        settings = _settings.current()
-        named = _settings.named | {"base_dir": settings.base_dir, "environment": settings.environment}
+        config = settings.current()
+        named = settings.named | {"base_dir": config.base_dir, "environment": config.environment}
         redact = None
         if named.pop("redact", None):
             redact = b""
             with suppress(Exception):  # A lambda or a closure.
-                redact = pickle.dumps(settings.redact)
-        return _arrive, (named, redact)
+                redact = pickle.dumps(config.redact)
+        return _apply_in_worker, (self._configure, named, redact)
 
 
-def hand_down_settings() -> None:
-    import multiprocessing
-
-    multiprocessing.current_process()._config["agenteye"] = _Courier()  # type: ignore[attr-defined]
-
-
-def _arrive(named: dict[str, Any], redact: bytes | None) -> _Courier:
+def _apply_in_worker(configure: Configure, named: dict[str, Any], redact: bytes | None) -> _InheritedSettings:
     import pickle
-
-    from agenteye._record.configure import configure
 
     if redact is not None:
         try:
             named["redact"] = pickle.loads(redact)
         except Exception:
             # The worker may have configured the same function again, while it imported the main module.
-            named["redact"] = _settings.named.get("redact", _redactor_left_behind)
+            named["redact"] = settings.named.get("redact", _redactor_left_behind)
     configure(**named)
-    return _Courier()
+    return _InheritedSettings(configure)
 
 
 def _redactor_left_behind(event: Event) -> Event:

@@ -5,7 +5,7 @@ from types import TracebackType
 from typing import Any
 
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._record import recorder
 from agenteye._record.place import PLACE, Place
 
@@ -29,13 +29,13 @@ class Block:
         here = PLACE.get()
         # A generator may be closed from anywhere: another task, another scope, the garbage collector.
         if here is not place and (kind is GeneratorExit or not _is_within(here, place)):
-            place._stranded = self._token
+            place._pending_reset = self._token
             return
         try:
             PLACE.reset(self._token)
         except ValueError:  # Entered in another context, which may still think that it is here.
             PLACE.set(place._outer)
-            place._stranded = self._token
+            place._pending_reset = self._token
         if self._outer_tracing is not None and recorder.listener is not None:
             recorder.listener.switch(self._outer_tracing)
 
@@ -58,7 +58,7 @@ class Block:
                 listener.enter(place.trace_id, place.span_id)
             except Exception as error:
                 raise_if_interruption(error)
-                trouble("listener", "the OpenTelemetry bridge failed on a scope: %r", error)
+                warn("listener", "the OpenTelemetry bridge failed on a scope: %r", error)
 
 
 def _is_within(inner: Place | None, outer: Place) -> bool:

@@ -31,8 +31,8 @@ def traceback_of(error: BaseException) -> str:
         from traceback import format_exception
 
         return "".join(format_exception(error))
-    except Exception as trouble:  # The stack is nearly full, or the exception's own code is broken.
-        raise_if_interruption(trouble)
+    except Exception as failure:  # The stack is nearly full, or the exception's own code is broken.
+        raise_if_interruption(failure)
         return type(error).__name__
 
 

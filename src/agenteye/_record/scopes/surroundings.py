@@ -11,7 +11,7 @@ class Surroundings:
 
     def __init__(self) -> None:
         place = current()
-        # A copy, which stands even if its scope is stranded later.
+        # A copy, which stands even if its scope ends out of order later.
         self._place = place and Place(
             place.session_id, place.fields, place.agent_id, place.trace_id, place.span_id
         )
@@ -19,9 +19,9 @@ class Surroundings:
         self._tracing = None if listener is None else listener.context()
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin._place, twin._listener, twin._tracing = self._place, self._listener, self._tracing
-        return twin
+        clone = object.__new__(type(self))
+        clone._place, clone._listener, clone._tracing = self._place, self._listener, self._tracing
+        return clone
 
     def __enter__(self) -> None:
         self._token = PLACE.set(self._place)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from agenteye._base.log import trouble
-from agenteye._record import settings as _settings
+from agenteye._base.log import warn
+from agenteye._record import settings
 
 
 def unpatched(module: str, name: str) -> Any:
@@ -63,7 +63,7 @@ class Flusher:
         while True:
             # Waking on a timer costs next to nothing, and spares the caller a wake-up after each pause.
             try:
-                requests = [self._requests.get(timeout=min(_settings.current().flush_interval, 86400))]
+                requests = [self._requests.get(timeout=min(settings.current().flush_interval, 86400))]
             except Empty:
                 requests = []
             while not self._requests.empty():
@@ -77,5 +77,5 @@ class Flusher:
         try:
             return self._work(awaited)
         except Exception as error:
-            trouble("flush", "a flush failed: %r", error)
+            warn("flush", "a flush failed: %r", error)
             return False

@@ -3,7 +3,7 @@
 import os
 import time
 
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, remove, whole_lines
 
@@ -26,7 +26,7 @@ def recover(events_dir: str | os.PathLike[str], file_mode: int = 0o600) -> int:
         except FileNotFoundError:
             pass  # Its writer, or another recovery, came first.
         except OSError as error:
-            trouble(f"recover {events_dir}", "cannot recover %s in %s: %s", name, folder.buffers, error)
+            warn(f"recover {events_dir}", "cannot recover %s in %s: %s", name, folder.buffers, error)
     return recovered
 
 

@@ -8,9 +8,9 @@ from time import monotonic
 
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._model.vocabulary import MAX_LINE_BYTES
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 from agenteye._record.spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer
 from agenteye._record.spool.flusher import Flusher, unpatched
 from agenteye._record.spool.folder import Folder
@@ -43,7 +43,7 @@ class Writer:
             fresh = self._new_buffer(buffer.failure)
             if fresh.limit < len(line):
                 counts.drop("memory_full")
-                trouble("memory", "64 MiB of events wait for %s; more are dropped", fresh.folder.events)
+                warn("memory", "64 MiB of events wait for %s; more are dropped", fresh.folder.events)
                 return
             self._replace(buffer, fresh)
             if buffer.size:
@@ -66,11 +66,11 @@ class Writer:
         if not self.flush(self._exit_seconds):
             lost = sum(buffer.events for buffer in self._unpublished if isinstance(buffer, MemoryBuffer))
             if lost:
-                trouble("exit", "exiting with %d events that could not be written", lost)
+                warn("exit", "exiting with %d events that could not be written", lost)
         self._exit_seconds -= monotonic() - started
 
     def settings_changed(self) -> None:
-        target = _folder(), _settings.current().buffer, _is_on(), _settings.current().flush_interval
+        target = _folder(), settings.current().buffer, _is_on(), settings.current().flush_interval
         if target != self._target:
             self._target = target
             self._recover_at = 0.0
@@ -87,7 +87,7 @@ class Writer:
 
     def _new_buffer(self, failure: OSError | None) -> Buffer:
         folder = _folder()
-        if _settings.current().buffer == "file" and failure is None:
+        if settings.current().buffer == "file" and failure is None:
             try:
                 crowded = len(self._unpublished) >= MOST_OPEN_FILES
                 return FileBuffer(folder, math.inf if crowded else MAX_LINE_BYTES)
@@ -151,13 +151,13 @@ class Writer:
 
 
 def _folder() -> Folder:
-    settings = _settings.current()
-    return Folder(os.path.join(settings.base_dir, "events"), settings.file_mode)
+    config = settings.current()
+    return Folder(os.path.join(config.base_dir, "events"), config.file_mode)
 
 
 def _is_on() -> bool:
-    settings = _settings.current()
-    return settings.enabled and settings.spool
+    config = settings.current()
+    return config.enabled and config.spool
 
 
 def _is_exiting() -> bool:
@@ -169,7 +169,7 @@ def _is_exiting() -> bool:
 
 
 def _report(folder: Folder, error: OSError) -> None:
-    trouble(f"write {folder.events}", "cannot write to %s (%s); events wait in memory", folder.events, error)
+    warn(f"write {folder.events}", "cannot write to %s (%s); events wait in memory", folder.events, error)
 
 
 writer = Writer()
