@@ -13,6 +13,7 @@ from agenteye._record.scopes.human import human
 from agenteye._record.scopes.model import model
 from agenteye._record.scopes.propagation import propagate
 from agenteye._record.scopes.session import session
+from agenteye._record.scoring import score
 from agenteye._record.stats import Stats, stats
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "model",
     "propagate",
     "resume",
+    "score",
     "session",
     "stats",
     "testing",

@@ -12,6 +12,7 @@ from typing import Any
 from agenteye._base.coercion import Id, as_count, as_error, as_id
 from agenteye._record.durations import hooks, tools, waits
 from agenteye._record.recorder import begin, record
+from agenteye._record.scoring import score
 
 __all__ = [
     "agent_end",
@@ -27,6 +28,7 @@ __all__ = [
     "human_wait",
     "model_request",
     "model_response",
+    "score",
     "tool_result",
     "tool_use",
 ]

@@ -94,7 +94,8 @@ def test_200_forks_beside_a_recording_thread(run, home, buffer):
     assert Counter((event["by"], event["n"]) for event in published(home)) == Counter(expected)
 
 
-def test_a_fork_that_python_is_not_told_of_as_under_uwsgi(run, home):
+@pytest.mark.parametrize("before", ["", "import sys; sys.modules['uwsgi'] = sys\n"])
+def test_a_fork_that_python_is_not_told_of_as_under_uwsgi(run, home, before):
     code = """
         import ctypes
         agenteye.configure(flush_interval=600)
@@ -104,15 +105,16 @@ def test_a_fork_that_python_is_not_told_of_as_under_uwsgi(run, home):
             os._exit(agenteye.stats()["recorded"])
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
     """
-    run(code, before="import sys; sys.modules['uwsgi'] = sys\n")
+    run(code, before=before)
     assert sorted(numbers(home)) == [0, 1, 2]
 
 
-def test_seeding_random_repeats_no_id_and_the_hosts_sequence_is_untouched(run, home):
-    run("""
-        import random
+@pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])
+def test_no_fork_or_seed_repeats_an_id_and_the_hosts_sequence_is_untouched(run, home, fork):
+    run(f"""
+        import ctypes, random
         for _ in range(4):
-            if os.fork() == 0:
+            if {fork}() == 0:
                 random.seed(0)
                 with agenteye.agent("a"):
                     pass

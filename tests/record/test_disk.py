@@ -16,15 +16,28 @@ def record(n):
 
 @pytest.mark.parametrize("call", ["fsync", "rename"])
 def test_while_a_call_hangs_events_go_on_flush_says_so_and_exit_is_bounded(run, home, call):
-    run(f"""
-        import agenteye._record.spool.writer as spool
-        spool.writer._exit_seconds = 0.3
+    # The call hangs for good, and the program's own time passes only as it sleeps. So this counts the
+    # seconds that the exit waits, however busy the machine is.
+    before = """
+        import atexit, threading, time
+        atexit.register(lambda: print(round(now - exit_began)))
+        now, real_sleep = 0.0, time.sleep
+        def sleep(seconds):
+            global now
+            now += seconds
+            real_sleep(0)
+        time.monotonic, time.sleep = lambda: now, sleep
+    """
+    code = f"""
         record(0)
-        os.{call} = lambda *_: time.sleep(1000)
+        os.{call} = lambda *_: threading.Event().wait()
         assert agenteye.flush(0.1) is False
         for n in range(1, 1000):
             record(n)
-    """)
+        exit_began = now
+    """
+    waited, _ = run(code, before=before)
+    assert int(waited) == 5
     run("")
     assert numbers(home) == list(range(1000))
 

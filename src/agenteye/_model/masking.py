@@ -78,7 +78,9 @@ def _is_pair(item: Any) -> bool:
 
 def _label_of(entries: dict[Any, Any]) -> str:
     """The name in `{"name": "DB_PASSWORD", "value": ...}`, or ""."""
-    label = entries.get("name", entries.get("key")) if "value" in entries else ""
+    if "value" not in entries or entries.get("type") == "score":  # A score may be called "leaks_secrets".
+        return ""
+    label = entries.get("name", entries.get("key"))
     return label if isinstance(label, str) else ""
 
 

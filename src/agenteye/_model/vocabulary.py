@@ -48,6 +48,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "human_input": ("input_id", "response", "duration_ms", "user_id"),
     "human_pause": ("reason", "user_id"),
     "human_interrupt": ("reason", "user_id", "at_step"),
+    "score": ("name", "value", "source", "comment"),  # Its `span_id` is the step that it is about.
 }
 
 REQUIRED: dict[str, tuple[str, ...]] = {
@@ -60,6 +61,7 @@ REQUIRED: dict[str, tuple[str, ...]] = {
     "error": ("error_type", "message"),
     "human_wait": ("input_id",),
     "human_input": ("input_id",),
+    "score": ("name", "value"),
 }
 
 # What scopes and the bridge may add to an event of any type.

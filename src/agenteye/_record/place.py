@@ -20,9 +20,17 @@ class Place:
     agent_id: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
+    """The innermost scope's span."""
+    turn_span_id: str | None = None
+    """The span of the turn, which is the outermost agent. A front end hands it back with a score."""
     _outer: Place | None = field(default=None, repr=False)
     # Set if its scope ended where it could not restore the outer place, as in a generator that was dropped.
     _pending_reset: Token[Place | None] | None = field(default=None, repr=False)
+
+    def _copy(self, fields: Mapping[str, Any], outer: Place | None) -> Place:
+        return Place(
+            self.session_id, fields, self.agent_id, self.trace_id, self.span_id, self.turn_span_id, outer
+        )
 
 
 PLACE: ContextVar[Place | None] = ContextVar("agenteye", default=None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from agenteye._base.clock import format_timestamp, now
 from agenteye._base.coercion import as_id
-from agenteye._base.fork import UNANNOUNCED_FORKS, notice_fork
+from agenteye._base.fork import notice_fork, same_process
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
 from agenteye._model.vocabulary import (
@@ -69,7 +69,7 @@ def record(
     config = settings.active or settings.current()
     if not config.enabled and divert is None:
         return event
-    if UNANNOUNCED_FORKS:
+    if not same_process[0]:
         notice_fork()
     counts.recorded += 1
     micros = None

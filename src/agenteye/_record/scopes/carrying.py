@@ -12,6 +12,8 @@ from agenteye._record.scopes.block import Block
 
 MOST_CARRIED_WAITS = 100
 
+_PLACE_IDS = "agent_id", "trace_id", "span_id", "turn_span_id"
+
 
 def carrier() -> dict[str, Any]:
     """Describe the current place, and its session's open waits, as a small JSON-safe dict for `resume`.
@@ -35,6 +37,7 @@ def carrier() -> dict[str, Any]:
         "agent_id": place.agent_id,
         "trace_id": place.trace_id,
         "span_id": span_id,
+        "turn_span_id": None if place.turn_span_id == span_id else place.turn_span_id,
         "fields": dict(place.fields) or None,
         "waits": carried_waits or None,
     }
@@ -70,7 +73,9 @@ def resume(carrier: Mapping[str, Any] | None) -> Resumed:
 
 def _restore(carried: Mapping[str, Any]) -> Place:
     session_id = _text(carried["session_id"])
-    ids = {name: _text(carried[name]) for name in ("agent_id", "trace_id", "span_id") if name in carried}
+    ids = {name: _text(carried[name]) for name in _PLACE_IDS if name in carried}
+    if "agent_id" in ids and "span_id" in ids:  # A carrier names the turn only if that is another span.
+        ids.setdefault("turn_span_id", ids["span_id"])
     fields = dict(carried.get("fields", ()))
     refuse_reserved(fields, shared=True)
     for wait in carried.get("waits", ()):
@@ -79,7 +84,7 @@ def _restore(carried: Mapping[str, Any]) -> Place:
         span_ids = {name: _text(wait[name]) for name in SPAN_IDS if name in wait}
         key = _text(wait["kind"]), _text(wait["id"])
         waits.add(session_id, key, _text(wait["agent_id"]), Wait(start_ns, span_ids))
-    return Place(session_id, fields, ids.get("agent_id"), ids.get("trace_id"), ids.get("span_id"), current())
+    return Place(session_id, fields, _outer=current(), _pending_reset=None, **ids)
 
 
 def _text(value: object) -> str:

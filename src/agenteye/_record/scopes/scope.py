@@ -33,9 +33,9 @@ class Scope(Block):
         opener = begin(self._opener_type, around.session_id, around.agent_id or DEFAULT_AGENT)
         agent_id = self._describe_start(opener, around, span_id)
         record(opener, self._fields, around, ids)
-        place = Place(
-            around.session_id, around.fields, agent_id, ids.get("trace_id"), ids.get("span_id"), outer
-        )
+        own_span = ids.get("span_id")  # The bridge may have put in another.
+        turn = own_span if around.agent_id is None and agent_id is not None else around.turn_span_id
+        place = Place(around.session_id, around.fields, agent_id, ids.get("trace_id"), own_span, turn, outer)
         self._move_to(place, traced=True)
         return self
 

@@ -19,11 +19,10 @@ class Session(Block):
             self._refuse_reentry()
         outer = current()
         if outer is not None and self._session_id in (None, outer.session_id):
-            fields = {**outer.fields, **self._fields}
-            place = Place(outer.session_id, fields, outer.agent_id, outer.trace_id, outer.span_id, outer)
+            place = outer._copy({**outer.fields, **self._fields}, outer)
         else:
             session_id = new_trace_id() if self._session_id is None else self._session_id
-            place = Place(session_id, self._fields, None, None, None, outer)
+            place = Place(session_id, self._fields, _outer=outer)
         self._move_to(place, traced=False)
         return place
 

@@ -3,7 +3,7 @@
 from typing import Self
 
 from agenteye._record import recorder
-from agenteye._record.place import PLACE, Place, current
+from agenteye._record.place import PLACE, current
 
 
 class Surroundings:
@@ -12,9 +12,7 @@ class Surroundings:
     def __init__(self) -> None:
         place = current()
         # A copy, which stands even if its scope ends out of order later.
-        self._place = place and Place(
-            place.session_id, place.fields, place.agent_id, place.trace_id, place.span_id
-        )
+        self._place = place and place._copy(place.fields, None)
         self._listener = listener = recorder.listener
         self._tracing = None if listener is None else listener.context()
 

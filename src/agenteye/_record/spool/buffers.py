@@ -12,7 +12,7 @@ from os import write
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._record.spool import locks
-from agenteye._record.spool.folder import Folder, new_stem, whole_lines
+from agenteye._record.spool.folder import Folder, new_stem, own_writer_id, whole_lines
 
 SEALED = -1
 
@@ -43,7 +43,7 @@ class Buffer:
         raise NotImplementedError
 
     def _name(self) -> str:
-        self._stem = self._stem or new_stem()
+        self._stem = self._stem or new_stem(own_writer_id())
         return self._stem
 
 

@@ -1,4 +1,4 @@
-"""A lock on a buffer file says that its writer is alive. The kernel lifts it at any death."""
+"""A lock on a file says that its writer is alive. The kernel lifts it at any death."""
 
 import os
 from contextlib import suppress
@@ -13,13 +13,13 @@ except ImportError:
 _held: set[int] = set()
 
 
-def try_lock(descriptor: int) -> bool | None:
+def try_lock(descriptor: int, *, shared: bool = False) -> bool | None:
     """Return whether the lock was free, or None where there are no locks. Either way, `release` after."""
     _held.add(descriptor)
     if fcntl is None:
         return None
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     except OSError:

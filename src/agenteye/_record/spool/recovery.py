@@ -1,11 +1,11 @@
 """Publish the buffers of writers that have died."""
 
 import os
-import time
 
 from agenteye._base.log import warn
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, remove, whole_lines
+from agenteye._record.spool.liveness import limit_markers, writer_of, writer_state
 
 # Where no lock can tell, a file untouched for this long counts as left behind. If its writer lives after
 # all, that writer publishes the lines again, and readers take identical lines for one event.
@@ -19,10 +19,11 @@ def recover(events_dir: str | os.PathLike[str], file_mode: int = 0o600) -> int:
         names = sorted(os.listdir(folder.buffers))
     except OSError:
         return 0
+    limit_markers(events_dir)
     recovered = 0
     for name in names:
         try:
-            recovered += _recover(folder, *os.path.splitext(name))
+            recovered += _recover(folder, name)
         except FileNotFoundError:
             pass  # Its writer, or another recovery, came first.
         except OSError as error:
@@ -30,22 +31,27 @@ def recover(events_dir: str | os.PathLike[str], file_mode: int = 0o600) -> int:
     return recovered
 
 
-def _recover(folder: Folder, stem: str, suffix: str) -> bool:
-    path = os.path.join(folder.buffers, stem + suffix)
-    silent = time.time() - os.path.getmtime(path) > SILENT_SECONDS
-    if suffix == ".part" and silent:  # A copy that was never finished.
+def _recover(folder: Folder, name: str) -> bool:
+    path = os.path.join(folder.buffers, name)
+    stem, suffix = os.path.splitext(name)
+    writer = writer_of(name)
+    if writer is not None and writer_state(folder.events, writer) == "alive":
+        return False
+    if suffix == ".part" and _is_silent(folder, path):  # A copy that was never finished.
         remove(path)
-    if suffix not in (".buffer", ".claimed") and not (suffix == ".new" and silent):
+    if suffix not in (".buffer", ".claimed") and not (suffix == ".new" and _is_silent(folder, path)):
         return False
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        free = locks.try_lock(descriptor)
-        if not (silent if free is None else free):
+        is_free = locks.try_lock(descriptor)
+        if not (_is_silent(folder, path) if is_free is None else is_free):
             return False
         if suffix == ".buffer":
             # This fixes the published name, so a recovery that is killed and redone doubles nothing.
-            stem = new_stem()
-            os.rename(path, path := os.path.join(folder.buffers, f"{stem}.claimed"))
+            stem = new_stem(writer)
+            claimed = os.path.join(folder.buffers, f"{stem}.claimed")
+            os.rename(path, claimed)
+            path = claimed
         # A copy, since a writer whose lock does not reach us may still append to the original.
         mode = folder.file_mode | os.fstat(descriptor).st_mode & 0o666
         folder._replace(file_mode=mode).publish(stem, whole_lines(descriptor))
@@ -53,3 +59,7 @@ def _recover(folder: Folder, stem: str, suffix: str) -> bool:
         locks.release(descriptor)
     remove(path)
     return True
+
+
+def _is_silent(folder: Folder, path: str) -> bool:
+    return folder.disk_time() - os.path.getmtime(path) > SILENT_SECONDS

@@ -14,6 +14,7 @@ from agenteye._record import settings
 from agenteye._record.spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer
 from agenteye._record.spool.flusher import Flusher, unpatched
 from agenteye._record.spool.folder import Folder
+from agenteye._record.spool.liveness import Markers
 from agenteye._record.spool.recovery import recover
 from agenteye._record.stats import counts
 
@@ -31,6 +32,7 @@ class Writer:
         self.buffer: Buffer = NoBuffer()
         self._unpublished: list[Buffer] = []  # Oldest first, ending with the one in use.
         self._flusher = Flusher(self._publish)
+        self._markers = Markers()
         self._target: tuple[Folder, str, bool, float] | None = None
         self._recover_at = 0.0
         self._exiting = _is_exiting()
@@ -52,13 +54,15 @@ class Writer:
             self.close()
 
     def flush(self, timeout: float) -> bool:
-        if not self._unpublished and not _is_on():
+        fork.notice_fork()
+        if not self._flusher.started and not self._unpublished and not _is_on():
             return True
         self._start()
         return self._flusher.flush(timeout)
 
     def close(self) -> None:
         """Publish at exit. All such waits together take a bounded time."""
+        fork.notice_fork()
         self._exiting = True
         if self._exit_seconds <= 0:
             return
@@ -70,6 +74,7 @@ class Writer:
         self._exit_seconds -= monotonic() - started
 
     def settings_changed(self) -> None:
+        fork.notice_fork()
         target = _folder(), settings.current().buffer, _is_on(), settings.current().flush_interval
         if target != self._target:
             self._target = target
@@ -82,13 +87,24 @@ class Writer:
             return
         self._flusher.start()
         if multiprocessing := sys.modules.get("multiprocessing.util"):
-            # A worker skips atexit, and a parent ends its workers only after ours. This runs last in both.
-            multiprocessing.Finalize(None, self.close, exitpriority=-100)
+            self._close_last()
+            # A worker that records while it imports the main module has its finalizers cleared after that.
+            multiprocessing.register_after_fork(self._flusher, lambda _: self._close_last())
+
+    def _close_last(self) -> None:
+        # A worker skips atexit, and a parent ends its workers only after ours. This runs last in both.
+        if self._flusher.started:
+            sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=-100)
+
+    def _mark_alive(self, folder: Folder) -> None:
+        if not self._exiting:
+            self._markers.place(folder)
 
     def _new_buffer(self, failure: OSError | None) -> Buffer:
         folder = _folder()
         if settings.current().buffer == "file" and failure is None:
             try:
+                self._mark_alive(folder)
                 crowded = len(self._unpublished) >= MOST_OPEN_FILES
                 return FileBuffer(folder, math.inf if crowded else MAX_LINE_BYTES)
             except OSError as error:
@@ -110,6 +126,8 @@ class Writer:
 
     def _publish(self, awaited: bool) -> bool:
         """Publish every buffer that holds lines, in order. Only the flusher calls this."""
+        in_use = {_folder().events, *(buffer.folder.events for buffer in self._unpublished.copy())}
+        self._markers.withdraw(keep=set() if self._exiting else in_use)
         busy = any(buffer.size for buffer in self._unpublished.copy())
         if _is_on() and (awaited or (busy and monotonic() >= self._recover_at)):
             self._recover_at = monotonic() + RECOVERY_SECONDS
@@ -138,6 +156,8 @@ class Writer:
                 if monotonic() > deadline:
                     return False
                 unpatched("time", "sleep")(0.0002)
+            if isinstance(buffer, MemoryBuffer):
+                self._mark_alive(buffer.folder)
             buffer.publish()
         except OSError as error:
             _report(buffer.folder, error)
