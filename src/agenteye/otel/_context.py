@@ -16,7 +16,7 @@ class Entered:
 
     def is_left_behind(self) -> bool:
         """Whether a dropped generator left this here. Tasks that it had started are still inside."""
-        if self.place._stranded is None:
+        if self.place._pending_reset is None:
             return False
         here = current()
         return here is None or here.span_id != self.place.span_id
