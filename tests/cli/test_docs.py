@@ -5,7 +5,7 @@ import pytest
 from agenteye._analysis.checks import MISTAKES
 from agenteye._store.queries.sql import run_query
 from tests.cli.command_reference import PAGE, reference
-from tests.kit import has, indexed, model, session, spool, tool, turn
+from tests.kit import indexed, model, tool, turn
 
 STORE_PAGE = PAGE.with_name("store.md").read_text(encoding="utf-8")
 
@@ -34,9 +34,3 @@ def test_the_sql_examples_find_rows(home, query):
     events = turn(0, 5, tenant_id="acme") + model(1, 2) + tool(3, 4, input={"query": "refund"})
     with indexed(home, events) as store, run_query(store, query) as (_, rows):
         assert None not in next(rows).values()
-
-
-def test_the_prices_example_works(home):
-    spool(home, model(0, 1, "llama-3-70b"))
-    (home / "prices.toml").write_text(blocks("toml")[0])
-    has(session(home), cost_usd=0.00068)

@@ -1,16 +1,21 @@
 import random
+import re
 from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
 
+import genai_prices
 import pytest
-from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
-from agenteye._base.errors import UserError
+from agenteye._model.pricing import Cost, cost_of
+from agenteye._model.usage import Usage, usage_of
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.prices import Prices
+from agenteye._store.prices.bundled import look_up
 from tests.commands import run
-from tests.kit import event, has, indexed, model, session, spool
+from tests.kit import event, has, model, session, spool
 
 CACHED = {
     "input_tokens": 10,
@@ -20,30 +25,182 @@ CACHED = {
 }
 
 
-def test_costs_equal_genai_prices_own_for_every_model_tier_and_date(home):
-    rng, compared = random.Random(0), 0
+NOW = int(datetime(2026, 12, 15, tzinfo=UTC).timestamp()) * 10**6
+PLAIN = {"input_tokens": 100_000, "output_tokens": 10_000}
+CONTEXTS = {
+    "standard": {},
+    "batch": {"processing": "batch"},
+    "flex": {"service_tier": "flex"},
+    "priority": {"service_tier": "priority"},
+    "fast": {"service_tier": "fast", "speed": "fast"},
+}
+
+
+def cost(name, provider="", **fields):
+    usage = usage_of(PLAIN | fields)
+    return cost_of(look_up(name, provider), NOW, usage)
+
+
+def random_details(rng, fresh, output, read, written):
+    cached_audio = rng.randint(0, read // 2)
+    return {
+        "cache_audio_read_tokens": cached_audio,
+        "cache_image_read_tokens": 0,
+        "input_audio_tokens": cached_audio + rng.randint(0, fresh // 3),
+        "input_image_tokens": rng.randint(0, fresh // 3),
+        "input_video_tokens": rng.randint(0, fresh // 3),
+        "cache_write_1h_tokens": rng.randint(0, written),
+        "web_searches": rng.randint(0, 3),
+    } | {
+        f"output_{part}_tokens": rng.randint(0, output // 5)
+        for part in ("audio", "image", "video", "reasoning", "citation")
+    }
+
+
+@pytest.mark.parametrize("provider", providers, ids=lambda provider: provider.id)
+def test_costs_equal_genai_prices_own_for_every_model_tier_size_and_date(provider):
+    rng, compared = random.Random(provider.id), 0
+    for info in provider.models:
+        names = (info.id, f"accounts/fireworks/models/{info.id}")
+        name = next((name for name in names if provider.find_model(name) is info), None)
+        if name is None:
+            continue
+        prices = look_up(name, provider.id)
+        assert prices, info.id
+        tiers = sorted({rates.tier for rates in prices} & CONTEXTS.keys())
+        for tier, scale in product(tiers, (1000, 400_000)):
+            fresh, output, read, written = counts = [rng.randrange(1, scale) for _ in range(4)]
+            details = random_details(rng, *counts)
+            if "audio_seconds" in prices[0].usd:
+                details["audio_seconds"] = rng.uniform(10, 600)
+            seconds = rng.randrange(1_700_000_000 if tier == "standard" else NOW // 10**6, 1_830_000_000)
+            ours = cost_of(prices, seconds * 10**6, Usage(*counts, details | {"service_tier": tier}))
+            usage = genai_prices.Usage(
+                input_tokens=fresh + read + written,
+                output_tokens=output,
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+                input_audio_seconds=details.get("audio_seconds"),
+                **details,
+            )
+            moment = datetime.fromtimestamp(seconds, UTC)
+            theirs = info.calc_price(
+                usage, provider, genai_request_timestamp=moment, price_context=CONTEXTS[tier]
+            )
+            assert (ours.usd if ours else 0) == pytest.approx(float(theirs.total_price)), (info.id, tier)
+            compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "seller", "name_there"),
+    [
+        ("text-embedding-3-small", "", "openai", "text-embedding-3-small"),
+        ("ft:gpt-4o-mini-2024-07-18:acme::9x", "", "openai", "ft:gpt-4o-mini-2024-07-18:acme::9x"),
+        ("chatgpt-4o-latest", "", "openai", "chatgpt-4o-latest"),
+        ("sonar-pro", "", "perplexity", "sonar-pro"),
+        ("projects/p/locations/eu/publishers/google/models/gemini-2.5-pro", "", "google", "gemini-2.5-pro"),
+        ("models/gemini-2.5-flash", "gcp.gen_ai", "google", "gemini-2.5-flash"),
+        ("google-gla:gemini-2.5-flash", "", "google", "gemini-2.5-flash"),
+        ("groq/openai/gpt-oss-120b", "litellm", "groq", "openai/gpt-oss-120b"),
+        ("openai/gpt-oss-120b", "groq.chat", "groq", "openai/gpt-oss-120b"),
+        ("openrouter/deepseek/deepseek-r1", "", "openrouter", "deepseek/deepseek-r1"),
+        ("deepseek-chat", "openai", "deepseek", "deepseek-chat"),
+        ("grok-4", "x_ai", "x-ai", "grok-4"),
+        ("gpt-4o", "azure.ai.openai", "azure", "gpt-4o"),
+        ("us.anthropic.claude-opus-4-6-v1", "anthropic", "aws", "us.anthropic.claude-opus-4-6-v1"),
+        ("bedrock/amazon.nova-pro-v1:0", "", "aws", "amazon.nova-pro-v1:0"),
+        ("amazon.nova-pro-v1:0", "aws.bedrock", "aws", "amazon.nova-pro-v1:0"),
+    ],
+)
+def test_a_call_has_the_price_of_who_served_it(name, provider, seller, name_there):
+    usage, moment = genai_prices.Usage(**PLAIN), datetime.fromtimestamp(NOW / 1e6, UTC)
+    expected = genai_prices.calc_price(usage, name_there, provider_id=seller, genai_request_timestamp=moment)
+    assert cost(name, provider).usd == pytest.approx(float(expected.total_price))
+
+
+@pytest.mark.parametrize(
+    ("name", "provider"),
+    [
+        ("deepseek-r1:8b", "ollama"),
+        ("deepseek-r1:8b", "openai"),
+        ("deepseek-r1", ""),
+        ("mistral-small:24b", ""),
+        ("ollama/deepseek-chat", ""),
+        ("openai/gpt-oss-120b", ""),
+        ("openai/gpt-oss-120b", "openai"),
+        ("gpt-oss-120b", ""),
+        ("deepseek-ai/DeepSeek-R1", ""),
+        ("meta-llama/llama-3.3-70b-instruct", ""),
+        ("google/gemma-3-27b-it", ""),
+        ("claude-haiku-4-5", "aws.bedrock"),
+        ("gpt-4o", "groq"),
+        ("gpt-4o", "in-house"),
+    ],
+)
+def test_no_price_is_borrowed_from_another_vendor(name, provider):
+    assert cost(name, provider) is None
+
+
+def test_a_free_model_costs_nothing():
+    assert cost("deepseek/deepseek-r1:free") == Cost(0)
+
+
+def test_tiers_and_speeds_have_their_own_prices():
+    for name, label, factor in [
+        ("claude-sonnet-4-5", {"service_tier": "batch"}, 0.5),
+        ("claude-opus-4-8", {"speed": "fast"}, 2),
+        ("gpt-5", {"service_tier": "priority"}, 2),
+        ("gpt-5", {"service_tier": "default"}, 1),
+    ]:
+        assert cost(name, **label) == (pytest.approx(cost(name).usd * factor), False)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"service_tier": "priority"},
+        {"code_executions": 1},
+        {"other_model_tokens": 9},
+        {"inference_geo": "us"},
+    ],
+)
+def test_what_has_no_price_makes_the_cost_a_lower_bound(fields):
+    assert cost("claude-haiku-4-5", **fields) == Cost(cost("claude-haiku-4-5").usd, partial=True)
+
+
+def test_a_count_that_never_came_is_not_zero():
+    assert cost("gpt-4o", output_tokens=None) == (pytest.approx(0.25), True)
+    assert cost("text-embedding-3-small", output_tokens=None) == (pytest.approx(0.002), False)
+    assert cost("whisper-1") is None
+
+
+def test_a_tier_that_may_be_cheaper_and_has_no_price_is_unknown():
+    assert cost("gpt-4", service_tier="flex") is None
+
+
+def test_only_the_models_whose_prices_changed_are_priced_again(home):
+    session(home, model(0, 1) + model(2, 3, "gpt-4o-mini") + model(4, 5, "home-made"))
+    (home / "prices.toml").write_text('["home-*"]\ninput = 1\noutput = 2')
     with Store(home) as store, store.transaction():
         prices = Prices(store)
-        for provider, info in ((each, info) for each in providers for info in each.models):
-            for scale in 1000, 400_000, 1000:
-                fresh, output, read, written = usage = tuple(rng.randrange(scale) for _ in range(4))
-                seconds = rng.randrange(1_700_000_000, 1_830_000_000)
-                cost = prices.cost(info.id, provider.id, seconds * 10**6, usage)
-                if cost < 0 or not info.is_match(info.id):
-                    continue
-                counts = Usage(
-                    input_tokens=fresh + read + written,
-                    output_tokens=output,
-                    cache_read_tokens=read,
-                    cache_write_tokens=written,
-                )
-                moment = datetime.fromtimestamp(seconds, UTC)
-                expected = calc_price(
-                    counts, info.id, provider_id=provider.id, genai_request_timestamp=moment
-                )
-                assert cost == pytest.approx(float(expected.total_price)), (provider.id, info.id)
-                compared += 1
-    assert compared > 3000
+        assert prices.prepare() == [("home-made", "")]
+        assert prices.prepare() == []
+
+
+def test_own_prices_for_parts_searches_and_tiers(home):
+    home.mkdir(exist_ok=True)
+    text = (
+        "[m]\ninput = 1\noutput = 2\ninput_audio = 10\nweb_searches = 5\n[m.batch]\ninput = 0.5\noutput = 1"
+    )
+    (home / "prices.toml").write_text(text)
+    with Store(home) as store, store.transaction():
+        prices = Prices(store)
+        prices.prepare()
+        spoken = usage_of(PLAIN | {"input_audio_tokens": 50_000, "web_searches": 2})
+        assert prices.cost("m", "", NOW, spoken) == (pytest.approx(0.05 + 0.5 + 0.02 + 0.01), False)
+        batch = usage_of(PLAIN | {"service_tier": "batch"})
+        assert prices.token_rates("m", "", NOW, batch) == pytest.approx((5e-7, 1e-6, 5e-7, 5e-7))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +233,10 @@ def test_prices_toml_overrides_and_applies_to_stored_calls(home):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[m]\ninput = ", "Cannot read .*prices.toml"),
+        ("[m]\ninput = ", "Invalid value"),
+        pytest.param("[m]\ninput = 1\noutput = 2".encode("utf-16"), "Save it as UTF-8", id="utf-16"),
+        pytest.param("m = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("#" * 2**21, "larger than 1 MiB", id="large"),
         ("m = 3", "must be a table"),
         ("[m]\ninput = 1", "no output price"),
         ("[m]\ninput = 1\noutput = '2'", "output must be a number"),
@@ -85,13 +245,19 @@ def test_prices_toml_overrides_and_applies_to_stored_calls(home):
         ("[gpt-4.1]\ninput = 1\noutput = 2", "Quote a model name"),
     ],
 )
-def test_a_bad_prices_toml_names_the_cause_but_never_stops_the_collector(home, text, cause):
-    spool(home, model(0, 1))
-    (home / "prices.toml").write_text(text)
-    with pytest.raises(UserError, match=cause):
-        indexed(home)
-    with Store(home) as store:
-        assert Indexer(store, lazy_prices=True).take().events == 2
+def test_a_bad_prices_toml_leaves_new_calls_unpriced_and_one_line_names_the_cause(
+    home, troubles, text, cause
+):
+    session(home, model(0, 1))
+    (home / "prices.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    has(session(home), cost_usd=0.0035)
+    row = session(home, model(2, 3))
+    assert row["model_calls"] == 2
+    assert row["calls_without_price"]
+    [line] = troubles
+    assert re.fullmatch(f".*prices.toml.*{cause}.*", line)
+    (home / "prices.toml").unlink()
+    has(session(home), cost_usd=0.007, calls_without_price=0)
 
 
 def test_what_the_collector_left_unpriced_is_priced_by_the_next_reader(home):
@@ -101,3 +267,10 @@ def test_what_the_collector_left_unpriced_is_priced_by_the_next_reader(home):
         Indexer(store, lazy_prices=True).take()
         assert store.value("SELECT calls_without_price FROM sessions") == 1
     has(session(home), cost_usd=0.00721, calls_without_price=0)
+
+
+def test_the_manuals_prices_toml_works(home):
+    page = (Path(__file__).parents[2] / "docs" / "cost.md").read_text(encoding="utf-8")
+    spool(home, model(0, 1, "llama-3-70b"))
+    (home / "prices.toml").write_text(re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
+    has(session(home), cost_usd=0.00068)

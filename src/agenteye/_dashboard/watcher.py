@@ -9,6 +9,7 @@ from agenteye._base.errors import UserError
 from agenteye._store.database import Store, explained
 from agenteye._store.health import rejected_count
 from agenteye._store.indexing import Indexer
+from agenteye._store.prices import Prices
 from agenteye._store.queries.events import last_event_id
 
 _POLL_SECONDS = 0.1
@@ -21,7 +22,7 @@ class Watcher:
         self.progress: tuple[int, int] | None = None  # Files done and in all, during a long catch-up.
         self.problem = ""  # Why some events cannot be shown.
         self.caught_up = threading.Event()
-        self._contents = (0, 0, 0)
+        self._contents = (0, 0, 0, "")
         self._began = 0.0
         self._stopped = threading.Event()
 
@@ -52,12 +53,14 @@ class Watcher:
 
     def _follow(self, store: Store) -> None:
         """Until the store is deleted or replaced."""
-        indexer, inode = Indexer(store), store.path.stat().st_ino
+        indexer, prices, inode = Indexer(store), Prices(store), store.path.stat().st_ino
         while not self._stopped.is_set() and store.path.exists() and store.path.stat().st_ino == inode:
             self._began = time.monotonic()
+            prices.reload()
             unreadable = indexer.refresh(self._advance).unreadable
-            self._contents = inode, last_event_id(store), rejected_count(store)
-            self._rest(next((f"Cannot read {name}: {reason}." for name, reason in unreadable.items()), ""))
+            self._contents = inode, last_event_id(store), rejected_count(store), prices.version
+            problems = (f"Cannot read {name}: {reason}." for name, reason in unreadable.items())
+            self._rest(next(problems, prices.problem or ""))
 
     def _rest(self, problem: str) -> None:
         """For as long as the work took, within limits, so that pages get their turn."""

@@ -1,9 +1,38 @@
 """Work out what a call cost, from its usage and its model's prices."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from agenteye._model.usage import Usage
+from agenteye._model.usage import STANDARD_LABELS, Usage
+from agenteye._model.vocabulary import BILLABLE_COUNTS
+
+STANDARD = "standard"
+DAY = 86_400 * 10**6
+_DEARER_TIERS = frozenset({"priority", "fast", "ultrafast"})
+
+# The counts that each count is a part of. A part with a rate of its own is taken out of them, and one
+# without is billed as they are. Smaller parts come first.
+_PART_OF = {
+    "cache_audio_read_tokens": ("input_audio_tokens", "cache_read_tokens", "input_tokens"),
+    "cache_image_read_tokens": ("input_image_tokens", "cache_read_tokens", "input_tokens"),
+    "cache_video_read_tokens": ("input_video_tokens", "cache_read_tokens", "input_tokens"),
+    "cache_write_1h_tokens": ("cache_write_tokens", "input_tokens"),
+    "input_audio_tokens": ("input_tokens",),
+    "input_image_tokens": ("input_tokens",),
+    "input_video_tokens": ("input_tokens",),
+    "output_audio_tokens": ("output_tokens",),
+    "output_image_tokens": ("output_tokens",),
+    "output_video_tokens": ("output_tokens",),
+    "output_reasoning_tokens": ("output_tokens",),
+    "output_citation_tokens": ("output_tokens",),
+    "input_annotated_document_pages": ("input_document_pages",),
+    "cache_read_tokens": ("input_tokens",),
+    "cache_write_tokens": ("input_tokens",),
+}
+
+# All that a rate can be for, parts before their wholes. Here `input_tokens` includes the cached ones.
+UNITS = tuple(dict.fromkeys((*_PART_OF, "input_tokens", "output_tokens", *BILLABLE_COUNTS, "requests")))
 
 
 class Cost(NamedTuple):
@@ -23,3 +52,110 @@ class TokenRates(NamedTuple):
 # Both take a call's model, provider (or ""), start in microseconds and usage. None means unknown.
 CostOf = Callable[[str, str, int, Usage], Cost | None]
 TokenRatesOf = Callable[[str, str, int, Usage], TokenRates | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """What a model charges from a date, a time of day and a size of input on. Times are UTC microseconds."""
+
+    usd: dict[str, float]  # For one of each unit, in the order of UNITS. Empty if the model is free.
+    tier: str = STANDARD
+    since: int = 0
+    time_of_day: int = 0
+    above_tokens: int = -1
+
+
+# Of a model's rates, the first that applies to a call is its price. Empty if the price is unknown.
+PriceList = list[Rates]
+
+
+def cost_of(prices: PriceList, at: int, usage: Usage) -> Cost | None:
+    """The cost of a call that began at `at`, or None if it is unknown."""
+    tier = _tier_of(usage)
+    if rates := _rates_for(prices, tier, at, usage):
+        return _charge(rates.usd, usage)
+    if tier in _DEARER_TIERS and (rates := _rates_for(prices, STANDARD, at, usage)):
+        at_least = _charge(rates.usd, usage)
+        return at_least and Cost(at_least.usd, partial=True)
+    return None
+
+
+def token_rates_of(prices: PriceList, at: int, usage: Usage) -> TokenRates | None:
+    """What one more token of text would have cost in this call."""
+    rates = _rates_for(prices, _tier_of(usage), at, usage)
+    if rates is None or (rates.usd and "input_tokens" not in rates.usd):
+        return None
+    fresh = rates.usd.get("input_tokens", 0.0)
+    cache_write = rates.usd.get("cache_write_tokens", fresh)
+    if usage.details.get("cache_write_1h_tokens"):
+        cache_write = rates.usd.get("cache_write_1h_tokens", cache_write)
+    return TokenRates(
+        fresh=fresh,
+        output=rates.usd.get("output_tokens", 0.0),
+        cache_read=rates.usd.get("cache_read_tokens", fresh),
+        cache_write=cache_write,
+    )
+
+
+def _tier_of(usage: Usage) -> str:
+    for label in "speed", "service_tier":
+        tier: str = usage.details.get(label, STANDARD)
+        if tier not in STANDARD_LABELS:
+            return tier
+    return STANDARD
+
+
+def _rates_for(prices: PriceList, tier: str, at: int, usage: Usage) -> Rates | None:
+    size = usage.input_tokens
+    for rates in prices:
+        if (
+            rates.tier == tier
+            and rates.since <= at
+            and rates.time_of_day <= at % DAY
+            and rates.above_tokens < size
+        ):
+            return rates
+    return None
+
+
+def _charge(usd: dict[str, float], usage: Usage) -> Cost | None:
+    if not usd:
+        return Cost(0.0)
+    unbilled = {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens or 0,
+        "cache_read_tokens": usage.cache_read_tokens or 0,
+        "cache_write_tokens": usage.cache_write_tokens or 0,
+        "requests": 1,
+    }
+    if usage.details:
+        unbilled.update(usage.details)
+    total = 0.0
+    for unit, rate in usd.items():
+        count = unbilled.pop(unit, 0)
+        if count > 0:
+            total += count * rate
+            for whole in _PART_OF.get(unit, ()):
+                unbilled[whole] = unbilled.get(whole, 0) - count
+    if _lacks_a_count(usd, usage) or _lacks_a_rate(usd, unbilled):
+        return Cost(total, partial=True) if total else None
+    return Cost(total)
+
+
+def _lacks_a_count(usd: dict[str, float], usage: Usage) -> bool:
+    """Whether tokens that cost something were never reported, as when a stream is cut off."""
+    if usage.output_tokens is None and usd.get("output_tokens"):
+        return True
+    return usage.fresh_tokens is None and bool(usd.get("input_tokens"))
+
+
+# A one-hour cache write never costs as little as the cache writes that it is a part of.
+_NEED_A_RATE = frozenset(UNITS) - _PART_OF.keys() - {"requests"} | {"cache_write_1h_tokens"}
+
+
+def _lacks_a_rate(usd: dict[str, float], unbilled: dict[str, float]) -> bool:
+    if "requests" in usd:  # A fee for the request covers its searches.
+        unbilled.pop("web_searches", None)
+    if unbilled.get("inference_geo", STANDARD) not in STANDARD_LABELS:  # A surcharge that no list has.
+        return True
+    return not _NEED_A_RATE.isdisjoint(unbilled) and any(unbilled.get(unit, 0) > 0 for unit in _NEED_A_RATE)

@@ -15,6 +15,11 @@ _MAX_COUNT = 2**40  # Of tokens or milliseconds. Sums of such numbers fit in 64 
 _NO_DETAILS: Mapping[str, Any] = MappingProxyType({})
 _DETAIL_NAMES = frozenset(BILLING_DETAILS)
 
+# What providers call their usual tier, speed or region. Such a label changes no price, and is not recorded.
+STANDARD_LABELS = frozenset(
+    {"standard", "default", "auto", "on_demand", "global", "not_available", "traffic_type_unspecified"}
+)
+
 # The four counts, then the details as JSON, or None where there are none.
 UsageRow = tuple[int | None, int | None, int | None, int | None, str | None]
 
