@@ -112,8 +112,8 @@ def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ("a,b\n1,2\n", "neither event JSONL nor OTLP/JSON"),
-        (b"\x1f\x8b\x08\x00\xff\xfe", "neither event JSONL nor OTLP/JSON"),
+        ("a,b\n1,2\n", "neither events nor spans"),
+        (b"\x1f\x8b\x08\x00\xff\xfe", "gzip data is damaged"),
         ('{"name": "package"}', "no timestamp, session_id, type"),
         (LINES.replace("Z", ""), "no time zone"),
         (json.dumps(otlp("1"), indent=1)[:200], "not JSON"),

@@ -63,6 +63,12 @@ MISTAKES = {
         "Events with text that resembles a secret, as code and manuals often do",
         "Read the step. If the secret is real, call agenteye.configure(redact=agenteye.mask_secrets).",
     ),
+    "unread-span": (
+        "warning",
+        "Spans that look like model or tool work and were not understood",
+        "Their calls are in no figure. Give them the gen_ai.* attributes, or record them in a scope. "
+        "Delete unread-spans.log to start this count again.",
+    ),
     "still-open": (
         "warning",
         "Steps that are open, in runs that may still be going",

@@ -23,14 +23,14 @@ def export(session: SessionName, home: Home = None) -> None:
 
 def import_(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Event JSONL or OTLP/JSON; - is standard input.")
+        list[Path], Argument(metavar="FILE...", help="Events or spans, gzipped or not; - is standard input.")
     ],
-    content: Annotated[bool, Option("--content", help="Keep the prompts and results in OTLP spans.")] = False,
+    content: Annotated[bool, Option("--content", help="Keep the prompts and results in spans.")] = False,
     home: Home = None,
 ) -> None:
     """Add events from files. Importing twice changes nothing, and the collector never ships imports."""
     from agenteye._base.errors import UserError
-    from agenteye._base.wording import plural
+    from agenteye._base.wording import one_line, plural
     from agenteye._cli.output import note
     from agenteye._cli.reading import progress, reading, report_problems
     from agenteye._store.importing import Import
@@ -44,6 +44,11 @@ def import_(
             repeated = indexed.parsed - indexed.events
             already = f"; {repeated:,} already stored" if repeated else ""
             print(f"Imported {plural(indexed.events, 'event')} from {plural(read, 'file')}{already}.")
+        if unread := job.unread_spans:
+            first = one_line(f"{unread[0].name!r} from {unread[0].library!r}", 200)
+            print(f"Not understood: {plural(len(unread), 'span')} of model or tool work, such as {first}.")
+        if malformed := job.malformed_spans:
+            print(f"Skipped {plural(len(malformed), 'malformed span')}. The first: {malformed[0]}.")
         if job.withheld:
             note("The spans' prompts and results were left out. Import again with --content to add them.")
     for message in job.refused[:-1]:

@@ -11,6 +11,7 @@ from agenteye._model.lines import parse_event
 from agenteye._model.secrets import mask_text
 from agenteye._model.sessions.session import in_order
 from agenteye._record.spool.folder import Folder
+from agenteye._record.unread_spans import read_unread
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.derived import SILENCE_LIMIT
@@ -67,3 +68,5 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     if filters == Filters():
         for line in health.rejected_lines(store):
             yield "rejected-line", f"{line['source']}:{line['line_number']}: {line['reason']}"
+    for span in read_unread(str(store.base_dir)):  # They have no session for a filter to choose.
+        yield "unread-span", f"{span.name!r} from {span.library!r}"

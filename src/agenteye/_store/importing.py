@@ -1,27 +1,32 @@
-"""Read the files that users import: event lines, or OTLP/JSON spans."""
+"""Read the files that users import: event lines, or spans."""
 
+import gzip
 import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from agenteye._model.genai.otlp_json import read_spans
+from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.formats.console import printed_spans
 from agenteye._model.genai.replay import events_from_spans
-from agenteye._model.lines import BadLine, NotJson, parse_event
+from agenteye._model.lines import BadLine, parse_event
 from agenteye._record.line import encode_line
+from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye._store.database import Store
 from agenteye._store.indexing import READ_BYTES, Indexed, Indexer, Progress
+from agenteye._store.span_files import SpanFile, is_protobuf, is_telemetry
 
 MAX_DOCUMENT = 256 * 10**6  # Characters of a line, a JSON document or a file's spans, which are read whole.
 
-_is_otlp = re.compile(rb'\s*\{\s*"resource_?[sS]pans"').match
+_GZIP = b"\x1f\x8b"
+_UNKNOWN = "it holds neither events nor spans in a known format"
 _next_value = re.compile(r"\S").search
 
 
@@ -33,6 +38,8 @@ class Import:
     def __init__(self, store: Store, *, content: bool) -> None:
         self.refused: list[str] = []  # Why, for each file that was.
         self.withheld = False
+        self.malformed_spans: list[str] = []  # Why, for each.
+        self.unread_spans: list[UnreadSpan] = []
         self._store = store
         self._content = content
         self._characters = 0
@@ -52,14 +59,28 @@ class Import:
 
     def _read(self, path: Path) -> Iterator[list[bytes]]:
         try:
-            with open(sys.stdin.fileno() if str(path) == "-" else path, "rb") as binary:
-                # PowerShell's > writes UTF-16.
-                text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek(4)), "surrogateescape")
-                yield from self._events(self._chunks(text))
+            with open(sys.stdin.fileno() if str(path) == "-" else path, "rb") as file:
+                packed = file.peek(2).startswith(_GZIP)
+                yield from self._lines(io.BufferedReader(gzip.GzipFile(fileobj=file)) if packed else file)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            self.refused.append(f"Cannot import {path}: its gzip data is damaged ({error}).")
         except OSError as error:
             self.refused.append(f"Cannot read {path}: {error.strerror}.")
         except (_Refused, UnicodeError) as error:
             self.refused.append(f"Cannot import {path}: {error}.")
+
+    def _lines(self, file: io.BufferedReader) -> Iterator[list[bytes]]:
+        spans, head = SpanFile(), file.peek(4096)
+        if is_protobuf(head):
+            data = file.read(MAX_DOCUMENT)
+            _check_size(len(data), "its spans")
+            _add(spans.add_protobuf, data, "it")
+        else:
+            # PowerShell's > writes UTF-16.
+            text = io.TextIOWrapper(file, json.detect_encoding(head), "surrogateescape")
+            yield from _event_lines(self._chunks(text), spans)
+        if spans.documents:
+            yield from self._converted(spans)
 
     def _chunks(self, text: io.TextIOWrapper) -> Iterator[list[bytes]]:
         while chunk := text.read(READ_BYTES) + text.readline(MAX_DOCUMENT):
@@ -67,35 +88,57 @@ class Import:
             self._characters += len(chunk)
             yield chunk.encode(errors="surrogateescape").splitlines()
 
-    def _events(self, chunks: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
-        head = next(chunks, [])
-        chunks = chain([head], chunks)
-        if not _is_line_by_line(head):
-            chunks = iter([_document_as_lines(chunks)])
-        spans, size, number = [], 0, 0
-        for lines in chunks:
-            for place, line in enumerate(lines):
-                if _is_otlp(line):
-                    _check_size(size := size + len(line), "its spans")
-                    with suppress(orjson.JSONDecodeError):  # Left in, it is rejected like any torn line.
-                        spans += _spans_of(orjson.loads(line), number + place + 1)
-                        lines[place] = b""
-            number += len(lines)
-            yield lines
-        if size:
-            events = events_from_spans(spans, content=self._content)
-            if not events:
-                raise _Refused(f"none of its {len(spans):,} spans is of an agent, a model or a tool")
-            self.withheld |= any("content_withheld" in event for event in events)
-            for start in range(0, len(events), 1000):
-                yield list(map(encode_line, events[start : start + 1000]))
+    def _converted(self, file: SpanFile) -> Iterator[list[bytes]]:
+        unread: list[ForeignSpan] = []
+        events = events_from_spans(file.spans, content=self._content, unread=unread.append)
+        is_empty = True
+        while some := list(islice(events, 1000)):
+            is_empty = False
+            self.withheld |= any("content_withheld" in event for event in some)
+            yield list(map(encode_line, some))
+        if unread:
+            noted = [UnreadSpan(span.span_id, span.library, span.name) for span in unread]
+            note_unread(str(self._store.base_dir), noted)
+            self.unread_spans += noted
+        if is_empty:
+            raise _Refused(file.why_nothing_is_imported())
+        self.malformed_spans += file.rejected
 
 
-def _spans_of(document: dict[str, Any], number: int) -> list[Any]:
+def _event_lines(chunks: Iterator[list[bytes]], spans: SpanFile) -> Iterator[list[bytes]]:
+    """A record a line, where those that hold spans are left blank and given to `spans`."""
+    head = next(chunks, [])
+    chunks = chain([head], chunks)
+    if not _is_line_by_line(head):
+        chunks = iter([_document_as_lines(chunks)])
+    size = number = 0
+    for lines in chunks:
+        for place, line in enumerate(lines):
+            if (document := _telemetry_in(line)) is not None:
+                size += len(line)
+                _check_size(size, "its spans")
+                _add(spans.add_json, document, f"document {number + place + 1}")
+                lines[place] = b""
+        number += len(lines)
+        yield lines
+
+
+def _add(add: Callable[[Any], None], document: object, subject: str) -> None:
     try:
-        return read_spans(document)
+        add(document)
     except ValueError as error:
-        raise _Refused(f"document {number} is {error}") from None
+        raise _Refused(f"{subject} is {error}") from None
+
+
+def _telemetry_in(line: bytes) -> object:
+    """The document on a line, if it holds spans. A torn one is rejected like any other line."""
+    if line.startswith(b'{"timestamp"'):  # Spares nearly all events a second parsing.
+        return None
+    try:
+        document = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return None
+    return document if is_telemetry(document) else None
 
 
 def _is_line_by_line(head: list[bytes]) -> bool:
@@ -110,7 +153,7 @@ def _problem_of(line: bytes) -> str | None:
     try:
         parse_event(line)
     except BadLine as error:
-        return None if _is_otlp(line) and not isinstance(error, NotJson) else str(error)
+        return None if _telemetry_in(line) else str(error)
     return None
 
 
@@ -119,9 +162,10 @@ def _document_as_lines(chunks: Iterable[list[bytes]]) -> list[bytes]:
     data = bytearray()
     for lines in chunks:
         data += b"\n".join([*lines, b""])
-        if not data.lstrip().startswith((b"{", b"[")):
-            raise _Refused("it is neither event JSONL nor OTLP/JSON")
         _check_size(len(data), "its JSON document")
+    data = bytearray().join(printed_spans(data)) or data
+    if not data.lstrip().startswith((b"{", b"[")):
+        raise _Refused(_UNKNOWN)
     text, position, records = data.decode(), 0, []
     try:
         while start := _next_value(text, position):
@@ -131,7 +175,7 @@ def _document_as_lines(chunks: Iterable[list[bytes]]) -> list[bytes]:
         raise _Refused(f"it is not JSON: {error}") from None
     lines = [json.dumps(record, separators=(",", ":")).encode() for record in records]
     if lines and all(map(_problem_of, lines)):
-        raise _Refused(f"it is neither event JSONL nor OTLP/JSON (record 1: {_problem_of(lines[0])})")
+        raise _Refused(f"{_UNKNOWN} (record 1: {_problem_of(lines[0])})")
     return lines
 
 

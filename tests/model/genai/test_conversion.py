@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from agenteye._base.encoding import to_json
+from agenteye._model.genai import replay
 from agenteye._model.genai.converter import Converter
 from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.otlp_json import read_spans
-from agenteye._model.genai.replay import events_from_spans
+from agenteye._model.genai.formats.otlp_json import read_otlp_json
 from tests.model.genai.counting import of_type, tally
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -21,6 +21,14 @@ TRUTH = {
 }
 CHAT = {"gen_ai.operation.name": "chat"}
 SECOND = 10**9
+
+
+def read_spans(document):
+    return read_otlp_json(document).spans
+
+
+def events_from_spans(spans, **options):
+    return sorted(replay.events_from_spans(spans, **options), key=lambda event: event["timestamp"])
 
 
 def document(name):
@@ -240,26 +248,3 @@ def test_attributes_of_any_type_convert_without_an_error():
                 ]
                 assert all(type(value) is str for value in ids)
                 assert json.loads(to_json(event))["type"] == event["type"]
-
-
-def test_ids_may_be_base64_and_times_numbers():
-    one = {"traceId": "EREREREREREREREREREREQ==", "spanId": "IiIiIiIiIiI=", "startTimeUnixNano": 5}
-    [found] = read_spans(
-        {"resourceSpans": [{"scopeSpans": [{"spans": [one | {"status": {"code": "STATUS_CODE_ERROR"}}]}]}]}
-    )
-    assert (found.trace_id, found.span_id, found.start_ns, found.failed) == ("1" * 32, "2" * 16, 5, True)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"traceId": "abc"}, "'abc' is not 32 hex"),
-        ({"startTimeUnixNano": "soon"}, "soon"),
-        ({"attributes": [{}]}, "'key' is missing"),
-    ],
-)
-def test_a_malformed_file_is_refused_with_its_cause(change, cause):
-    broken = document("otel-openai-tool")
-    broken["resourceSpans"][0]["scopeSpans"][0]["spans"][0].update(change)
-    with pytest.raises(ValueError, match=cause):
-        read_spans(broken)

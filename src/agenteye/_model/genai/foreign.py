@@ -31,7 +31,8 @@ class ForeignSpan:
     events: Sequence[SpanEvent] = ()
     failed: bool = False
     status_message: str = ""
-    environment: str | None = None
+    server: bool = False  # Its kind is SERVER: it answers a request.
+    environment: str | None = None  # Of its service.
     reread: Callable[[], Mapping[str, Any]] | None = None  # Gives an open span's attributes.
     cancellation: int | None = None  # Identifies one that was under way when the span was seen.
     cancelled: bool = False

@@ -1,6 +1,6 @@
 """Convert spans that have all ended, as from a file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import itemgetter
 
@@ -13,9 +13,18 @@ _Spans = dict[tuple[str, str | None], ForeignSpan]
 
 
 def events_from_spans(
-    spans: Iterable[ForeignSpan], *, content: bool = False, environment: str = "dev"
-) -> list[Event]:
-    """The events of these spans, in time order. `environment` is for spans that name none."""
+    spans: Iterable[ForeignSpan],
+    *,
+    content: bool = False,
+    environment: str = "dev",
+    session_id: str | None = None,
+    unread: Callable[[ForeignSpan], None] | None = None,
+) -> Iterator[Event]:
+    """The events of some traces, each as soon as it is known. Order and repeats of spans change nothing.
+
+    `environment` is for spans that name none, and `session_id` is one that the traces were given earlier.
+    `unread` is told of each span that looks like model or tool work and was not understood.
+    """
     events: list[Event] = []
 
     def write(event: Event, node: Node) -> None:
@@ -26,14 +35,19 @@ def events_from_spans(
 
     unique: _Spans = {(span.trace_id, span.span_id): replace(span) for span in spans}
     converter = Converter(write, None if content else "--content", capacity=len(unique))
+    if session_id is not None:
+        for trace_id, _ in unique:
+            converter._give_session(trace_id, session_id)
     moments: list[tuple[object, Callable[[ForeignSpan], Node], ForeignSpan]] = []
     for span, (depth, start_ns) in _depths_and_starts(unique).items():
         moments.append(((start_ns, 0, depth, span.span_id), converter.start, span))
         moments.append(((max(span.end_ns, start_ns), 1, -depth, span.span_id), converter.end, span))
     for _, happen, span in sorted(moments, key=itemgetter(0)):
         happen(span)
+        yield from events
+        events.clear()
     converter.drain()
-    return sorted(events, key=itemgetter("timestamp"))
+    yield from events
 
 
 def _depths_and_starts(spans: _Spans) -> dict[ForeignSpan, tuple[int, int]]:
