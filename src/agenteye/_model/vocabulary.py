@@ -79,6 +79,11 @@ ANNOTATIONS = (
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
 STANDARD_FIELDS["model_response"] |= frozenset(BILLING_DETAILS)
 
+# What another library's span told only after its opener had been written comes on the closer.
+STANDARD_FIELDS["agent_end"] |= {"goal"}
+STANDARD_FIELDS["model_response"] |= {"messages", "system", "tools"}
+STANDARD_FIELDS["tool_result"] |= {"input"}
+
 # The kind of step that an event type opens or closes.
 OPENS = {
     "agent_start": "agent",

@@ -66,6 +66,7 @@ def test_a_model_call():
         "gen_ai.usage.output_tokens": 5,
         "gen_ai.usage.cache_read.input_tokens": 900,
         "gen_ai.usage.cache_write.input_tokens": 90,
+        "gen_ai.usage.cache_creation.input_tokens": 90,
         "user.id": "customer",
     }
     assert span.fields == {"agenteye.field.tenant": "acme"}
@@ -214,3 +215,49 @@ def test_any_value_gives_attributes_that_otlp_can_carry_and_the_same_as_its_stor
         assert all(abs(value) < 2**63 for value in everything.values() if type(value) is int)
         stored = to_span(plain(step), plain(step), content=True)
         assert stored.fields == span.fields
+
+
+def test_all_that_is_billable_goes_out():
+    billed = {"cache_creation_input_tokens": 7, "cache_write_1h_tokens": 5, "cost_usd": 0.25, "speed": "fast"}
+    span = to_span(None, event("model_response", **billed))
+    assert span.fields == {}
+    assert {key: value for key, value in span.attributes.items() if "usage" in key} == {
+        "gen_ai.usage.input_tokens": 7,
+        "gen_ai.usage.cache_write.input_tokens": 7,
+        "gen_ai.usage.cache_creation.input_tokens": 7,
+        "gen_ai.usage.cost": 0.25,
+        "agenteye.usage.cache_write_1h_tokens": 5,
+        "agenteye.usage.speed": "fast",
+    }
+
+
+@pytest.mark.parametrize("told", [{"model": "text-embedding-3"}, {"model": "bge", "operation": "embeddings"}])
+def test_an_embeddings_call_is_named_so(told):
+    span = to_span(event("model_request", **told), event("model_response"))
+    assert (span.name, span.attributes["gen_ai.operation.name"]) == (
+        f"embeddings {told['model']}",
+        "embeddings",
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "number", "label"),
+    [(0.8, 0.8, None), (False, 0.0, "false"), ("partly right", None, "partly right")],
+)
+def test_a_score_has_the_conventions_attributes_and_its_comment_is_content(value, number, label):
+    score = event("score", name="helpful", value=value, comment="Wrong order")
+    span = to_span(None, score)
+    assert (span.name, span.attributes["gen_ai.evaluation.name"]) == ("gen_ai.evaluation.result", "helpful")
+    assert [span.attributes.get(f"gen_ai.evaluation.score.{key}") for key in ("value", "label")] == [
+        number,
+        label,
+    ]
+    assert "Wrong" not in repr(span)
+    assert to_span(None, score, content=True).content == {"gen_ai.evaluation.explanation": "Wrong order"}
+
+
+def test_a_sentence_or_a_secret_is_no_label_whichever_field_holds_it():
+    end = event("agent_end", outcome="told Ann about her diagnosis", password="hunter2", tenant="acme")
+    span = to_span(event("agent_start"), end)
+    assert span.fields == {"agenteye.field.tenant": "acme"}
+    assert "Ann" not in repr(span)

@@ -1,5 +1,7 @@
 """Attribute names of the GenAI conventions. They are not stable, and their constants are deprecated."""
 
+from agenteye._model.vocabulary import BILLING_DETAILS
+
 OPERATION = "gen_ai.operation.name"
 CONVERSATION = "gen_ai.conversation.id"
 AGENT = "gen_ai.agent.name"
@@ -18,6 +20,7 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"  # Unlike our `input_tokens`, it incl
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+CACHE_CREATION_TOKENS = "gen_ai.usage.cache_creation.input_tokens"  # The older name, which back ends read.
 
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
@@ -28,6 +31,12 @@ TOOL_NAME = "gen_ai.tool.name"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
+
+EVALUATION = "gen_ai.evaluation.result"  # The name of a score's span or span event.
+EVALUATION_NAME = "gen_ai.evaluation.name"
+EVALUATION_VALUE = "gen_ai.evaluation.score.value"
+EVALUATION_LABEL = "gen_ai.evaluation.score.label"
+EVALUATION_EXPLANATION = "gen_ai.evaluation.explanation"
 
 ERROR_TYPE = "error.type"
 EXCEPTION_TYPE = "exception.type"
@@ -48,6 +57,21 @@ REQUEST_PARAMETERS = {
     )
 }
 
+# By field of a model response, its attribute.
+BILLING = {name: f"agenteye.usage.{name}" for name in BILLING_DETAILS} | {
+    "cost_usd": "gen_ai.usage.cost",
+    "output_reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+    "input_audio_tokens": "gen_ai.usage.audio.input_tokens",
+    "output_audio_tokens": "gen_ai.usage.audio.output_tokens",
+    "cache_audio_read_tokens": "gen_ai.usage.audio.cache_read.input_tokens",
+    "input_image_tokens": "gen_ai.usage.image.input_tokens",
+    "output_image_tokens": "gen_ai.usage.image.output_tokens",
+    "cache_image_read_tokens": "gen_ai.usage.image.cache_read.input_tokens",
+}
+
 # Ours, where no convention exists.
+LIBRARY = "agenteye"  # The instrumentation scope of our spans.
+SCORE_SOURCE = "agenteye.score.source"
+SCORE_TARGET = "agenteye.score.span_id"
 FIELD_PREFIX = "agenteye.field."
 UNFINISHED = "agenteye.unfinished"

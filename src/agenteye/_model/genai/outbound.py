@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any, cast
+from typing import Any
 
 from agenteye._base.coercion import as_text
 from agenteye._base.encoding import plain, to_json
-from agenteye._model.content import CONTENT_FIELDS, is_label
+from agenteye._model.content import CONTENT_FIELDS, is_content, is_label
 from agenteye._model.failure import is_failure
 from agenteye._model.genai import names
 from agenteye._model.genai.providers import UNKNOWN, provider_of
 from agenteye._model.messages import parts
-from agenteye._model.vocabulary import CLOSES, ENVELOPE, OPENS, SPAN_IDS, TOKEN_COUNTS, Event
+from agenteye._model.vocabulary import CLOSES, ENVELOPE, OPENS, PAIR_ID, SPAN_IDS, TOKEN_COUNTS, Event
 
 Value = str | bool | int | float | tuple[str, ...]
 Attributes = dict[str, Value]
@@ -57,11 +57,13 @@ def open_span(event: Event, content: bool) -> Span:
     if environment := event.get("environment"):
         attributes[names.ENVIRONMENT] = text(environment)
     name, subject_field, operation = _SPAN_NAMES.get(type_) or (text(type_), "", None)
-    if operation:
-        attributes[names.OPERATION] = operation
     subject = event.get(subject_field)
     subject = "" if subject is None else text(subject)
     client = operation == "chat"
+    if client and (event.get("operation") == "embeddings" or "embed" in subject):
+        name = operation = "embeddings"
+    if operation:
+        attributes[names.OPERATION] = operation
     if client:
         attributes[names.PROVIDER] = provider_of(subject)
     span = Span(f"{name} {subject}" if subject else name, client, attributes, {}, {} if content else None)
@@ -77,6 +79,8 @@ def close_span(span: Span, closer: Event | None) -> None:
     _add_fields(span, closer)
     if span.client:
         _add_response(span, closer)
+    elif closer["type"] == "score":
+        _add_score(span, closer)
     if is_failure(closer):
         span.failed = True
         error_type = closer.get("error_type")
@@ -95,34 +99,37 @@ def text(value: object) -> str:
 
 def _add_fields(span: Span, event: Event) -> None:
     type_ = event["type"]
-    labels = _LABELS.get(type_, _COMMON_LABELS)
-    contents = _CONTENTS.get(type_, _COMMON_CONTENTS)
+    labels = LABELS.get(type_, _COMMON_LABELS)
+    contents = CONTENTS.get(type_, _COMMON_CONTENTS)
     attributes, content = span.attributes, span.content
     for name, value in event.items():
         key = labels.get(name)
         if key == "" or value is None:
             continue
-        if key and type(value) is str and value.isascii() and name not in _SOMETIMES_CONTENT:
+        if key and type(value) is str and value.isascii() and name in _NEVER_CONTENT:
             attributes[key] = value
         elif name in contents:
             if content is not None:
                 key, convert = contents[name]
                 content[key] = text(convert(value) if convert else value)
         else:
-            _add_value(span, name, key, value)
+            _add_value(span, type_, name, key, value)
 
 
-def _add_value(span: Span, name: str, key: str | None, value: Any) -> None:
+def _add_value(span: Span, type_: str, name: str, key: str | None, value: Any) -> None:
+    """Add a field that is content or not by its value. `key` is its attribute, unless it is a custom one."""
     if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
         return
-    label = is_label(value)
-    if key and (label or name not in _SOMETIMES_CONTENT):
-        span.attributes[key] = text(value) if isinstance(value, (dict, list)) else value
+    label = not is_content(text(name), value, type_)
+    if label and isinstance(value, (dict, list)):
+        value = text(value)
+    if key and label:
+        span.attributes[key] = value
         return
     fields, content = span.fields, span.content
     if not label and content is None:
         return
-    if key is None or name != "reason":
+    if key is None or name in _TYPED:
         key = names.FIELD_PREFIX + text(name)
         fields.pop(key, None)  # The closer's value replaces the opener's.
         if content:
@@ -130,7 +137,7 @@ def _add_value(span: Span, name: str, key: str | None, value: Any) -> None:
         if len(fields) + len(content or ()) >= MAX_CUSTOM_FIELDS:
             return
     if label:
-        fields[key] = cast(Value, value)
+        fields[key] = value
     elif content is not None:
         content[key] = text(value)
 
@@ -148,8 +155,8 @@ def _scalar(value: object) -> Any:
 
 def _add_response(span: Span, event: Event) -> None:
     attributes = span.attributes
-    if span.name == "chat" and (model := event.get("model")):
-        span.name = f"chat {text(model)}"
+    if span.name == attributes[names.OPERATION] and (model := event.get("model")):
+        span.name += f" {text(model)}"
     if attributes[names.PROVIDER] == UNKNOWN:
         attributes[names.PROVIDER] = provider_of(text(event.get("model")))
     fresh, output, read, written = [
@@ -163,9 +170,10 @@ def _add_response(span: Span, event: Event) -> None:
     if read is not None:
         attributes[names.CACHE_READ_TOKENS] = read
     if written is not None:
-        attributes[names.CACHE_WRITE_TOKENS] = written
-    if stop_reason := event.get("stop_reason"):
-        attributes[names.FINISH_REASONS] = (text(stop_reason),)
+        attributes[names.CACHE_WRITE_TOKENS] = attributes[names.CACHE_CREATION_TOKENS] = written
+    stop_reason = text(event.get("stop_reason") or "")
+    if stop_reason and not is_content("stop_reason", stop_reason):
+        attributes[names.FINISH_REASONS] = (stop_reason,)
     first_chunk_ms = event.get("time_to_first_chunk_ms")
     if isinstance(first_chunk_ms, (int, float)) and 0 <= first_chunk_ms < 1e12:
         attributes[names.FIRST_CHUNK_SECONDS] = first_chunk_ms / 1000
@@ -173,9 +181,20 @@ def _add_response(span: Span, event: Event) -> None:
         message = {
             "role": event.get("role") or "assistant",
             "parts": parts.parts(content),
-            "finish_reason": stop_reason or "",  # Phoenix shows no message that lacks one.
+            "finish_reason": stop_reason,  # Phoenix shows no message that lacks one.
         }
         span.content[names.OUTPUT_MESSAGES] = text([message])
+
+
+def _add_score(span: Span, event: Event) -> None:
+    attributes, value = span.attributes, _scalar(event.get("value"))
+    if isinstance(value, (int, float)):
+        attributes[names.EVALUATION_VALUE] = float(value)
+    if isinstance(value, (bool, str)):
+        if not is_content("value", value, "score"):
+            attributes[names.EVALUATION_LABEL] = text(value)
+        elif span.content is not None:
+            span.content[names.EVALUATION_LABEL] = text(value)
 
 
 # By kind: the span's name, the field that completes it, and the operation.
@@ -188,6 +207,7 @@ _KINDS = {
     "pause": ("agent_pause", "", None),
 }
 _SPAN_NAMES = {type_: _KINDS[kind] for type_, kind in (OPENS | CLOSES).items()}
+_SPAN_NAMES["score"] = (names.EVALUATION, "", None)
 
 
 def _prefixed(prefix: str, *fields: str) -> dict[str, str]:
@@ -200,18 +220,19 @@ _COMMON_LABELS = {
     **_prefixed("", "outcome", "content_withheld"),
     "user_id": names.USER,
 }
-_MODEL = {"provider": names.PROVIDER, "request_id": "agenteye.request_id"}
+_MODEL = {"provider": names.PROVIDER, "request_id": "agenteye.request_id", **names.REQUEST_PARAMETERS}
 _TOOL = {"tool_name": names.TOOL_NAME, "tool_call_id": names.TOOL_CALL_ID, "duration_ms": ""}
 _HOOK = {"hook_name": "agenteye.hook.name", "hook_id": "agenteye.hook.id", "duration_ms": ""}
 _RESPONSE = dict.fromkeys((*TOKEN_COUNTS, "stop_reason", "time_to_first_chunk_ms", "content", "role"), "")
-_LABELS = {
+LABELS = {
     type_: _COMMON_LABELS | labels
     for type_, labels in {
         "agent_start": _prefixed("", "parent_id"),
-        "model_request": {**_MODEL, **names.REQUEST_PARAMETERS, "model": names.REQUEST_MODEL},
+        "model_request": {**_MODEL, "model": names.REQUEST_MODEL},
         "model_response": {
             **_MODEL,
             **_RESPONSE,
+            **names.BILLING,
             "model": names.RESPONSE_MODEL,
             "response_id": names.RESPONSE_ID,
             "duration_ms": "",
@@ -231,10 +252,17 @@ _LABELS = {
         "human_pause": _prefixed("", "reason"),
         "human_interrupt": _prefixed("", "reason", "at_step"),
         "error": {"error_type": names.EXCEPTION_TYPE},
+        "score": {
+            "name": names.EVALUATION_NAME,
+            "value": "",
+            "source": names.SCORE_SOURCE,
+            "span_id": names.SCORE_TARGET,
+        },
     }.items()
 }
-# Fields with an attribute of their own that are content unless their value is a label.
-_SOMETIMES_CONTENT = frozenset({"reason", "provider", "response_id", *names.REQUEST_PARAMETERS})
+_NEVER_CONTENT = frozenset({*PAIR_ID.values(), "parent_id", "tool_name", "hook_name", "model"})
+# Back ends expect a name or a number in these fields' attributes. Any other value goes as a custom field.
+_TYPED = frozenset({"provider", "response_id", *names.REQUEST_PARAMETERS, *names.BILLING})
 
 # By event type and content field: its attribute, and what gives it the conventions' shape.
 _Contents = dict[str, tuple[str, Callable[[object], object] | None]]
@@ -261,5 +289,10 @@ _OWN_CONTENTS: dict[str, _Contents] = {
     "human_wait": {"prompt": ("agenteye.human.prompt", None), "options": ("agenteye.human.options", None)},
     "human_input": {"response": ("agenteye.human.response", None)},
     "error": {"message": (names.EXCEPTION_MESSAGE, None)},
+    "score": {"comment": (names.EVALUATION_EXPLANATION, None)},
 }
-_CONTENTS = {type_: _COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}
+# A closer may bring what was not known when its opener was written.
+_OWN_CONTENTS["agent_end"] |= _OWN_CONTENTS["agent_start"]
+_OWN_CONTENTS["model_response"] = _OWN_CONTENTS["model_request"]
+_OWN_CONTENTS["tool_result"] |= _OWN_CONTENTS["tool_use"]
+CONTENTS = {type_: _COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}
