@@ -1,6 +1,5 @@
 """OTLP back ends on loopback, for tests and benchmarks: a sink of our own, real rotel and real Phoenix."""
 
-import gzip
 import json
 import os
 import shutil
@@ -14,6 +13,7 @@ import time
 import unittest
 import urllib.parse
 import urllib.request
+import zlib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -156,8 +156,8 @@ class _SinkHandler(BaseHTTPRequestHandler):
         if len(body) < length:  # Its sender was killed, and no real server would take half a request.
             self.close_connection = True
             return
-        if self.headers["Content-Encoding"] == "gzip":
-            body = gzip.decompress(body)
+        if encoding := self.headers["Content-Encoding"]:
+            body = zlib.decompress(body, {"gzip": 31, "deflate": 15}[encoding])
         refusal = sink.respond and sink.respond(self, body)
         if not refusal:
             sink.bodies.append(body)

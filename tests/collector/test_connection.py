@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from agenteye._collector.address import Address
-from agenteye._collector.otlp import traces_address
+from agenteye._collector.otel_variables import traces_address
 from tests.backends import Sink
 from tests.collector.rig import Ingest, collector, destinations, once, record_tools, spool, tools
 from tests.commands import run
@@ -111,6 +111,30 @@ def test_a_labelled_destination_has_a_key_of_its_own():
     ]
 
 
+@pytest.mark.parametrize(("given", "sent"), [("none", None), ("GZIP", "gzip"), ("deflate", "deflate")])
+def test_the_compression_can_be_chosen(given, sent):
+    encodings = []
+    record_tools("a")
+    with Sink(lambda handler, _: encodings.append(handler.headers["Content-Encoding"])) as sink:
+        once(
+            *("--otlp", sink.url),
+            OTEL_EXPORTER_OTLP_COMPRESSION=given,
+            OTEL_EXPORTER_OTLP_PROTOCOL="grpc",
+            OTEL_EXPORTER_OTLP_TRACES_PROTOCOL="http/protobuf",
+        )
+    assert (encodings, tools(sink)) == ([sent], ["a"])
+
+
+def test_the_length_of_attributes_can_be_limited():
+    record_tools("look_up_the_order", input={"q": "é" * 100})
+    with Sink() as sink:
+        limits = {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "2", "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT": "8"}
+        once("--otlp", sink.url, "--content", **limits)
+    (span,) = sink.spans()
+    assert span.attributes["gen_ai.tool.call.arguments"] == '{"q":"éé'
+    assert (span.name, tools(sink)) == ("execute_tool look_up_the_order", ["look_up_"])
+
+
 def test_one_connection_serves_many_requests():
     clients = set()
     with Sink(lambda handler, _: clients.add(handler.client_address)) as sink, collector("--otlp", sink.url):
@@ -147,6 +171,9 @@ def test_a_rotated_key_carries_on_from_the_same_cursor(home):
         (["--otlp", "http://127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_HEADERS": "SECRET"}, "name=value"),
         (["--otlp", "http://127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_TIMEOUT": "5s"}, "TIMEOUT is '5s'"),
         (["--otlp", "http://127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_CERTIFICATE": "no.pem"}, "No such file"),
+        (["--otlp", "http://127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, "PROTOCOL is 'grpc'"),
+        (["--otlp", "http://127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_COMPRESSION": "br"}, "COMPRESSION is 'br'"),
+        (["--otlp", "http://127.0.0.1:1"], {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "4k"}, "LIMIT is '4k'"),
         (["--local", "--keep", "14"], {}, "not a length of time"),
         (["--local", "--drain-timeout", "nan"], {}, "--drain-timeout"),
         (["--forget", "http://SECRET@localhost"], {}, "not a destination"),

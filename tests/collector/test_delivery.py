@@ -69,7 +69,7 @@ FAILURES = {
     "HTTP 503: \\u202e [31m down": (503, {}, "\u202e\x1b[31m\ndown".encode()),
     "redirects are not followed": (307, {"Location": "/elsewhere"}, b""),
     "(check the URL): a web page": (200, HTML, b"<h1>Sign in</h1>"),
-    "(check the URL): hi": (200, {}, b"hi"),
+    "this protocol (check the URL): a web page": (200, {}, b"<!DOCTYPE html>"),
     '(check the URL): {"error"': (200, JSON, b'{"error": "quota"}'),
 }
 
@@ -102,7 +102,7 @@ def test_a_destination_that_fails_everything_waits_and_says_why(home, why):
     assert paths == {"/", "/v1/traces"}
 
 
-@pytest.mark.parametrize("reply", [b"", b"{}", b'{"accepted": 2}', b'{"accepted": 0, "skipped": 2}'])
+@pytest.mark.parametrize("reply", [b"", b"OK", b"{}", b'{"accepted": 2}', b'{"accepted": 0, "skipped": 2}'])
 def test_forward_takes_no_other_2xx_for_success(home, reply):
     record_tools("a")
     with Ingest(lambda *_: (200, JSON, reply)) as ingest, collector("--forward", ingest.url) as running:
@@ -112,25 +112,41 @@ def test_forward_takes_no_other_2xx_for_success(home, reply):
 
 @pytest.mark.parametrize(
     "reply",
-    [(202, JSON, b"{}"), (204, {}, b""), (200, PROTOBUF, b"\n\0"), (200, JSON, b'{"partialSuccess":{}}')],
+    [
+        (202, JSON, b"{}"),
+        (204, {}, b""),
+        (200, PROTOBUF, b"\n\0"),
+        (200, PROTOBUF, b"\x78\x01"),  # A field of some later version.
+        (200, JSON, b'{"partialSuccess":{}}'),
+        (200, JSON, b'"accepted"'),
+        (200, {"Content-Type": "text/plain"}, b"OK"),
+    ],
 )
 def test_otlp_takes_the_usual_forms_of_success(reply):
     record_tools("a")
     with Sink(lambda *_: reply) as sink:
-        once("--otlp", sink.url)
+        assert "WARNING" not in once("--otlp", sink.url)
 
 
-def test_retry_after_is_obeyed():
+def test_a_warning_with_an_acceptance_is_logged():
+    reply = ExportTraceServiceResponse(partial_success={"error_message": "near your quota"})
+    record_tools("a")
+    with Sink(lambda *_: (200, PROTOBUF, reply.SerializeToString())) as sink:
+        assert "took everything, but warns: near your quota" in once("--otlp", sink.url)
+
+
+@pytest.mark.parametrize(("status", "failures"), [(429, 1), (413, 1), (502, 3)])
+def test_retry_after_holds_for_whatever_is_sent_next(status, failures):
     times = []
 
     def throttle(*_):
         times.append(time.monotonic())
-        return len(times) == 1 and (429, {"Retry-After": "2"}, b"")
+        return len(times) <= failures and (status, {"Retry-After": "1"}, b"")
 
-    record_tools("a")
+    record_tools("a", "b")
     with Sink(throttle) as sink:
         once("--otlp", sink.url)
-    assert times[1] - times[0] >= 2  # A lower bound, which no load can break.
+    assert times[failures] - times[failures - 1] >= 1  # A lower bound, which no load can break.
 
 
 def test_a_batch_whose_reply_is_lost_is_sent_again_unchanged():
@@ -285,7 +301,7 @@ def test_an_interrupt_ends_a_drain_at_once(hung):
 def test_a_request_times_out_in_seconds_or_milliseconds(hung, timeout):
     record_tools("a")
     with collector("--otlp", hung.url, OTEL_EXPORTER_OTLP_TRACES_TIMEOUT=timeout) as running:
-        running.wait_for_log("no reply: timed out")
+        running.wait_for_log("no reply: timed out after 0.4 seconds")
 
 
 def test_once_gives_up_at_the_drain_timeout():

@@ -270,11 +270,13 @@ _values = st.one_of(
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(_text, st.dictionaries(st.sampled_from("ab") | _text, _values), st.integers(0, 40_000), st.booleans())
-def test_the_generated_protobuf_classes_read_what_we_write(name, attributes, size, failed):
+def test_every_kind_of_value_keeps_its_type_on_the_wire(name, attributes, size, failed):
     content = {"exception.message": "x" * size}
     span = Span(name, failed, attributes, {}, content, failed)
-    encoded = protobuf.encode_span(span, b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63)
-    for read in decode_spans(protobuf.Request({"service.name": name}).holding([encoded] * 2)):
+    encoded = protobuf.encode_span(
+        span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63)
+    )
+    for read in decode_spans(protobuf.encode_request({"service.name": name}, [encoded] * 2)):
         assert repr(read.attributes) == repr(attributes | content)
         assert (read.name, read.resource, read.scope) == (name, {"service.name": name}, "agenteye")
         assert (read.trace_id, read.span_id, read.parent_span_id) == ("74" * 16, "73" * 8, "70" * 8 * failed)

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from agenteye._collector.destination import Outcome, Reply
+from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._collector.triage import Triage
 
-FAULTS = [Outcome.REFUSED, Outcome.TOO_LARGE, Outcome.FALTERED]
+FAULTS = [Outcome.REFUSED, Outcome.TOO_LARGE, Outcome.SERVER_ERROR]
 
 
 class BackEnd:

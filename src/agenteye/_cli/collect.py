@@ -69,7 +69,7 @@ def collect(
     With no destination on the command line, $AGENTEYE_URL stands for --forward.
     """
     require("agenteye collect", _PACKAGES)
-    from agenteye._collector import daemon, roster
+    from agenteye._collector import daemon, registry
     from agenteye._record.settings import resolve_base_dir
     from agenteye._store.quantities import parse_age, parse_size
 
@@ -77,7 +77,7 @@ def collect(
     if forget is not None:
         if otlp or forward or local:
             raise UserError("--forget is a command of its own: give it without --otlp, --forward or --local.")
-        print(*map(printable, roster.forget(base_dir, forget)), sep="\n")
+        print(*map(printable, registry.forget(base_dir, forget)), sep="\n")
         return
     options = daemon.Options(
         once=once,
@@ -88,7 +88,7 @@ def collect(
         keep=None if keep is None else parse_age(keep),
         max_size=None if max_size is None else parse_size(max_size),
     )
-    destinations = roster.choose(otlp or (), forward or (), local=local, content=content)
+    destinations = registry.choose(otlp or (), forward or (), local=local, content=content)
     _log_to_stderr()
     if left := daemon.collect(base_dir, destinations, options):
         _report(left, base_dir, failed=once or final)

@@ -3,7 +3,7 @@
 from agenteye._base.wording import duration_text, one_line, plural, size_text
 from agenteye._cli.output import Row, paint
 from agenteye._cli.text import printable
-from agenteye._store.delivery import UNITS
+from agenteye._store.delivery import FEEDS
 
 
 def print_status(report: Row) -> None:
@@ -30,7 +30,7 @@ def print_status(report: Row) -> None:
 
 def _progress(destination: Row) -> str:
     text = (
-        f"{plural(destination['behind'], UNITS[destination['kind']])} behind"
+        f"{plural(destination['behind'], FEEDS[destination['kind']].unit)} behind"
         if destination["behind"]
         else "up to date"
     )

@@ -14,20 +14,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
-from agenteye._collector import roster
-from agenteye._collector.courier import Courier
+from agenteye._collector import registry
 from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
+from agenteye._collector.sender import Sender
 from agenteye._store import delivery
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
+TASK_SHARE = 0.05  # Of the time. A periodic task that takes longer runs less often.
 
 log = logging.getLogger("agenteye")
 
@@ -45,10 +47,25 @@ class Options:
     max_size: int | None
 
 
+class PeriodicTask(NamedTuple):
+    """It has a thread and a connection of its own, and runs once more when everything is delivered."""
+
+    run: Callable[[Store], None]
+    seconds: float
+
+
+def _periodic_tasks(options: Options) -> list[PeriodicTask]:
+    def keep_house(store: Store) -> None:
+        apply_retention(store, options.keep, options.max_size)
+        warn_if_disk_is_low(store)
+
+    return [PeriodicTask(keep_house, HOUSEKEEPING_SECONDS)]
+
+
 def collect(base_dir: Path, destinations: Sequence[Destination], options: Options) -> list[str]:
     """Run until drained, and return a phrase for each thing that is left undelivered."""
-    daemon = _Daemon(options)
-    with roster.sole_collector(base_dir) as alone:
+    daemon = _Daemon(base_dir, options)
+    with registry.collector_lock(base_dir) as alone:
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:
@@ -57,12 +74,14 @@ def collect(base_dir: Path, destinations: Sequence[Destination], options: Option
 
 
 class _Daemon:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, base_dir: Path, options: Options) -> None:
+        self._base_dir = base_dir
         self._options = options
         # From a signal its number, and from a thread that ends its exception or None.
         self._inbox: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
         self._threads = 0
-        self._couriers: list[Courier] = []
+        self._senders: list[Sender] = []
+        self._tasks = _periodic_tasks(options)
         self._draining = threading.Event()
         self._delivered = threading.Event()
         self._deadline = 0.0
@@ -71,23 +90,29 @@ class _Daemon:
 
     def run(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
         options = self._options
-        for destination, id_ in zip(destinations, roster.enrol(store, destinations), strict=True):
-            feed = Feed(Store(store.base_dir), id_)
-            self._couriers.append(courier := Courier(destination, feed))
-            self._start(feed.store, partial(courier.run, options.retry_rejected))
-        intake = Intake(intake_store := Store(store.base_dir), options.unfinished_after)
+        for destination, id_ in zip(destinations, registry.register(store, destinations), strict=True):
+            feed = Feed(Store(self._base_dir), id_)
+            sender = Sender(destination, feed)
+            self._senders.append(sender)
+            self._start(feed.store, partial(sender.run, retry_rejected=options.retry_rejected))
         if options.once:
             self._drain()
+        intake_store = Store(self._base_dir)
+        intake = Intake(intake_store, options.unfinished_after)
         self._start(intake_store, partial(self._take_in, intake))
-        self._start(own_store := Store(store.base_dir), partial(self._keep_house, own_store))
+        for task in self._tasks:
+            task_store = Store(self._base_dir)
+            self._start(task_store, partial(self._repeat, task, task_store))
         self._supervise()
 
         sends_spans = any(destination.kind == "otlp" for destination in destinations)
         if sends_spans and (count := delivery.unfinished_count(store)):
             log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
-        return [*intake.left_over(), *roster.undelivered(store)]
+        return [*intake.left_over(), *registry.undelivered(store)]
 
     def _start(self, store: Store, work: Callable[[], None]) -> None:
+        """Do some work in a thread, and then close its store."""
+
         def report() -> None:
             try:
                 with store:
@@ -103,8 +128,8 @@ class _Daemon:
     def _drain(self) -> None:
         self._deadline = time.monotonic() + self._options.drain_timeout
         self._draining.set()
-        for courier in self._couriers:
-            courier.hurry()
+        for sender in self._senders:
+            sender.hurry()
 
     def _supervise(self) -> None:
         """Return when every thread has ended, at the deadline, or at Ctrl-C during the drain."""
@@ -117,7 +142,7 @@ class _Daemon:
                     raise message
                 if message is None:
                     self._threads -= 1
-                    if self._threads == 1:  # Housekeeping, which never ends first.
+                    if self._threads == len(self._tasks):  # Those never end first.
                         self._delivered.set()
                 elif not draining:
                     log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
@@ -128,19 +153,17 @@ class _Daemon:
     def _take_in(self, intake: Intake) -> None:
         while not intake.is_done:
             emptied = intake.step(last=self._draining.is_set(), final=self._options.final)
-            for courier in self._couriers:
-                courier.wake()
+            for sender in self._senders:
+                sender.wake()
             if emptied:
                 self._draining.wait(POLL_SECONDS)
-        for courier in self._couriers:
-            courier.finish()
+        for sender in self._senders:
+            sender.finish()
 
-    def _keep_house(self, store: Store) -> None:
-        """Has one more round once the other threads have ended, for what they have just delivered."""
+    def _repeat(self, task: PeriodicTask, store: Store) -> None:
         while True:
             last, started = self._delivered.is_set(), time.monotonic()
-            apply_retention(store, self._options.keep, self._options.max_size)
-            warn_if_disk_is_low(store)
+            task.run(store)
             if last:
                 return
-            self._delivered.wait(max(HOUSEKEEPING_SECONDS, 20 * (time.monotonic() - started)))
+            self._delivered.wait(max(task.seconds, (time.monotonic() - started) / TASK_SHARE))

@@ -5,6 +5,8 @@ import ssl
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import urllib3
@@ -15,17 +17,33 @@ from agenteye._base.errors import UserError
 from agenteye._base.version import __version__
 from agenteye._base.wording import one_line
 from agenteye._collector.address import HIDDEN, Address
-from agenteye._collector.destination import Outcome, Reply
 
 MAX_REPLY_BYTES = 1024 * 1024
 _SHORTEST_KEY = 4
+
+
+class Outcome(Enum):
+    ACCEPTED = auto()
+    PARTLY_ACCEPTED = auto()  # And the protocol forbids sending any of it again.
+    REFUSED = auto()  # For its content, or so the server says.
+    TOO_LARGE = auto()
+    SERVER_ERROR = auto()  # Most likely an outage, though a record can also crash or stall a server.
+    UNAVAILABLE = auto()  # Whatever is sent.
+
+
+class Reply(NamedTuple):
+    outcome: Outcome
+    reason: str = ""  # One line, free of keys. With an acceptance, it is a warning.
+    retry_after: float = 0
+    rejected: int = 0  # How many records were not taken, of a request that was partly accepted.
+
 
 # Any other status says nothing about the records: the key, the URL or the server's state is at fault.
 _OUTCOMES = {
     **dict.fromkeys((400, 422), Outcome.REFUSED),
     413: Outcome.TOO_LARGE,
     # 403 is also how a firewall answers a prompt that looks like an attack.
-    **dict.fromkeys((403, 408, 500, 502, 504), Outcome.FALTERED),
+    **dict.fromkeys((403, 408, 500, 502, 504), Outcome.SERVER_ERROR),
 }
 _ADVICE = {
     **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed"),
@@ -33,8 +51,8 @@ _ADVICE = {
     **dict.fromkeys((404, 405, 415), "check the URL"),
 }
 
-# From the content type and body of a 2xx reply to its meaning, or to None if it is not of the protocol.
-Reader = Callable[[str, bytes], Reply | None]
+# From the body of a 2xx reply to its meaning, or to None if it is not of the protocol.
+Reader = Callable[[bytes], Reply | None]
 
 
 class Endpoint:
@@ -66,8 +84,11 @@ class Endpoint:
             )
             with response:
                 data = response.read(MAX_REPLY_BYTES)
-        except (ReadTimeoutError, ProtocolError) as error:
-            reply = Reply(Outcome.FALTERED, f"no reply: {_cause(error)}")
+        except ReadTimeoutError:
+            seconds = self._pool.connection_pool_kw["timeout"]
+            reply = Reply(Outcome.SERVER_ERROR, f"no reply: timed out after {seconds:g} seconds")
+        except ProtocolError as error:
+            reply = Reply(Outcome.SERVER_ERROR, f"no reply: {_cause(error)}")
         except (HTTPError, OSError) as error:
             reply = Reply(Outcome.UNAVAILABLE, f"cannot connect: {_cause(error)}")
         else:
@@ -87,9 +108,10 @@ def header(name: str, value: str, source: str) -> dict[str, str]:
 
 def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader) -> Reply:
     status, content_type = response.status, response.headers.get("content-type", "").lower()
-    words = "a web page" if "html" in content_type else _legible(data)
+    is_page = "html" in content_type or data.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
+    words = "a web page" if is_page else _legible(data)
     if 200 <= status < 300:
-        reply = None if "html" in content_type else read(content_type, data)
+        reply = None if is_page else read(data)
         unknown = f"HTTP {status}, but not the reply of this protocol (check the URL): {words or 'no body'}"
         return reply or Reply(Outcome.UNAVAILABLE, unknown)
     reason = f"HTTP {status}" + (f" ({_ADVICE[status]})" if status in _ADVICE else "")

@@ -5,11 +5,12 @@ import os
 import orjson
 
 from agenteye._collector.address import Address
-from agenteye._collector.destination import Destination, Outcome, Record, Reply
-from agenteye._collector.endpoint import Endpoint, header
+from agenteye._collector.destination import Destination, Record
+from agenteye._collector.endpoint import Endpoint, Outcome, Reply, header
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.text import read_lines
 
 TIMEOUT = 30
 
@@ -29,16 +30,15 @@ class Forward(Destination):
         )
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
-        return (
-            [(id_, line) for id_, _, line in rows if len(line) < MAX_LINE_BYTES],
-            [Refusal(id_, "the line is over 8 MiB") for id_, _, line in rows if len(line) >= MAX_LINE_BYTES],
-        )
+        fitting = [id_ for id_, size in rows if size < MAX_LINE_BYTES]
+        refusals = [Refusal(id_, "the line is over 8 MiB") for id_, size in rows if size >= MAX_LINE_BYTES]
+        return list(read_lines(store, fitting)), refusals
 
     def send(self, payloads: list[bytes]) -> Reply:
         return self.endpoint.post(b"\n".join([*payloads, b""]), _read_reply)
 
 
-def _read_reply(_content_type: str, body: bytes) -> Reply | None:
+def _read_reply(body: bytes) -> Reply | None:
     try:
         counts = orjson.loads(body)
     except orjson.JSONDecodeError:

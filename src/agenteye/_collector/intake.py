@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenteye._base.errors import UserError
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye._base.wording import plural
 from agenteye._record.spool.folder import BUFFERS
 from agenteye._store import outbox
@@ -52,7 +52,7 @@ class Intake:
             if not taken.more and (last or started >= self._next_sweep):
                 self._sweep(started, last, final)
         except (sqlite3.OperationalError, OSError) as error:
-            trouble("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
+            warn("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
             self._make_room()
             time.sleep(RETRY_SECONDS)
             return False
@@ -112,4 +112,4 @@ def _unlink(files: list[Path]) -> None:
         try:
             file.unlink(missing_ok=True)
         except OSError as error:
-            trouble("remove", "Cannot remove %s, though it is stored: %s.", file, error.strerror)
+            warn("remove", "Cannot remove %s, though it is stored: %s.", file, error.strerror)

@@ -2,21 +2,44 @@
 
 A status does not tell whose fault a failure is: a wrong URL or an expired account can answer 400 to
 everything, and one odd record can draw a 500. So a record is blamed only while the destination is seen to
-accept others. Where no such acceptance comes by itself, one other record is sent as a witness.
+accept others. Where no such acceptance comes by itself, one other record is sent alone, as a probe.
+
+A batch that is to blame is split in halves, and those in halves, until each bad record stands alone.
 """
 
 import random
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
-from agenteye._collector.destination import Outcome, Record, Reply
+from agenteye._collector.destination import Record
+from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._store.delivery_feed import Refusal
 
 REFUSALS_PER_ACCEPTANCE = 16  # How many records may be blamed before the destination must prove itself again.
-FALTERS_PER_WITNESS = 3
-STRIKES = 5  # How often a lone record must falter, right after a witness has passed, to be blamed.
-LARGE = 100_000  # Bytes. Of a record larger than this, "too large" needs no witness.
+ERRORS_PER_PROBE = 3
+ERRORS_TO_BLAME = 5  # How often a lone record must draw an error, each time just after a probe has passed.
+LARGE = 100_000  # Bytes. Of a record larger than this, "too large" needs no probe.
 
 _TAKEN = Outcome.ACCEPTED, Outcome.PARTLY_ACCEPTED
+
+
+@dataclass
+class _ServerErrors:
+    """Counts the server errors that one part of a batch has drawn."""
+
+    in_all: int = 0
+    after_a_probe: int = 0
+
+    def add(self, *, probe_passed: bool) -> None:
+        self.in_all += 1
+        self.after_a_probe += probe_passed
+
+    def point_to(self, part: list[Record]) -> bool:
+        """Splitting a part loses nothing, so it takes less proof than setting a record aside."""
+        return self.after_a_probe >= (ERRORS_TO_BLAME if len(part) == 1 else 1)
+
+    def call_for_a_probe(self) -> bool:
+        return self.in_all % ERRORS_PER_PROBE == 0
 
 
 class Triage:
@@ -24,115 +47,128 @@ class Triage:
         self,
         send: Callable[[list[bytes]], Reply],
         wait: Callable[[Reply], None],
-        others: Callable[[], Iterable[Record]],
+        other_records: Callable[[], Iterable[Record]],
     ) -> None:
-        """`wait` is for when the destination seems at fault. `others` are witnesses outside the batch."""
+        """`wait` is for when the destination seems at fault. `other_records` may serve as probes."""
         self._send = send
         self._wait = wait
-        self._others = others
-        self._witnesses: set[int] = set()  # Accepted out of turn, so not to be sent again.
-        self._parts: list[list[Record]] = []  # Still to be sent; the next is the last.
-        self._refusals: list[Refusal] = []
-        self._blamed: list[tuple[Record, str]] = []  # Since the last acceptance.
-        self._credit = 0
-        self._last_accepted: list[Record] = []
+        self._other_records = other_records
+        self._sent_as_probes: set[int] = set()  # Accepted out of turn, so not to be sent again.
+        self._begin([], retrying=False)
 
     def deliver(self, batch: list[Record], *, retrying: bool = False) -> list[Refusal]:
         """Return when every record is delivered or refused. With `retrying`, they were all refused before."""
-        self._parts, self._refusals, self._blamed, self._credit, self._last_accepted = [batch], [], [], 0, []
+        self._begin(batch, retrying=retrying)
         while self._parts:
-            part, reply = self._insist(retrying)
-            self._parts.pop()
-            self._sort(part, reply, retrying)
-        self._confirm_blame()
+            reply = self._send_next_part()
+            self._settle(self._parts.pop(), reply)
+        self._confirm_suspects()
         if batch:
-            self._witnesses = {id_ for id_ in self._witnesses if id_ > batch[-1][0]}
+            last_id, _ = batch[-1]
+            self._sent_as_probes = {id_ for id_ in self._sent_as_probes if id_ > last_id}
         return self._refusals
 
-    def _sort(self, part: list[Record], reply: Reply, retrying: bool) -> None:
-        if reply.outcome is Outcome.ACCEPTED:
-            return
-        if reply.outcome is Outcome.PARTLY_ACCEPTED and not retrying:
-            self._refusals += [
-                Refusal(id_, reply.reason, n < reply.rejected) for n, (id_, _) in enumerate(part)
-            ]
-        elif len(part) > 1:
-            self._parts += part[len(part) // 2 :], part[: len(part) // 2]
-        elif reply.outcome is Outcome.FALTERED:
-            self._refusals.append(Refusal(part[0][0], reply.reason))  # Its strikes leave no doubt.
-        else:
-            self._credit = max(0, self._credit - 1)
-            self._blamed.append((part[0], reply.reason))
+    def _begin(self, batch: list[Record], *, retrying: bool) -> None:
+        self._retrying = retrying
+        self._parts = [batch]  # Still to be sent; the next is the last.
+        self._refusals: list[Refusal] = []
+        self._suspects: list[tuple[Record, str]] = []  # Refused since the last acceptance, and why.
+        self._refusals_to_believe = 0
+        self._last_accepted: list[Record] = []
 
-    def _insist(self, retrying: bool) -> tuple[list[Record], Reply]:
-        """Send the next part until it is taken, or until its failure may be its own."""
-        falters = strikes = 0
-        witnessed = False
+    def _send_next_part(self) -> Reply:
+        """Send it until it is taken, or until its failure may be its own."""
+        errors = _ServerErrors()
+        probe_passed = False
         while part := self._next_part():
             reply = self._attempt(part)
             if reply.outcome in _TAKEN:
-                return part, reply
-            if reply.outcome is Outcome.FALTERED:
-                falters, strikes = falters + 1, strikes + witnessed
-                if strikes >= (STRIKES if len(part) == 1 else 1):
-                    return part, reply
-                witnessed = falters % FALTERS_PER_WITNESS == 0 and self._find_witness(part)
-            elif reply.outcome is Outcome.UNAVAILABLE:
-                witnessed = False
-            elif len(part) > 1 or self._credit or retrying or _is_plainly_too_large(part[0], reply):
-                return part, reply
+                return reply
+            if reply.outcome is Outcome.UNAVAILABLE:
+                worth_probing = False
+            elif reply.outcome is Outcome.SERVER_ERROR:
+                errors.add(probe_passed=probe_passed)
+                if errors.point_to(part):
+                    return reply
+                worth_probing = errors.call_for_a_probe()
+            elif self._believes_refusal(part, reply):
+                return reply
             else:
-                witnessed = self._find_witness(part)
-            if not witnessed:
-                self._doubt_blame()
-                self._wait(reply)
-        return [], Reply(Outcome.ACCEPTED)
+                worth_probing = True
+            probe_passed = worth_probing and self._probe(part)
+            if not probe_passed:
+                self._acquit_suspects()
+                if not reply.retry_after:  # Or else `_attempt` has waited.
+                    self._wait(reply)
+        return Reply(Outcome.ACCEPTED)  # Every record of it went as a probe.
+
+    def _believes_refusal(self, part: list[Record], reply: Reply) -> bool:
+        if len(part) > 1 or self._retrying or self._refusals_to_believe:
+            return True
+        _, payload = part[0]
+        return reply.outcome is Outcome.TOO_LARGE and len(payload) > LARGE
+
+    def _settle(self, part: list[Record], reply: Reply) -> None:
+        if reply.outcome is Outcome.ACCEPTED:
+            return
+        if reply.outcome is Outcome.PARTLY_ACCEPTED and not self._retrying:
+            # The reply does not say which were rejected, so all are kept and that many are counted.
+            for place, (id_, _) in enumerate(part):
+                self._refusals.append(Refusal(id_, reply.reason, counted=place < reply.rejected))
+        elif len(part) > 1:
+            middle = len(part) // 2
+            self._parts += part[middle:], part[:middle]
+        elif reply.outcome is Outcome.SERVER_ERROR:
+            self._refusals.append(Refusal(part[0][0], reply.reason))  # Its probes leave no doubt.
+        else:
+            self._refusals_to_believe = max(0, self._refusals_to_believe - 1)
+            self._suspects.append((part[0], reply.reason))
 
     def _next_part(self) -> list[Record]:
-        if self._witnesses:
-            self._parts[-1] = [record for record in self._parts[-1] if record[0] not in self._witnesses]
+        if self._sent_as_probes:
+            self._parts[-1] = [record for record in self._parts[-1] if record[0] not in self._sent_as_probes]
         return self._parts[-1]
 
     def _attempt(self, part: list[Record]) -> Reply:
         reply = self._send([payload for _, payload in part])
         if reply.outcome in _TAKEN:
-            self._credit = REFUSALS_PER_ACCEPTANCE
-            self._confirm_blame()
+            self._refusals_to_believe = REFUSALS_PER_ACCEPTANCE
+            self._confirm_suspects()
         if reply.outcome is Outcome.ACCEPTED:
             self._last_accepted = part[-1:]
+        if reply.retry_after:  # It holds for every request, so also for a probe or half of this part.
+            self._wait(reply)
         return reply
 
-    def _find_witness(self, suspects: list[Record]) -> bool:
-        tried = {suspects[0][0]} if len(suspects) == 1 else set()
-        for record in self._candidates(tried):
-            if record[0] in tried:
+    def _probe(self, failing: list[Record]) -> bool:
+        """Whether the destination accepts some other record."""
+        tried = {failing[0][0]} if len(failing) == 1 else set()
+        for id_, payload in self._probe_candidates(tried):
+            if id_ in tried:
                 continue
-            tried.add(record[0])
-            reply = self._attempt([record])
+            tried.add(id_)
+            reply = self._attempt([(id_, payload)])
             if reply.outcome is Outcome.ACCEPTED:
-                self._witnesses.add(record[0])
+                self._sent_as_probes.add(id_)
                 return True
             if reply.outcome is Outcome.UNAVAILABLE or reply.retry_after:
                 break
         return False
 
-    def _candidates(self, excluded: set[int]) -> Iterator[Record]:
+    def _probe_candidates(self, excluded: set[int]) -> Iterator[Record]:
         """First those that are due anyway, as the others will arrive twice."""
         unsent = [record for part in self._parts for record in part if record[0] not in excluded]
         yield from random.sample(unsent, min(2, len(unsent)))
-        yield from self._others()
+        yield from self._other_records()
         yield from self._last_accepted
 
-    def _confirm_blame(self) -> None:
-        self._refusals += [Refusal(id_, reason) for (id_, _), reason in self._blamed]
-        self._blamed = []
+    def _confirm_suspects(self) -> None:
+        self._refusals += [Refusal(id_, reason) for (id_, _), reason in self._suspects]
+        self._suspects = []
 
-    def _doubt_blame(self) -> None:
+    def _acquit_suspects(self) -> None:
         """The destination is failing, and may have been when it refused the latest records. They go again."""
-        if self._blamed:
-            self._parts.insert(0, [record for record, _ in self._blamed])
-        self._blamed, self._credit = [], 0
-
-
-def _is_plainly_too_large(record: Record, reply: Reply) -> bool:
-    return reply.outcome is Outcome.TOO_LARGE and len(record[1]) > LARGE
+        if self._suspects:
+            self._parts.insert(0, [record for record, _ in self._suspects])
+        self._suspects = []
+        self._refusals_to_believe = 0

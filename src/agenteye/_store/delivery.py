@@ -1,12 +1,12 @@
 """What each destination has had, and what it still needs.
 
-A destination follows a feed of records by cursor: `forward` follows the events, and `otlp` the outbox of
-spans. Everything up to the cursor was either delivered or set aside.
+A destination follows a feed of records by cursor. Everything up to the cursor was either
+delivered or set aside.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agenteye._store.quantities import now
 
@@ -30,13 +30,34 @@ CREATE TABLE set_aside (
 ) WITHOUT ROWID;
 """
 
-# By kind of destination, its records: an id, the session's key, and the time from which it could be sent.
-_RECORDS = {
-    "forward": "(SELECT id, session, at FROM event_rows WHERE NOT imported)",
-    "otlp": """(SELECT o.id, e.session, max(o.started_at, o.ended_at) AS at
-        FROM outbox o CROSS JOIN event_rows e ON e.id = iif(o.closer, o.closer, o.opener))""",
+
+class FeedKind(NamedTuple):
+    """The records that one kind of destination follows."""
+
+    unit: str  # What users call a record.
+    table: str  # Its ids rise, and are the records' ids.
+    # A subquery with each record's `id`, its `session`'s key, the time `at` which it could first be sent,
+    # its `size` in bytes, and any other `columns` that the destination needs to encode it.
+    records: str
+    columns: tuple[str, ...] = ()
+
+
+FEEDS = {
+    "forward": FeedKind(
+        unit="event",
+        table="event_rows",
+        records="(SELECT id, session, at, size FROM event_rows WHERE NOT imported)",
+    ),
+    "otlp": FeedKind(
+        unit="span",
+        table="outbox",
+        records="""(
+            SELECT o.*, e.session, max(o.started_at, o.ended_at) AS at,
+                e.size + ifnull((SELECT size FROM event_rows WHERE id = o.opener AND o.closer), 0) AS size
+            FROM outbox o CROSS JOIN event_rows e ON e.id = iif(o.closer, o.closer, o.opener))""",
+        columns=("opener", "closer", "span", "parent", "turn", "started_at", "ended_at"),
+    ),
 }
-UNITS = {"forward": "event", "otlp": "span"}
 
 NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME` retires it"
 
@@ -45,7 +66,7 @@ _UNFINISHED = """span_rows p CROSS JOIN event_rows e ON e.id = p.id
     WHERE p.pending AND NOT e.imported AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
 
 
-def enrol(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
+def register(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
     """Make these the destinations in use, each a kind, a fingerprint and a name, and return their ids."""
     upsert = """
         INSERT INTO destinations (kind, fingerprint, name) VALUES (?, ?, ?)
@@ -71,7 +92,7 @@ def destinations(store: Store) -> list[dict[str, Any]]:
 
 
 def progress(store: Store, row: dict[str, Any]) -> dict[str, Any]:
-    ahead = f"FROM {_RECORDS[row['kind']]} WHERE id > ?"
+    ahead = f"FROM {FEEDS[row['kind']].records} WHERE id > ?"
     oldest = store.value(f"SELECT at {ahead} ORDER BY id", row["cursor"])
     return {
         "name": row["name"],
@@ -92,7 +113,7 @@ def undelivered_sessions(store: Store) -> set[int]:
     queries: list[tuple[str, list[int]]] = []
     for row in known(store):
         kind = row["kind"]
-        queries.append((f"SELECT session FROM {_RECORDS[kind]} WHERE id > ?", [row["cursor"]]))
+        queries.append((f"SELECT session FROM {FEEDS[kind].records} WHERE id > ?", [row["cursor"]]))
         queries.append((f"SELECT session FROM {set_aside(kind)}", [row["id"]]))
         if kind == "otlp":
             queries.append((f"SELECT p.session FROM {_UNFINISHED}", []))
@@ -105,7 +126,7 @@ def undelivered_sessions(store: Store) -> set[int]:
 
 def set_aside(kind: str) -> str:
     """A destination's set-aside records, apart from those that a forced prune has taken."""
-    return f"set_aside CROSS JOIN {_RECORDS[kind]} r ON r.id = record WHERE destination = ?"
+    return f"set_aside CROSS JOIN {FEEDS[kind].records} r ON r.id = record WHERE destination = ?"
 
 
 def _last_error(store: Store, row: dict[str, Any]) -> str | None:

@@ -6,19 +6,10 @@ from typing import Any, NamedTuple
 
 from agenteye._store import delivery
 from agenteye._store.database import Store
-from agenteye._store.text import read_lines
 
 BATCH_RECORDS = 2000
 
-# A record's id, and the lines of its opener and closer; an event is a closer alone. A span goes on with its
-# start and end, and the ids of the first events of itself, its parent and its turn.
-Row = tuple[Any, ...]
-
-_ROWS = {
-    "forward": "(SELECT id, 0, id AS closer FROM event_rows WHERE NOT imported)",
-    "otlp": "(SELECT id, opener, closer, started_at, ended_at, span, parent, turn FROM outbox)",
-}
-_TABLES = {"forward": "event_rows", "otlp": "outbox"}
+Row = tuple[Any, ...]  # A record's id, its size, and the other columns of its kind of feed.
 
 
 class Refusal(NamedTuple):
@@ -34,14 +25,17 @@ class Feed:
         self.store = store
         self._id = destination
         state = "SELECT kind, cursor, last_error FROM destinations WHERE id = ?"
-        self._kind, self.cursor, self.error = store.db.execute(state, [destination]).fetchone()
+        kind, self.cursor, self.error = store.db.execute(state, [destination]).fetchone()
+        self.kind = delivery.FEEDS[kind]
+        self._select = f"SELECT {', '.join(['id', 'size', *self.kind.columns])} FROM {self.kind.records}"
+        self._set_aside = delivery.set_aside(kind)
         self._saved = self.cursor, self.error
         self._cleared: list[int] = []
         self._refusals: list[Refusal] = []
         store.db.execute("PRAGMA synchronous = NORMAL")  # A save that a power cut undoes costs only a resend.
 
     def newest(self) -> int:
-        return int(self.store.value(f"SELECT ifnull(max(id), 0) FROM {_TABLES[self._kind]}"))
+        return int(self.store.value(f"SELECT ifnull(max(id), 0) FROM {self.kind.table}"))
 
     def next_batch(self, max_bytes: int) -> tuple[list[Row], int]:
         """The rows after the cursor, and where the cursor will be once they are settled."""
@@ -51,16 +45,16 @@ class Feed:
 
     def set_aside_batch(self, after: int, max_bytes: int) -> list[Row]:
         chosen = f"""id IN (
-            SELECT record FROM {delivery.set_aside(self._kind)} AND record > ? ORDER BY record LIMIT ?)"""
+            SELECT record FROM {self._set_aside} AND record > ? ORDER BY record LIMIT ?)"""
         return self._batch(chosen, (self._id, after, BATCH_RECORDS), max_bytes)
 
     def nearest(self, record: int) -> list[Row]:
         """The last row up to this id that has not been set aside, if there is one."""
         query = f"""
-            SELECT * FROM {_ROWS[self._kind]} WHERE id <= ?
+            {self._select} WHERE id <= ?
             AND NOT EXISTS (SELECT 1 FROM set_aside WHERE destination = ? AND record = id)
             ORDER BY id DESC LIMIT 1"""
-        return [self._with_lines(row) for row in self.store.db.execute(query, (record, self._id)).fetchall()]
+        return self.store.db.execute(query, (record, self._id)).fetchall()
 
     def settle(self, refusals: Iterable[Refusal], *, retried: Iterable[int] = ()) -> None:
         self._cleared += retried
@@ -85,17 +79,12 @@ class Feed:
 
     def _batch(self, condition: str, parameters: Sequence[int], max_bytes: int) -> list[Row]:
         """A row that is larger than `max_bytes` comes alone."""
-        query = f"SELECT * FROM {_ROWS[self._kind]} WHERE {condition} ORDER BY id LIMIT {BATCH_RECORDS}"
+        query = f"{self._select} WHERE {condition} ORDER BY id LIMIT {BATCH_RECORDS}"
         rows: list[Row] = []
         with closing(self.store.db.execute(query, parameters)) as found:
-            for row in map(self._with_lines, found):
-                max_bytes -= len(row[1]) + len(row[2]) + 1
+            for row in found:
+                max_bytes -= row[1] + 1
                 if max_bytes < 0 and rows:
                     break
                 rows.append(row)
         return rows
-
-    def _with_lines(self, row: Row) -> Row:
-        id_, opener, closer, *rest = row
-        lines = dict(read_lines(self.store, filter(None, (opener, closer))))
-        return id_, lines.get(opener, b""), lines.get(closer, b""), *rest

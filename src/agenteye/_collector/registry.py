@@ -11,7 +11,7 @@ from agenteye._base.wording import plural
 from agenteye._collector.address import Address
 from agenteye._collector.destination import Destination
 from agenteye._collector.forward import Forward
-from agenteye._collector.otlp import Otlp, traces_address
+from agenteye._collector.otel_variables import traces_address
 from agenteye._record.spool import locks
 from agenteye._store import delivery
 from agenteye._store.database import Store, explained
@@ -23,7 +23,11 @@ log = logging.getLogger("agenteye")
 
 def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content: bool) -> list[Destination]:
     """The destinations that the command line and the environment ask for."""
-    chosen: list[Destination] = [Otlp(url, content=content) for url in dict.fromkeys(otlp)]
+    chosen: list[Destination] = []
+    if otlp:
+        from agenteye._collector.otlp import Otlp  # Protobuf is slow to import.
+
+        chosen += [Otlp(url, content=content) for url in dict.fromkeys(otlp)]
     chosen += map(Forward, dict.fromkeys(forward))
     if local and chosen:
         raise UserError("--local sends nothing, so it cannot go with --otlp or --forward.")
@@ -44,7 +48,7 @@ def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content:
 
 
 @contextmanager
-def sole_collector(base_dir: Path) -> Iterator[bool]:
+def collector_lock(base_dir: Path) -> Iterator[bool]:
     """Hold the folder's lock if it is free, and say whether it was. Any death lifts it."""
     path = base_dir / LOCK_NAME
     with explained(path):
@@ -56,13 +60,13 @@ def sole_collector(base_dir: Path) -> Iterator[bool]:
         locks.release(descriptor)
 
 
-def enrol(store: Store, destinations: Sequence[Destination]) -> list[int]:
+def register(store: Store, destinations: Sequence[Destination]) -> list[int]:
     """Return the destinations' ids, and log where each begins."""
     before = {row["id"] for row in delivery.known(store)}
-    ids = delivery.enrol(store, [_entry(destination) for destination in destinations])
+    ids = delivery.register(store, [_entry(destination) for destination in destinations])
     for row in delivery.known(store):
         name, state = row["name"], delivery.progress(store, row)
-        due = plural(state["behind"], delivery.UNITS[row["kind"]])
+        due = plural(state["behind"], delivery.FEEDS[row["kind"]].unit)
         if not row["in_use"]:
             message = "%s is no longer a destination. What it has yet to get (%s) is kept until --forget %s"
             log.warning(message, name, due, name)
@@ -78,7 +82,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
     fingerprints = set()
     with suppress(UserError):
         fingerprints = {Address.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
-    with sole_collector(base_dir) as alone, Store(base_dir) as store:
+    with collector_lock(base_dir) as alone, Store(base_dir) as store:
         known = delivery.known(store)
         rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]
         if not rows:
@@ -92,7 +96,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
         for row in rows:
             state = delivery.progress(store, row)
             delivery.forget(store, row["id"])
-            missed = plural(state["behind"] + state["set_aside"], delivery.UNITS[row["kind"]])
+            missed = plural(state["behind"] + state["set_aside"], delivery.FEEDS[row["kind"]].unit)
             done.append(f"Forgot {row['name']}, which had yet to get {missed}.")
         return done
 
@@ -101,7 +105,7 @@ def undelivered(store: Store) -> Iterator[str]:
     """A phrase for each destination in use that is short of something."""
     for row in delivery.known(store):
         if row["in_use"]:
-            state, unit = delivery.progress(store, row), delivery.UNITS[row["kind"]]
+            state, unit = delivery.progress(store, row), delivery.FEEDS[row["kind"]].unit
             counts = {"behind": state["behind"], "set aside": state["set_aside"]}
             if short := [f"{plural(count, unit)} {how}" for how, count in counts.items() if count]:
                 why = f" ({state['last_error']})" if state["last_error"] else ""
