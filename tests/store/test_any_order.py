@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from agenteye._model.sessions.session import Session
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
-from agenteye._store import batch, deriving
+from agenteye._store import deriving
 from agenteye._store.indexing import Indexer
 from tests.kit import event, indexed, jsonl, spool, tool, turn
 
@@ -80,8 +81,8 @@ def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed
 
 def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
     parsed = []
-    parse = batch.parse_event
-    monkeypatch.setattr(batch, "parse_event", lambda line: parsed.append(1) or parse(line))
+    add = Session.add
+    monkeypatch.setattr(Session, "add", lambda *arguments: parsed.append(1) or add(*arguments))
     events = [event(0, "agent_start")] + [
         each for n in range(1, 3000) for each in tool(n, n + 0.5, call=str(n))
     ]

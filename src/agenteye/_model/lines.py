@@ -32,6 +32,8 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
     try:
         event = orjson.loads(line)
     except orjson.JSONDecodeError as error:
+        if "memory" in error.msg:  # orjson reports it as a fault of the line.
+            raise MemoryError from None
         near = f", near {text!r}" if (text := error.doc[error.pos : error.pos + 10]) else ""
         raise NotJson(f"not JSON: {error.msg} at column {error.colno}{near}") from None
     try:

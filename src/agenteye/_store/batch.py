@@ -2,108 +2,128 @@
 
 import time
 import zlib
+from collections import defaultdict
+from operator import itemgetter
+from typing import NamedTuple
 
-from agenteye._model.lines import BadLine, parse_event
+import orjson
+
+from agenteye._model.lines import BadLine
 from agenteye._model.sessions.session import Price, in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import deriving
+from agenteye._store import deriving, duplicates
 from agenteye._store.bulk import Row, insert
 from agenteye._store.database import Store
-from agenteye._store.text import read_lines
+from agenteye._store.text import Addition, Line
 
-Entry = tuple[int, Event]  # A time, and the event.
+_BOM = b"\xef\xbb\xbf"
+_STORED_SESSION = """SELECT key, (SELECT ifnull(max(at), -1) FROM event_rows WHERE session = key)
+    FROM session_rows WHERE session_id = ?"""
+
+# A time, the event, its line, the form in which the line is stored, and its source. Plain, for speed.
+Entry = tuple[int, Event, bytes, Line, str]
+_time_of = itemgetter(0)
+
+
+class Rejection(NamedTuple):
+    """A row of `rejected_lines`."""
+
+    source: str
+    line_number: int
+    checksum: int
+    reason: str
+    seen_at: int
+    line: bytes
+
+    @classmethod
+    def of(cls, line: bytes, error: BadLine, source: str, line_number: int) -> "Rejection":
+        return cls(source, line_number, zlib.crc32(line), str(error), time.time_ns() // 1000, line)
 
 
 class Batch:
     """Lines that are parsed and wait to be written."""
 
-    def __init__(self) -> None:
-        self.sessions: dict[str, dict[bytes, Entry]] = {}
-        self.rejected: list[Row] = []
-        self.files: list[tuple[str, str]] = []  # The spool files whose last line is in this batch.
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.sessions: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.rejected: list[Rejection] = []
+        self.retried: list[tuple[str, int]] = []  # Lines that may have been rejected while half written.
         self.lines = 0
         self.size = 0
 
     def add(self, lines: list[bytes], source: str, first_number: int) -> None:
-        sessions = self.sessions
+        sessions, parse = self.sessions, self._store.lines.parser.parse
         for number, raw in enumerate(lines, first_number):
-            if not (line := raw.strip().removeprefix(b"\xef\xbb\xbf")):
+            line = raw.strip().removeprefix(_BOM)
+            if not line:
                 continue
             try:
-                entry = parse_event(line)
+                at, event, form = parse(line)
             except BadLine as error:
-                self.rejected.append(
-                    (source, number, zlib.crc32(line), str(error), time.time_ns() // 1000, line)
-                )
-                continue
-            if (entries := sessions.get(session_id := entry[1]["session_id"])) is None:
-                entries = sessions[session_id] = {}
-            entries[line] = entry
+                self.rejected.append(Rejection.of(line, error, source, number))
+            else:
+                sessions[event["session_id"]].append((at, event, line, form, source))
         self.lines += len(lines)
         self.size += sum(map(len, lines))
 
-
-def write(store: Store, batch: Batch, price: Price, *, imported: bool) -> int:
-    """Store a batch inside the caller's transaction, and return how many of its events were new."""
-    db = store.db
-    last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
-    rows: list[Row] = []
-    arrivals = []
-    for session_id, entries in batch.sessions.items():
-        known = db.execute("SELECT key, last_at FROM session_rows WHERE session_id = ?", [session_id])
-        key, last_at = known.fetchone() or (last_id + 1, None)
-        if last_at is not None:
-            _drop_duplicates(store, entries, key, importing=imported)
-        events = []
-        for at, line, event in in_order(entries):
-            last_id += 1
-            events.append((last_id, at, event))
-            envelope = event["type"], event["agent_id"], event["environment"]
-            rows.append((last_id, key, at, imported, *envelope, None, len(line), bytearray(line)))
-        if events:
+    def write(self, price: Price, *, imported: bool) -> int:
+        """Store it inside the caller's transaction, and return how many of its events were new."""
+        store, db = self._store, self._store.db
+        last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
+        origin = int(imported)
+        rows: list[Row] = []
+        additions, arrivals = [], []
+        for session_id, entries in self.sessions.items():
+            key, last_at = db.execute(_STORED_SESSION, [session_id]).fetchone() or (last_id + 1, None)
+            entries = _in_order(entries, imported=imported)
+            if last_at is not None and entries[0][0] <= last_at:
+                entries = self._without_stored(entries, key, imported=imported)
+            if not entries:
+                continue
+            events, lines = [], {}
+            for at, event, line, form, _source in entries:
+                last_id += 1
+                events.append((last_id, at, event))
+                lines[last_id] = form
+                rows.append((last_id, key, at, origin, *_envelope(event), 0, len(line)))
+            ends_turn = last_at is not None and any(event["type"] == "agent_end" for _, _, event in events)
+            additions.append(Addition(key, lines, is_first=last_at is None, ends_turn=ends_turn))
             arrivals.append(deriving.Arrival(session_id, key, last_at, events))
-    insert(db, "event_rows", rows, last="CAST(? AS TEXT)")
-    db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [last_id])
-    deriving.derive(store, arrivals, price)
-    db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", batch.rejected)
-    db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?)", batch.files)
-    return len(rows)
+        store.lines.add(additions)
+        insert(db, "event_rows", rows)
+        db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [last_id])
+        deriving.derive(store, arrivals, price)
+        db.executemany("DELETE FROM rejected_lines WHERE source = ? AND line_number = ?", self.retried)
+        db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", self.rejected)
+        return len(rows)
+
+    def _without_stored(self, entries: list[Entry], key: int, *, imported: bool) -> list[Entry]:
+        """Leave out the entries that are stored already, and delete the events that the others replace."""
+        new, replaced = duplicates.against_stored(
+            self._store, key, {entry[2]: entry[:2] for entry in entries}, imported=imported
+        )
+        if replaced:
+            delete_events(self._store, key, replaced)
+            deriving.forget_events(self._store.db, replaced)
+        return [entry for entry in entries if entry[2] in new]
 
 
-def _drop_duplicates(store: Store, entries: dict[bytes, Entry], key: int, *, importing: bool) -> None:
-    times = [at for at, _ in entries.values()]
-    query = "SELECT id, imported FROM event_rows WHERE session = ? AND at BETWEEN ? AND ?"
-    overlap = dict(store.db.execute(query, (key, min(times), max(times))).fetchall())
-    arriving = {_identity(entry): line for line, entry in entries.items()} if importing else {}
-    superseded = []
-    for id_, line in read_lines(store, overlap):
-        imported = overlap[id_]
-        if line in entries:
-            if imported and not importing:
-                superseded.append(id_)  # The spool's copy takes its place, so that it is shipped.
-            else:
-                del entries[line]
-        elif imported and arriving:
-            # Of a span imported with and without its content, the former is kept.
-            stored = parse_event(line)
-            if (twin := arriving.get(_identity(stored), b"")) in entries:
-                if _is_part_of(entries[twin][1], stored[1]):
-                    del entries[twin]
-                elif _is_part_of(stored[1], entries[twin][1]):
-                    superseded.append(id_)
-    store.db.executemany("DELETE FROM event_rows WHERE id = ?", [(id_,) for id_ in superseded])
-    deriving.forget_events(store.db, superseded)
+def delete_events(store: Store, session: int, ids: list[int]) -> None:
+    """Delete some of a session's events and erase their text. What was derived from them is left."""
+    store.lines.delete_events(session, ids)
+    chosen = "SELECT value FROM json_each(?)"
+    store.db.execute(f"DELETE FROM event_rows WHERE id IN ({chosen})", [orjson.dumps(ids).decode()])
 
 
-def _identity(entry: Entry) -> Row:
-    at, event = entry
-    return at, event["type"], event.get("span_id"), str(event.get("input_id"))
+def _in_order(entries: list[Entry], *, imported: bool) -> list[Entry]:
+    """Sorted, and each only once. Lines can be long, so they are compared only if some times are equal."""
+    if len(set(map(_time_of, entries))) == len(entries):
+        return sorted(entries, key=_time_of)
+    by_line = {entry[2]: entry for entry in entries}
+    parsed = {line: entry[:2] for line, entry in by_line.items()}
+    if imported:
+        parsed = duplicates.without_respellings(parsed)
+    return [by_line[line] for _, line, _ in in_order(parsed)]
 
 
-def _is_part_of(event: Event, fuller: Event) -> bool:
-    """For two events of one identity. Not every event that lacks content is marked as withheld."""
-    if "trace_id" not in event:
-        return False
-    if ("content_withheld" in event) != ("content_withheld" in fuller):
-        return "content_withheld" in event
-    return all(fuller.get(name) == value for name, value in event.items())
+_envelope = itemgetter("type", "agent_id", "environment")

@@ -1,4 +1,4 @@
-"""Insert many rows quickly."""
+"""Insert many rows, or run many statements, inside a transaction."""
 
 import sqlite3
 from itertools import chain
@@ -9,11 +9,11 @@ _ROWS_AT_ONCE = 32
 Row = tuple[Any, ...]
 
 
-def insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?") -> None:
+def insert(db: sqlite3.Connection, table: str, rows: list[Row]) -> None:
     """Many rows to a statement, which takes a third less time than one."""
     if not rows:
         return
-    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({'?, ' * (len(rows[0]) - 1)}{last})"
+    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({', '.join('?' * len(rows[0]))})"
     whole = len(rows) - len(rows) % _ROWS_AT_ONCE
     values = chain.from_iterable(rows[:whole])
     if whole:
@@ -22,3 +22,13 @@ def insert(db: sqlite3.Connection, table: str, rows: list[Row], last: str = "?")
             zip(*[values] * (_ROWS_AT_ONCE * len(rows[0])), strict=True),
         )
     db.executemany(statement + marks, rows[whole:])
+
+
+def run_script(db: sqlite3.Connection, script: str) -> None:
+    """Unlike `executescript`, this does not commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""

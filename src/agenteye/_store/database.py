@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -10,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import delivery, derived, schema
+from agenteye._store import delivery, derived, schema, text
 
 FILE_NAME = "store.db"
+DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
+FULL_DISK = 2**20  # With fewer bytes free than this, a failure to write is put down to that.
 LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.
 
 
@@ -27,6 +30,7 @@ class Store:
         self.path = base_dir / FILE_NAME
         self.events_dir = base_dir / "events"
         self._functions: set[Callable[..., Any]] = set()
+        self._failure: BaseException | None = None  # Of a function, which SQLite reports without its cause.
         with explained(self.path):
             if base_dir.is_file():
                 raise UserError(f"{base_dir} is a file, not a folder.")
@@ -35,6 +39,7 @@ class Store:
                 self.path.touch(mode=0o600)
             location = self.path if self.path.exists() else ":memory:"
             self.db = sqlite3.connect(location, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+            self.lines = text.LineStore(self.db)
             try:
                 self._prepare()
             except BaseException:
@@ -46,9 +51,19 @@ class Store:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.close()
-        if isinstance(error, sqlite3.Error):
-            with explained(self.path):
+        if isinstance(error, sqlite3.Error | MemoryError) or (error and self._failure):
+            with self.explained():
                 raise error
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn what goes wrong with this store into a message for the user."""
+        self._failure, earlier = None, self._failure
+        with explained(self.path):
+            try:
+                yield
+            except Exception as error:
+                raise self._failure or earlier or error from None
 
     def close(self) -> None:
         self.db.close()
@@ -57,8 +72,12 @@ class Store:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Hold the write lock. What was written is on disk when the block ends."""
         self.db.execute("BEGIN IMMEDIATE")
-        with self.db:
-            yield self.db
+        try:
+            with self.db:
+                yield self.db
+        except BaseException:
+            self.lines.forget()
+            raise
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -80,7 +99,7 @@ class Store:
     def define(self, *functions: Callable[..., Any]) -> None:
         """Let queries call Python functions by name."""
         for function in set(functions) - self._functions:
-            self.db.create_function(function.__name__, -1, function, deterministic=True)
+            self.db.create_function(function.__name__, -1, self._noting_failure(function), deterministic=True)
         self._functions.update(functions)
 
     def size(self) -> int:
@@ -91,6 +110,24 @@ class Store:
                 total += path.stat().st_size
         return total
 
+    def verify(self) -> None:
+        """Read all of the store, and raise if any of it is damaged."""
+        verdict = self.value("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        self.lines.blocks.verify()
+        (self.base_dir / DAMAGE_MARK).unlink(missing_ok=True)
+
+    def _noting_failure(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except (sqlite3.Error, MemoryError, KeyboardInterrupt) as error:
+                self._failure = error
+                raise
+
+        return call
+
     def _prepare(self) -> None:
         if not self.value("SELECT 1 FROM sqlite_master"):
             self._create_tables()
@@ -100,24 +137,32 @@ class Store:
                 f"{self.path} was written by a newer agenteye (schema {version}; this one reads"
                 f" {schema.VERSION}) and was left as it is. Upgrade to read it."
             )
-        if (application, version) != (schema.APPLICATION_ID, schema.VERSION):
+        if application != schema.APPLICATION_ID or version < 1:
             raise UserError(f"{self.path} is not an agenteye store and was left as it is. Move it aside.")
         self._use_wal()
         self.db.executescript("""
             PRAGMA synchronous = FULL;
-            PRAGMA secure_delete = FAST;
             PRAGMA temp_store = MEMORY;
             PRAGMA cache_size = -32000;
             PRAGMA journal_size_limit = 33554432;
         """)
+        self.define(self.lines.reader.agenteye_line, self.lines.reader.agenteye_line_passes)
+        self.db.create_function(schema.LOCK_OUT, 0, int)
+        if version < schema.VERSION:
+            from agenteye._store.migrations import migrate
+
+            migrate(self)
+        # Packing a session's text frees pages, and deleting the session later could not find those.
+        self.db.execute("PRAGMA secure_delete = ON")
 
     def _create_tables(self) -> None:
         try:
             self.db.executescript(f"""
-                PRAGMA page_size = 8192;
+                PRAGMA page_size = 4096;
                 PRAGMA auto_vacuum = INCREMENTAL;
                 BEGIN IMMEDIATE;
                 {schema.TABLES}
+                {text.TABLE}
                 {derived.TABLES}
                 {delivery.SCHEMA}
                 {schema.VIEWS}
@@ -149,13 +194,27 @@ def explained(path: Path) -> Iterator[None]:
     """Turn what goes wrong with the store's file into a message for the user."""
     try:
         yield
+    except MemoryError as error:
+        raise UserError(f"There is not enough memory to go on with {path}. Nothing was lost.") from error
     except OSError as error:
         raise UserError(f"Cannot open {path}: {error.strerror}.") from error
     except sqlite3.OperationalError as error:
-        raise UserError(f"Cannot use {path}: {error}.") from error
+        raise UserError(f"Cannot use {path}: {cause_of(error, path)}.") from error
     except sqlite3.DatabaseError as error:
         if type(error) is not sqlite3.DatabaseError:
             raise
+        with suppress(OSError):
+            path.with_name(DAMAGE_MARK).touch(mode=0o600)
         raise UserError(
             f"{path} is damaged ({error}) and was left as it is. Restore it, or move it aside."
         ) from error
+
+
+def cause_of(error: Exception, path: Path) -> str:
+    """Why the store could not be written. On a disk that is quite full, SQLite says only "disk I/O error"."""
+    name = getattr(error, "sqlite_errorname", "")
+    with suppress(OSError):
+        is_vague, disk = name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")), os.statvfs(path.parent)
+        if name == "SQLITE_FULL" or (is_vague and disk.f_bavail * disk.f_frsize < FULL_DISK):
+            return "its disk is full"
+    return str(error)

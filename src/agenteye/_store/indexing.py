@@ -2,21 +2,21 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
-from agenteye._store import batch as batches
 from agenteye._store.batch import Batch
-from agenteye._store.database import Store
+from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.prices import Prices
+from agenteye._store.spool_file import NO_MEMORY, FileRead, SpoolFile, is_being_written, may_grow, stamp_of
 
 BATCH_FILES = 5_000
 BATCH_LINES = 10_000
 BATCH_BYTES = 8 * 1024 * 1024
-READ_BYTES = 512 * 1024
+VERIFIED_BYTES = 64 * 2**20  # A store up to this size is checked whole before it is trusted with files.
 _MTIME_GRAIN = 2 * 10**9  # A folder changed this recently may change again without its mtime showing it.
 
 Progress = Callable[[int, int], None]  # Files done, and in all.
@@ -41,10 +41,13 @@ class Indexer:
     def __init__(self, store: Store, *, lazy_prices: bool = False) -> None:
         self._store = store
         self._prices = Prices(store, lazy=lazy_prices)
-        self._batch = Batch()
+        self._batch = Batch(store)
+        self._files: list[FileRead] = []  # Those whose last line is in the batch.
+        self._is_trusted = False
         self._result = Indexed()
         self._settled_mtime = 0
         self._seen: set[str] = set()  # The files that the last refresh left indexed.
+        self._growing: dict[str, str] = {}  # Of those, the ones that may grow, and their stamps.
         self._gone: list[tuple[str]] = []  # Files to forget, with the next write.
         self._backlog: list[tuple[str, str | None]] = []  # For `take`: names and stored stamps, oldest last.
 
@@ -57,9 +60,10 @@ class Indexer:
             mtime = self._store.events_dir.stat().st_mtime_ns
         except FileNotFoundError:
             return self._result
-        if mtime != self._settled_mtime:
+        if mtime != self._settled_mtime or self._has_a_file_grown():
             settled = time.time_ns() - mtime > _MTIME_GRAIN
             names = spool_files(self._store)
+            self._growing = {name: self._stamp(name) for name in names if may_grow(name)}
             new = self._unindexed(names)
             for done, name in enumerate(new, 1):
                 self._read_file(name)
@@ -82,10 +86,13 @@ class Indexer:
             names = {name for name in spool_files(self._store) if name <= newest}
             known = self._forget_removed(names)
             backlog = [(name, known.get(name)) for name in sorted(names, reverse=True)]
-        while backlog and result.size + self._batch.size < max_bytes and len(self._batch.files) < BATCH_FILES:
+        if backlog:
+            self._refuse_if_damaged()
+        while backlog and result.size + self._batch.size < max_bytes and len(self._files) < BATCH_FILES:
             name, stamp = backlog.pop()
             path = self._store.events_dir / name
-            if (stamp and stamp == _stamp(path)) or self._read_file(name):
+            is_stored = (stamp and stamp == self._stamp(name)) or self._read_file(name)
+            if is_stored and not is_being_written(path):
                 result.files.append(path)
         self._finish()
         self._backlog, result.more = backlog, bool(backlog) or not is_fresh
@@ -95,27 +102,51 @@ class Indexer:
         """Store lines that the collector must never ship, from named sources that give some at a time."""
         self._begin(recovering=False)
         for source, chunks in sources:
-            self._read(chunks, source, imported=True)
+            number = 1
+            for lines in chunks:
+                self._make_room(imported=True)
+                self._batch.add(lines, source, number)
+                number += len(lines)
         self._finish(imported=True)
         return self._result
+
+    def add_in_transaction(self, lines: list[bytes], source: str, *, imported: bool) -> Indexed:
+        """Store lines from memory, inside the caller's `store.transaction()`."""
+        self._begin(recovering=False)
+        self._batch.add(lines, source, 1)
+        self._count(self._store_batch(imported=imported))
+        return self._result
+
+    def _refuse_if_damaged(self) -> None:
+        store = self._store
+        is_quick = not self._is_trusted and store.size() < VERIFIED_BYTES
+        if is_quick or (store.base_dir / DAMAGE_MARK).exists():
+            store.verify()
+        self._is_trusted = True
+
+    def _stamp(self, name: str) -> str:
+        return stamp_of(self._store.events_dir / name)
+
+    def _has_a_file_grown(self) -> bool:
+        """Appending to a file does not change its folder's time."""
+        return any(self._stamp(name) != stamp for name, stamp in self._growing.items())
 
     def _begin(self, *, recovering: bool = True) -> Indexed:
         if recovering:
             recover(self._store.events_dir)
-        self._batch, self._result = Batch(), Indexed()
+        self._batch, self._files, self._result = Batch(self._store), [], Indexed()
         return self._result
 
     def _unindexed(self, names: set[str]) -> list[str]:
-        """Oldest first. A recorder's file never changes, but one that was put here by hand may have grown."""
+        """The files that are new or have grown, oldest first."""
         store = self._store
-        by_hand = {name for name in names if not name.startswith("event-")}
         if self._seen:
-            names = names - self._seen | by_hand
+            names = names - self._seen | self._growing.keys()
             query = "SELECT name, stamp FROM json_each(?) JOIN files ON name = value"
             known = dict(store.db.execute(query, [to_json(list(names)).decode()]).fetchall())
         else:
             known = self._forget_removed(names)
-        changed = {name for name in by_hand if known.get(name) != _stamp(store.events_dir / name)}
+        changed = {name for name, stamp in self._growing.items() if known.get(name) != stamp}
         return sorted(names - known.keys() | changed)
 
     def _forget_removed(self, names: set[str]) -> dict[str, str]:
@@ -128,54 +159,58 @@ class Indexer:
 
     def _read_file(self, name: str) -> bool:
         """Return whether the file could be read."""
-        stamp = None
-
-        # A generator, so that an error in writing is never taken for one in reading.
-        def chunks() -> Iterator[list[bytes]]:
-            nonlocal stamp
+        earlier = None
+        if may_grow(name):
+            row = self._store.db.execute("SELECT * FROM files WHERE name = ?", [name]).fetchone()
+            earlier = FileRead(*row) if row else None
+        file = SpoolFile(self._store.events_dir, name, earlier)
+        for number, lines in file.chunks():
+            self._make_room(imported=False)
+            if earlier and earlier.lines == number - 1:
+                self._batch.retried.append((name, number))
             try:
-                with open(os.path.join(self._store.events_dir, name), "rb") as file:
-                    opened = _stamp(file.fileno())
-                    while lines := file.readlines(READ_BYTES):
-                        yield lines
-                stamp = opened
-            except FileNotFoundError:
-                pass  # A collector has taken it.
-            except OSError as error:
-                self._result.unreadable[name] = error.strerror or str(error)
+                self._batch.add(lines, name, number)
+            except MemoryError:
+                file.problem = NO_MEMORY
+                break
+        if file.problem:
+            self._result.unreadable[name] = file.problem
+        if file.read:
+            self._files.append(file.read)
+        return file.read is not None
 
-        self._read(chunks(), name, imported=False)
-        if stamp is not None:
-            self._batch.files.append((name, stamp))
-        return stamp is not None
-
-    def _read(self, chunks: Iterable[list[bytes]], source: str, *, imported: bool) -> None:
-        number = 1
-        for lines in chunks:
-            if self._batch.lines >= BATCH_LINES or self._batch.size >= BATCH_BYTES:
-                self._write(imported=imported)
-            self._batch.add(lines, source, number)
-            number += len(lines)
+    def _make_room(self, *, imported: bool) -> None:
+        if self._batch.lines >= BATCH_LINES or self._batch.size >= BATCH_BYTES:
+            self._write(imported=imported)
 
     def _finish(self, *, imported: bool = False) -> None:
-        if self._batch.lines or self._batch.files:
+        if self._batch.lines or self._files:
             self._write(imported=imported)
 
     def _write(self, *, imported: bool = False) -> None:
-        batch, self._batch = self._batch, Batch()
-        result, parsed = self._result, sum(map(len, batch.sessions.values()))
         with self._store.transaction() as db:
-            self._prices.prepare()
+            new = self._store_batch(imported=imported)
             db.executemany("DELETE FROM files WHERE name = ?", self._gone)
-            result.events += batches.write(self._store, batch, self._prices.cost, imported=imported)
-        self._gone = []
+            db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", self._files)
+        self._gone, self._files = [], []
+        self._count(new)
+
+    def _store_batch(self, *, imported: bool) -> int:
+        self._prices.prepare()
+        return self._batch.write(self._prices.cost, imported=imported)
+
+    def _count(self, new: int) -> None:
+        """Add the batch that has been written to the result, and start the next."""
+        batch, self._batch = self._batch, Batch(self._store)
+        result = self._result
+        result.events += new
         result.lines += batch.lines
         result.size += batch.size
-        result.parsed += parsed
+        result.parsed += sum(map(len, batch.sessions.values()))
         result.rejected += len(batch.rejected)
         if batch.rejected and not result.first_rejection:
-            source, number, _, reason, *_ = batch.rejected[0]
-            result.first_rejection = f"{source}:{number}: {reason}"
+            first = batch.rejected[0]
+            result.first_rejection = f"{first.source}:{first.line_number}: {first.reason}"
 
 
 def spool_files(store: Store) -> set[str]:
@@ -184,11 +219,3 @@ def spool_files(store: Store) -> set[str]:
         return {name for name in os.listdir(store.events_dir) if name.endswith(".jsonl")}
     except FileNotFoundError:
         return set()
-
-
-def _stamp(file: Path | int) -> str:
-    try:
-        stat = os.stat(file)
-    except OSError:
-        return ""
-    return f"{stat.st_size} {stat.st_mtime_ns}"

@@ -14,8 +14,7 @@ from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.indexing import spool_files
 from agenteye._store.queries.events import last_event_id
 
-# About the bytes that events take: their lines, and their share of spans and indexes.
-_WEIGHT = "total(size + 250)"
+_ROW_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSIONS_AT_ONCE = 2000  # So that the write lock is never held for long.
 
 
@@ -59,7 +58,7 @@ def select(store: Store, criteria: Criteria) -> Selection:
             selection.sessions[key] = session_id
             selection.events += events
             if excess > 0:
-                excess -= store.value(f"SELECT {_WEIGHT} FROM event_rows WHERE session = ?", key)
+                excess -= store.lines.blocks.size(key) + events * _ROW_BYTES
     return selection
 
 
@@ -102,15 +101,17 @@ def _excess(store: Store, max_size: int) -> float:
     used = pages * store.value("PRAGMA page_size")
     if used <= max_size:
         return 0
-    return float(store.value(f"SELECT {_WEIGHT} FROM event_rows") * min(1, 1.02 - max_size / used))
+    weight = store.lines.blocks.size() + store.value("SELECT total(events) FROM session_rows") * _ROW_BYTES
+    return float(weight * min(1, 1.02 - max_size / used))
 
 
 def _delete(store: Store, keys: list[int], newest: int) -> list[tuple[int, str, int]]:
     """Leave out sessions that have had an event since they were selected."""
-    store.db.execute("PRAGMA secure_delete = ON")
     with store.transaction() as db:
         active = {key for (key,) in db.execute("SELECT session FROM event_rows WHERE id > ?", [newest])}
-        chosen = [orjson.dumps([key for key in keys if key not in active]).decode()]
+        keys = [key for key in keys if key not in active]
+        store.lines.delete_sessions(keys)
+        chosen = [orjson.dumps(keys).decode()]
         sessions = "(SELECT value FROM json_each(?))"
         events = f"(SELECT id FROM event_rows WHERE session IN {sessions})"
         db.execute(f"DELETE FROM outbox WHERE closer IN {events}", chosen)

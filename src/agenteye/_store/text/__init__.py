@@ -1,6 +1,24 @@
-"""The text of the lines. Nothing outside this package knows how it is stored."""
+"""The text of the lines. Nothing outside this package knows how it is stored.
 
+An agent resends its history with every call, so a long request is cut into its system prompt, its tools and
+its messages (`prompts`), and only what an earlier request of the session lacks is kept (`deltas`). Those
+records, and all other lines as they are, go into the session's own compressed blocks (`blocks`).
+"""
+
+from agenteye._store.text.blocks import TABLE
+from agenteye._store.text.prompts import Line
 from agenteye._store.text.reading import read_events, read_lines
-from agenteye._store.text.searching import has_field, mentions
+from agenteye._store.text.searching import has_field, matches, mentions
+from agenteye._store.text.writing import Addition, LineStore
 
-__all__ = ["has_field", "mentions", "read_events", "read_lines"]
+__all__ = [
+    "TABLE",
+    "Addition",
+    "Line",
+    "LineStore",
+    "has_field",
+    "matches",
+    "mentions",
+    "read_events",
+    "read_lines",
+]

@@ -1,0 +1,110 @@
+"""Keep each session's records in compressed blocks, in the order of their events' ids.
+
+No block holds text of two sessions. Records that arrive a few at a time get small blocks of their own,
+which are packed into one when a turn ends or there are enough of them.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import accumulate, takewhile
+from operator import sub
+
+import orjson
+import zstandard
+
+from agenteye._store.bulk import Row
+
+TABLE = """
+CREATE TABLE text_blocks (
+    first INTEGER PRIMARY KEY,  -- The id of its first record's event.
+    session INTEGER,
+    size INTEGER,  -- Before compression.
+    data BLOB
+);
+CREATE INDEX blocks_by_session ON text_blocks (session);
+"""
+
+BLOCK_BYTES = 256 * 1024
+MAX_UNPACKED = 8
+_DIVIDER = b"\0"
+
+Records = dict[int, bytes]  # By event id, rising.
+
+
+class Blocks:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
+
+    def around(self, session: int, id_: int) -> Records:
+        """The records of the block in which this one belongs."""
+        query = (
+            "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
+        )
+        row = self._db.execute(query, (session, id_)).fetchone()
+        return self._unpack(*row) if row else {}
+
+    def starts(self, session: int) -> list[int]:
+        query = "SELECT first FROM text_blocks WHERE session = ? ORDER BY first"
+        return [first for (first,) in self._db.execute(query, [session])]
+
+    def size(self, session: int | None = None) -> int:
+        """The compressed bytes of one session's text, or of all."""
+        query = "SELECT total(length(data)) FROM text_blocks"
+        found = (
+            self._db.execute(f"{query} WHERE session = ?", [session]) if session else self._db.execute(query)
+        )
+        return int(found.fetchone()[0])
+
+    def verify(self) -> None:
+        for first, data in self._db.execute("SELECT first, data FROM text_blocks"):
+            self._unpack(first, data)
+
+    def take_unpacked(self, session: int, arriving: int, *, turn_ended: bool) -> Records:
+        """If it is time to pack the session's small blocks, delete them and return their records."""
+        newest = "SELECT first, size FROM text_blocks WHERE session = ? ORDER BY first DESC LIMIT ?"
+        rows = self._db.execute(newest, (session, MAX_UNPACKED)).fetchall()
+        small = list(takewhile(lambda row: row[1] < BLOCK_BYTES, rows))
+        is_full = len(small) == MAX_UNPACKED or arriving + sum(size for _, size in small) >= BLOCK_BYTES
+        records: Records = {}
+        if small and (turn_ended or is_full):
+            take = "DELETE FROM text_blocks WHERE session = ? AND first >= ? RETURNING first, data"
+            for first, data in sorted(self._db.execute(take, (session, small[-1][0]))):
+                records |= self._unpack(first, data)
+        return records
+
+    def rows(self, session: int, records: Records) -> Iterator[Row]:
+        """New rows for the table. All but the last are full."""
+        if sum(map(len, records.values())) <= BLOCK_BYTES:
+            yield self._pack(session, records)
+            return
+        block: Records = {}
+        size = 0
+        for id_, record in records.items():
+            block[id_] = record
+            size += len(record)
+            if size >= BLOCK_BYTES:
+                yield self._pack(session, block)
+                block, size = {}, 0
+        if block:
+            yield self._pack(session, block)
+
+    def rewrite(self, session: int, first: int, records: Records) -> None:
+        self._db.execute("DELETE FROM text_blocks WHERE first = ?", [first])
+        if records:
+            self._db.execute("INSERT INTO text_blocks VALUES (?, ?, ?, ?)", self._pack(session, records))
+
+    def _pack(self, session: int, records: Records) -> Row:
+        ids = list(records)
+        gaps = orjson.dumps(list(map(sub, ids[1:], ids)))
+        text = _DIVIDER.join([gaps, *records.values()])
+        # sqlite3 binds a bytearray faster than bytes.
+        return ids[0], session, len(text), bytearray(self._compress(text))
+
+    def _unpack(self, first: int, data: bytes) -> Records:
+        try:
+            gaps, *records = self._decompress(data).split(_DIVIDER)
+        except (zstandard.ZstdError, TypeError):
+            raise sqlite3.DatabaseError(f"the text of event {first} fails its checksum") from None
+        return dict(zip(accumulate(orjson.loads(gaps), initial=first), records, strict=True))

@@ -1,0 +1,183 @@
+"""Cut a line's prompt into parts, so that what it repeats is neither parsed nor stored again.
+
+The parts are the line's own bytes, and so this is exact for any writer's JSON.
+"""
+
+import json
+import os
+import re
+from typing import Any, NamedTuple
+
+import orjson
+
+from agenteye._model.lines import BadLine, parse_event
+from agenteye._model.vocabulary import Event
+
+MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
+CACHE_BYTES = 64 * 2**20
+_MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
+
+# In a frame, a control character stands for each part that was cut out. No JSON holds one.
+_WHOLE_FIELDS = ("system", "tools", "messages")  # The last, if it is not a list.
+_WHOLE_MARKS = (b"\x01", b"\x02", b"\x03")
+_LIST_MARK = b"\x04"
+FIRST_MESSAGE = len(_WHOLE_FIELDS)
+
+# Parsed in a part's place, this shows that the part is the value of a top-level field.
+_PLACEHOLDER = os.urandom(8).hex()
+_PLACEHOLDER_JSON = orjson.dumps(_PLACEHOLDER)
+
+_next_field = re.compile(rb'"(system|tools|messages)"\s*:\s*').search
+_list_start = re.compile(rb"\[\s*(?=[^\s\]])").match
+_comma = re.compile(rb"[ \t\r]*,[ \t\r]*").match
+_scan = json.JSONDecoder().raw_decode
+
+
+class CutLine(NamedTuple):
+    frame: bytes  # The line, with marks in place of its parts.
+    separator: bytes  # Between messages.
+    parts: list[bytes]  # One for each of the whole fields, empty if absent, and then the messages.
+
+    def join(self) -> bytes:
+        line = self.frame
+        for mark, part in zip(_WHOLE_MARKS, self.parts, strict=False):
+            line = line.replace(mark, part, 1)
+        return line.replace(_LIST_MARK, self.separator.join(self.parts[FIRST_MESSAGE:]), 1)
+
+    def without_parts(self, filler: bytes = b"null") -> bytes:
+        """The frame as JSON."""
+        line = self.frame
+        for mark in *_WHOLE_MARKS, _LIST_MARK:
+            line = line.replace(mark, filler, 1)
+        return line
+
+    def size(self) -> int:
+        return len(self.frame) + sum(map(len, self.parts))
+
+
+Line = bytes | CutLine
+
+
+def is_cut_out(field: str) -> bool:
+    return field in _WHOLE_FIELDS
+
+
+class _Values(dict[bytes, Any]):
+    """Parses each part once."""
+
+    weight = 0  # Roughly the memory that it holds.
+
+    def __missing__(self, part: bytes) -> Any:
+        # As deep as it is in its line, so that the parser's limit on nesting is never laxer here.
+        value = self[part] = orjson.loads(b"[[%b]]" % part)[0][0]
+        self.weight += 3 * len(part) + 600
+        return value
+
+
+class LineParser:
+    """Remembers the parts that it has seen, and gives the same objects for them again."""
+
+    def __init__(self) -> None:
+        self._forget()
+
+    def parse(self, line: bytes) -> tuple[int, Event, Line]:
+        """As `parse_event`, and also the line in the form in which to store it.
+
+        A cut is only a guess until `event_of` has parsed its frame and found each part in its place.
+        """
+        if len(line) >= MIN_BYTES and b'"model_re' in line:
+            self._make_room()
+            try:
+                cut = self._cut(line)
+                if any(cut.parts):
+                    return *self.event_of(cut), cut
+            except (ValueError, RecursionError):
+                pass  # It is odd or bad, or memory is short. The plain parser knows which.
+        return *parse_event(line), line
+
+    def event_of(self, cut: CutLine) -> tuple[int, Event]:
+        self._make_room()
+        at, event = parse_event(cut.without_parts(_PLACEHOLDER_JSON))
+        for name, part in zip(_WHOLE_FIELDS, cut.parts, strict=False):
+            if part:
+                _replace(event, name, _PLACEHOLDER, self._values[part])
+        if len(cut.parts) > FIRST_MESSAGE:
+            messages = list(map(self._values.__getitem__, cut.parts[FIRST_MESSAGE:]))
+            _replace(event, "messages", [_PLACEHOLDER], messages)
+        return at, event
+
+    def _make_room(self) -> None:
+        if self._values.weight > CACHE_BYTES:
+            self._forget()
+
+    def _forget(self) -> None:
+        self._values = _Values()
+        self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
+        self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
+
+    def _cut(self, line: bytes) -> CutLine:
+        text = line.decode("latin-1")  # For finding where values end: a character is then a byte.
+        frame, separator, parts = b"", b"", [b""] * FIRST_MESSAGE
+        done = position = nested = 0
+        seen = set()
+        while nested < _MAX_NESTED_NAMES and (field := _next_field(line, position)):
+            name, position = field[1], field.end()
+            if name in seen or not _is_top_level(frame + line[done:position]):
+                nested += 1
+                continue
+            seen.add(name)
+            opening = _list_start(line, position) if name == b"messages" else None
+            if opening:
+                frame += line[done : opening.end()] + _LIST_MARK
+                separator, position = self._cut_messages(line, text, opening.end(), parts)
+            else:
+                place = _WHOLE_FIELDS.index(name.decode())
+                frame += line[done:position] + _WHOLE_MARKS[place]
+                part = self._next.get((name, name))
+                if part is None or not line.startswith(part, position):
+                    part = self._next[name, name] = self._part_at(line, text, position)
+                parts[place] = part
+                position += len(part)
+            done = position
+        frame += line[done:]
+        if sum(map(frame.count, (*_WHOLE_MARKS, _LIST_MARK))) != len(seen):
+            raise BadLine("a control character")
+        return CutLine(frame, separator, parts)
+
+    def _cut_messages(self, line: bytes, text: str, position: int, parts: list[bytes]) -> tuple[bytes, int]:
+        """Add the messages that begin here to `parts`, and return their separator and their end."""
+        expected, holds, append = self._next.get, line.startswith, parts.append
+        separator = before = last = b""
+        while True:
+            part = expected((before, last))
+            if part is None or not holds(part, position):
+                part = self._next[before, last] = self._part_at(line, text, position)
+            append(part)
+            position += len(part)
+            if not separator:
+                comma = _comma(line, position)
+                separator = comma[0] if comma else b","
+            if not holds(separator, position):
+                return separator, position
+            position += len(separator)
+            before, last = last, part
+
+    def _part_at(self, line: bytes, text: str, start: int) -> bytes:
+        part = line[start : _scan(text, start)[1]]
+        self._values.weight += 150 if part in self._known else len(part)
+        return self._known.setdefault(part, part)
+
+
+def _is_top_level(start: bytes) -> bool:
+    """Whether the next thing after this start of a frame is the value of one of the event's own fields."""
+    try:
+        orjson.loads(CutLine(start, b"", []).without_parts() + b"0}")
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _replace(event: Event, name: str, placeholder: object, value: object) -> None:
+    if event.get(name) != placeholder:
+        raise BadLine(f"{name} is not where it was cut from")
+    event[name] = value
