@@ -1,10 +1,14 @@
 """`call.response` and its kin, with the real clients."""
 
+from decimal import Decimal
+
 import anthropic
 import openai
 import pytest
 
 import agenteye
+from agenteye._model.usage import usage_of
+from agenteye._model.vocabulary import BILLING_DETAILS
 from examples.mock_models import ANSWER, mock_models
 
 MESSAGES = [{"role": "user", "content": "Weather?"}]
@@ -111,4 +115,42 @@ def test_an_unknown_reply_is_kept_as_it_is(events, troubles, reply):
     with agenteye.model("m") as call:
         call.response(reply)
     assert (events[1]["model"], events[1]["content"]) == ("m", reply)
+    assert len(troubles) == 1
+
+
+def test_a_list_of_blocks_is_content(events, url):
+    reply = ask_anthropic(url, [])
+    for content in reply.content, [{"type": "text", "text": ANSWER}]:
+        with agenteye.model("m") as call:
+            call.response(content)
+        assert events[-1]["content"] == [{"type": "text", "text": ANSWER}]
+
+
+def test_a_plain_reply_gains_no_billing_details(events):
+    usage = {"prompt_tokens": 9, "completion_tokens": 1, "completion_tokens_details": {"reasoning_tokens": 0}}
+    with agenteye.model("m") as call:
+        call.response({"choices": [], "usage": usage, "service_tier": "default"})
+    assert not events[1].keys() & BILLING_DETAILS
+
+
+def test_billing_details_and_a_callers_cost_outlast_withheld_content(events):
+    agenteye.configure(record_content=False)
+    with agenteye.model("m") as call:
+        call.response({"choices": [], "usage": {"num_search_queries": 3}, "service_tier": "flex"})
+        call.usage(cost_usd=Decimal("0.25"))
+    assert usage_of(events[1]).details == {"cost_usd": 0.25, "service_tier": "flex", "web_searches": 3}
+
+
+@pytest.mark.parametrize(("asked", "billed"), [("priority", "default"), ("batch", "batch")])
+def test_the_tier_that_served_a_call_wins_over_the_one_asked_for(events, asked, billed):
+    with agenteye.model("m", service_tier=asked) as call:
+        call.response({"choices": [], "service_tier": "default"})
+    assert [event["service_tier"] for event in events] == [asked, billed]
+
+
+def test_a_broken_chunk_costs_only_itself(events, troubles):
+    with agenteye.model("m") as call:
+        for delta in {"content": "One "}, {"tool_calls": [7]}, {"content": "two"}:
+            call.response({"choices": [{"delta": delta}]})
+    assert events[1]["content"] == [{"type": "text", "text": "One two"}]
     assert len(troubles) == 1

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agenteye._model.usage import STANDARD_LABELS, Usage
 from agenteye._model.vocabulary import BILLABLE_COUNTS
 
 STANDARD = "standard"
 DAY = 86_400 * 10**6
-_DEARER_TIERS = frozenset({"priority", "fast", "ultrafast"})
+# For these, the standard price is no lower bound.
+_CHEAPER_TIERS = frozenset({"batch", "flex", "offpeak", "scale", "reserved", "provisioned_throughput"})
 
 # The counts that each count is a part of. A part with a rate of its own is taken out of them, and one
 # without is billed as they are. Smaller parts come first.
@@ -74,7 +75,7 @@ def cost_of(prices: PriceList, at: int, usage: Usage) -> Cost | None:
     tier = _tier_of(usage)
     if rates := _rates_for(prices, tier, at, usage):
         return _charge(rates.usd, usage)
-    if tier in _DEARER_TIERS and (rates := _rates_for(prices, STANDARD, at, usage)):
+    if tier not in _CHEAPER_TIERS and (rates := _rates_for(prices, STANDARD, at, usage)):
         at_least = _charge(rates.usd, usage)
         return at_least and Cost(at_least.usd, partial=True)
     return None
@@ -121,7 +122,7 @@ def _rates_for(prices: PriceList, tier: str, at: int, usage: Usage) -> Rates | N
 def _charge(usd: dict[str, float], usage: Usage) -> Cost | None:
     if not usd:
         return Cost(0.0)
-    unbilled = {
+    unbilled: dict[str, Any] = {
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens or 0,
         "cache_read_tokens": usage.cache_read_tokens or 0,
@@ -153,7 +154,7 @@ def _lacks_a_count(usd: dict[str, float], usage: Usage) -> bool:
 _NEED_A_RATE = frozenset(UNITS) - _PART_OF.keys() - {"requests"} | {"cache_write_1h_tokens"}
 
 
-def _lacks_a_rate(usd: dict[str, float], unbilled: dict[str, float]) -> bool:
+def _lacks_a_rate(usd: dict[str, float], unbilled: dict[str, Any]) -> bool:
     if "requests" in usd:  # A fee for the request covers its searches.
         unbilled.pop("web_searches", None)
     if unbilled.get("inference_geo", STANDARD) not in STANDARD_LABELS:  # A surcharge that no list has.

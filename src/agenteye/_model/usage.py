@@ -17,7 +17,16 @@ _DETAIL_NAMES = frozenset(BILLING_DETAILS)
 
 # What providers call their usual tier, speed or region. Such a label changes no price, and is not recorded.
 STANDARD_LABELS = frozenset(
-    {"standard", "default", "auto", "on_demand", "global", "not_available", "traffic_type_unspecified"}
+    {
+        "standard",
+        "default",
+        "auto",
+        "on_demand",
+        "global",
+        "not_available",
+        "unspecified",
+        "traffic_type_unspecified",
+    }
 )
 
 # The four counts, then the details as JSON, or None where there are none.
@@ -112,6 +121,7 @@ _REFUSAL = re.compile(
           | (Validation|Throttling|AccessDenied|ResourceNotFound|ServiceQuotaExceeded)Exception
           | (ClientError:|Error\ code:|status_code:|HTTP|Client\ error)\ '?(40[0-4]|413|422|429|529)
           | ^(40[0-4]|413|422|429|529)
+          | ClientError:\ \[withheld   # Gemini's, for any such status.
         )\b""",
     re.VERBOSE,
 )
@@ -121,4 +131,5 @@ def _was_refused(response: Event) -> bool:
     """Whether the provider turned the request away before it began to answer, which costs nothing."""
     if not response.get("error") or response.get("content") or "time_to_first_chunk_ms" in response:
         return False
-    return any(_REFUSAL.search(str(response.get(name))[:200]) for name in ("error_type", "error"))
+    error = str(response["error"])[:200]
+    return bool(_REFUSAL.search(error) or _REFUSAL.search(f"{response.get('error_type')}: {error}"))

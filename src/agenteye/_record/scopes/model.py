@@ -1,18 +1,21 @@
 """The model scope."""
 
 from collections.abc import Sequence
+from functools import cache
 from time import monotonic_ns
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agenteye._base.coercion import Id, as_count, as_id, as_text
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
-from agenteye._model.replies import read_reply
+from agenteye._base.log import warn
 from agenteye._model.vocabulary import FIELDS, Event, refuse_reserved
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 from agenteye._record.durations import milliseconds_since
 from agenteye._record.place import Place
 from agenteye._record.scopes.scope import Scope
+
+if TYPE_CHECKING:
+    from agenteye._model.replies import ReplyReader
 
 Reply = TypeVar("Reply")
 
@@ -23,8 +26,9 @@ class Model(Scope):
     _opener_type = "model_request"
     _closer_type = "model_response"
 
-    _chunks: list[str] | None = None
+    _chunks: list[str] | None = None  # None until the first piece of the answer has come.
     _first_chunk_ms: int
+    _reader: "ReplyReader | None" = None
 
     def __init__(self, request: Event, request_id: Id | None, fields: dict[str, Any]) -> None:
         self._request = request
@@ -32,19 +36,23 @@ class Model(Scope):
         self._fields = fields
 
     def response(self, reply: Reply) -> Reply:
-        """Take the model, stop reason, tokens and content from a reply, and return the reply.
+        """Take the model, stop reason, usage and content from a reply, and return the reply.
 
-        It may be an Anthropic message or an OpenAI chat completion or response (or the dict of one), or text.
+        It may be what a client of Anthropic, OpenAI, Gemini or Bedrock returned (or the dict of that), text,
+        or a list of blocks. Hand over each chunk of a raw stream, and the reply is built up from them.
         """
         try:
-            self._response.update(read_reply(reply))
+            if isinstance(reply, str):
+                self._response["content"] = reply
+                return reply
+            reader = self._reader = self._reader or _reader_class()()
+            self._response.update(reader.add(reply))
+            if self._chunks is None and reader.stream and reader.stream.has_content:
+                self.chunk(None)
         except Exception as error:
-            raise_if_interruption(error)
-            if _settings.current().enabled:
-                trouble(
-                    "reply", "a %s is no reply that we know, and is kept as content", type(reply).__name__
-                )
-            self._response["content"] = reply
+            _report_unknown(type(reply).__name__, error)
+            if not (self._reader and self._reader.stream):
+                self._response["content"] = reply
         return reply
 
     def chunk(self, text: str | None) -> None:
@@ -62,8 +70,12 @@ class Model(Scope):
         output_tokens: int | None = None,
         cache_read_input_tokens: int | None = None,
         cache_creation_input_tokens: int | None = None,
+        cost_usd: float | None = None,
     ) -> None:
-        """Set the totals known so far. `input_tokens` leaves out cached tokens, as Anthropic counts."""
+        """Set the totals known so far. `input_tokens` leaves out cached tokens, as Anthropic counts.
+
+        A `cost_usd` is taken in place of the price of the tokens.
+        """
         if input_tokens is not None:
             self._response["input_tokens"] = as_count(input_tokens)
         if output_tokens is not None:
@@ -72,6 +84,8 @@ class Model(Scope):
             self._response["cache_read_input_tokens"] = as_count(cache_read_input_tokens)
         if cache_creation_input_tokens is not None:
             self._response["cache_creation_input_tokens"] = as_count(cache_creation_input_tokens)
+        if cost_usd is not None:
+            self._response["cost_usd"] = cost_usd
 
     def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str | None:
         opener.update(self._request)
@@ -79,11 +93,13 @@ class Model(Scope):
         self._response: Event = {"request_id": request_id}
         if "model" in opener:
             self._response["model"] = opener["model"]
-        self._chunks = None
+        self._chunks = self._reader = None
         self._start_ns = monotonic_ns()
         return around.agent_id
 
     def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
+        if self._reader is not None:
+            self._finish_reading(self._reader)
         response = self._response
         if error is not None:
             response["error"] = error
@@ -92,8 +108,36 @@ class Model(Scope):
         for name in _RESPONSE_FIELDS:
             if name in response:
                 closer[name] = response[name]
+        closer.update(response)  # Billing details, which have no set order.
         if self._chunks is not None:
             closer["time_to_first_chunk_ms"] = self._first_chunk_ms
+
+    def _finish_reading(self, reader: "ReplyReader") -> None:
+        response = self._response
+        try:
+            if reader.stream:
+                for name, value in reader.streamed("".join(self._chunks or ())).items():
+                    # What the caller set stands. The model so far is only the one asked for.
+                    if name == "model" or name not in response:
+                        response[name] = value
+            # A tier that was asked for would be taken for the one billed. Only a batch goes by another name.
+            if reader.served_tier and self._fields.get("service_tier", "batch") != "batch":
+                response["service_tier"] = reader.served_tier
+        except Exception as error:
+            _report_unknown("stream", error)
+
+
+@cache
+def _reader_class() -> "type[ReplyReader]":
+    from agenteye._model.replies import ReplyReader  # Here, to keep `import agenteye` quick.
+
+    return ReplyReader
+
+
+def _report_unknown(kind: str, error: Exception) -> None:
+    raise_if_interruption(error)
+    if settings.current().enabled:
+        warn("reply", "a %s is no reply that we know, so its usage is not recorded", kind)
 
 
 def model(

@@ -1,0 +1,160 @@
+"""Read a provider's reply as the fields of a `model_response`, without importing its client."""
+
+from typing import Any
+
+import orjson
+
+from agenteye._base.encoding import plain
+from agenteye._model.messages import blocks
+from agenteye._model.replies import anthropic, bedrock, gemini, openai
+from agenteye._model.replies.billing import read_usage
+from agenteye._model.replies.stream import Data, Stream
+from agenteye._model.vocabulary import Event
+
+_REPLY_KEYS = frozenset(
+    {"usage", "stop_reason", "role", "object"}
+)  # A program's own result has `content` too.
+_USAGE_KEYS = ("usage", "usage_info", "tokenUsage", "meta")
+# Vectors, images, and what Gemini's client attaches to a reply. They are never recorded, so never copied.
+_BULK = frozenset({"data", "embeddings", "sdk_http_response", "automatic_function_calling_history", "parsed"})
+
+
+class ReplyReader:
+    """Takes in what a model call returned: a whole reply, or the chunks of a stream."""
+
+    def __init__(self) -> None:
+        self.stream: Stream | None = None
+        self.served_tier: object = None  # Also the usual tier, which the fields leave out.
+
+    def add(self, reply: Any) -> Event:
+        """Return the fields of a whole reply, or none for a chunk. Raise if it is of no known shape."""
+        data = _as_data(reply)
+        if type(data) is list:
+            return {"content": data}
+        self.served_tier = data.get("service_tier") or self.served_tier
+        if self.stream is None or _ends_a_stream(data):
+            self.stream = _stream_for(data)
+        if self.stream is None:
+            return _read_whole(data)
+        self.stream.add(data)
+        return {}
+
+    def streamed(self, text: str = "") -> Event:
+        """The fields of the stream so far. `text` replaces its own, for a caller who kept some chunks."""
+        fields = _without_unset(self.stream.fields()) if self.stream else {}
+        if text and "content" in fields:
+            thinking = [block for block in fields["content"] if block.get("type") == "thinking"]
+            others = [block for block in fields["content"] if block.get("type") not in ("thinking", "text")]
+            fields["content"] = [*thinking, blocks.text(text), *others]
+        return fields
+
+
+def read_reply(reply: Any) -> Event:
+    """Return the fields that a whole reply has. Raise if it is of no known shape."""
+    if isinstance(reply, str):
+        return {"content": reply}
+    return _read_whole(_as_data(reply))
+
+
+def _as_data(reply: Any) -> Any:
+    """A reply or a chunk as plain values. It is a copy, as the caller may go on to change the reply."""
+    if isinstance(reply, dict):
+        match reply.get("chunk"):
+            case {"bytes": bytes(body)}:  # Bedrock's InvokeModel streams a provider's own chunks.
+                return orjson.loads(body)
+        if not _BULK.isdisjoint(reply):
+            reply = {key: None if key in _BULK else value for key, value in reply.items()}
+        return plain(reply)
+    if isinstance(reply, list | tuple):
+        return [plain(block) if isinstance(block, dict | str) else _as_data(block) for block in reply]
+    attributes = vars(reply)
+    if "sdk_http_response" in attributes:  # Gemini's objects hold enums and bytes.
+        data = reply.model_dump(mode="json", exclude=_BULK, exclude_none=True, warnings=False)
+        return data | {"embeddings": None} if "embeddings" in attributes else data
+    if type(attributes.get("data")) is list:
+        return reply.model_dump(exclude=_BULK, exclude_none=True, warnings=False) | {"data": None}
+    return reply.model_dump(exclude_none=True, warnings=False)
+
+
+def _stream_for(data: Data) -> Stream | None:
+    """A stream to add this to, if it is a chunk and not a whole reply."""
+    type_ = data.get("type")
+    if type_ in anthropic.EVENT_TYPES:
+        return anthropic.MessageStream()
+    if type_ == "chunk" or _is_chat_chunk(data):
+        return openai.ChatStream()
+    if type(type_) is str:
+        return openai.ResponseStream() if type_.startswith("response.") else None
+    if not bedrock.EVENT_KEYS.isdisjoint(data) or "usage" in (data.get("metadata") or ()):
+        return bedrock.ConverseStream()
+    if not gemini.REPLY_KEYS.isdisjoint(data) and not gemini.is_whole(data):
+        return gemini.ContentStream()
+    return None
+
+
+def _ends_a_stream(data: Data) -> bool:
+    """Whether this is the whole reply, as a client's stream helper gives it after the chunks."""
+    if "choices" in data:
+        return not _is_chat_chunk(data)
+    return data.get("type") == "message" or "output" in data
+
+
+def _is_chat_chunk(data: Data) -> bool:
+    choices = data.get("choices")
+    if choices:
+        return "delta" in choices[0] and not choices[0].get("message")
+    # Azure's first chunk has no choices, and an empty `object`.
+    return choices is not None and data.get("object") in ("chat.completion.chunk", "")
+
+
+def _read_whole(data: Data) -> Event:
+    if "choices" in data and data.get("object", "chat").startswith("chat"):
+        fields = openai.read_chat_completion(data)
+    elif "content" in data and data.get("type", "message") == "message" and not _REPLY_KEYS.isdisjoint(data):
+        fields = anthropic.read_message(data)
+    elif type(data.get("output")) is list and not _REPLY_KEYS.isdisjoint(data):
+        fields = openai.read_response(data)
+    elif "stopReason" in data:
+        fields = bedrock.read_reply(data)
+    elif data.get("type") == "ai":
+        fields = _read_langchain_message(data)
+    elif not gemini.REPLY_KEYS.isdisjoint(data):
+        fields = gemini.read_reply(data)
+    else:
+        fields = _read_other(data)
+    return _without_unset(fields)
+
+
+def _without_unset(fields: Event) -> Event:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _read_langchain_message(message: Data) -> Event:
+    metadata = message.get("response_metadata") or {}
+    model = metadata.get("model_name") or metadata.get("model")
+    fields = read_usage(
+        metadata.get("token_usage") or metadata.get("usage") or message.get("usage_metadata"), model
+    )
+    stop_reason = metadata.get("finish_reason") or metadata.get("stop_reason")
+    return fields | {
+        "model": model,
+        "stop_reason": stop_reason,
+        "content": blocks.blocks(message),
+        "role": "assistant",
+    }
+
+
+def _read_other(data: Data) -> Event:
+    """Embeddings, images, transcripts and the like, which are known by their usage."""
+    if isinstance(data.get("result"), dict):  # Cloudflare's envelope.
+        data = data["result"]
+    fields = read_usage(next((data[key] for key in _USAGE_KEYS if data.get(key)), None), data.get("model"))
+    if not fields and "embeddings" not in data:
+        raise TypeError("the reply is of no known shape")
+    fields["model"] = data.get("model")
+    if "message" in data:  # Cohere's chat.
+        fields["content"] = blocks.blocks(data["message"])
+        fields["stop_reason"] = data.get("finish_reason")
+    elif "data" not in data and "embeddings" not in data:
+        fields["content"] = data
+    return fields
