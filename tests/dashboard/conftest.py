@@ -55,14 +55,16 @@ def visit(browser):
             complaints.append(message.text)
 
     def open_page(server, path, width=1440, **options):
+        stored = [{"name": "agenteye key ", "value": server.token}]
+        signed_in = {"cookies": [], "origins": [{"origin": server.url, "localStorage": stored}]}
         context = stack.enter_context(
-            browser.new_context(viewport={"width": width, "height": 800}, **options)
+            browser.new_context(viewport={"width": width, "height": 800}, storage_state=signed_in, **options)
         )
-        name, value = server.cookie.split("=")
-        context.add_cookies([{"name": name, "value": value, "url": server.url}])
         page = context.new_page()
         page.on("console", note)
         page.on("pageerror", lambda error: complaints.append(str(error)))
+        if not options.get("java_script_enabled", True):
+            path += f"&token={server.token}"
         page.goto(server.url + path)
         return page
 

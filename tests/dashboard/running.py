@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from tests.backends import require, wait_for
 from tests.commands import COMMAND
@@ -31,10 +31,11 @@ class Dashboard:
         assert self.link, "The dashboard did not start"
         self.port = urlsplit(self.link).port
         self.url = f"http://127.0.0.1:{self.port}"
-        self.cookie = self.request(self.link.removeprefix(self.url)).headers["Set-Cookie"].split(";")[0]
+        (self.token,) = parse_qs(urlsplit(self.link).query)["token"]
+        self.authorization = f"Bearer {quote(self.token)}"
 
     def request(self, path, method="GET", **headers):
-        """The response, with its body as `text`. No cookie is sent, and no redirect followed."""
+        """The response, with its body as `text`. No key is sent, and no redirect followed."""
         connection = HTTPConnection("127.0.0.1", self.port, timeout=120)
         connection.request(method, path, headers=headers)
         response = connection.getresponse()
@@ -43,7 +44,7 @@ class Dashboard:
         return response
 
     def get(self, path):
-        return self.request(path, Cookie=self.cookie)
+        return self.request(path, Authorization=self.authorization)
 
     def wait_until_indexed(self, timeout=60):
         wait_for(lambda: "<progress" not in self.get("/rejected").text, "the folder to be read", timeout)

@@ -3,9 +3,12 @@
 import json
 import signal
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
 import pytest
+from playwright.sync_api import expect
 
 from agenteye._dashboard.address import FILTERS
 from tests.backends import free_port, wait_for
@@ -14,46 +17,106 @@ from tests.dashboard.awkward import Script
 from tests.dashboard.running import dashboard
 
 PATHS = ["/", "/events", "/sessions", "/sessions/run-1041", "/stats", "/pulse", "/static/main.js", "/nowhere"]
+NAVIGATION = {"Sec-Fetch-Mode": "navigate", "Accept": "text/html"}
 
 
 @pytest.mark.parametrize("path", PATHS)
 def test_nothing_is_served_without_the_token(demo, path):
-    name = demo.cookie.split("=")[0]
     assert demo.request(path).status == 401
+    assert demo.request(path, **NAVIGATION).status == 401
     assert demo.request(f"{path}?token=wrong%C3%A9").status == 401
     assert demo.request(f"{path}?token=").status == 401
-    assert demo.request(path, Cookie=f"{name}=wrong\xe9").status == 401
+    assert demo.request(path, Authorization="Bearer wrong\xe9").status == 401
+    assert demo.request(path, Cookie=f"agenteye-static-{demo.port}=wrong\xe9").status == 401
 
 
-def test_the_token_moves_from_the_link_to_a_cookie(demo):
-    token = demo.link.split("token=")[1]
-    response = demo.request(f"/sessions/a%2Fb?environment=prod,staging&token={token}")
-    assert response.headers["Location"] == "/sessions/a%2Fb?environment=prod,staging"
-    assert "HttpOnly" in response.headers["Set-Cookie"]
-    assert token not in response.headers["Set-Cookie"]
-    assert demo.request(f"/%2Fhost.invalid?token={token}").headers["Location"] == "/%2Fhost.invalid"
-    assert demo.request(f"//host.invalid/?token={token}").headers["Location"] == "/host.invalid/"
+def test_a_program_gets_the_page_for_the_token_and_its_links_carry_it_on(demo):
+    response = demo.request(f"/sessions?token={demo.token}")
+    assert response.status == 200
+    assert f'href="/errors?token={demo.token}"' in response.text
+    assert demo.token not in demo.get("/sessions").text
+    assert demo.request(f"/?token={demo.token}").headers["Location"] == f"/sessions?token={demo.token}"
 
 
-def test_each_dashboard_has_its_own_token_and_cookie(demo, awkward):
-    (name, key), (other_name, other_key) = demo.cookie.split("="), awkward.cookie.split("=")
-    assert name != other_name
-    assert key != other_key
+@pytest.mark.parametrize(
+    ("path", "page"),
+    [
+        ("/sessions/a%2Fb?environment=prod,staging&", "/sessions/a%2Fb?environment=prod,staging"),
+        ("/%2Fhost.invalid?", "/%2Fhost.invalid"),
+        ("//host.invalid/?", "/host.invalid/"),
+        ("/\\host.invalid/?", "/%5Chost.invalid/"),
+    ],
+)
+def test_a_browser_is_sent_on_to_a_page_of_this_host(demo, path, page):
+    response = demo.request(f"{path}token={demo.token}", **NAVIGATION)
+    assert f'data-next="{page}"' in response.text
+
+
+def test_another_server_on_loopback_receives_nothing_that_opens_the_dashboard(demo, browser):
+    received = []
+
+    class Other(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers)
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    with browser.new_context() as context, ThreadingHTTPServer(("127.0.0.1", 0), Other) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page = context.new_page()
+        page.goto(demo.link)
+        assert page.url == f"{demo.url}/sessions"
+        for path in PATHS:
+            page.goto(f"http://127.0.0.1:{other.server_port}{path}")
+            assert page.evaluate("localStorage.length") == 0
+        other.shutdown()
+        tab = context.new_page()
+        tab.goto(f"{demo.url}/sessions/run-1041")
+        assert tab.locator("[data-row]").count() > 0
+        assert tab.locator("#sign-in").count() == 0
+    assert demo.token not in "".join(map(str, received))
+    for cookie in {headers["Cookie"] or "" for headers in received}:
+        for path in "/sessions", "/pulse", "/static/../sessions", "/static/%2E%2E/templates/base.html":
+            assert demo.request(path, Cookie=cookie).status in (401, 404)
+            assert demo.request(path, Authorization=f"Bearer {cookie.partition('=')[2]}").status == 401
+
+
+def test_a_browser_without_the_token_can_type_it(demo, browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{demo.url}/events?type=tool_use")
+        for key in "wrong", demo.token:
+            page.get_by_label("Key").fill(key)
+            page.get_by_role("button", name="Sign in").click()
+            if key == "wrong":
+                expect(page.get_by_role("alert")).to_contain_text("not known here")
+        expect(page.locator("[data-row]").first).to_be_visible()
+        assert page.url == f"{demo.url}/events?type=tool_use"
+
+
+@pytest.mark.parametrize("origin", ["http://127.0.0.1:1", "https://host.invalid", "null"])
+def test_another_site_cannot_post(demo, origin):
+    assert demo.request("/sessions", "POST", Origin=origin, Authorization=demo.authorization).status == 403
 
 
 @pytest.mark.parametrize("host", ["host.invalid", "127.0.0.1.host.invalid", "localhost@host.invalid", ""])
 def test_a_foreign_host_is_refused_even_with_the_token(demo, host):
-    assert demo.request("/sessions", Host=host, Cookie=demo.cookie).status == 400
+    assert demo.request("/sessions", Host=host, Authorization=demo.authorization).status == 400
     assert demo.request(demo.link.removeprefix(demo.url), Host=host).status == 400
 
 
 def test_localhost_is_no_foreign_host(demo):
-    assert demo.request("/sessions", Host=f"localhost:{demo.port}", Cookie=demo.cookie).status == 200
+    assert (
+        demo.request("/sessions", Host=f"localhost:{demo.port}", Authorization=demo.authorization).status
+        == 200
+    )
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
 def test_it_is_read_only(demo, method):
-    assert demo.request("/sessions", method, Cookie=demo.cookie).status == 405
+    assert demo.request("/sessions", method, Authorization=demo.authorization).status == 405
 
 
 def test_pages_have_a_strict_policy_and_are_not_cached(demo):
@@ -100,7 +163,8 @@ def test_port_and_token_can_be_chosen():
     port, token = free_port(), "a b&c;é"
     with dashboard("ui", "--port", port, AGENTEYE_UI_TOKEN=token) as server:
         assert server.port == port
-        assert server.request(f"/?token={quote(token)}").status == 303
+        assert server.request(f"/sessions?token={quote(token)}").status == 200
+        assert server.get("/sessions").status == 200
         with socket.create_server(("127.0.0.2", port)):  # Possible only if it is not on every address.
             pass
 
@@ -122,7 +186,7 @@ def test_the_browser_gets_a_link_that_works_once(tmp_path):
     with dashboard("ui", BROWSER=str(browser)) as server:
         wait_for(opened.exists, "the browser")
         path = opened.read_text().strip().removeprefix(server.url)
-        assert [server.request(path).status for _ in range(2)] == [303, 401]
+        assert [server.request(path, **NAVIGATION).status for _ in range(2)] == [200, 401]
 
 
 def test_looking_leaves_the_spool_alone(home):

@@ -1,6 +1,7 @@
 """A page's URL holds all of its state. Read that, and make links that change a part of it."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from urllib.parse import quote, urlencode
 
@@ -11,6 +12,11 @@ LISTS = ("environment", "agent", "session", "type", "status")
 FILTERS = (*LISTS, "since", "until", "where", "search")
 
 _POSITION = ("before", "page", "event", "step", "raw", "chunk")  # Forgotten by a link to another view.
+
+# What `link` adds to every link of a page: the path under which a proxy shows it, like /eye, and the token
+# of a visitor who has nowhere else to keep it.
+link_prefix: ContextVar[str] = ContextVar("link_prefix", default="")
+link_token: ContextVar[str | None] = ContextVar("link_token", default=None)
 
 Change = str | int | Sequence[str] | None
 
@@ -72,9 +78,11 @@ class Address:
 
 
 def link(path: str, query: Iterable[tuple[str, str]] = (), /, **more: Change) -> str:
-    pairs = [*query, *((name, value) for name, value in more.items() if value is not None)]
+    more["token"] = link_token.get()
+    pairs: list[tuple[str, Change]] = [pair for pair in query if pair[0] != "token"]
+    pairs += [(name, value) for name, value in more.items() if value is not None]
     text = urlencode(pairs, doseq=True, safe=",:")
-    return f"{path}?{text}" if text else path
+    return link_prefix.get() + (f"{path}?{text}" if text else path)
 
 
 def session_link(session_id: str, step: int | None = None, **more: Change) -> str:

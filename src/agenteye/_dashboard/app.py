@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agenteye._base.errors import UserError
-from agenteye._dashboard.address import Address
+from agenteye._dashboard.address import Address, link_prefix, link_token
 from agenteye._dashboard.pages import breakdown, events, lists, session
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
@@ -57,9 +57,13 @@ def create_app(watcher: Watcher) -> Starlette:
     async def pulse(_: Request) -> Response:
         return PlainTextResponse(watcher.version)
 
+    async def front(request: Request) -> Response:
+        query = f"?{request.url.query}" if request.url.query else ""
+        return RedirectResponse(f"{request.state.site.prefix}/sessions{query}")
+
     return Starlette(
         routes=[
-            Route("/", RedirectResponse("/sessions")),
+            Route("/", front),
             Route("/pulse", pulse),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
             *(Route(path, _Endpoint(watcher, view, panel).respond) for path, view, panel in _VIEWS),
@@ -76,10 +80,13 @@ class _Endpoint:
         self._panel = panel
 
     def respond(self, request: Request) -> Response:
+        link_prefix.set(request.state.site.prefix)
+        link_token.set(request.query_params.get("token"))
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "part"]
         address = Address(quote(request.scope["raw_path"], safe="/%"), query)
         # The version is read first, so that a change made meanwhile leads to one more refresh.
         shared = {"address": address, "watcher": self._watcher, "version": self._watcher.version}
+        shared["key"] = request.state.key
         try:
             with Store(self._watcher.base_dir) as store:
                 return HTMLResponse(self._html(store, request, address, shared))

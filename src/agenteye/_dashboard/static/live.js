@@ -49,7 +49,8 @@ function isBeingRead() {
 }
 
 async function poll() {
-  const response = await fetch("/pulse");
+  const response = await fetch(new URL("../pulse", import.meta.url));
+  if (response.status === 401) location.reload(); // The key no longer works, so sign in again.
   if (!response.ok) return "offline";
   const changed = (await response.text()) !== page.dataset.version;
   if (isBeingRead()) return changed ? "paused" : "live";
