@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from agenteye._model.sessions.session import Session
+from agenteye._model.sessions import replay
+from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
 from agenteye._store import deriving
 from agenteye._store.indexing import Indexer
@@ -15,7 +16,7 @@ SPAN_IDS = [digit * 16 for digit in "123456"]
 
 def any_event(rng):
     """Few ids and few instants, so that every kind of clash happens."""
-    type_ = rng.choice([*FIELDS, *OPENS, *CLOSES, "novel"])
+    type_ = rng.choice([*FIELDS, *OPENS, *CLOSES, "novel", "tool", "score"])
     fields = {"session": rng.choice("sst"), "agent": rng.choice("aab")}
     kind = OPENS.get(type_) or CLOSES.get(type_)
     choices = {
@@ -29,11 +30,18 @@ def any_event(rng):
         "message": ["boom", "[withheld]"],
         "input_tokens": [10, 300_000],
         "model": ["gpt-4o", "unheard-of"],
+        "content": ["Done.", "Sorry."],
+        "messages": [[{"role": "user", "content": text}] for text in ("Hi", "Refund")],
+        "summary": ["Did it"],
+        "prompt": ["10?", "9,000?"],
+        "user_id": ["kim", "lee"],
     }
     fields |= {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.3}
     if kind and kind != "agent" and rng.random() < 0.8:
         fields[PAIR_ID[kind]] = rng.choice("12")
-    if kind and rng.random() < 0.3:
+    if type_ == "score":
+        fields |= {"name": rng.choice("mn"), "value": rng.choice([0.5, True, "good"])}
+    if (kind or type_ == "score") and rng.random() < 0.4:
         fields["span_id"] = rng.choice(SPAN_IDS)
     return event(rng.randrange(90), type_, **fields)
 
@@ -41,17 +49,21 @@ def any_event(rng):
 def contents(store):
     """Everything derived, with each event id replaced by its line."""
     lines = dict(store.db.execute("SELECT id, line FROM events").fetchall())
-    spans = [
-        {
-            name: lines.get(value) if name.endswith("id") and isinstance(value, int) else value
-            for name, value in row.items()
-        }
-        for row in store.rows("SELECT * FROM spans")
-    ]
+
+    def view(name):
+        rows = [
+            {
+                name: lines.get(value) if name.endswith("id") and isinstance(value, int) else value
+                for name, value in row.items()
+            }
+            for row in store.rows(f"SELECT * FROM {name}")
+        ]
+        return sorted(rows, key=lambda row: row["id"])
+
     labels = "SELECT name, value, session_id FROM labels JOIN session_rows ON key = session"
     return {
         "lines": sorted(lines.values()),
-        "spans": sorted(spans, key=lambda span: span["id"]),
+        **{name: view(name) for name in ("spans", "turns", "scores")},
         "sessions": list(store.rows("SELECT * FROM sessions ORDER BY session_id")),
         "labels": sorted(store.db.execute(labels)),
     }
@@ -59,7 +71,9 @@ def contents(store):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(deriving, "STRETCH", 4)
+    monkeypatch.setattr(deriving, "CHECKPOINT_EVENTS", 4)
+    monkeypatch.setattr(deriving, "CHUNK_EVENTS", 7)
+    monkeypatch.setattr(replay, "MAX_OPEN_STEPS", 5 if seed % 5 == 1 else 1000)
     rng = random.Random(seed)
     events = [any_event(rng) for _ in range(rng.randint(5, 120))]
     with indexed(tmp_path / "whole", events) as store:
@@ -78,11 +92,17 @@ def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed
         whole = "SELECT opener, closer FROM span_rows WHERE opener AND closer"
         assert not store.value(f"{whole} EXCEPT SELECT opener, closer FROM outbox")
 
+        sent = store.db.execute("SELECT * FROM outbox").fetchall()
+        store.db.execute("UPDATE meta SET value = 0 WHERE name = 'rules'")
+        Indexer(store).refresh()
+        assert contents(store) == expected
+        assert store.db.execute("SELECT * FROM outbox").fetchall() == sent
+
 
 def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
     parsed = []
-    add = Session.add
-    monkeypatch.setattr(Session, "add", lambda *arguments: parsed.append(1) or add(*arguments))
+    add = SessionReplay.add
+    monkeypatch.setattr(SessionReplay, "add", lambda *arguments: parsed.append(1) or add(*arguments))
     events = [event(0, "agent_start")] + [
         each for n in range(1, 3000) for each in tool(n, n + 0.5, call=str(n))
     ]
@@ -90,7 +110,7 @@ def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
         assert len(parsed) == len(events)
         spool(home, tool(2990.7, 2990.8, call="late"))
         Indexer(store).refresh()
-        assert len(parsed) <= len(events) + 2 * deriving.STRETCH
+        assert len(parsed) <= len(events) + 2 * deriving.CHECKPOINT_EVENTS
         assert store.value("SELECT tool_calls FROM sessions") == 3000
 
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from agenteye._model.failure import FAILED_OUTCOMES, outcome_of
+from agenteye._model.failure import meaning_of, outcome_of, status_of
 from agenteye._model.sessions.pairing import Pairing, Step
-from agenteye._model.sessions.span import STOPPED
 from agenteye._model.vocabulary import CLOSES, ENVELOPE, FIELDS, OPENS, PAIR_ID, STANDARD_FIELDS, WAITS, Event
 
 Mistake = tuple[str, str]  # Its code, and what shows it.
@@ -91,8 +90,7 @@ MISTAKES = {
     ),
 }
 
-_OUTCOMES = frozenset({"", "success", *FAILED_OUTCOMES, *STOPPED})
-_HOOK_OUTCOMES = _OUTCOMES | {
+_HOOK_OUTCOMES = {
     *("allow", "allowed", "approve", "approved", "ask", "block", "blocked"),
     *("deny", "denied", "modify", "modified", "reject", "skip", "skipped"),
 }
@@ -148,7 +146,7 @@ class SessionCheck:
             yield "overlapping-model-calls" if step.kind == "model" else "id-reused", _describe(step.opener)
         if step.kind == "agent":
             for call in self._pairing.abandon_calls(step):
-                if outcome_of(closer) == "waiting":
+                if status_of(closer) == "waiting":
                     del self._unclosed[call]
 
     def _left_open(self, may_go_on: bool) -> Iterator[Mistake]:
@@ -197,10 +195,10 @@ def _check_fields(event: Event) -> Iterable[Mistake]:
     for name in sorted(event.keys() - STANDARD_FIELDS[type_]):
         if (meant := _meant(type_, name)) and meant not in event:
             yield "field-typo", f"{name!r} on {type_}, for {meant!r}"
-    known = _HOOK_OUTCOMES if type_ == "hook_completed" else _OUTCOMES
-    outcome = event.get("outcome")
-    if outcome is not None and not (isinstance(outcome, str) and outcome.lower() in known):
-        yield "unknown-outcome", f"{outcome!r:.60} on {type_}"
+    outcome = outcome_of(event)
+    is_hook_verdict = type_ == "hook_completed" and outcome.lower() in _HOOK_OUTCOMES
+    if outcome and not (meaning_of(outcome) or is_hook_verdict):
+        yield "unknown-outcome", f"{event['outcome']!r:.60} on {type_}"
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from agenteye._collector.destination import Record
 from agenteye._collector.protobuf import Placement, encode_span
 from agenteye._model.genai.outbound import to_span
+from agenteye._model.sessions.span_ids import own_span_id, recorded_id, span_id_of, turn_trace_id_of
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
@@ -65,28 +66,17 @@ class _Batch:
 
     def _read_ids(self, event_id: int) -> _Ids:
         event = self.events[event_id]
-        trace = _id(event["trace_id"], 16) if "trace_id" in event else b""
-        span = _id(event["span_id"], 8) if "span_id" in event else b""
+        trace, span = recorded_id(event, "trace_id"), own_span_id(event)
         if trace and span:
             return _Ids(trace, span, trace)
         ((_, line),) = read_lines(self._store, [event_id])
-        digest = sha256(line).digest()
-        return _Ids(trace, span or digest[:8], trace or digest[16:])
+        return _Ids(trace, span_id_of(event, line), turn_trace_id_of(event, line))
 
 
 def _place(event: Event, own: _Ids, parent: _Ids, turn: _Ids) -> tuple[bytes, bytes]:
     """A span's trace and parent. Each turn is a trace, and so is all that a session does outside any."""
     around = parent.own_trace or turn.turn_trace or sha256(event["session_id"].encode()).digest()[:16]
-    own_parent = _id(event["parent_span_id"], 8) if "parent_span_id" in event else b""
+    own_parent = recorded_id(event, "span_id" if event["type"] == "score" else "parent_span_id")
     if own.own_trace and own.own_trace != around:
         return own.own_trace, own_parent  # No parent can be in another trace.
     return around, own_parent or parent.span
-
-
-def _id(value: str, size: int) -> bytes:
-    """The bytes of a valid W3C id, or else none."""
-    try:
-        id_ = bytes.fromhex(value)
-    except (TypeError, ValueError):
-        return b""
-    return id_ if len(id_) == size and len(value) == 2 * size and any(id_) else b""

@@ -3,16 +3,16 @@
 import time
 import zlib
 from collections import defaultdict
+from functools import cache, partial
 from operator import itemgetter
 from typing import NamedTuple
 
-import orjson
-
 from agenteye._model.lines import BadLine
-from agenteye._model.sessions.session import Price, in_order
+from agenteye._model.pricing import CostOf
+from agenteye._model.sessions.order import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import deriving, duplicates
-from agenteye._store.bulk import Row, insert
+from agenteye._store import deriving, duplicates, writers
+from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.text import Addition, Line
 
@@ -66,11 +66,12 @@ class Batch:
         self.lines += len(lines)
         self.size += sum(map(len, lines))
 
-    def write(self, price: Price, *, imported: bool) -> int:
+    def write(self, cost_of: CostOf, *, imported: bool) -> int:
         """Store it inside the caller's transaction, and return how many of its events were new."""
         store, db = self._store, self._store.db
         last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
         origin = int(imported)
+        writer_id = cache(partial(writers.writer_id, db))
         rows: list[Row] = []
         additions, arrivals = [], []
         for session_id, entries in self.sessions.items():
@@ -81,18 +82,18 @@ class Batch:
             if not entries:
                 continue
             events, lines = [], {}
-            for at, event, line, form, _source in entries:
+            for at, event, line, form, source in entries:
                 last_id += 1
                 events.append((last_id, at, event))
                 lines[last_id] = form
-                rows.append((last_id, key, at, origin, *_envelope(event), 0, len(line)))
+                rows.append((last_id, key, at, origin, *_envelope(event), writer_id(source), len(line)))
             ends_turn = last_at is not None and any(event["type"] == "agent_end" for _, _, event in events)
             additions.append(Addition(key, lines, is_first=last_at is None, ends_turn=ends_turn))
             arrivals.append(deriving.Arrival(session_id, key, last_at, events))
         store.lines.add(additions)
         insert(db, "event_rows", rows)
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [last_id])
-        deriving.derive(store, arrivals, price)
+        deriving.derive(store, arrivals, cost_of)
         db.executemany("DELETE FROM rejected_lines WHERE source = ? AND line_number = ?", self.retried)
         db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", self.rejected)
         return len(rows)
@@ -111,8 +112,7 @@ class Batch:
 def delete_events(store: Store, session: int, ids: list[int]) -> None:
     """Delete some of a session's events and erase their text. What was derived from them is left."""
     store.lines.delete_events(session, ids)
-    chosen = "SELECT value FROM json_each(?)"
-    store.db.execute(f"DELETE FROM event_rows WHERE id IN ({chosen})", [orjson.dumps(ids).decode()])
+    store.db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", [json_text(ids)])
 
 
 def _in_order(entries: list[Entry], *, imported: bool) -> list[Entry]:

@@ -4,6 +4,9 @@ import sqlite3
 from itertools import chain
 from typing import Any
 
+import orjson
+
+AMONG = "IN (SELECT value FROM json_each(?))"  # For any number of values, bound as one `json_text`.
 _ROWS_AT_ONCE = 32
 
 Row = tuple[Any, ...]
@@ -22,6 +25,10 @@ def insert(db: sqlite3.Connection, table: str, rows: list[Row]) -> None:
             zip(*[values] * (_ROWS_AT_ONCE * len(rows[0])), strict=True),
         )
     db.executemany(statement + marks, rows[whole:])
+
+
+def json_text(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def run_script(db: sqlite3.Connection, script: str) -> None:

@@ -1,30 +1,35 @@
-"""Bring the spans and sessions that new events touch up to date.
+"""Bring the steps, turns and sessions that new events touch up to date.
 
-A session is resumed from its newest checkpoint before the batch's earliest event for it, and the stored
-events after that are replayed with the new ones. So the result does not depend on the order of arrival,
-and events that come in order cost no replay.
+A session goes on from its newest checkpoint before the earliest new event. If it has stored events after
+that, its rows are taken back to the checkpoint and the events are replayed, a chunk at a time. So the result
+does not depend on the order of arrival, events that come in order cost no replay, and memory is bounded.
 """
 
 import sqlite3
-from collections.abc import Iterable
-from operator import attrgetter, itemgetter
+import time
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import orjson
 
-from agenteye._model.lines import parse_event
+from agenteye._base.errors import UserError
+from agenteye._base.log import warn
+from agenteye._model.pricing import CostOf
 from agenteye._model.sessions import checkpoint
-from agenteye._model.sessions.session import Price, Session, in_order
-from agenteye._model.sessions.summary import Summary
-from agenteye._model.vocabulary import PAIR_ID, Event
-from agenteye._store import outbox
-from agenteye._store.bulk import Row, insert
+from agenteye._model.sessions.order import in_order
+from agenteye._model.sessions.replay import SessionReplay
+from agenteye._model.sessions.summary import SessionState
+from agenteye._store import derived, outbox, repricing, totals, writers
+from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.schema import EVERYDAY_TYPES
-from agenteye._store.text import read_lines
+from agenteye._store.derived_rows import RowWriter, StoredPast, TimedEvent
+from agenteye._store.prices import Prices
+from agenteye._store.text import read_events, read_lines
 
-STRETCH = 256  # A session has one checkpoint for every so many events,
-_CHECKPOINTS = 32  # and keeps the newest so many.
+CHECKPOINT_EVENTS = 256  # A checkpoint is kept when a session passes a multiple of this many events.
+CHUNK_EVENTS = 4_000
+CHUNK_BYTES = 8 * 1024 * 1024
+_TRANSACTION_SECONDS = 0.5  # While all is derived again, others wait no longer than this for the store.
 
 
 class Arrival(NamedTuple):
@@ -33,141 +38,237 @@ class Arrival(NamedTuple):
     session_id: str
     key: int
     last_at: int | None  # Of the events that it had before. None for a new session.
-    events: list[tuple[int, int, Event]]  # Id, time and event, in the order of `in_order`.
+    events: list[TimedEvent]  # In the order of `in_order`.
 
 
-def derive(store: Store, arrivals: Iterable[Arrival], price: Price) -> None:
+class Checkpoint(NamedTuple):
+    number: int
+    at: int  # It covers the events up to this time.
+    state: bytes
+
+
+_START = Checkpoint(number=0, at=-1, state=b"")
+_END_OF_TIME = 2**62
+
+
+def derive(store: Store, arrivals: Iterable[Arrival], cost_of: CostOf) -> None:
     """Call this in the transaction that stored the events, once their rows and text can be read."""
-    deriver = _Deriver(store, price)
-    for arrival in arrivals:
-        deriver.add(arrival)
-    deriver.flush()
+    rows = RowWriter(store, cost_of, deliver=True)
+    for session_id, key, last_at, events in arrivals:
+        session = _SessionDeriver(store, rows, key, session_id)
+        if last_at is None:
+            session.advance(_START, events, is_whole=True)
+        else:
+            session.extend(events)
+    rows.flush()
+
+
+def derive_again(store: Store, key: int, since: int, cost_of: CostOf) -> None:
+    """In a transaction, after `forget_events` for events from the time `since` on that nothing replaces."""
+    rows = RowWriter(store, cost_of, deliver=True)
+    session_id = store.value("SELECT session_id FROM session_rows WHERE key = ?", key)
+    _SessionDeriver(store, rows, key, session_id).replay_from(since)
+    rows.flush()
 
 
 def forget_events(db: sqlite3.Connection, ids: list[int]) -> None:
-    """These events are being replaced by others of the same time, which `derive` is given next."""
-    db.executemany("DELETE FROM span_rows WHERE id = ?", [(id_,) for id_ in ids])
+    """These events are being removed. `derive` with their replacements, or `derive_again`, must follow."""
+    if ids:
+        _delete_steps(db, AMONG, json_text(ids))
+        db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [json_text(ids)])
 
 
-class _Deriver:
-    def __init__(self, store: Store, price: Price) -> None:
-        self.store = store
-        self.db = store.db
-        self.price = price
-        self.spans: list[Row] = []
-        self.model_spans: list[Row] = []
-        self.finished: list[int] = []
-        self.sessions: list[Row] = []
-        self.labels: list[Row] = []
-        self.checkpoints: list[Row] = []
+def prepare(store: Store, prices: Prices) -> CostOf:
+    """Begin each transaction that stores events with this, so that they are added to current rows."""
+    while _is_behind(store):
+        _derive_for_a_while(store, prices)
+    return repricing.prepare(store, prices)
 
-    def add(self, arrival: Arrival) -> None:
-        session_id, key, last_at, events = arrival
-        session = None
-        if last_at is not None:
-            session, events = self._resume(key, last_at, events)
-        if session is None:
-            _, at, first = events[0]
-            session = Session(Summary(first["environment"], first["agent_id"], at), self.price)
-        summary, add = session.summary, session.add
-        next_checkpoint = (summary.events // STRETCH + 1) * STRETCH - 1
-        for id_, at, event in events:
-            if summary.events >= next_checkpoint and at > summary.last_at:
-                self._checkpoint(key, session)
-                next_checkpoint += max(STRETCH, sum(1 for _ in session.pairing))
-            add(id_, at, event)
-        # Most sessions arrive whole and are never touched again.
-        if last_at is not None or session.pairing or summary.events > STRETCH:
-            self._checkpoint(key, session)
-        self._add_labels(key, session, {_envelope(event) for _, _, event in arrival.events})
-        self._add_spans(key, session)
-        self._add_session(key, session_id, session)
 
-    def _resume(
-        self, key: int, last_at: int, events: list[tuple[int, int, Event]]
-    ) -> tuple[Session | None, list[tuple[int, int, Event]]]:
-        """The session as it was before these events, and all the events that follow."""
-        db = self.db
-        newest = (
-            "SELECT stretch, at, state FROM checkpoints WHERE session = ? AND at < ? ORDER BY stretch DESC"
+def _is_behind(store: Store) -> bool:
+    """Whether the stored rows are those of other rules, or are still being derived again."""
+    state = dict(store.db.execute("SELECT name, value FROM meta WHERE name IN ('rules', 'derive_from')"))
+    if state.get("rules", 0) > derived.RULES_VERSION:
+        raise UserError(
+            f"{store.path} was written by a newer agenteye and was left as it is. Upgrade to read it."
         )
-        stretch, since, state = db.execute(newest, (key, events[0][1])).fetchone() or (-1, -1, None)
-        if since < last_at:
-            db.execute("DELETE FROM checkpoints WHERE session = ? AND stretch > ?", (key, stretch))
-            later = "SELECT id FROM event_rows WHERE session = ? AND at > ?"
-            db.execute(f"DELETE FROM span_rows WHERE id IN ({later})", (key, since))
-            stored = [id_ for (id_,) in db.execute(later, (key, since))]
-            ids = {line: id_ for id_, line in read_lines(self.store, stored)}
-            ordered = in_order({line: parse_event(line) for line in ids})
-            events = [(ids[line], at, event) for at, line, event in ordered]
-        return state and checkpoint.restore(state, self.price), events
+    return state != {"rules": derived.RULES_VERSION}
 
-    def _checkpoint(self, key: int, session: Session) -> None:
-        summary = session.summary
-        self.checkpoints.append((key, summary.events // STRETCH, summary.last_at, checkpoint.save(session)))
 
-    def _add_labels(self, key: int, session: Session, envelopes: set[Row]) -> None:
-        labels = session.labels
-        for type_, agent_id, environment in envelopes:
-            labels.add(("agent_id", agent_id))
-            labels.add(("environment", environment))
-            if type_ not in EVERYDAY_TYPES:
-                labels.add(("type", type_))
-        self.labels += [(name, value, key) for name, value in labels]
+def catch_up(store: Store, prices: Prices, progress: Callable[[int, int], None] | None = None) -> None:
+    """Apply what has changed apart from events: the rules, the prices, and which writers are alive.
 
-    def _add_spans(self, key: int, session: Session) -> None:
-        fields, fields_json = None, ""
-        for span in session.spans.values():
-            if span.fields is not fields:
-                fields, fields_json = span.fields, _json(span.fields)
-            whole = span.closer and (span.opener or span.kind not in PAIR_ID)
-            if whole:
-                self.finished.append(span.id)
-            row = (*_span_values(span), key, fields_json, 0 if whole else 1)
-            if span.usage:
-                self.model_spans.append(
-                    (*row, span.provider, *span.usage, span.cost if span.cost >= 0 else None)
+    After a change of rules every session is derived again, and `progress` gets the sessions done and in all.
+    Any process goes on where another stopped. Nothing enters the outbox, since all that was whole entered it
+    when it arrived.
+    """
+    while _is_behind(store):
+        with store.transaction():
+            key = _derive_for_a_while(store, prices)
+        if progress:
+            progress(
+                *store.db.execute(
+                    "SELECT count(*) FILTER (WHERE key < ?), count(*) FROM session_rows", [key]
+                ).fetchone()
+            )
+    if prices.are_stale():
+        with store.transaction():
+            repricing.prepare(store, prices)
+    writers.note_deaths(store)
+
+
+def _derive_for_a_while(store: Store, prices: Prices) -> int:
+    """Go on deriving everything again, and return the key of the first session that is not done."""
+    db = store.db
+    if not _is_behind(store):
+        return _END_OF_TIME  # Another process has just finished.
+    if store.value("SELECT value FROM meta WHERE name = 'rules'") != derived.RULES_VERSION:
+        derived.rebuild(db)
+    rows = RowWriter(store, repricing.prepare(store, prices), deliver=False)
+    key, after = orjson.loads(store.value("SELECT value FROM meta WHERE name = 'derive_from'"))
+    deadline = time.monotonic() + _TRANSACTION_SECONDS
+    following = "SELECT key, session_id FROM session_rows WHERE key >= ? ORDER BY key"
+    while found := db.execute(following, [key]).fetchone():
+        key, session_id = found
+        session = _SessionDeriver(store, rows, key, session_id)
+        events, is_last = session.stored_events(after)
+        if events:
+            session.advance(session.checkpoint_before(_END_OF_TIME), events, is_whole=is_last and after < 0)
+        if is_last:
+            key, after = key + 1, -1
+        else:
+            after = events[-1][1]
+            rows.flush()
+        if time.monotonic() > deadline:
+            rows.flush()
+            db.execute("UPDATE meta SET value = ? WHERE name = 'derive_from'", [json_text([key, after])])
+            return int(key)
+    rows.flush()
+    outbox.settle_pending(db)
+    db.execute("DELETE FROM meta WHERE name = 'derive_from'")
+    return _END_OF_TIME
+
+
+class _SessionDeriver:
+    def __init__(self, store: Store, rows: RowWriter, key: int, session_id: str) -> None:
+        self._store = store
+        self._db = store.db
+        self._rows = rows
+        self._key = key
+        self._session_id = session_id
+
+    def extend(self, events: list[TimedEvent]) -> None:
+        """Add new events to a session that is stored."""
+        earliest = next((at for _, at, event in events if event["type"] != "score"), _END_OF_TIME)
+        start = self.checkpoint_before(earliest)
+        derived_up_to = self._store.value("SELECT last_at FROM session_rows WHERE key = ?", self._key)
+        if start.at == derived_up_to or earliest == _END_OF_TIME:
+            self.advance(start, events)
+        else:
+            self.advance(start, [event for event in events if event[2]["type"] == "score"])
+            self.replay_from(earliest)
+
+    def replay_from(self, earliest: int) -> None:
+        start = self.checkpoint_before(earliest)
+        self._rewind(start)
+        after, is_last, is_behind = start.at, False, True
+        while not is_last:
+            events, is_last = self.stored_events(after)
+            steps = [event for event in events if event[2]["type"] != "score"]
+            if steps or (is_behind and start.state):
+                start = self._replay(start, steps, is_behind=is_behind)
+                is_behind = False
+            if not is_last:
+                after = events[-1][1]
+                self._rows.flush()  # The next chunk may ask for these rows.
+
+    def advance(self, start: Checkpoint, events: list[TimedEvent], *, is_whole: bool = False) -> None:
+        """Derive the events that follow a checkpoint. `is_whole` says that they are all the session has."""
+        scores = [event for event in events if event[2]["type"] == "score"]
+        if scores:
+            self._rows.add_scores(self._key, self._session_id, scores)
+            events = [event for event in events if event[2]["type"] != "score"]
+        if events:
+            self._replay(start, events, is_whole=is_whole)
+
+    def _replay(
+        self, start: Checkpoint, events: list[TimedEvent], *, is_behind: bool = False, is_whole: bool = False
+    ) -> Checkpoint:
+        past = StoredPast(self._store, self._key, start.at)
+        if start.state:
+            replay = checkpoint.restore(start.state, past, is_behind=is_behind)
+        else:
+            _, at, first = events[0]
+            replay = SessionReplay(SessionState(first["environment"], first["agent_id"], at), past)
+        session = replay.session
+        before = session.events
+        for id_, at, event in events:
+            try:
+                replay.add(id_, at, event)
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                # A fault of ours must not keep every other event out of the store.
+                warn(
+                    "derive",
+                    "event %d of session %r is left out of its figures: %r",
+                    id_,
+                    self._session_id,
+                    error,
                 )
-            else:
-                self.spans.append(row)
+        replay.finish()
+        self._rows.add_replay(self._key, self._session_id, replay, events)
 
-    def _add_session(self, key: int, session_id: str, session: Session) -> None:
-        summary = session.summary
-        times = round(summary.working_time() / 1000), round(summary.waiting_time() / 1000)
-        state = session.status(), summary.waiting_since(), *times, _json(summary.fields)
-        self.sessions.append((key, session_id, *state, *_summary_values(summary)))
+        # Most sessions arrive whole and are never touched again, and a short one is quick to replay.
+        if is_whole and not replay.pairing and session.events <= CHECKPOINT_EVENTS:
+            return _START
+        is_further = session.events // CHECKPOINT_EVENTS > before // CHECKPOINT_EVENTS
+        end = Checkpoint(max(1, start.number + is_further), session.last_at, checkpoint.save(replay))
+        self._db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", (self._key, *end))
+        if is_further:
+            # Keep every recent one, every second before those, every fourth before those, and so on.
+            thinned = "DELETE FROM checkpoints WHERE session = ?1 AND ?2 - number > 4 * (number & -number)"
+            self._db.execute(thinned, (self._key, end.number))
+        return end
 
-    def flush(self) -> None:
-        db = self.db
-        insert(db, f"span_rows ({_SPAN_COLUMNS})", self.spans)
-        insert(db, f"span_rows ({_SPAN_COLUMNS}, {_USAGE_COLUMNS})", self.model_spans)
-        insert(db, "session_rows", self.sessions)
-        insert(db, "labels", self.labels)
-        insert(db, "checkpoints", self.checkpoints)
-        outgrown = [
-            (key, stretch - _CHECKPOINTS) for key, stretch, *_ in self.checkpoints if stretch >= _CHECKPOINTS
-        ]
-        db.executemany("DELETE FROM checkpoints WHERE session = ? AND stretch <= ?", outgrown)
-        outbox.add(db, "p.id IN (SELECT value FROM json_each(?))", _json(self.finished))
+    def checkpoint_before(self, at: int) -> Checkpoint:
+        newest = "SELECT number, at, state FROM checkpoints WHERE session = ? AND at < ? ORDER BY number DESC"
+        row = self._db.execute(newest, (self._key, at)).fetchone()
+        return Checkpoint(*row) if row else _START
+
+    def _rewind(self, start: Checkpoint) -> None:
+        """Remove what was derived from the events after a checkpoint."""
+        db, key = self._db, self._key
+        db.execute("DELETE FROM checkpoints WHERE session = ? AND number > ?", (key, start.number))
+        StoredPast(self._store, key, start.at).undo_turns()
+        _delete_steps(db, "IN (SELECT id FROM event_rows WHERE session = ? AND at > ?)", key, start.at)
+
+    def stored_events(self, after: int) -> tuple[list[TimedEvent], bool]:
+        """The next chunk in order, and whether it is the last. No chunk ends between events of one time."""
+        later = "SELECT id, at, size FROM event_rows WHERE session = ? AND at > ? ORDER BY at"
+        cursor = self._db.execute(later, (self._key, after))
+        ids: list[int] = []
+        size, last_at, has_ties, is_last = 0, after, False, True
+        for id_, at, line_size in cursor:
+            if at > last_at and (len(ids) >= CHUNK_EVENTS or size >= CHUNK_BYTES):
+                is_last = False
+                break
+            ids.append(id_)
+            has_ties = has_ties or at == last_at
+            size, last_at = size + line_size, at
+        cursor.close()
+        events = list(read_events(self._store, ids))
+        if has_ties:
+            lines = dict(read_lines(self._store, ids))
+            id_of = {line: id_ for id_, line in lines.items()}
+            ordered = in_order({lines[id_]: (at, event) for id_, at, event in events})
+            events = [(id_of[line], at, event) for at, line, event in ordered]
+        return events, is_last
 
 
-_envelope = itemgetter("type", "agent_id", "environment")
-
-_SPAN_NAMES = (
-    *("id", "kind", "name", "agent_id", "environment", "parent", "turn", "opener", "closer"),
-    *("started_at", "ended_at", "duration_ms", "status", "error", "counted", "span_id", "parent_span_id"),
-)
-_span_values = attrgetter(*_SPAN_NAMES)
-_SPAN_COLUMNS = ", ".join((*_SPAN_NAMES, "session", "fields", "pending"))
-_USAGE_COLUMNS = "provider, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost"
-
-_SUMMARY_NAMES = (
-    *("environment", "agent_id", "goal", "started_at", "last_at", "events", "turns", "failed_turns"),
-    *("model_calls", "tool_calls", "errors", "fresh_tokens", "output_tokens", "cache_read_tokens"),
-    *("cache_write_tokens", "calls_with_usage", "priced_calls", "cost"),
-)
-_summary_values = attrgetter(*_SUMMARY_NAMES)
-
-
-def _json(value: object) -> str:
-    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+def _delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> None:
+    """Delete the steps and turns that some events began, and untie the scores that are about them."""
+    totals.subtract(db, f"p.id {among}", *parameters)
+    sessions = f"SELECT DISTINCT session FROM span_rows WHERE id {among}"
+    untie = f"UPDATE score_rows SET span = 0, turn = 0 WHERE session IN ({sessions}) AND span {among}"
+    db.execute(untie, parameters * 2)
+    db.execute(f"DELETE FROM turn_rows WHERE id {among}", parameters)
+    db.execute(f"DELETE FROM span_rows WHERE id {among}", parameters)

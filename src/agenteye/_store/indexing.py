@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
+from agenteye._store import deriving
 from agenteye._store.batch import Batch
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.prices import Prices
@@ -53,9 +54,8 @@ class Indexer:
 
     def refresh(self, progress: Progress | None = None) -> Indexed:
         """Recover dead writers' files and index the new ones. Nothing is removed from the spool."""
+        deriving.catch_up(self._store, self._prices, progress)
         self._begin()
-        if self._prices.are_stale():
-            self._write()
         try:
             mtime = self._store.events_dir.stat().st_mtime_ns
         except FileNotFoundError:
@@ -76,6 +76,7 @@ class Indexer:
 
     def take(self, max_bytes: int = BATCH_BYTES) -> Indexed:
         """Index the oldest files, and name those that are now on disk in the store and so safe to remove."""
+        deriving.catch_up(self._store, self._prices)
         result = self._begin()
         # A listing serves until it is used up. If this call fails, the next one lists again.
         backlog, self._backlog = self._backlog, []
@@ -100,6 +101,7 @@ class Indexer:
 
     def add_imported(self, sources: Iterable[tuple[str, Iterable[list[bytes]]]]) -> Indexed:
         """Store lines that the collector must never ship, from named sources that give some at a time."""
+        deriving.catch_up(self._store, self._prices)
         self._begin(recovering=False)
         for source, chunks in sources:
             number = 1
@@ -196,8 +198,7 @@ class Indexer:
         self._count(new)
 
     def _store_batch(self, *, imported: bool) -> int:
-        self._prices.prepare()
-        return self._batch.write(self._prices.cost, imported=imported)
+        return self._batch.write(deriving.prepare(self._store, self._prices), imported=imported)
 
     def _count(self, new: int) -> None:
         """Add the batch that has been written to the result, and start the next."""

@@ -48,3 +48,9 @@ def add_incomplete(store: Store, *, ended_before: int, opened_before: int, final
         with store.transaction() as db:
             add(db, _DUE, *limits)
             db.execute(f"UPDATE span_rows AS p SET pending = 0 WHERE {_DUE}", limits)
+
+
+def settle_pending(db: sqlite3.Connection) -> None:
+    """After deriving again: a span that was given up on and appended before is not pending anew."""
+    appended = "SELECT 1 FROM outbox o WHERE o.closer = p.closer AND o.opener = p.opener"
+    db.execute(f"UPDATE span_rows AS p SET pending = 0 WHERE pending AND EXISTS ({appended})")

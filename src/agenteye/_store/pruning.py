@@ -8,7 +8,7 @@ from itertools import islice
 import orjson
 
 from agenteye._model.lines import BadLine, parse_event
-from agenteye._store import delivery
+from agenteye._store import delivery, derived
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.indexing import spool_files
@@ -116,9 +116,8 @@ def _delete(store: Store, keys: list[int], newest: int) -> list[tuple[int, str, 
         events = f"(SELECT id FROM event_rows WHERE session IN {sessions})"
         db.execute(f"DELETE FROM outbox WHERE closer IN {events}", chosen)
         db.execute(f"DELETE FROM outbox WHERE closer = 0 AND opener IN {events}", chosen)
-        db.execute(f"DELETE FROM span_rows WHERE id IN {events}", chosen)
-        for table in "event_rows", "labels", "checkpoints":
-            db.execute(f"DELETE FROM {table} WHERE session IN {sessions}", chosen)
+        db.execute(f"DELETE FROM event_rows WHERE session IN {sessions}", chosen)
+        derived.delete_sessions(db, chosen[0])
         return db.execute(
             f"DELETE FROM session_rows WHERE key IN {sessions} RETURNING key, session_id, events", chosen
         ).fetchall()

@@ -1,78 +1,97 @@
-"""Save a session part of the way through, so that later events need not replay the earlier ones."""
+"""Save a session part of the way through, so that later events need not replay the earlier ones.
 
+A checkpoint holds only what later events can still change, and no cost, so new prices leave it valid.
+"""
+
+import zlib
 from typing import Any
 
 import orjson
 
-from agenteye._model.sessions.echoes import Failure
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.pairing import Step
-from agenteye._model.sessions.session import Price, Session
-from agenteye._model.sessions.span import REPLAY, Span
-from agenteye._model.sessions.summary import Summary, Turn
+from agenteye._model.sessions.repeats import FailureReport
+from agenteye._model.sessions.replay import REPLAYED_WAIT, Past, SessionReplay
+from agenteye._model.sessions.steps import StepState
+from agenteye._model.sessions.summary import OpenWait, SessionState
+from agenteye._model.sessions.turns import Activity, TurnState
+from agenteye._model.usage import Usage
 from agenteye._model.vocabulary import PAIR_ID
 
+Saved = dict[str, Any]
 
-def save(session: Session) -> bytes:
-    waiting = [*session.pairing, *session.pairing.abandoned]
+
+def save(replay: SessionReplay) -> bytes:
+    pairing = replay.pairing
     # Parents that have ended come along, since they tie a step to its agent.
     steps: dict[Step, None] = {}
-    for step in waiting:
+    for step in (*pairing, *pairing.abandoned):
         ancestor: Step | None = step
         while ancestor and ancestor not in steps:
             steps[ancestor] = None
             ancestor = ancestor.parent
-    return orjson.dumps(
-        {
-            "summary": session.summary,
-            "steps": [(step.state, step.kind, _ids(step)) for step in steps],
-            "open": [step.state.id for step in session.pairing],
-            "by_span": {span_id: step.state.id for span_id, step in session.pairing.by_span.items()},
-            "abandoned": [step.state.id for step in session.pairing.abandoned],
-            "recent": list(session.recent.items()),
-            "unechoed": session.unechoed,
-        },
-        option=orjson.OPT_NON_STR_KEYS,
-    )
+    saved = {
+        "session": replay.session,
+        "steps": [(step.state, step.kind, _ids(step), step.parent is not None) for step in steps],
+        "open": [step.state.id for step in pairing],
+        "by_span": {span_id: step.state.id for span_id, step in pairing.by_span.items()},
+        "abandoned": [step.state.id for step in pairing.abandoned],
+        "recent": list(replay.recent.items()),
+        "reported_once": replay.reported_once,
+    }
+    return zlib.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=1)
 
 
-def restore(checkpoint: bytes, price: Price) -> Session:
-    """Its `spans` are those that later events can still change, as they stood then."""
-    saved = orjson.loads(checkpoint)
-    session = Session(_summary(saved["summary"]), price)
+def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
+    """If stored rows are ahead of it (`is_behind`), all its steps count as changed, to be written back."""
+    saved = orjson.loads(zlib.decompress(checkpoint))
+    replay = SessionReplay(_session(saved["session"]), past)
+    pairing = replay.pairing
     open_ids = set(saved["open"])
     steps: dict[int, Step] = {}
-    for values, kind, opener in sorted(saved["steps"], key=lambda step: step[0]["order"]):
-        span = Span(**values)
-        step = steps[span.id] = Step(kind, opener, None, steps.get(span.parent), state=span)
-        session.pairing.open(step)
-        if span.id not in open_ids:
-            session.pairing.forget(step)
-    session.pairing.by_span = {span_id: steps[id_] for span_id, id_ in saved["by_span"].items()}
-    for id_ in saved["abandoned"]:
-        steps[id_].abandoned = True
-        session.pairing.abandoned.append(steps[id_])
-    session.recent = {(kind, pair_id): Span(**values) for (kind, pair_id), values in saved["recent"]}
-    session.unechoed = [Failure(**values) for values in saved["unechoed"]]
-    spans = [step.state for step in (*session.pairing, *session.pairing.abandoned)]
-    spans += session.recent.values()
-    session.spans = {span.id: span for span in spans if span.kind != REPLAY}
-    return session
+    for values, kind, opener, has_parent in sorted(saved["steps"], key=lambda step: step[0]["position"]):
+        state = _step(values)
+        parent = steps[state.parent] if has_parent else None
+        step = steps[state.id] = pairing.open(Step(kind, opener, parent=parent, state=state))
+        if state.id not in open_ids:
+            pairing.forget(step)
+    pairing.by_span = {span_id: steps[id_] for span_id, id_ in saved["by_span"].items()}
+    pairing.abandoned = [steps[id_] for id_ in saved["abandoned"]]
+    for step in pairing.abandoned:
+        step.abandoned = True
+    replay.recent = {(kind, pair_id): _step(values) for (kind, pair_id), values in saved["recent"]}
+    replay.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
+    if is_behind:
+        states = [step.state for step in (*pairing, *pairing.abandoned)] + list(replay.recent.values())
+        replay.steps = {state.id: state for state in states if state.kind != REPLAYED_WAIT}
+    return replay
 
 
 def _ids(step: Step) -> dict[str, str]:
     """All that pairing reads of an opener."""
     assert step.opener is not None
-    return {
-        name: step.opener[name] for name in ("agent_id", "span_id", PAIR_ID[step.kind]) if name in step.opener
-    }
+    names = "agent_id", "span_id", PAIR_ID[step.kind]
+    return {name: step.opener[name] for name in names if name in step.opener}
 
 
-def _summary(saved: dict[str, Any]) -> Summary:
-    summary = Summary(**saved)
-    summary.waited = Coverage(**saved["waited"])
-    summary.outside_turns = Coverage(**saved["outside_turns"])
-    turns = (Turn(**turn | {"waited": Coverage(**turn["waited"])}) for turn in saved["open_turns"].values())
-    summary.open_turns = {turn.id: turn for turn in turns}
-    summary.open_waits = {int(span_id): wait for span_id, wait in saved["open_waits"].items()}
-    return summary
+def _step(saved: Saved) -> StepState:
+    state = StepState(**saved)
+    state.usage = saved["usage"] and Usage.from_row(saved["usage"])
+    return state
+
+
+def _turn(saved: Saved) -> TurnState:
+    turn = TurnState(**saved)
+    turn.waited = Coverage(**saved["waited"])
+    turn.activity = Activity(**saved["activity"])
+    turn.activity.waited = Coverage(**saved["activity"]["waited"])
+    return turn
+
+
+def _session(saved: Saved) -> SessionState:
+    session = SessionState(**saved)
+    session.waited = Coverage(**saved["waited"])
+    session.outside_turns = Coverage(**saved["outside_turns"])
+    session.active_turns = {turn["id"]: _turn(turn) for turn in saved["active_turns"].values()}
+    session.open_waits = {int(id_): OpenWait(**wait) for id_, wait in saved["open_waits"].items()}
+    return session

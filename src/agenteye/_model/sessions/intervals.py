@@ -18,6 +18,8 @@ class Coverage:
 
     def add(self, start: int, end: int) -> None:
         start = max(start, self.floor)
+        if start >= end:
+            return
         intervals = self.intervals
         while intervals and intervals[-1][1] >= start:
             old_start, old_end = intervals.pop()
@@ -28,8 +30,10 @@ class Coverage:
         if len(intervals) > _REMEMBERED:
             self.floor = intervals.pop(0)[1]
 
-    def total_with(self, start: int, end: int) -> int:
-        """What the total would be with one more interval."""
+    def total_with(self, start: int | None, end: int) -> int:
+        """What the total would be with one more interval, if there is one."""
+        if start is None:
+            return self.total
         copy = Coverage(self.floor, self.total, self.intervals.copy())
         copy.add(start, end)
         return copy.total

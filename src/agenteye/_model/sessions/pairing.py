@@ -1,8 +1,8 @@
-"""Match the events of one session into steps."""
+"""Match the events of one session into steps, and give each step its parent."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,9 +18,9 @@ class Step:
     kind: str  # A kind of pair, or the type of a single event, which is then the `closer`.
     opener: Event | None
     closer: Event | None = None
-    parent: Step | None = None  # The step that was open around this one, if any.
+    parent: Step | None = None  # See `Pairing.enclosing`.
     agent: Step | None = None  # The agent run whose end abandons this call.
-    abandoned: bool = False  # Its agent ended first. Stays true if the closer comes after all.
+    abandoned: bool = False  # It was given up on. Stays true if the closer comes after all.
     state: Any = None  # For the reader's own use.
     calls: dict[Step, None] = field(default_factory=dict)  # An agent's open calls, oldest first.
 
@@ -28,12 +28,15 @@ class Step:
 class Pairing:
     """The open steps of one session. Give it the session's events in time order.
 
-    Ids must be strings or absent. Only ids are read, so a caller may strip events of the rest.
+    Ids must be strings or absent. Only ids are read, so a caller may strip events of the rest. A caller
+    that remembers the steps that have ended passes `ended_step`, which finds one by its span id.
     """
 
-    __slots__ = ("_by_id", "abandoned", "by_span")
+    __slots__ = ("_by_id", "_ended_step", "abandoned", "by_span", "count")
 
-    def __init__(self) -> None:
+    def __init__(self, ended_step: Callable[[str], Step | None] | None = None) -> None:
+        self._ended_step = ended_step
+        self.count = 0  # Of open steps.
         self._by_id: dict[tuple[str, str | None], list[Step]] = {}
         self.by_span: dict[str, Step] = {}  # Of two open steps with one span id, the newer.
         self.abandoned: list[Step] = []  # Oldest first. These no longer count as open.
@@ -54,7 +57,7 @@ class Pairing:
         kind = CLOSES.get(type_)
         step = self._opened(kind, event) if kind else None
         if step is None:
-            return Step(kind or type_, None, event, self.enclosing(event, kind))
+            return Step(kind or single_kind(type_), None, event, self.enclosing(event, kind))
         if step.abandoned:
             self.abandoned.remove(step)
         else:
@@ -71,14 +74,24 @@ class Pairing:
             if agent is not None:
                 agent.calls[step] = None
         self._by_id.setdefault((kind, opener.get(PAIR_ID[kind])), []).append(step)
+        self.count += 1
         if span_id := opener.get("span_id"):
             self.by_span[span_id] = step
         return step
 
     def enclosing(self, event: Event, kind: str | None = None) -> Step | None:
-        """The open step inside which the event happened."""
-        if parent := self.by_span.get(event.get("parent_span_id", "")):
-            return parent
+        """The one rule for a step's parent.
+
+        It is the step that the event names by `parent_span_id`, even if that has ended. Failing that, it is
+        the newest open run of the event's agent, or for an agent, of its `parent_id`.
+        """
+        named = event.get("parent_span_id")
+        if named:
+            parent = self.by_span.get(named)
+            if parent is None and self._ended_step:
+                parent = self._ended_step(named)
+            if parent:
+                return parent
         agents = self._by_id.get(("agent", event.get("parent_id" if kind == "agent" else "agent_id")))
         return agents[-1] if agents else None
 
@@ -86,11 +99,16 @@ class Pairing:
         """Give up on the calls that an ended agent left open, and return them."""
         calls = list(agent.calls)
         for call in calls:
-            self.forget(call)
-            call.abandoned = True
-        if calls:
-            self.abandoned = (self.abandoned + calls)[-MAX_ABANDONED:]
+            self.abandon(call)
         return calls
+
+    def abandon(self, step: Step) -> None:
+        """Take an open step for over. For a while, its closer is still recognised; but not an agent's."""
+        self.forget(step)
+        step.abandoned = True
+        if step.kind != "agent":
+            self.abandoned.append(step)
+            del self.abandoned[:-MAX_ABANDONED]
 
     def forget(self, step: Step) -> None:
         """Stop waiting for an open step's closer."""
@@ -101,6 +119,7 @@ class Pairing:
             steps.pop()
         else:
             steps.remove(step)
+        self.count -= 1
         if not steps:
             del self._by_id[key]
         span_id = step.opener.get("span_id", "")
@@ -147,3 +166,8 @@ class Pairing:
             if step.opener and step.opener["agent_id"] == event["agent_id"]:
                 return step
         return None
+
+
+def single_kind(type_: str) -> str:
+    """The kind of an event that stands alone is its type, unless a kind of pair has that name."""
+    return f"{type_} event" if type_ in PAIR_ID else type_

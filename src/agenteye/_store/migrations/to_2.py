@@ -21,8 +21,6 @@ _BATCH_BYTES = 16 * 2**20
 
 _BEFORE = f"""
 DROP VIEW events;
-DROP VIEW spans;
-DROP VIEW sessions;
 DROP INDEX events_by_session;
 DROP INDEX events_by_time;
 DROP INDEX uncommon_events;
@@ -36,7 +34,6 @@ ALTER TABLE files ADD COLUMN checksum INTEGER;
 _AFTER = f"""
 DROP TABLE old_event_rows;
 {schema.VIEWS}
-{derived.VIEWS}
 """
 
 # A process of the old release may still have the store open. It lacks this function, and so whatever it
@@ -55,6 +52,7 @@ def migrate(store: Store) -> Iterator[float]:
         _copy(store, rows)
         done, last_id = done + len(rows), rows[-1][0]
         yield done / total
+    derived.rebuild(store.db)
     run_script(store.db, _AFTER + _LOCK_OUT_OLD_RELEASE)
 
 

@@ -22,10 +22,6 @@ from agenteye._store.database import Store
 from agenteye._store.prices import own
 
 FILE_NAME = "prices.toml"
-_TABLE = """CREATE TABLE IF NOT EXISTS model_prices (
-    model TEXT NOT NULL, provider TEXT NOT NULL, billed_by TEXT NOT NULL, prices TEXT,
-    PRIMARY KEY (model, provider, billed_by)
-) WITHOUT ROWID"""
 
 
 class Offer(NamedTuple):
@@ -75,8 +71,6 @@ class Prices:
     def prepare(self) -> list[tuple[str, str]]:
         """Take up any change of prices. Return each model and provider whose calls must be priced again."""
         self._in_use.clear()  # Another process may have written since, or our last transaction failed.
-        four_counts = self._store.value("SELECT count(*) FROM sqlite_schema WHERE name = 'tariffs'")
-        self._store.db.execute(_TABLE)
         if not self.are_stale():
             return []
         changed = set()
@@ -90,29 +84,10 @@ class Prices:
                 self._save(offer, prices)
                 changed.add((model, provider))
         self._set_version(self.version)
-        if four_counts and changed:
-            self._reprice_four_counts()
         return sorted(changed)
-
-    def _reprice_four_counts(self) -> None:
-        db = self._store.db
-        db.execute("DELETE FROM checkpoints")
-        db.create_function("price", 7, lambda *call: self.cost(call[0], call[1], call[2], call[3:]))
-        db.execute("""
-            UPDATE span_rows SET cost = nullif(price(
-                name, provider, started_at, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens
-            ), -1) WHERE fresh_tokens IS NOT NULL""")
-        db.execute("""
-            UPDATE session_rows SET cost = total, priced_calls = priced FROM (
-                SELECT session, total(cost) AS total, count(cost) AS priced
-                FROM span_rows WHERE fresh_tokens IS NOT NULL GROUP BY session
-            ) WHERE key = session""")
 
     def cost(self, model: str, provider: str, at: int, usage: Usage) -> Cost | None:
         """The cost of a call that is being stored, or None if it is unknown."""
-        if type(usage) is tuple:
-            cost = self.cost(model, provider, at, Usage(*usage))
-            return cost.usd if cost else -1
         if usage.reported_cost is not None:
             return Cost(usage.reported_cost)
         key = model, provider, usage.details.get("billed_by", "")

@@ -1,0 +1,235 @@
+"""Write what replays have changed, for many sessions at once, and read back what a replay asks for."""
+
+from operator import attrgetter
+from typing import Any
+
+import orjson
+
+from agenteye._model.pricing import CostOf
+from agenteye._model.sessions.intervals import Coverage
+from agenteye._model.sessions.replay import SessionReplay
+from agenteye._model.sessions.span_ids import own_span_id, span_id_of
+from agenteye._model.sessions.steps import EndedStep, StepState
+from agenteye._model.sessions.turns import TurnState
+from agenteye._model.vocabulary import PAIR_ID, Event
+from agenteye._store import derived, outbox, scores, totals
+from agenteye._store.bulk import AMONG, Row, insert, json_text
+from agenteye._store.database import Store
+from agenteye._store.repricing import cost_columns
+from agenteye._store.schema import EVERYDAY_TYPES
+from agenteye._store.text import read_lines
+
+TimedEvent = tuple[int, int, Event]  # An id, a time and the event.
+
+_FURTHER_QUESTIONS = ("human_wait", "agent_pause")  # They are part of their wait, and no spans of their own.
+
+# A step's columns come in groups, since binding values is most of the cost of a row.
+_STEP = (
+    *("id", "position", "kind", "name", "agent_id", "environment", "parent", "turn", "opener", "closer"),
+    *("started_at", "ended_at", "duration_ms", "status", "span_id", "parent_span_id"),
+)
+_MODEL = ("model", "provider", "stop_reason")
+_USAGE = ("fresh_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "usage_details")
+_RARE = ("counted", "error", "error_key", "outcome", "approver")
+
+_step_values, _model_values, _rare_values = (attrgetter(*names) for names in (_STEP, _MODEL, _RARE))
+_PLAIN_COLUMNS = ", ".join((*_STEP, "session", "fields", "pending"))
+_MODEL_COLUMNS = ", ".join((_PLAIN_COLUMNS, *_MODEL, *_USAGE, "cost", "partly_priced", "has_usage"))
+_SET_RARE = f"UPDATE span_rows SET ({', '.join(_RARE)}, earlier_fields) = (?, ?, ?, ?, ?, ?) WHERE id = ?"
+_NO_USAGE = (*(None for _ in _USAGE), *cost_columns(None), 0)
+
+# All of a turn's row but its identity and its totals.
+_TURN = (
+    *("status", "started_at", "last_at", "duration_ms", "waiting_ms"),
+    *("input", "input_event", "has_message", "output", "output_event", "is_final", "waits"),
+)
+_turn_text = attrgetter("input", "input_event", "has_message", "output", "output_event")
+_SESSION = (
+    *("environment", "agent_id", "goal", "started_at", "last_at"),
+    *("events", "turns", "failed_turns", "latest_turn", "paused_at"),
+)
+_session_values = attrgetter(*_SESSION)
+
+
+def _upsert(table: str, identity: tuple[str, ...], columns: tuple[str, ...]) -> str:
+    marks = ", ".join("?" * (len(identity) + len(columns)))
+    changes = ", ".join(f"{name} = excluded.{name}" for name in columns)
+    return f"""INSERT INTO {table} ({", ".join(identity + columns)}) VALUES ({marks})
+        ON CONFLICT ({identity[0]}) DO UPDATE SET {changes}"""
+
+
+_SAVE_TURN = _upsert("turn_rows", ("id", "session", "span_id"), _TURN)
+_SAVE_SESSION = _upsert(
+    "session_rows",
+    ("key", "session_id"),
+    (*_SESSION, "status", "waiting_since", "duration_ms", "waiting_ms", "fields", "revision"),
+)
+# So that the session can be pruned, its times are those of its scores for as long as it has nothing else.
+_SAVE_SCORED_SESSION = """
+    INSERT INTO session_rows (key, session_id, started_at, last_at, revision) VALUES (?1, ?2, ?3, ?3, ?4)
+    ON CONFLICT (key) DO UPDATE SET revision = ?4, last_at = iif(events, last_at, max(last_at, ?3))"""
+
+
+class RowWriter:
+    """Collects rows until `flush`. With `deliver`, the steps that are whole also go to the outbox."""
+
+    def __init__(self, store: Store, cost_of: CostOf, *, deliver: bool) -> None:
+        self._store = store
+        self._cost_of = cost_of
+        self._deliver = deliver
+        self._revision = derived.next_revision(store.db)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._plain_steps: list[Row] = []
+        self._model_steps: list[Row] = []
+        self._rare_values: list[Row] = []
+        self._step_ids: list[int] = []
+        self._replaced_ids: list[int] = []
+        self._whole_ids: list[int] = []
+        self._turns: list[Row] = []
+        self._sessions: list[Row] = []
+        self._labels: list[Row] = []
+        self._scores: list[scores.StoredScore] = []
+        self._scored_sessions: list[Row] = []
+
+    def add_replay(self, key: int, session_id: str, replay: SessionReplay, events: list[TimedEvent]) -> None:
+        """Take what a replay of these events has changed."""
+        session = replay.session
+        self._add_steps(key, replay, stored_up_to=session.events - len(events))
+        self._add_turns(key, replay, events)
+        self._add_labels(key, replay, events)
+        times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
+        state = replay.status(), session.waiting_since(), *times, json_text(session.fields)
+        self._sessions.append((key, session_id, *_session_values(session), *state, self._revision))
+
+    def add_scores(self, key: int, session_id: str, events: list[TimedEvent]) -> None:
+        self._scores += filter(None, (scores.row_of(key, *event) for event in events))
+        self._scored_sessions.append((key, session_id, events[-1][1], self._revision))
+        self._labels.append(("type", "score", key))
+
+    def _add_steps(self, key: int, replay: SessionReplay, *, stored_up_to: int) -> None:
+        self._step_ids += replay.steps
+        fields, fields_json = None, ""
+        for step in replay.steps.values():
+            if step.position <= stored_up_to:
+                self._replaced_ids.append(step.id)
+            if step.fields is not fields:
+                fields, fields_json = step.fields, json_text(step.fields)
+            is_whole = step.closer and (step.opener or step.kind not in PAIR_ID)
+            if is_whole and step.kind not in _FURTHER_QUESTIONS:
+                self._whole_ids.append(step.id)
+            row = (*_step_values(step), key, fields_json, 0 if is_whole else 1)
+            if step.kind == "model":
+                self._model_steps.append((*row, *_model_values(step), *self._usage_values(step)))
+            else:
+                self._plain_steps.append(row)
+            if step.error or step.outcome or step.approver or step.earlier_fields:
+                earlier_fields = step.earlier_fields and json_text(step.earlier_fields)
+                self._rare_values.append((*_rare_values(step), earlier_fields, step.id))
+
+    def _usage_values(self, call: StepState) -> Row:
+        if call.usage is None:
+            return _NO_USAGE
+        cost = self._cost_of(call.name, call.provider, call.started_at, call.usage)
+        return *call.usage.to_row(), *cost_columns(cost), 1
+
+    def _add_turns(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
+        session = replay.session
+        span_ids = self._span_ids([(id_, event) for id_, _, event in events if id_ in replay.turns])
+        waits = session.oldest_waits()
+        for turn in replay.turns.values():
+            values = _turn_values(turn, waits.get(turn.id))
+            self._turns.append((turn.id, key, span_ids.get(turn.id, ""), *values))
+
+    def _span_ids(self, first_events: list[tuple[int, Event]]) -> dict[int, str]:
+        unnamed = [id_ for id_, event in first_events if not own_span_id(event)]
+        lines = dict(read_lines(self._store, unnamed)) if unnamed else {}
+        return {id_: span_id_of(event, lines.get(id_, b"")).hex() for id_, event in first_events}
+
+    def _add_labels(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
+        labels = replay.labels
+        envelopes = {(event["type"], event["agent_id"], event["environment"]) for _, _, event in events}
+        for type_, agent_id, environment in envelopes:
+            labels.add(("agent_id", agent_id))
+            labels.add(("environment", environment))
+            if type_ not in EVERYDAY_TYPES:
+                labels.add(("type", type_))
+        self._labels += [(name, value, key) for name, value in labels]
+
+    def flush(self) -> None:
+        db = self._store.db
+        db.executemany(_SAVE_SESSION, self._sessions)
+        db.executemany(_SAVE_TURN, self._turns)
+        if self._replaced_ids:
+            totals.subtract(db, f"p.id {AMONG}", json_text(self._replaced_ids))
+        insert(db, f"span_rows ({_PLAIN_COLUMNS})", self._plain_steps)
+        insert(db, f"span_rows ({_MODEL_COLUMNS})", self._model_steps)
+        db.executemany(_SET_RARE, self._rare_values)
+        totals.add(db, f"p.id {AMONG}", json_text(self._step_ids))
+        insert(db, "labels", self._labels)
+
+        db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions)
+        scores.save(db, self._scores)
+        scores.find_targets(db, json_text([row[0] for row in self._sessions + self._scored_sessions]))
+        if self._deliver:
+            outbox.add(db, f"p.id {AMONG}", json_text(self._whole_ids))
+            scores.add_to_outbox(db, self._scores)
+        self._clear()
+
+
+def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
+    worked = turn.worked + turn.activity_time(waiting_since)
+    waits = orjson.dumps(turn.waited).decode() if turn.waited.total else ""
+    times = turn.started_at, turn.last_at, worked / 1000, turn.waited.total / 1000
+    return turn.status, *times, *_turn_text(turn), turn.is_final, waits
+
+
+class StoredPast:
+    """A session's rows, as a replay that goes on from the time `since` sees them."""
+
+    def __init__(self, store: Store, key: int, since: int) -> None:
+        self._db = store.db
+        self._key = key
+        self._since = since
+
+    def step(self, span_id: str) -> EndedStep | None:
+        if self._since < 0:
+            return None
+        query = f"""SELECT id, turn, fields FROM span_rows p
+            WHERE session = ?1 AND {derived.has_span_id("?2")} ORDER BY position DESC"""
+        row = self._db.execute(query, (self._key, span_id)).fetchone()
+        return EndedStep(row[0], row[1], orjson.loads(row[2])) if row else None
+
+    def turn(self, id_: int) -> TurnState:
+        """The replay is about to change it, so its row is first kept for `undo_turns`."""
+        values = self._db.execute(f"SELECT {', '.join(_TURN)} FROM turn_rows WHERE id = ?", [id_]).fetchone()
+        history = self._key, self._since, id_, json_text(values)
+        self._db.execute("INSERT OR IGNORE INTO turn_history VALUES (?, ?, ?, ?)", history)
+        row: dict[str, Any] = dict(zip(_TURN, values, strict=True))
+        return TurnState(
+            id=id_,
+            started_at=row["started_at"],
+            last_at=row["last_at"],
+            result=row["status"],
+            is_final=bool(row["is_final"]),
+            worked=round(row["duration_ms"] * 1000),
+            waited=Coverage(**orjson.loads(row["waits"] or "{}")),
+            input=row["input"],
+            input_event=row["input_event"],
+            has_message=bool(row["has_message"]),
+            output=row["output"],
+            output_event=row["output_event"],
+        )
+
+    def undo_turns(self) -> None:
+        """Put the turns that were resumed after `since` back as they were then."""
+        later = "FROM turn_history WHERE session = ? AND since >= ?"
+        earliest = self._db.execute(
+            f"SELECT turn, state, min(since) {later} GROUP BY turn", (self._key, self._since)
+        )
+        self._db.executemany(
+            f"UPDATE turn_rows SET ({', '.join(_TURN)}) = ({', '.join('?' * len(_TURN))}) WHERE id = ?",
+            ((*orjson.loads(state), id_) for id_, state, _ in earliest),
+        )
+        self._db.execute(f"DELETE {later}", (self._key, self._since))

@@ -1,0 +1,80 @@
+"""Store scores, and tie each to its target. They take no part in a replay, so they change nothing else."""
+
+import sqlite3
+from typing import NamedTuple
+
+from agenteye._base.encoding import text_of
+from agenteye._model.sessions.steps import MAX_FIELD_LENGTH
+from agenteye._model.vocabulary import Event
+from agenteye._store.bulk import AMONG
+from agenteye._store.derived import has_span_id
+
+
+class StoredScore(NamedTuple):
+    id: int
+    session: int
+    at: int
+    span_id: str  # Of its target, or "" for the session.
+    name: str
+    source: str
+    value: float | None
+    category: str | None
+    comment: str | None
+
+
+# Of two scores with one timestamp the greater wins, so that the order of arrival does not matter.
+_RANK = "({0}.at, coalesce({0}.value, {0}.category), ifnull({0}.comment, ''))"
+_SAVE = f"""
+    INSERT INTO score_rows AS old ({", ".join(StoredScore._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (session, span_id, name, source) DO UPDATE SET id = excluded.id, at = excluded.at,
+        value = excluded.value, category = excluded.category, comment = excluded.comment
+    WHERE {_RANK.format("excluded")} > {_RANK.format("old")}"""
+
+# A turn from plain events has its span id only in `turn_rows`.
+_TARGET = f"""coalesce(
+    (SELECT p.id FROM span_rows p WHERE p.session = c.session AND {has_span_id("c.span_id")}
+        ORDER BY p.position),
+    (SELECT id FROM turn_rows t WHERE t.session = c.session AND t.span_id = c.span_id))"""
+
+
+def row_of(session: int, id_: int, at: int, score: Event) -> StoredScore | None:
+    """None for another program's event of this type that has no name or no usable value."""
+    name, value, source, comment = (score.get(field) for field in ("name", "value", "source", "comment"))
+    if name is None or not isinstance(value, int | float | str):
+        return None
+    number, category = (None, value[:MAX_FIELD_LENGTH]) if isinstance(value, str) else (float(value), None)
+    return StoredScore(
+        id=id_,
+        session=session,
+        at=at,
+        span_id=score.get("span_id", "").lower(),
+        name=text_of(name),
+        source="" if source is None else text_of(source),
+        value=number,
+        category=category,
+        comment=None if comment is None else text_of(comment),
+    )
+
+
+def save(db: sqlite3.Connection, rows: list[StoredScore]) -> None:
+    db.executemany(_SAVE, rows)
+
+
+def add_to_outbox(db: sqlite3.Connection, rows: list[StoredScore]) -> None:
+    """Each leaves as a span of no length under its target, also one that a later score has replaced."""
+    db.executemany(
+        """INSERT OR IGNORE INTO outbox (span, opener, closer, parent, turn, started_at, ended_at)
+        SELECT e.id, 0, e.id, c.span, c.turn, e.at, e.at FROM event_rows e, score_rows c
+        WHERE e.id = ? AND NOT e.imported AND (c.session, c.span_id, c.name, c.source) = (?, ?, ?, ?)""",
+        [(row.id, row.session, row.span_id, row.name, row.source) for row in rows],
+    )
+
+
+def find_targets(db: sqlite3.Connection, sessions: str) -> None:
+    """For the scores of some sessions, given as a JSON array, whose target had not arrived."""
+    db.execute(
+        f"""UPDATE score_rows AS c INDEXED BY scores_by_turn SET (span, turn) = (
+            SELECT id, turn FROM span_rows WHERE id = {_TARGET})
+        WHERE turn = 0 AND session {AMONG} AND span = 0 AND span_id != '' AND {_TARGET}""",
+        [sessions],
+    )
