@@ -154,3 +154,23 @@ def test_a_broken_chunk_costs_only_itself(events, troubles):
             call.response({"choices": [{"delta": delta}]})
     assert events[1]["content"] == [{"type": "text", "text": "One two"}]
     assert len(troubles) == 1
+
+
+def test_what_the_caller_changes_afterwards_is_not_recorded(events):
+    arguments = {"city": "Paris"}
+    content = [{"toolUse": {"toolUseId": "c", "name": "f", "input": arguments}}]
+    with agenteye.model("m") as call:
+        call.response({"output": {"message": {"content": content}}, "stopReason": "tool_use"})
+        arguments.clear()
+    assert events[1]["content"][0]["input"] == {"city": "Paris"}
+
+
+def test_a_langchain_message(events, url):
+    model = pytest.importorskip("langchain_openai").ChatOpenAI(
+        model="m", base_url=f"{url}/v1", api_key="unused"
+    )
+    with agenteye.model("asked") as call:
+        call.response(model.invoke("Weather?"))
+    assert (
+        events[1].items() >= (USAGE | {"model": "m", "content": [{"type": "text", "text": ANSWER}]}).items()
+    )

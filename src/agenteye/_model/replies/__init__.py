@@ -11,33 +11,40 @@ from agenteye._model.replies.billing import read_usage
 from agenteye._model.replies.stream import Data, Stream
 from agenteye._model.vocabulary import Event
 
-_REPLY_KEYS = frozenset(
-    {"usage", "stop_reason", "role", "object"}
-)  # A program's own result has `content` too.
+# A program's own result may have a `content` too, but none of these.
+_REPLY_KEYS = frozenset({"usage", "stop_reason", "role", "object"})
 _USAGE_KEYS = ("usage", "usage_info", "tokenUsage", "meta")
-# Vectors, images, and what Gemini's client attaches to a reply. They are never recorded, so never copied.
-_BULK = frozenset({"data", "embeddings", "sdk_http_response", "automatic_function_calling_history", "parsed"})
+# What is never recorded, and so never copied: vectors, images, and what a reply repeats of its request.
+_BULK = frozenset(
+    {"data", "embeddings", "tools", "sdk_http_response", "automatic_function_calling_history", "parsed"}
+)
 
 
 class ReplyReader:
     """Takes in what a model call returned: a whole reply, or the chunks of a stream."""
 
-    def __init__(self) -> None:
-        self.stream: Stream | None = None
-        self.served_tier: object = None  # Also the usual tier, which the fields leave out.
+    stream: Stream | None = None
+    served_tier: object = None  # Also the usual tier, which the fields leave out.
 
     def add(self, reply: Any) -> Event:
-        """Return the fields of a whole reply, or none for a chunk. Raise if it is of no known shape."""
-        data = _as_data(reply)
+        """Return the fields of a whole reply, or none for a chunk. Raise if it is of no known shape.
+
+        What is kept is a copy, as the caller may go on to change the reply.
+        """
+        data = reply if type(reply) is dict and "chunk" not in reply else _as_data(reply)
         if type(data) is list:
             return {"content": data}
-        self.served_tier = data.get("service_tier") or self.served_tier
+        if "service_tier" in data:
+            self.served_tier = data["service_tier"] or self.served_tier
         if self.stream is None or _ends_a_stream(data):
             self.stream = _stream_for(data)
-        if self.stream is None:
-            return _read_whole(data)
-        self.stream.add(data)
-        return {}
+        if self.stream is not None:
+            self.stream.add(plain(data) if data is reply else data)
+            return {}
+        fields = read_reply(data)
+        if data is reply and "content" in fields:
+            fields["content"] = plain(fields["content"])
+        return fields
 
     def streamed(self, text: str = "") -> Event:
         """The fields of the stream so far. `text` replaces its own, for a caller who kept some chunks."""
@@ -49,29 +56,24 @@ class ReplyReader:
         return fields
 
 
-def read_reply(reply: Any) -> Event:
-    """Return the fields that a whole reply has. Raise if it is of no known shape."""
-    if isinstance(reply, str):
-        return {"content": reply}
-    return _read_whole(_as_data(reply))
-
-
 def _as_data(reply: Any) -> Any:
-    """A reply or a chunk as plain values. It is a copy, as the caller may go on to change the reply."""
-    if isinstance(reply, dict):
-        match reply.get("chunk"):
-            case {"bytes": bytes(body)}:  # Bedrock's InvokeModel streams a provider's own chunks.
-                return orjson.loads(body)
-        if not _BULK.isdisjoint(reply):
-            reply = {key: None if key in _BULK else value for key, value in reply.items()}
-        return plain(reply)
-    if isinstance(reply, list | tuple):
-        return [plain(block) if isinstance(block, dict | str) else _as_data(block) for block in reply]
-    attributes = vars(reply)
+    """A copy of a reply, a chunk or a list of blocks, in plain values."""
+    if hasattr(type(reply), "model_dump"):
+        return _dump(reply)
+    match reply:
+        case {"chunk": {"bytes": bytes(body)}}:  # Bedrock's InvokeModel streams a provider's own chunks.
+            return orjson.loads(body)
+        case [*content]:
+            return [_as_data(block) for block in content]
+    return plain(reply)
+
+
+def _dump(reply: Any) -> Any:
+    attributes = reply.__dict__
     if "sdk_http_response" in attributes:  # Gemini's objects hold enums and bytes.
         data = reply.model_dump(mode="json", exclude=_BULK, exclude_none=True, warnings=False)
         return data | {"embeddings": None} if "embeddings" in attributes else data
-    if type(attributes.get("data")) is list:
+    if attributes.get("tools") or type(attributes.get("data")) is list:
         return reply.model_dump(exclude=_BULK, exclude_none=True, warnings=False) | {"data": None}
     return reply.model_dump(exclude_none=True, warnings=False)
 
@@ -81,8 +83,10 @@ def _stream_for(data: Data) -> Stream | None:
     type_ = data.get("type")
     if type_ in anthropic.EVENT_TYPES:
         return anthropic.MessageStream()
-    if type_ == "chunk" or _is_chat_chunk(data):
+    if type_ == "chunk" or ("choices" in data and _is_chat_chunk(data)):
         return openai.ChatStream()
+    if "usage" in data:  # No other stream's chunks have one at the top.
+        return None
     if type(type_) is str:
         return openai.ResponseStream() if type_.startswith("response.") else None
     if not bedrock.EVENT_KEYS.isdisjoint(data) or "usage" in (data.get("metadata") or ()):
@@ -100,14 +104,15 @@ def _ends_a_stream(data: Data) -> bool:
 
 
 def _is_chat_chunk(data: Data) -> bool:
-    choices = data.get("choices")
+    choices = data["choices"]
     if choices:
         return "delta" in choices[0] and not choices[0].get("message")
     # Azure's first chunk has no choices, and an empty `object`.
-    return choices is not None and data.get("object") in ("chat.completion.chunk", "")
+    return data.get("object") in ("chat.completion.chunk", "")
 
 
-def _read_whole(data: Data) -> Event:
+def read_reply(data: Data) -> Event:
+    """The fields of a whole reply. Raise if it is of no known shape."""
     if "choices" in data and data.get("object", "chat").startswith("chat"):
         fields = openai.read_chat_completion(data)
     elif "content" in data and data.get("type", "message") == "message" and not _REPLY_KEYS.isdisjoint(data):

@@ -14,11 +14,11 @@ def read_message(message: Data) -> Event:
     fields["stop_reason"] = message.get("stop_reason")
     fields["content"] = message["content"]
     fields["role"] = message.get("role")
-    message_id = str(message.get("id"))
-    if message_id.startswith("msg_bdrk_"):
+    host = str(message.get("id"))[:9]
+    if host == "msg_bdrk_":
         # Bedrock's price goes by the name that was asked for, which says the region.
         fields["billed_by"], fields["model"] = "aws", None
-    elif message_id.startswith("msg_vrtx_"):
+    elif host == "msg_vrtx_":
         fields["billed_by"] = "google"
     return fields
 

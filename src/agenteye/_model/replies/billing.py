@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agenteye._model.usage import STANDARD_LABELS, amount_of
+from agenteye._model.usage import STANDARD_LABELS, amount_of, count_of
 from agenteye._model.vocabulary import TOKEN_COUNTS, Event
 
 Data = dict[str, Any]
@@ -69,8 +69,9 @@ def read_usage(usage: object, model: object = None) -> Event:
     usage = usage.get("billed_units") or usage  # Cohere counts more tokens than it bills.
     fields: Event = {}
     _collect(usage, _NAMES, fields)
-    if _FRESH in fields and _counts_cached_as_input(usage):
-        fields[_FRESH] = max(fields[_FRESH] - fields.get(_READ, 0) - fields.get(_WRITTEN, 0), 0)
+    cached = fields.get(_READ, 0) + fields.get(_WRITTEN, 0)
+    if cached and _FRESH in fields and _counts_cached_as_input(usage):
+        fields[_FRESH] = max(fields[_FRESH] - cached, 0)
     if _FRESH in fields and _OUTPUT in fields:
         fields[_OUTPUT] += _output_counted_apart(fields, usage, str(model))
     if not _RARE_KEYS.isdisjoint(usage):
@@ -95,19 +96,20 @@ def add_count(fields: Event, name: str, count: object) -> None:
 def _collect(reported: Data, names: Data, fields: Event) -> None:
     for key, value in reported.items():
         name = names.get(key)
-        if name is None or value is None:
-            continue
-        if type(name) is dict:
-            if isinstance(value, dict):
-                _collect(value, name, fields)
-            continue
-        if type(value) is not int or value < 0:
-            value = amount_of(value if isinstance(value, str | float) else str(value))
-            if value is not None and name != "audio_seconds":
-                value = round(value)
-        # A zero is kept only for the four counts, and never over another spelling's number.
-        if value or (value == 0 and name in TOKEN_COUNTS and name not in fields):
-            fields[name] = value
+        if type(name) is str:
+            amount = value if type(value) is int and value >= 0 else _odd_amount(name, value)
+            # A zero is kept only for the four counts, and never over another spelling's number.
+            if amount or (amount == 0 and name in TOKEN_COUNTS and name not in fields):
+                fields[name] = amount
+        elif name and isinstance(value, dict):
+            _collect(value, name, fields)
+
+
+def _odd_amount(name: str, value: object) -> float | None:
+    """Such as 5.0, "5" or a numpy number."""
+    if value is None:
+        return None
+    return amount_of(str(value)) if name == "audio_seconds" else count_of(str(value))
 
 
 def _counts_cached_as_input(usage: Data) -> bool:

@@ -1,7 +1,7 @@
 """OpenAI's chat completions and responses, which most other providers have taken over."""
 
 from agenteye._model.messages import blocks
-from agenteye._model.replies.billing import add_count, add_label, read_usage
+from agenteye._model.replies.billing import add_label, read_usage
 from agenteye._model.replies.stream import Data, Stream
 from agenteye._model.vocabulary import Event
 
@@ -15,6 +15,7 @@ _BILLED_TOOLS = {
     "image_generation_call": "generated_images",
 }
 _TEXT_KEYS = ("content", "refusal", "reasoning_content", "reasoning")
+_RARE_MESSAGE_KEYS = ("refusal", "reasoning_content", "reasoning", "function_call")
 
 
 def read_chat_completion(completion: Data) -> Event:
@@ -23,44 +24,73 @@ def read_chat_completion(completion: Data) -> Event:
     fields = _model_and_usage(completion)
     fields["stop_reason"] = choice.get("finish_reason")
     fields["role"] = message.get("role")
-    if message.get("audio") and not message.get("content"):
-        message = message | {"content": message["audio"].get("transcript")}
-    fields["content"] = blocks.blocks(message if fields["role"] else message | {"role": "assistant"})
+    fields["content"] = _message_blocks(message)
     return fields
+
+
+def _message_blocks(message: Data) -> list[Data]:
+    """Plain text and function calls take a short cut, as this runs in the caller's thread."""
+    text = message.get("content") or (message.get("audio") or {}).get("transcript") or ""
+    if type(text) is not str or any(map(message.get, _RARE_MESSAGE_KEYS)):
+        return blocks.blocks(message | {"role": "assistant", "content": text})
+    content = [blocks.text(text)] if text else []
+    for call in message.get("tool_calls") or ():
+        if function := call.get("function"):
+            content.append(blocks.tool_use(call.get("id"), function.get("name"), function.get("arguments")))
+        else:
+            content += blocks.blocks(call)
+    return content
 
 
 def read_response(response: Data) -> Event:
     fields = _model_and_usage(response)
     fields["stop_reason"] = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
-    fields["content"] = blocks.blocks(response["output"])
+    fields["content"] = [block for item in response["output"] for block in _item_blocks(item)]
     fields["role"] = "assistant"
-    fields["error"] = (response.get("error") or {}).get("message")
-    tool_calls: Event = {}
-    for item in response["output"]:
-        # Opening a page that a search found is free.
-        if item.get("type") in _BILLED_TOOLS and (item.get("action") or {}).get("type", "search") == "search":
-            add_count(tool_calls, _BILLED_TOOLS[item["type"]], 1)
-    return tool_calls | fields
+    if response.get("error"):
+        fields["error"] = response["error"].get("message")
+    for name in _BILLED_TOOLS.keys() & {item.get("type") for item in response["output"]}:
+        fields.setdefault(_BILLED_TOOLS[name], sum(_is_billed(item, name) for item in response["output"]))
+    return fields
+
+
+def _item_blocks(item: Data) -> list[Data]:
+    """With the same short cut as for a chat message."""
+    if item.get("type") == "function_call":
+        return [blocks.tool_use(item.get("call_id"), item.get("name"), item.get("arguments"))]
+    parts = item.get("content")
+    if type(parts) is list and len(parts) == 1 and parts[0].get("type") == "output_text":
+        return [blocks.text(parts[0].get("text"))]
+    return blocks.blocks(item)
+
+
+def _is_billed(item: Data, tool: str) -> bool:
+    """Opening a page that a search found is free."""
+    return item.get("type") == tool and (item.get("action") or {}).get("type", "search") == "search"
 
 
 def _model_and_usage(reply: Data) -> Event:
     model = reply.get("model")
     fields = read_usage(reply.get("usage") or (reply.get("x_groq") or {}).get("usage"), model)
     fields["model"] = model or None
-    add_label(fields, "service_tier", reply.get("service_tier"))
+    if "service_tier" in reply:
+        add_label(fields, "service_tier", reply["service_tier"])
     if str(reply.get("id")).startswith("gen-"):
         fields["billed_by"] = "openrouter"
     elif reply.get("system_fingerprint") == "fp_ollama":
         fields["billed_by"] = "ollama"
-    else:
-        for key, provider in _PROVIDER_KEYS.items():
-            if reply.get(key):
-                fields["billed_by"] = provider
+    for key in _PROVIDER_KEYS:
+        if key in reply:
+            fields["billed_by"] = _PROVIDER_KEYS[key]
     return fields
 
 
 class ChatStream(Stream):
     """Its blocks are the message, and each tool call by its index."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._call_ids: dict[int | None, str] = {}
 
     def add(self, chunk: Data) -> None:
         chunk = chunk.get("chunk", chunk)  # The client's stream helper wraps each in an event.
@@ -80,12 +110,11 @@ class ChatStream(Stream):
 
     def _add_to_tool_call(self, call: Data) -> None:
         # Only a call's first piece has its id. Some providers give all calls one index, or none.
-        indexes = self._reply.setdefault("tool_call_ids", {})
         if call.get("id"):
-            indexes[call.get("index")] = call["id"]
-        call_id = indexes.get(call.get("index"))
+            self._call_ids[call.get("index")] = call["id"]
+        call_id = self._call_ids.get(call.get("index"))
         index = call_id, call.get("index")
-        block = self._blocks.setdefault(index, {"id": call_id})
+        block = self._blocks.setdefault(index, {"type": "function", "id": call_id})
         function = call.get("function") or call.get("custom") or {}
         if function.get("name"):
             block["name"] = function["name"]

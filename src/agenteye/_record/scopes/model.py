@@ -98,8 +98,9 @@ class Model(Scope):
         return around.agent_id
 
     def _describe_end(self, closer: Event, outcome: str | None, error: str | None) -> None:
-        if self._reader is not None:
-            self._finish_reading(self._reader)
+        reader = self._reader
+        if reader and (reader.stream or self._fields):
+            self._finish_reading(reader)
         response = self._response
         if error is not None:
             response["error"] = error
