@@ -9,8 +9,9 @@ keyword is a custom field. Values are encoded at the call, and no value makes a 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agenteye._base.coercion import Id, as_count, as_error, as_id
+from agenteye._base.coercion import Id, as_count, as_id
 from agenteye._record.durations import hooks, tools, waits
+from agenteye._record.exceptions import as_error
 from agenteye._record.recorder import begin, record
 from agenteye._record.scoring import score
 

@@ -124,3 +124,28 @@ def test_empty_and_wrong_carriers():
     for wrong in "{}", {"session": "s"}, {"session_id": 1}, {"session_id": "s", "waits": [{}]}:
         with pytest.raises((TypeError, ValueError), match="dict that carrier"), agenteye.resume(wrong):
             pass
+
+
+@pytest.mark.parametrize("setting", [{"record_content": False}, {"redact": agenteye.mask_secrets}])
+def test_a_carrier_holds_nothing_that_is_kept_from_the_disk(events, setting):
+    agenteye.configure(**setting)
+    with agenteye.session("s", tenant="acme", password="hunter2", note="my password: hunter2"):
+        carrier = agenteye.carrier()
+    assert "hunter2" not in str(carrier)
+    assert carrier["fields"]["tenant"] == "acme"
+
+
+def test_a_value_that_a_carrier_holds_hashed_is_not_hashed_again(events):
+    def hashing(event):
+        return event | {
+            name: f"#{hash(event[name])}" for name in ("session_id", "user", "input_id") if name in event
+        }
+
+    agenteye.configure(redact=hashing)
+    with agenteye.session("ada@example.org/1", user="ada@example.org"), agenteye.agent("a"):
+        agenteye.event.human_wait(input_id="ada@example.org?")
+        carrier = agenteye.carrier()
+    with agenteye.resume(carrier), agenteye.tool("refund"):
+        pass
+    assert "ada@" not in str(carrier)
+    assert len({(event["session_id"], event["user"]) for event in events}) == 1

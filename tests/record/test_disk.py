@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import agenteye
-from tests.record.programs import numbers
+from tests.record.programs import numbers, published
 
 
 def record(n):
@@ -130,26 +130,98 @@ def test_a_write_that_is_cut_short_leaves_no_torn_line(run, home):
     assert numbers(home) == list(range(100))
 
 
-def test_a_really_full_disk(run, home):
+SMALL_DISK = """
+import shutil, subprocess
+os.mkdir("small")
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,nr_inodes=1000", "tmpfs", "small"], check=True)
+agenteye.configure(base_dir="small/home", flush_interval=0.01)
+
+def leave_free(size):
+    with open("small/ballast", "ab") as ballast:
+        ballast.write(bytes(shutil.disk_usage("small").free - size))
+
+def leave_inodes(count):
+    while os.statvfs("small").f_favail > count:
+        open(f"small/{os.urandom(8).hex()}", "w").close()
+"""
+
+
+@pytest.fixture
+def run_on_small_disk(run):
+    """Run a program whose home is a real disk of 4 MiB, copy that out, and return what the program logged."""
     wrapper = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
-    code = textwrap.dedent("""
-        import shutil, subprocess
-        os.mkdir("small")
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", "small"], check=True)
-        with open("small/ballast", "wb") as ballast:
-            ballast.write(bytes(4 * 1024 * 1024 - 20_000))
-        agenteye.configure(base_dir="small/home", flush_interval=0.01)
-        for n in range(2000):
+    copy_out = 'assert agenteye.flush(60)\nshutil.copytree("small/home", os.environ["AGENTEYE_HOME"])'
+    return lambda code: run(SMALL_DISK + textwrap.dedent(code) + copy_out, wrapper=wrapper, quiet=False)[1]
+
+
+def test_a_really_full_disk(run_on_small_disk, home):
+    errors = run_on_small_disk("""
+        record(0)
+        leave_free(0)
+        for n in range(1, 2000):
             record(n)
             if n % 200 == 199:
                 agenteye.flush(60)
         assert not agenteye.flush(60)
         os.remove("small/ballast")
-        assert agenteye.flush(60)
-        shutil.copytree("small/home", os.environ["AGENTEYE_HOME"])
     """)
-    _, errors = run(code, wrapper=wrapper, quiet=False)
     assert errors.count("\n") == errors.count("small/home/events") == 1
     assert numbers(home) == list(range(2000))
+
+
+@pytest.mark.parametrize("buffer", ["file", "memory"])
+def test_on_a_low_disk_content_is_withheld_from_the_first_event_until_there_is_room(
+    run_on_small_disk, home, buffer
+):
+    errors = run_on_small_disk(f"""
+        agenteye.configure(buffer={buffer!r}, flush_interval=600)
+        leave_free(160_000)
+        for n in range(3):
+            record(n, goal="private", tenant="acme")
+        assert agenteye.flush(60)
+        assert agenteye.stats()["low_disk"] == {{"content_withheld": 3}}
+        os.remove("small/ballast")
+        assert agenteye.flush(60)
+        record(3, goal="private", tenant="acme")
+    """)
+    assert errors.count("content is withheld") == 1
+    kept = [(event["tenant"], event.get("goal"), event.get("content_withheld")) for event in published(home)]
+    assert kept == [("acme", None, "low_disk")] * 3 + [("acme", "private", None)]
+
+
+@pytest.mark.parametrize("buffer", ["file", "memory"])
+def test_recording_stops_short_of_filling_the_disk(run_on_small_disk, home, buffer):
+    errors = run_on_small_disk(f"""
+        agenteye.configure(buffer={buffer!r})
+        leave_free(2_000_000)
+        for n in range(5000):
+            record(n, goal="x" * 1000, **dict.fromkeys("abcd", "x" * 100))
+        assert not agenteye.flush(60)
+        assert shutil.disk_usage("small").free > 30_000
+        assert agenteye.stats()["low_disk"]["held_in_memory"] > 0
+        subprocess.run(["mount", "-o", "remount,size=16m", "small"], check=True)
+    """)
+    assert "nearly out of space" in errors
+    assert numbers(home) == list(range(5000))
+
+
+def test_low_on_inodes_it_publishes_seldom_and_then_not_at_all(run_on_small_disk, home):
+    errors = run_on_small_disk("""
+        import glob
+        leave_inodes(45)
+        n = 0
+        while agenteye.stats().get("low_disk", {}).get("publishing_put_off", 0) < 5:
+            record(n := n + 1)
+            time.sleep(0.01)
+        assert glob.glob("small/home/events/*.jsonl") == []
+        leave_inodes(10)
+        assert agenteye.flush(60)
+        record(n + 1)
+        assert not agenteye.flush(60)
+        for path in glob.glob("small/????????????????"):
+            os.remove(path)
+    """)
+    assert errors.count("once a minute") == 1
+    assert numbers(home) == list(range(1, len(numbers(home)) + 1))

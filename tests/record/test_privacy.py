@@ -310,3 +310,79 @@ def test_capture_writes_no_files_even_where_recording_is_off(home):
             pass
         assert [event["type"] for event in events] == ["agent_start", "agent_end"]
     assert not home.exists()
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *(
+            "acme",
+            "Müller-GmbH",
+            "Москва",
+            "東京",
+            "阿里巴巴",
+            "株式会社サンプル",
+            "กรุงเทพ",
+            "auth0|123",
+            "us-east-1",
+        ),
+        *("v1.2.3+build.7", "shop@2026.14", "9fceb02d0ae598e95dc970b74767f19372d61af8", "team/a:b", ""),
+    ],
+)
+def test_identifiers_are_labels(events, label):
+    agenteye.configure(record_content=False)
+    agenteye.event.agent_start(session_id="s", agent_id="a", tenant=label)
+    assert events[0]["tenant"] == label
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "患者は糖尿病です",
+            "他有癌症",
+            "张三要求退款",
+            "ผู้ป่วยเป็นโรคเบาหวาน",
+            "환불해주세요",
+            "ཁོ་ནད་པ་ཡིན་པ་རེད",
+        ),
+        *("Refund the whole of the order", "https://bank.example/r/abc123", "/reset?t=abc123", '{"a":1}'),
+        *("sk-ant-api03-" + "Ab1" * 30, "password:hunter2"),
+    ],
+)
+def test_sentences_urls_and_secrets_are_no_labels_in_any_field(events, text):
+    agenteye.configure(record_content=False)
+    fields = dict.fromkeys(["reason", "at_step", "user_id", "note", "outcome"], text)
+    agenteye.event.human_interrupt(session_id="s", agent_id="a", **fields, password="hunter2", db_pass=1234)
+    assert list(events[0].items())[5:] == [("outcome", "[withheld]"), ("content_withheld", "record_content")]
+
+
+def test_keys_in_an_exception_are_masked_by_default_and_its_other_text_is_not(events):
+    key = "AIza" + "Sy1b" * 8 + "abc"
+    urls = f"https://app:hunter2@db/x, /v1?page=2&api_key=hunter2 and https://b/f?sig=hunter2hunter2, {key}"
+    error = OSError(f"InvalidToken: expired, for {urls}")
+    with pytest.raises(OSError, match="hunter2"), agenteye.agent("a"), agenteye.tool("fetch"):
+        raise error
+    with pytest.raises(RuntimeError), agenteye.agent("a"):
+        raise RuntimeError("wrapped") from error
+    agenteye.event.model_response(session_id="s", agent_id="a", error=error)
+    assert "hunter2" not in str(events)
+    assert key not in str(events)
+    assert events[-1]["error"].startswith(
+        "OSError: InvalidToken: expired, for https://app:[masked]@db/x, /v1?page=2&"
+    )
+
+
+@pytest.mark.parametrize("redact", [agenteye.mask_secrets, lambda event: agenteye.mask_secrets(event)])
+def test_a_resent_history_is_masked_each_time_also_where_an_old_message_has_changed(events, redact):
+    agenteye.configure(redact=redact)
+    history = [{"content": "hello"}, {"content": "password=hunter2"}, {"content": ["fine"]}]
+    for _ in range(2):
+        agenteye.event.model_request(session_id="s", agent_id="a", messages=history, system="token=abc12345")
+    history[2]["content"].append("password=hunter2")
+    agenteye.event.model_request(
+        session_id="s", agent_id="a", messages=history, system=ValueError("pwd=abc12345")
+    )
+    assert [str(event).count("[masked]") for event in events] == [2, 2, 3]
+    assert "hunter2" not in str(events)
+    assert history[1] == {"content": "password=hunter2"}

@@ -1,4 +1,5 @@
 import io
+import random
 import re
 from collections import namedtuple
 from dataclasses import dataclass, field
@@ -162,7 +163,56 @@ def test_a_line_of_exactly_the_limit_is_whole():
     assert line_for("x" * (room + 1))[0]["output"].endswith(" bytes in all]")
 
 
+def request_for(messages, **fields):
+    with agenteye.testing.capture() as events:
+        agenteye.event.model_request(session_id="s", agent_id="a", messages=messages, **fields)
+    assert len(orjson.dumps(events[0])) < LIMIT
+    return events[0]
+
+
+@pytest.mark.parametrize("odd", [{}, {"sent": date(2026, 4, 1)}])
+def test_a_long_history_loses_its_oldest_messages_whole(odd):
+    system = {"role": "system", "content": "Be brief."}
+    history = [{"role": "user", "content": f"{n:02}" * 500_000} for n in range(20)]
+    event = request_for([system, *history], tools=[{"name": "t"}], **odd)
+    assert event["messages"] == [
+        system,
+        {"role": "user", "content": "…[cut: 12 earlier messages]"},
+        *history[12:],
+    ]
+    assert event["tools"] == [{"name": "t"}]
+
+
+def test_a_newest_message_that_is_too_large_by_itself_keeps_its_shape():
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 9_000_000}}
+    marker, newest = request_for([{"role": "user", "content": "go"}, {"role": "user", "content": [image]}])[
+        "messages"
+    ]
+    assert marker["content"] == "…[cut: 1 earlier messages]"
+    assert newest["content"][0]["source"]["data"].endswith("A…[cut: 9000000 bytes in all]")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_large_value_is_cut_to_a_line_that_is_mostly_full(seed):
+    chance = random.Random(seed)
+
+    def value_of(size, depth=0):
+        if size < 50_000 or depth > 12 or chance.random() < 0.2:
+            dense = chance.randrange(size)
+            return chance.choice('"\\\x00é😀') * dense + "x" * (size - dense)
+        count = chance.choice([1, 1, 2, 3, 40, 5000])
+        parts = [value_of(size // count + 1, depth + 1)] * count
+        return chance.choice([parts, tuple(parts), {f"k{n}": part for n, part in enumerate(parts)}])
+
+    _, line = line_for(value_of(9_000_000))
+    assert LIMIT / 8 < len(line) <= LIMIT
+
+
 def test_other_ways_to_be_too_large():
+    assert line_for([date(2026, 4, 1), orjson.Fragment("{"), "x" * 9_000_000])[0]["output"][:2] == [
+        "2026-04-01",
+        "{",
+    ]
     assert line_for(list(range(1_500_000)))[0]["output"].startswith("[0,1,2,")
     assert list(line_for({"k" * 9_000_000: 1})[0]["output"].values()) == [1]
     event, _ = line_for(1, **{f"field_{n}": "x" * 600 for n in range(15_000)})

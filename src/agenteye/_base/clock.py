@@ -1,24 +1,75 @@
-"""Timestamps that never repeat within a process."""
+"""Timestamps that never repeat within a process, and that keep durations true when the clock is set back."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 
 _EPOCH = datetime(1970, 1, 1)
 _ENDINGS = [f"{number}Z"[1:] for number in range(1000, 2000)]
+_TOLERANCE = 1000  # Microseconds. A smaller change of the clock is not told from the noise of reading it.
+_MOST_JUMPS = 10_000
+_monotonic_ns = partial(time.monotonic_ns)  # Out of reach of freezegun, which would set it to the date.
 
-_latest = 0
+_latest = 0  # The last answer of now().
+_trusted_until = 0  # Up to this reading, the wall clock needs no comparing with the monotonic one.
+_last_reading = 0
+_offset = 0  # Our time, less the monotonic clock's.
+_jumped_to = 0
+_left_off_at: dict[int, int] = {}  # By the time that the clock jumped to, how far we counted on from it.
+_must_not_go_back: Callable[[], bool] = bool
+
 # The last second and millisecond that were spelled. Tuples, so that threads replace both halves at once.
 _second = (0, "1970-01-01T00:00:00.")
 _millisecond = (0, "1970-01-01T00:00:00.000")
 
 
+def never_go_back_while(condition: Callable[[], bool]) -> None:
+    """While the condition holds, go on by the monotonic clock if the wall clock is set back."""
+    global _must_not_go_back
+    _must_not_go_back = condition
+
+
 def now() -> int:
-    """Microseconds since the epoch: more than the last answer, even if the clock stops or goes back."""
+    """Microseconds since the epoch, and never the same twice, even if the clock stops."""
     global _latest
     micros = time.time_ns() // 1000
+    if not _latest < micros < _trusted_until:
+        micros = _checked_time()
     # One statement with no call in it, so no thread or signal handler gets between its read and its write.
     _latest = micros = micros if micros > _latest else _latest + 1
     return micros
+
+
+def _checked_time() -> int:
+    """Read both clocks, and follow the wall clock unless it has been set back at a bad moment."""
+    global _trusted_until, _last_reading, _offset
+    monotonic = _monotonic_ns() // 1000
+    reading = time.time_ns() // 1000
+    if _monotonic_ns() // 1000 - monotonic > _TOLERANCE // 2:  # Held up, so the two do not compare.
+        monotonic = _monotonic_ns() // 1000
+        reading = time.time_ns() // 1000
+    change = reading - monotonic - _offset
+    is_frozen = reading == _last_reading and _trusted_until > 0
+    _last_reading = reading
+    if change < -_TOLERANCE and not is_frozen and _must_not_go_back():
+        _trusted_until = 0
+        return monotonic + _offset
+    if abs(change) > _TOLERANCE and not is_frozen:
+        _jump(reading)
+    _offset = reading - monotonic
+    _trusted_until = reading + _TOLERANCE
+    return reading
+
+
+def _jump(reading: int) -> None:
+    """Go on from another time. Tests freeze the clock at one time again and again, and get no repeats."""
+    global _latest, _jumped_to
+    if len(_left_off_at) > _MOST_JUMPS:
+        _left_off_at.clear()
+    _left_off_at[_jumped_to] = _latest
+    _jumped_to = reading
+    _latest = _left_off_at.get(reading, 0)
 
 
 def format_timestamp(micros: int) -> str:

@@ -1,7 +1,7 @@
 """Turn any Python value into one that JSON can hold. A bad value costs only itself."""
 
 import sys
-from collections.abc import Container
+from collections.abc import Callable, Container
 from datetime import date, time
 from enum import Enum
 from typing import Any
@@ -12,6 +12,8 @@ import orjson
 from agenteye._base.interruptions import raise_if_interruption
 
 Id = str | int | UUID
+Converter = Callable[[Any], Any]  # Gives the structure of an object that would else become a string.
+ConverterFor = Callable[[type], Converter | None]
 
 MAX_DEPTH = 250  # orjson stops at 254.
 CYCLE = "[cycle]"
@@ -41,14 +43,6 @@ def as_id(value: object) -> str:
     return as_text(value._value_ if issubclass(type(value), Enum) else value)  # type: ignore[attr-defined]
 
 
-def as_error(value: Any) -> Any:
-    """An exception as `Type: message`, since its string alone may be empty and so read as no failure."""
-    if not issubclass(type(value), BaseException):
-        return value
-    name, message = type(value).__name__, as_text(value)
-    return f"{name}: {message}" if message else name
-
-
 def as_count(value: Any) -> Any:
     """A whole number, if the value stands for one."""
     if type(value) is int:
@@ -69,13 +63,15 @@ def unused_key(key: str, taken: Container[str], attempt: int) -> str:
     return unique
 
 
-def coerce(value: Any, enclosing: set[int]) -> Any:
+def coerce(value: Any, enclosing: set[int], converter_for: ConverterFor | None = None) -> Any:
     """Copy a value as plain JSON types. `enclosing` holds the ids of the containers around it."""
     kind = type(value)  # Not isinstance, which believes proxies and mocks.
     if value is None or kind is bool or kind is float or (kind is str and value.isascii()):
         return value
     try:
         if kind is not dict and not issubclass(kind, (dict, list, tuple)):
+            if converter_for is not None and (convert := converter_for(kind)):
+                return coerce(convert(value), enclosing)
             return _coerce_scalar(value, enclosing)
         if id(value) in enclosing:
             return CYCLE
@@ -86,13 +82,14 @@ def coerce(value: Any, enclosing: set[int]) -> Any:
             # Each container is first copied in one step, as its items' code or a thread may change it.
             if not issubclass(kind, dict):
                 items = list.copy(value) if issubclass(kind, list) else tuple.__iter__(value)
-                return [coerce(item, enclosing) for item in items]
+                return [coerce(item, enclosing, converter_for) for item in items]
             entries: dict[str, Any] = {}
             for key, item in list(dict.items(value)):
                 name = key if type(key) is str and key.isascii() else as_text(as_id(key))
                 if name in entries:
                     name = unused_key(name, entries, len(entries) + 1)
-                entries[name] = item if type(item) is str and item.isascii() else coerce(item, enclosing)
+                is_plain = type(item) is str and item.isascii()
+                entries[name] = item if is_plain else coerce(item, enclosing, converter_for)
             return entries
         finally:
             enclosing.remove(id(value))

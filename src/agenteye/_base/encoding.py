@@ -1,13 +1,13 @@
 """Encode values as JSON: by orjson alone where it can, and after coercion where it cannot."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import orjson
 from orjson import JSONEncodeError, dumps, loads
 
-from agenteye._base.coercion import coerce
+from agenteye._base.coercion import Converter, ConverterFor, coerce
+from agenteye._base.interruptions import raise_if_interruption
 
 # No Python code may run while orjson walks a container, as a `default` or as a time zone: if that code
 # raises, or the container changes meanwhile, orjson can crash the process. Dataclasses are refused so that
@@ -16,11 +16,11 @@ OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _COLUMN_MODULES = "datetime", "decimal", "numpy"
 
 
-def to_json(value: object) -> bytes:
+def to_json(value: object, converter_for: ConverterFor | None = None) -> bytes:
     try:
         return dumps(value, None, OPTIONS)
     except JSONEncodeError:
-        return dumps_odd(value, OPTIONS)
+        return dumps_odd(value, OPTIONS, converter_for)
 
 
 def text_of(value: object) -> str:
@@ -28,22 +28,41 @@ def text_of(value: object) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
-def plain(value: object) -> Any:
+def plain(value: object, converter_for: ConverterFor | None = None) -> Any:
     """A deep copy of the value, as a reader of its JSON would see it."""
     try:
-        return loads(to_json(value))
+        return loads(to_json(value, converter_for))
     except orjson.JSONDecodeError:  # An orjson.Fragment that held no JSON.
-        return loads(dumps(coerce(value, set())))
+        return loads(dumps(coerce(value, set(), converter_for)))
 
 
-def dumps_odd(value: object, options: int) -> bytes:
-    """Rows of dates and decimals need no walk in Python: orjson lists them, then takes their texts."""
+def dumps_odd(value: object, options: int, converter_for: ConverterFor | None = None) -> bytes:
+    """Encode what orjson has refused.
+
+    Dates, decimals and objects that have a converter need no walk in Python: orjson lists them in one pass,
+    and takes what stands for them in a second.
+    """
     found: list[object] = []
-    with suppress(JSONEncodeError):
-        dumps(value, found.append, options)
-        if all(kind.__module__ in _COLUMN_MODULES for kind in set(map(type, found))):
-            texts = iter([coerce(each, set()) for each in found])
-            encoded = dumps(value, partial(next, texts), options)
-            if not list(texts):  # Else a thread has changed the value between the two.
-                return encoded
-    return dumps(coerce(value, set()), None, options)
+    try:
+        encoded = dumps(value, found.append, options)
+        if not found:
+            return encoded
+        converters = {kind: _harmless_converter(kind, converter_for) for kind in set(map(type, found))}
+        stand_ins = iter([converters[type(each)](each) for each in found])
+        encoded = dumps(value, partial(next, stand_ins), options)
+        if not list(stand_ins):  # Else a thread has changed the value between the two.
+            return encoded
+    except JSONEncodeError:
+        pass
+    except Exception as error:
+        raise_if_interruption(error)
+    return dumps(coerce(value, set(), converter_for), None, options)
+
+
+def _harmless_converter(kind: type, converter_for: ConverterFor | None) -> Converter:
+    """A converter that runs none of the caller's code, which could change the value between the passes."""
+    if kind.__module__ in _COLUMN_MODULES:
+        return partial(coerce, enclosing=set())
+    if converter_for is not None and (convert := converter_for(kind)):
+        return convert
+    raise JSONEncodeError(kind)

@@ -1,19 +1,26 @@
 """Mask the credentials anywhere in an event."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 from zlib import crc32
 
+from orjson import JSONDecodeError, JSONEncodeError, dumps, loads
+
 from agenteye._base.coercion import unused_key
+from agenteye._base.encoding import OPTIONS, plain
+from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
 from agenteye._model.secrets import LONG, MASK, has_secret, is_secret_name, mask_text
 from agenteye._model.vocabulary import PAIR_ID, Event
 
 _BATCH = 100  # A scan has a fixed cost, so short texts are first scanned this many at a time.
 _SEQUENCES = list, tuple
 _MOST_REMEMBERED = 4096
+_MOST_CLEAN = 2**17
 _IDS = ("session_id", "parent_id", *PAIR_ID.values())
 
 _ordinary_names: set[str] = set()  # The same few come with every event.
+_clean: set[int] = set()  # The hashes of messages that held no secret. Their texts are not kept.
 
 
 def mask_secrets(event: Event) -> Event:
@@ -22,14 +29,65 @@ def mask_secrets(event: Event) -> Event:
     It knows well-known API keys, bearer tokens, private keys and passwords in URLs by their shape, and any
     value by a name such as `password` or `x-api-key`, in a dict or in text. The argument is not changed.
     """
+    resent = [name for name in MESSAGE_FIELDS if name in event]
+    rest = event | dict.fromkeys(resent)
+    masked = _mask_event(rest)
+    parts = {name: _mask_resent(event[name]) for name in resent}
+    is_unchanged = masked is rest and all(parts[name] is event[name] for name in resent)
+    return event if is_unchanged else masked | parts
+
+
+def mask_unencoded(event: Event) -> Event:
+    """Do as `mask_secrets` does on a plain copy of the event, without copying what is known to be clean."""
+    parts = {name: _mask_resent(event[name], plain_as_sent) for name in MESSAGE_FIELDS if name in event}
+    if not parts:
+        return _mask_event(plain(event))
+    return _mask_event(plain(event | dict.fromkeys(parts))) | parts
+
+
+def _mask_resent(value: Any, make_plain: Callable[[Any], Any] | None = None) -> Any:
+    """Mask a history, or another value that comes again with each call. Only its new items are searched."""
+    items = value if type(value) is list else [value]
+    try:
+        digests = list(map(hash, map(dumps, items, repeat(None), repeat(OPTIONS))))
+        new = [index for index, digest in enumerate(digests) if digest not in _clean]
+        copies = loads(dumps([items[index] for index in new], None, OPTIONS))
+    except (JSONEncodeError, JSONDecodeError):
+        return _mask(value) if make_plain is None else _mask_resent(make_plain(value))
+    if not new:
+        return value
+    if len(_clean) > _MOST_CLEAN:
+        _clean.clear()
+    changed = {}
+    for index, copy, masked in zip(new, copies, _mask(copies), strict=True):
+        if masked == copy:
+            _clean.add(digests[index])
+        else:
+            changed[index] = masked
+    if not changed:
+        return value
+    return [changed.get(index, item) for index, item in enumerate(items)] if items is value else changed[0]
+
+
+def _mask_event(event: Event) -> Event:
+    masked: Event = _mask(event)
+    if masked is not event:
+        for name in _IDS:  # Ids that were masked must still differ, or their sessions and calls would merge.
+            if isinstance(id_ := event.get(name), str) and masked[name] != id_:
+                masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
+    return masked
+
+
+def _mask(whole: Any) -> Any:
+    """A copy of a value with its credentials masked, or the value itself if it has none."""
     names: set[Any] = set()
     texts: set[str] = set()
-    _gather([event], names, texts)
+    _gather([whole], names, texts)
     names = names - _ordinary_names
     secret_names = _secret_ones(names) if names else names
     masked_texts = _masked([*texts, *secret_names])
     if not masked_texts and not secret_names:
-        return event
+        return whole
 
     def rebuild(value: Any) -> Any:
         if isinstance(value, str):
@@ -49,11 +107,7 @@ def mask_secrets(event: Event) -> Event:
         hidden = name in secret_names and is_secret_name(name) and _may_be_secret(value)
         return [masked_texts.get(name, name), MASK if hidden else rebuild(value)]
 
-    masked: Event = rebuild(event)
-    for name in _IDS:  # Ids that were masked must still differ, or their sessions and calls would merge.
-        if isinstance(id_ := event.get(name), str) and masked[name] != id_:
-            masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
-    return masked
+    return rebuild(whole)
 
 
 def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:

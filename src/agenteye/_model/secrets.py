@@ -5,11 +5,13 @@ over more than a few characters, so the time is linear.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 MASK = "[masked]"
 LONG = 4096
+
+Range = tuple[int, int]
 
 _BASE64 = bytes(code for code in range(128) if chr(code).isalnum()) + b"+/="
 
@@ -35,10 +37,14 @@ _SHAPES = [
         ("A", rf"A(?:[KS]IA([A-Z0-9]{{16}})\b|Iza{_WORD_START.format('AIza')}([\w-]{{35}})(?![\w-]))"),
         ("J", r"eyJ(?:([\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+)|[\w-]*+)"),
         ("@", r"://[^\s/:]*+:(?!\d{1,5}[?#])([^\s/\"']{1,512})@"),
+        ("@", r"://([\w-]{20,512}+):?@"),
         ("V", _PEM_START + r"((?:[^-]++|-(?!----))*+)"),
     ]
 ]
 _BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+[0-9._~+/=-][\w=]|[a-z]{20})[\w.~+/=-]{6,}+)"
+_URL_PARAMETER = rb"[?&]([\w.-]{1,40}+)=([^\s\"'<&]++)"
+# In a URL, a long value under one of these is a credential too.
+_KEY_PARAMETERS = "key", "appid", "sig", "signature", "x-amz-signature", "x-goog-signature"
 
 # These judge a name as lower-case words joined by underscores.
 _NAME_TAIL = r"(?:_?\d{1,2}|_base|_value|_confirm(?:ation)?)?"
@@ -82,8 +88,17 @@ def has_secret(text: str) -> bool:
 
 def mask_text(text: str) -> str:
     """Return the text with its secrets masked, or the same object if it has none."""
+    return _masked(text, _find_secrets)
+
+
+def mask_evident_secrets(text: str) -> str:
+    """Mask only keys of a known shape and credentials in URLs, which leaves code and prose as they are."""
+    return _masked(text, lambda data: _evident_secrets(data, data.lower()))
+
+
+def _masked(text: str, find: Callable[[bytes], list[Range]]) -> str:
     data = text.encode(errors="surrogatepass")
-    secrets = sorted(_find_secrets(data))
+    secrets = sorted(find(data))
     if not secrets:
         return text
     kept: list[bytes] = []
@@ -108,16 +123,11 @@ def _ends_as_secret(name: str) -> bool:
     return bool(is_secret) and not re.search(_HARMLESS_NAME, words)
 
 
-def _find_secrets(data: bytes) -> list[tuple[int, int]]:
+def _find_secrets(data: bytes) -> list[Range]:
     if len(data) > LONG and _ends_as_base64(data) and not _find_secrets(data[:LONG]):
         return []  # An image or a file, in which any match would be chance.
     lower = data.lower()
-    searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
-    secrets = []
-    for pattern, text in *searches, (_BEARER, lower):
-        for match in _compiled(pattern).finditer(text):
-            if match.lastindex and match[match.lastindex]:
-                secrets.append(match.span(match.lastindex))
+    secrets = _evident_secrets(data, lower)
     for ending in _NAME_ENDINGS:
         if lower.find(ending) >= 0:
             secrets += _named_secrets(ending + _ASSIGNMENT, data, lower)
@@ -126,11 +136,26 @@ def _find_secrets(data: bytes) -> list[tuple[int, int]]:
     return secrets
 
 
+def _evident_secrets(data: bytes, lower: bytes) -> list[Range]:
+    searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
+    secrets = []
+    for pattern, text in *searches, (_BEARER, lower):
+        for match in _compiled(pattern).finditer(text):
+            if match.lastindex and match[match.lastindex]:
+                secrets.append(match.span(match.lastindex))
+    if b"?" in data and b"=" in data:
+        for parameter in _compiled(_URL_PARAMETER).finditer(data):
+            name = parameter[1].decode()
+            if is_secret_name(name) or (name.lower() in _KEY_PARAMETERS and len(parameter[2]) >= 12):
+                secrets.append(parameter.span(2))
+    return secrets
+
+
 def _ends_as_base64(data: bytes) -> bool:
     return data.find(b" ", LONG // 2) < 0 and not data[LONG // 2 :].translate(None, _BASE64)
 
 
-def _named_secrets(pattern: bytes, data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
+def _named_secrets(pattern: bytes, data: bytes, lower: bytes) -> Iterator[Range]:
     """Find the values in `password=x`, `"api_key": "x"`, `--token x` and the like."""
     position = 0
     while assignment := _compiled(pattern).search(lower, position):

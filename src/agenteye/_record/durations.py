@@ -59,6 +59,8 @@ class Waits:
 
     def __init__(self) -> None:
         self._sessions: dict[str, dict[WaitKey, dict[str, Wait]]] = {}  # Then by agent.
+        self._newest_ns = 0
+        self.is_closing = False  # From stop() until the closer has its timestamp.
 
     def start(self, opener: Event, recorded: Event) -> None:
         kind = OPENS[opener["type"]]
@@ -71,6 +73,7 @@ class Waits:
         by_key = self._sessions.setdefault(session_id, {})
         by_agent = by_key.setdefault(key, {})
         by_agent.setdefault(agent_id, wait)
+        self._newest_ns = max(self._newest_ns, wait.start_ns)
         for table in self._sessions, by_key, by_agent:
             if len(table) > MOST_OPEN:
                 forget_oldest(table)
@@ -89,11 +92,16 @@ class Waits:
             by_key.pop(key, None)
         if not by_key:
             self._sessions.pop(session_id, None)
+        self.is_closing = True
         closer["duration_ms"] = milliseconds_since(wait.start_ns)
         return wait.span_ids if "span_id" in wait.span_ids else None
 
     def find(self, session_id: str, key: WaitKey, agent_id: str) -> Wait | None:
         return self._sessions.get(session_id, {}).get(key, {}).get(agent_id)
+
+    def any_younger_than(self, age_ns: int) -> bool:
+        """Whether some wait is open, and the newest of all began a short while ago."""
+        return bool(self._sessions) and monotonic_ns() - self._newest_ns < age_ns
 
     def of_session(self, session_id: str) -> list[tuple[WaitKey, str, Wait]]:
         by_key = self._sessions.get(session_id, {}).copy()

@@ -5,6 +5,7 @@ from orjson import JSONEncodeError, dumps
 
 from agenteye._base.coercion import coerce
 from agenteye._base.encoding import OPTIONS, dumps_odd
+from agenteye._model.client_objects import with_client_objects_encoded
 from agenteye._model.vocabulary import MAX_LINE_BYTES, Event
 from agenteye._record.stats import counts
 from agenteye._record.truncation import fit_line
@@ -18,13 +19,20 @@ def encode_line(event: Event) -> bytes:
     try:
         line = dumps(event, None, _LINE_OPTIONS)
     except JSONEncodeError:
-        line = dumps_odd(event, _LINE_OPTIONS)
-    # An orjson.Fragment is copied as it is, line breaks included.
+        return _encode_odd(with_client_objects_encoded(event))
     if line.find(_NEWLINE) == len(line) - 1 < MAX_LINE_BYTES:
         return line
-    event = coerce(event, set())
-    line = dumps(event, None, _LINE_OPTIONS)
-    if len(line) <= MAX_LINE_BYTES:
-        return line
+    if line.find(_NEWLINE) < len(line) - 1:  # An orjson.Fragment is copied as it is, line breaks included.
+        return encode_line(coerce(event, set()))
     counts.truncated += 1
-    return dumps(fit_line(event), None, _LINE_OPTIONS)
+    return fit_line(event, line)
+
+
+def _encode_odd(event: Event) -> bytes:
+    line = dumps_odd(event, _LINE_OPTIONS)
+    if line.find(_NEWLINE) == len(line) - 1 < MAX_LINE_BYTES:
+        return line
+    try:
+        return encode_line(orjson.loads(line))
+    except orjson.JSONDecodeError:  # An orjson.Fragment that held no JSON.
+        return encode_line(coerce(event, set()))

@@ -21,9 +21,9 @@ from agenteye._model.vocabulary import (
 from agenteye._record import settings
 from agenteye._record.line import encode_line
 from agenteye._record.listener import Listener
+from agenteye._record.open_steps import AGENT_EVENTS, count_step, open_agents
 from agenteye._record.place import PLACE, Place, current
-from agenteye._record.privacy import is_sampled, redacted, without_content
-from agenteye._record.settings import Settings
+from agenteye._record.privacy import as_recorded, is_sampled
 from agenteye._record.spool.writer import writer
 from agenteye._record.stats import counts
 
@@ -76,6 +76,8 @@ def record(
     if event["timestamp"] is None:
         micros = now()
         event["timestamp"] = format_timestamp(micros)
+        if event["type"] in AGENT_EVENTS or event["session_id"] not in open_agents:
+            count_step(event["session_id"], event["type"])
     event["environment"] = config.environment
     if custom:
         event.update(custom)
@@ -93,7 +95,8 @@ def record(
         if not is_sampled(event["session_id"], config.sample_rate):
             counts.drop("sampled_out")
             return event
-        event = _altered(event, config)
+        _add_shared_fields(event, config.fields)
+        event = as_recorded(event, config)
     if listener is not None and micros is not None:
         span_ids = span_ids or {}
         try:
@@ -127,13 +130,6 @@ def flush(timeout: float = 5.0) -> bool:
     deadline = monotonic() + timeout
     published = writer.flush(timeout)
     return (listener is None or listener.flush(max(deadline - monotonic(), 0))) and published
-
-
-def _altered(event: Event, config: Settings) -> Event:
-    _add_shared_fields(event, config.fields)
-    if not config.record_content:
-        event = without_content(event, "record_content")
-    return event if config.redact is None else redacted(event, config.redact)
 
 
 def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, str]:

@@ -2,12 +2,13 @@
 
 from typing import Any, overload
 
-from agenteye._base.coercion import Id, as_id, as_text
+from agenteye._base.coercion import Id, as_id
 from agenteye._model.vocabulary import Event
+from agenteye._record.exceptions import message_of, traceback_of
 from agenteye._record.place import Place
 from agenteye._record.recorder import NO_FIELDS, begin, record
 from agenteye._record.scopes.decorator import Function, NamedScope
-from agenteye._record.scopes.ending import came_from_child, traceback_of
+from agenteye._record.scopes.ending import came_from_child
 
 
 class Agent(NamedScope):
@@ -58,7 +59,9 @@ class Agent(NamedScope):
             closer["traceback"] = traceback_of(error)
             return
         event = begin("error", place.session_id, place.agent_id)
-        event.update(error_type=type(error).__name__, message=as_text(error), traceback=traceback_of(error))
+        event.update(
+            error_type=type(error).__name__, message=message_of(error), traceback=traceback_of(error)
+        )
         record(event, NO_FIELDS, place)
 
 

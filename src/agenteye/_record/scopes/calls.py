@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from time import monotonic_ns
 from typing import Any, overload
 
-from agenteye._base.coercion import Id, as_error, as_id
+from agenteye._base.coercion import Id, as_id
 from agenteye._model.vocabulary import Event
 from agenteye._record.durations import milliseconds_since
+from agenteye._record.exceptions import as_error
 from agenteye._record.place import Place
 from agenteye._record.scopes.decorator import Function, NamedScope
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from agenteye._base.coercion import as_text
-from agenteye._base.interruptions import raise_if_interruption
 from agenteye._model.failure import EXCEPTION_OUTCOMES
 from agenteye._record.durations import MOST_OPEN, forget_oldest
 
@@ -24,16 +23,6 @@ def outcome_of_exception(error: BaseException) -> str:
         if (outcome := EXCEPTION_OUTCOMES.get(kind.__name__)) and not is_namesake:
             return outcome
     return "failed"
-
-
-def traceback_of(error: BaseException) -> str:
-    try:
-        from traceback import format_exception
-
-        return "".join(format_exception(error))
-    except Exception as failure:  # The stack is nearly full, or the exception's own code is broken.
-        raise_if_interruption(failure)
-        return type(error).__name__
 
 
 def pass_up(error: BaseException, to_span: str | None) -> None:

@@ -3,13 +3,13 @@
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
-from agenteye._base.coercion import as_error
 from agenteye._base.ids import new_span_id, new_trace_id
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._record.exceptions import as_error, traceback_of
 from agenteye._record.place import Place, current
 from agenteye._record.recorder import NO_FIELDS, begin, record
 from agenteye._record.scopes.block import Block
-from agenteye._record.scopes.ending import outcome_of_exception, pass_up, traceback_of
+from agenteye._record.scopes.ending import outcome_of_exception, pass_up
 
 _UNUSED: dict[str, str] = {}
 

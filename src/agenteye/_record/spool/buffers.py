@@ -7,12 +7,20 @@ once it holds all that was reserved.
 
 import os
 from contextlib import suppress
+from operator import is_not
 from os import write
 
+from orjson import JSONDecodeError, loads
+
 from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.log import warn
+from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import MAX_LINE_BYTES
+from agenteye._record.line import encode_line
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, own_writer_id, whole_lines
+from agenteye._record.spool.space import NearlyFull, measure_space
+from agenteye._record.stats import counts
 
 SEALED = -1
 
@@ -62,6 +70,7 @@ class MemoryBuffer(Buffer):
         super().__init__(folder, limit)
         self.failure = failure
         self._lines: list[bytes] = []
+        self._counted_as_held = 0
 
     def append(self, line: bytes) -> bool:
         size = len(line)
@@ -81,6 +90,16 @@ class MemoryBuffer(Buffer):
         return self.failure is None  # A stand-in for a file gives way to one.
 
     def publish(self) -> None:
+        space = measure_space(self.folder.events)
+        if space.for_events > 0 and space.for_content < self.size:
+            shorter = [_without_content(line) for line in self._lines]
+            _note_withheld(self.folder, sum(map(is_not, shorter, self._lines)))
+            self._lines = shorter
+            self.size = sum(map(len, self._lines))
+        if self.size and space.for_events < self.size:
+            counts.spare_disk("held_in_memory", self.events - self._counted_as_held)
+            self._counted_as_held = self.events
+            raise NearlyFull
         self.folder.publish(self._name(), self._lines)
 
 
@@ -128,7 +147,9 @@ class FileBuffer(Buffer):
         return os.fstat(self._descriptor).st_size >= self.size
 
     def is_fit_for_use(self) -> bool:
-        return self.limit != SEALED and os.path.exists(self._path)
+        if self.limit == SEALED or not os.path.exists(self._path):
+            return False
+        return measure_space(self.folder.events).for_content >= min(self.limit, MAX_LINE_BYTES)
 
     def publish(self) -> None:
         renamed = bool(self.events) and self._rename()
@@ -156,3 +177,35 @@ class FileBuffer(Buffer):
             if line.startswith(fragment + b'{"timestamp"'):
                 return self._without_fragments(line[len(fragment) :])
         return line
+
+
+class WithholdingFileBuffer(FileBuffer):
+    """For a disk that is low on space. Other buffers, and the bridge, pay nothing for this."""
+
+    def append(self, line: bytes) -> bool:
+        shorter = _without_content(line)
+        if not super().append(shorter):
+            return False
+        _note_withheld(self.folder, shorter is not line)
+        return True
+
+    def is_fit_for_use(self) -> bool:
+        return False  # The disk is measured again for the next event.
+
+
+def _without_content(line: bytes) -> bytes:
+    """The line of the same event without its content, or the line itself if it has none."""
+    try:
+        event = loads(line)
+    except JSONDecodeError:  # The caller's orjson.Fragment held no JSON.
+        return line
+    kept = withhold_content(event, event.get("content_withheld", "low_disk"))
+    return line if kept == event else encode_line(kept)
+
+
+def _note_withheld(folder: Folder, events: int) -> None:
+    if events:
+        counts.spare_disk("content_withheld", events)
+        warn(
+            f"space {folder.events}", "the disk of %s is low on space, so content is withheld", folder.events
+        )

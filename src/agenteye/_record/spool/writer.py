@@ -11,17 +11,28 @@ from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._record import settings
-from agenteye._record.spool.buffers import SEALED, Buffer, FileBuffer, MemoryBuffer, NoBuffer
+from agenteye._record.spool.buffers import (
+    SEALED,
+    Buffer,
+    FileBuffer,
+    MemoryBuffer,
+    NoBuffer,
+    WithholdingFileBuffer,
+)
 from agenteye._record.spool.flusher import Flusher, unpatched
 from agenteye._record.spool.folder import Folder
 from agenteye._record.spool.liveness import Markers
 from agenteye._record.spool.recovery import recover
+from agenteye._record.spool.space import NearlyFull, measure_space
 from agenteye._record.stats import counts
 
 MOST_IN_MEMORY = 64 * 1024 * 1024
 MOST_OPEN_FILES = 64  # Past this a buffer outgrows a file, and is split when it is published.
 EXIT_SECONDS = 5.0
 RECOVERY_SECONDS = 10.0  # A long-lived parent picks up after its killed workers this often.
+SPARING_SECONDS = 60.0  # Between published files, on a disk that is low on inodes.
+
+_LEAST_ROOM = 4096  # A file takes a block.
 
 
 class Writer:
@@ -35,21 +46,26 @@ class Writer:
         self._markers = Markers()
         self._target: tuple[Folder, str, bool, float] | None = None
         self._recover_at = 0.0
+        self._published_at = monotonic()
         self._exiting = _is_exiting()
         self._exit_seconds = EXIT_SECONDS
 
     def write(self, line: bytes) -> None:
         """Take a line that the buffer in use has refused."""
         self._start()
+        failure = previous = None
         while not (buffer := self.buffer).append(line):
-            fresh = self._new_buffer(buffer.failure)
-            if fresh.limit < len(line):
+            fresh = self._new_buffer(failure or buffer.failure, len(line))
+            if isinstance(fresh, MemoryBuffer) and fresh.limit < len(line):
                 counts.drop("memory_full")
                 warn("memory", "64 MiB of events wait for %s; more are dropped", fresh.folder.events)
                 return
             self._replace(buffer, fresh)
             if buffer.size:
                 self._flusher.nudge()
+            elif isinstance(buffer, WithholdingFileBuffer) and buffer is previous:
+                failure = NearlyFull()  # Even without its content, the line was too long for a new buffer.
+            previous = fresh
         if self._exiting:
             self.close()
 
@@ -100,13 +116,11 @@ class Writer:
         if not self._exiting:
             self._markers.place(folder)
 
-    def _new_buffer(self, failure: OSError | None) -> Buffer:
+    def _new_buffer(self, failure: OSError | None, needed: int = 1) -> Buffer:
         folder = _folder()
         if settings.current().buffer == "file" and failure is None:
             try:
-                self._mark_alive(folder)
-                crowded = len(self._unpublished) >= MOST_OPEN_FILES
-                return FileBuffer(folder, math.inf if crowded else MAX_LINE_BYTES)
+                return self._new_file_buffer(folder, needed)
             except OSError as error:
                 raise_if_interruption(error)
                 failure = error
@@ -114,6 +128,17 @@ class Writer:
             _report(folder, failure)
         held = sum(buffer.size for buffer in self._unpublished.copy() if isinstance(buffer, MemoryBuffer))
         return MemoryBuffer(folder, min(MAX_LINE_BYTES, MOST_IN_MEMORY - held), failure)
+
+    def _new_file_buffer(self, folder: Folder, needed: int) -> FileBuffer:
+        """A buffer that is full by the time the disk reaches its next limit, so that we measure again."""
+        space = measure_space(folder.events)
+        if space.for_events < _LEAST_ROOM:
+            raise NearlyFull
+        self._mark_alive(folder)
+        limit = math.inf if len(self._unpublished) >= MOST_OPEN_FILES else MAX_LINE_BYTES
+        if space.for_content >= needed:
+            return FileBuffer(folder, min(limit, space.for_content))
+        return WithholdingFileBuffer(folder, min(limit, space.for_events))
 
     def _replace(self, old: Buffer, fresh: Buffer) -> None:
         if self.buffer is old:
@@ -129,6 +154,8 @@ class Writer:
         in_use = {_folder().events, *(buffer.folder.events for buffer in self._unpublished.copy())}
         self._markers.withdraw(keep=set() if self._exiting else in_use)
         busy = any(buffer.size for buffer in self._unpublished.copy())
+        if busy and not awaited and self._must_spare_inodes():
+            return True
         if _is_on() and (awaited or (busy and monotonic() >= self._recover_at)):
             self._recover_at = monotonic() + RECOVERY_SECONDS
             recover(*_folder())
@@ -137,6 +164,18 @@ class Writer:
             if buffer.folder not in stuck and self._retire(buffer) and not self._try_publish(buffer):
                 stuck.add(buffer.folder)
         return not stuck
+
+    def _must_spare_inodes(self) -> bool:
+        """Whether to let the buffer in use go on for another interval."""
+        has_full_buffers = any(buffer is not self.buffer for buffer in self._unpublished.copy())
+        if has_full_buffers or monotonic() - self._published_at >= SPARING_SECONDS:
+            return False
+        events_dir = _folder().events
+        if not measure_space(events_dir).is_low_on_inodes:
+            return False
+        counts.spare_disk("publishing_put_off")
+        warn(f"inodes {events_dir}", "the disk of %s is low on inodes; publishing once a minute", events_dir)
+        return True
 
     def _retire(self, buffer: Buffer) -> bool:
         """Take a buffer out of use, unless it is empty and can serve on."""
@@ -167,6 +206,8 @@ class Writer:
             return False
         self._unpublished.remove(buffer)
         counts.published += buffer.events
+        if buffer.events:
+            self._published_at = monotonic()
         return True
 
 
