@@ -9,8 +9,8 @@ import sqlite3
 from agenteye._store.bulk import AMONG, run_script
 from agenteye._store.schema import iso
 
-# Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event.
-# Every session is then derived again from its lines.
+# Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
+# findings included. Every session is then derived again from its lines.
 RULES_VERSION = 1
 
 SILENCE_LIMIT = 3600 * 10**6  # An open session or call that is silent for longer is unfinished.
@@ -204,6 +204,9 @@ CREATE TABLE turn_history (
     session INTEGER, since INTEGER, turn INTEGER, state TEXT, PRIMARY KEY (session, since, turn)
 ) WITHOUT ROWID;
 
+-- What `diagnose` found, as JSON. A cache, which holds while the session keeps this revision.
+CREATE TABLE finding_rows (session INTEGER PRIMARY KEY, revision INTEGER, findings TEXT);
+
 -- The prices by which the stored calls were priced.
 CREATE TABLE model_prices (
     model TEXT NOT NULL, provider TEXT NOT NULL, billed_by TEXT NOT NULL, prices TEXT,
@@ -227,7 +230,15 @@ CREATE VIEW sessions AS SELECT {SESSION_COLUMNS} FROM session_rows s WHERE s.eve
 CREATE VIEW scores AS SELECT {SCORE_COLUMNS} FROM score_rows c JOIN session_rows s ON s.key = c.session;
 """
 
-_BY_SESSION = ("span_rows", "turn_rows", "score_rows", "labels", "checkpoints", "turn_history")
+_BY_SESSION = (
+    "span_rows",
+    "turn_rows",
+    "score_rows",
+    "labels",
+    "checkpoints",
+    "turn_history",
+    "finding_rows",
+)
 
 
 def has_span_id(span_id: str) -> str:

@@ -270,5 +270,6 @@ def _delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> No
     sessions = f"SELECT DISTINCT session FROM span_rows WHERE id {among}"
     untie = f"UPDATE score_rows SET span = 0, turn = 0 WHERE session IN ({sessions}) AND span {among}"
     db.execute(untie, parameters * 2)
+    db.execute(f"DELETE FROM finding_rows WHERE session IN ({sessions})", parameters)  # They quote events.
     db.execute(f"DELETE FROM turn_rows WHERE id {among}", parameters)
     db.execute(f"DELETE FROM span_rows WHERE id {among}", parameters)
