@@ -5,9 +5,10 @@ import json
 import time
 
 from agenteye._base.clock import format_timestamp
+from agenteye._model.filters import Filters
+from agenteye._model.rows import as_dict
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
-from agenteye._store.queries.filters import Filters
 from agenteye._store.queries.sessions import list_sessions
 from agenteye._store.queries.spans import session_tree
 
@@ -74,13 +75,16 @@ def indexed(home, *files):
 def session(home, *files):
     with indexed(home, *files) as store:
         (only,) = list_sessions(store, Filters())
-        return only
+        return as_dict(only)
 
 
 def tree(home, *files, session_id="s"):
     with indexed(home, *files) as store:
-        return session_tree(store, session_id)
+        return [
+            as_dict(span) | {"start": span.start, "end": span.end} for span in session_tree(store, session_id)
+        ]
 
 
 def has(row, **expected):
+    row = row if isinstance(row, dict) else as_dict(row)
     assert {name: row[name] for name in expected} == expected

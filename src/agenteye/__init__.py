@@ -1,5 +1,8 @@
 """A flight recorder for AI agents."""
 
+import os
+from typing import TYPE_CHECKING
+
 from agenteye import event, testing
 from agenteye._base.version import __version__
 from agenteye._model.masking import mask_secrets
@@ -16,6 +19,10 @@ from agenteye._record.scopes.session import session
 from agenteye._record.scoring import score
 from agenteye._record.stats import Stats, stats
 
+if TYPE_CHECKING:
+    from agenteye.read import Reader
+
+# Without `open`, so that `from agenteye import *` leaves the built-in one alone.
 __all__ = [
     "Place",
     "Stats",
@@ -38,3 +45,17 @@ __all__ = [
     "testing",
     "tool",
 ]
+
+
+def open(home: str | os.PathLike[str] | None = None) -> "Reader":
+    """Read what was recorded in a folder: by default the one that this process records into.
+
+    Raises:
+        ImportError: The packages of the extra `cli` are not installed.
+    """
+    try:
+        from agenteye.read import Reader  # Only now, so that recording never pays for it.
+    except ModuleNotFoundError as error:
+        message = f"agenteye.open() needs {error.name}. Install it with: pip install 'agenteye[cli]'"
+        raise ImportError(message, name=error.name) from error
+    return Reader(home)

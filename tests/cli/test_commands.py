@@ -13,7 +13,7 @@ import pytest
 
 import agenteye
 from agenteye._cli import reading
-from agenteye._store.queries.stats import dimension
+from agenteye.read import dimension
 from benchmarks.store_events import write_spool
 from tests.commands import COMMAND, refusal, rows, run
 from tests.kit import event, has, model, spool, tool, turn
@@ -57,11 +57,11 @@ def test_show_draws_the_tree(home):
     assert run("show", "last").stdout.splitlines()[1:] == [
         "1 turn · worked 9.0s · tokens 1,000 in, 100 out · cost $0.0035 · 1 error",
         "",
-        "  AT  STEP               TOOK  STATUS   DETAIL",
-        " 0ms  agent a            9.0s  success  Refund",
-        "1.0s  ├─ agent helper    3.0s  success",
-        "2.0s  │  └─ tool search  1.0s  failed   Timeout",
-        "5.0s  └─ model gpt-4o    2.0s           1,000 in, 100 out · $0.0035",
+        "ID    AT  STEP               TOOK  STATUS   DETAIL",
+        " 3   0ms  agent a            9.0s  success  Refund",
+        " 4  1.0s  ├─ agent helper    3.0s  success",
+        " 5  2.0s  │  └─ tool search  1.0s  failed   Timeout",
+        " 8  5.0s  └─ model gpt-4o    2.0s           1,000 in, 100 out · $0.0035",
     ]
     assert [row["depth"] for row in rows("show", "old")] == [0]
 
@@ -151,9 +151,14 @@ def test_sql_changes_nothing(home, query):
 @pytest.mark.parametrize(
     ("arguments", "cause", "status"),
     [
-        (["sessions", "--since", "yesterday"], "'yesterday' is not a time", 1),
+        (["sessions", "--since", "lately"], "'lately' is not a time", 1),
         (["sessions", "--status", "done"], "'done' is not a status", 1),
         (["events", "--where", "acme"], "tenant_id=acme", 1),
+        (["sessions", "--tz", "Mars/Olympus"], "not a time zone", 1),
+        (["sessions", "--where", "cost>lots"], "'lots' is not a number", 1),
+        (["sessions", "--home", "a", "--home=b"], "--home can be given only once", 1),
+        (["--home", "a", "status", "--home", "b"], "--home can be given only once", 1),
+        (["show", "run-1", "--step", "99"], "no step 99", 1),
         (["events", "--json", "--csv"], "not both", 1),
         (["events", "--limit", "-1"], "--limit", 2),
         (["events", "--agent", "\udcff"], "UTF-8", 1),
@@ -161,7 +166,7 @@ def test_sql_changes_nothing(home, query):
         (["show"], "SESSION", 2),
         (["show", "nope"], "no session 'nope'", 1),
         (["export", "run"], "Several sessions start with 'run'", 1),
-        (["sql", "SELECT * FROM calls"], "events, spans and sessions", 1),
+        (["sql", "SELECT * FROM calls"], "spans, turns, sessions", 1),
         (["status", "--home", __file__], "not a folder", 1),
     ],
 )

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from agenteye._base.quantities import now
 from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.captions import round_text
 from agenteye._dashboard.graph import Graph
@@ -12,7 +13,6 @@ from agenteye._dashboard.payloads import image_of, raw_json, shape_of
 from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
-from agenteye._store.quantities import now
 from agenteye._store.queries.spans import session_tree
 from tests.dashboard.awkward import Script, swarm
 
@@ -23,7 +23,7 @@ def laid_out(script, home):
     script.publish(home)
     with Store(home) as store:
         Indexer(store, lazy_prices=True).refresh()
-        tree = session_tree(store, script.session_id)
+        tree = list(session_tree(store, script.session_id))
     axis = Axis(tree, now())
     return tree, axis, Graph(tree, axis)
 
@@ -38,24 +38,22 @@ def test_any_events_give_unbroken_lanes_and_bars_that_fit(home, seed):
         script.add(dice.choice(TYPES), dice.choice("abc"), dice.choice([0, 0.1, 40, -3]), **ids, **extra)
     tree, axis, graph = laid_out(script, home)
 
-    assert sorted(line.span["id"] for line in graph.lines if line.role == "step") == sorted(
-        s["id"] for s in tree
-    )
+    assert sorted(line.span.id for line in graph.lines if line.role == "step") == sorted(s.id for s in tree)
 
     def lanes_at_edge(line, role):
-        own = [line.lane] if line.role == role and line.span["kind"] == "agent" else []
+        own = [line.lane] if line.role == role and line.span.kind == "agent" else []
         return sorted([*line.passing, *own])
 
     for upper, lower in pairwise(graph.lines):
         assert lanes_at_edge(upper, "step") == lanes_at_edge(lower, "end")
     assert all(line.parent_lane in (None, *line.passing) for line in graph.lines)
 
-    positions = [axis.position(start) for start in sorted(span["start"] for span in tree)]
+    positions = [axis.position(start) for start in sorted(span.start for span in tree)]
     assert positions == sorted(positions)
     for scale in axis, Lengths(tree, axis):
         assert all(0 <= x <= 100 for x, _ in scale.ticks())
         for span in tree:
-            left, width = scale.extent(span["start"], axis.ends[span["id"]])
+            left, width = scale.extent(span.start, axis.ends[span.id])
             assert 0 <= left < left + width <= 100.02
 
 
@@ -63,7 +61,7 @@ def test_an_agent_branches_from_its_parent_and_merges_back(home):
     script = Script("s").add("agent_start", "a").add("agent_start", "b", parent_id="a")
     script.add("agent_start", "c", parent_id="b").add("agent_end", "c").add("agent_end", "b")
     script.add("agent_start", "d", parent_id="a").add("agent_end", "d").add("agent_end", "a")
-    assert [(line.span["name"], line.lane, line.parent_lane) for line in laid_out(script, home)[2].lines] == [
+    assert [(line.span.name, line.lane, line.parent_lane) for line in laid_out(script, home)[2].lines] == [
         *(("a", 0, None), ("b", 1, 0), ("c", 2, 1), ("c", 2, 1), ("b", 1, 0)),
         *(("d", 1, 0), ("d", 1, 0), ("a", 0, None)),
     ]

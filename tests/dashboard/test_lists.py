@@ -4,9 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from agenteye._base.wording import cost_text, duration_text
-from agenteye._store.database import Store
-from agenteye._store.queries.filters import Filters
-from agenteye._store.queries.stats import stats
+from agenteye._model.rows import as_dict
+from agenteye.read import Reader
 from tests.dashboard.awkward import HOSTILE
 
 PAGES = ["/events", "/sessions", "/stats", "/calls", "/errors", "/waiting", "/rejected"]
@@ -99,8 +98,8 @@ def test_a_two_character_chinese_search(visit, awkward):
 
 @pytest.mark.parametrize("by", ["model", "agent", "tenant"])
 def test_the_breakdown_shows_what_the_store_counts(visit, demo, by):
-    with Store(demo.base_dir) as store:
-        rows = stats(store, Filters(), [by])
+    with Reader(demo.base_dir) as reader:
+        rows = list(map(as_dict, reader.stats(by)))
     page = visit(demo, f"/stats?by={by}")
     names = by.capitalize(), "Calls", "p95", "Cost"
     assert set(zip(*(column(page, name) for name in names), strict=True)) == {

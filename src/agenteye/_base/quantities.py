@@ -14,6 +14,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])"
+_BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
@@ -67,8 +68,21 @@ def _written_time(text: str, zone: Zone) -> date:
         ) from None
 
 
+def micros_of(timestamp: str) -> int:
+    """From a time as the store writes it."""
+    return (datetime.fromisoformat(timestamp) - _EPOCH) // _MICROSECOND
+
+
 def time_in(zone: Zone, micros: int) -> datetime:
     return (_EPOCH + micros * _MICROSECOND).astimezone(zone)
+
+
+def bucket_width(period: int, buckets: int) -> int:
+    """A round length of time that cuts a period into about so many buckets, or fewer."""
+    least = period / buckets / 10**6
+    return 10**6 * next(
+        (seconds for seconds in _BUCKET_SECONDS if seconds >= least), 86400 * int(least // 86400 + 1)
+    )
 
 
 def parse_zone(zone: str | tzinfo) -> Zone:

@@ -40,6 +40,14 @@ def tokens_text(input_tokens: int, output_tokens: int) -> str:
     return f"{count_text(input_tokens)} in, {count_text(output_tokens)} out"
 
 
+def usage_text(row: Mapping[str, Any]) -> str:
+    """A row's tokens, with those of the input that were read from a cache or written to it."""
+    cached = (row["cache_read_tokens"], "cached"), (row["cache_write_tokens"], "written to cache")
+    detail = ", ".join(f"{count_text(count)} {what}" for count, what in cached if count)
+    tokens_in = f"{count_text(row['input_tokens'])} in" + (f" ({detail})" if detail else "")
+    return f"{tokens_in}, {count_text(row['output_tokens'] or 0)} out"
+
+
 def size_text(size: int) -> str:
     for unit, suffix in (10**9, "GB"), (10**6, "MB"), (10**3, "kB"):
         if size >= unit:

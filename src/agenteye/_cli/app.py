@@ -9,8 +9,22 @@ from typing import Annotated
 import typer
 
 from agenteye import __version__
-from agenteye._cli import check, collect, demo, events, maintenance, sessions, skill, sql, stats, transfer, ui
-from agenteye._cli.options import Home
+from agenteye._cli import (
+    check,
+    collect,
+    demo,
+    errors,
+    events,
+    maintenance,
+    score,
+    sessions,
+    skill,
+    sql,
+    stats,
+    transfer,
+    ui,
+)
+from agenteye._cli.options import Home, refuse_second_home
 from agenteye._cli.text import printable
 
 app = typer.Typer(
@@ -36,12 +50,15 @@ def _agenteye(
 
 
 app.command()(sessions.sessions)
+app.command()(sessions.turns)
 app.command()(sessions.show)
 app.command()(events.events)
 app.command()(events.tail)
 app.command()(stats.stats)
+app.command()(errors.errors)
 app.command()(sessions.waiting)
 app.command()(sql.sql)
+app.command(context_settings={"ignore_unknown_options": True})(score.score)  # So that -1 is a value.
 app.command()(check.check)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
@@ -58,6 +75,7 @@ def run() -> int:
     gc.set_threshold(100_000)  # Indexing makes many objects and few cycles; this saves it a seventh.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    refuse_second_home(sys.argv[1:])
     try:
         return int(app(prog_name="agenteye", standalone_mode=False) or 0)
     except typer.Abort:

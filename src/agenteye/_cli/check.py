@@ -9,21 +9,22 @@ import typer
 from agenteye._cli.options import AsJson, Home, filtered
 
 if TYPE_CHECKING:
-    from agenteye._store.queries.filters import Filters
+    from agenteye.read import FilterKeywords
 
 
 @filtered
-def check(filters: Filters, as_json: AsJson = False, home: Home = None) -> None:
+def check(filters: FilterKeywords, as_json: AsJson = False, home: Home = None) -> None:
     """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
     from agenteye._base.wording import plural
     from agenteye._cli import output
-    from agenteye._cli.reading import reading
+    from agenteye._cli.reading import opened_store
     from agenteye._cli.text import printable
+    from agenteye._model.filters import Filters
     from agenteye._store.checking import check_store
 
     format_ = output.format_of(as_json, False)
-    with reading(home) as store:
-        report = check_store(store, filters)
+    with opened_store(home) as store:
+        report = check_store(store, Filters.parse(**filters))
         faults = sum(finding["severity"] == "fault" for finding in report.findings)
         if format_ == "json":
             output.print_rows(report.findings, format_, [])

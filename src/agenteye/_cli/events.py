@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
-    from agenteye._store.queries.filters import Filters
+    from agenteye.read import FilterKeywords
 
 _POLL_SECONDS = 0.1
 _EVENTS_AT_ONCE = 1000
@@ -17,7 +17,7 @@ _EVENTS_AT_ONCE = 1000
 
 @filtered
 def events(
-    filters: Filters,
+    filters: FilterKeywords,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -28,17 +28,17 @@ def events(
     from agenteye._cli.output import format_of, note_cut
     from agenteye._cli.reading import note_nothing, reading
 
-    printer = EventPrinter(format_of(as_json, as_csv))
-    with reading(home) as store:
-        if printer.print_newest(store, filters, limit):
+    printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
+    with reading(home) as reader:
+        if printer.print_newest(reader, filters, limit):
             note_cut(f"newest {limit:,}", "events")
         if not printer.count:
-            note_nothing(store, "events")
+            note_nothing(reader, "events")
 
 
 @filtered
 def tail(
-    filters: Filters,
+    filters: FilterKeywords,
     limit: Limit = 10,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -48,22 +48,19 @@ def tail(
     from agenteye._cli.event_view import EventPrinter
     from agenteye._cli.output import format_of, note
     from agenteye._cli.reading import reading, report_problems
-    from agenteye._store.indexing import Indexer
-    from agenteye._store.queries.events import events_after, last_event_id
 
-    printer = EventPrinter(format_of(as_json, as_csv))
-    with reading(home, create=True) as store:
-        with store.snapshot():
-            cursor = last_event_id(store)
-            cut = printer.print_newest(store, filters, limit)
-        note(f"Following {store.base_dir}" + (f" after its newest {limit:,} events." if cut else "."))
-        indexer = Indexer(store)
+    printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
+    with reading(home) as reader:
+        with reader.snapshot():
+            cursor = reader.last_event_id()
+            cut = printer.print_newest(reader, filters, limit)
+        note(f"Following {reader.home}" + (f" after its newest {limit:,} events." if cut else "."))
         while True:
-            new, cursor = events_after(store, filters, cursor, limit=_EVENTS_AT_ONCE)
+            new, cursor = reader.events_after(cursor, limit=_EVENTS_AT_ONCE, **filters)
             printer.print(new)
             sys.stdout.flush()
             if len(new) < _EVENTS_AT_ONCE:
                 time.sleep(_POLL_SECONDS)
-                indexed = indexer.refresh()
+                indexed = reader.refresh()
                 if indexed.lines:
                     report_problems(indexed)

@@ -13,13 +13,13 @@ from agenteye._cli.options import AsJson, Home, Limit
 def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> None:
     """Show the folder, its backlog and store, rejected lines, and each destination's lag."""
     from agenteye._cli import output
-    from agenteye._cli.reading import reading
+    from agenteye._cli.reading import opened_store
     from agenteye._cli.status_view import print_status
     from agenteye._store import delivery, health
 
     format_ = output.format_of(as_json, False)
-    with reading(home) as store:
-        rejected = output.Limited(health.rejected_lines(store, limit=output.one_more(limit)), limit)
+    with opened_store(home) as store:
+        rejected = output.Limited(health.rejected_lines(store, limit=output.one_more(limit) or -1), limit)
         report = health.overview(store) | {
             "rejected": list(rejected),
             "destinations": delivery.destinations(store),
@@ -47,22 +47,18 @@ def prune(
     home: Home = None,
 ) -> None:
     """Delete whole sessions from the store, and free the disk."""
+    from agenteye._base.quantities import parse_size, parse_time
     from agenteye._cli import prune_view
-    from agenteye._cli.reading import reading
+    from agenteye._cli.reading import opened_store
     from agenteye._store import pruning
-    from agenteye._store.quantities import parse_size, parse_time
-    from agenteye._store.queries.filters import comma_list
+    from agenteye._store.queries.labels import session_ids
     from agenteye._store.queries.sessions import find_session
 
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")
     before, size = parse_time(older_than) if older_than else None, parse_size(max_size) if max_size else None
-    with reading(home) as store:
-        ids = [
-            id_
-            for text in session or ()
-            for id_ in ([text] if find_session(store, text) else comma_list(text))
-        ]
+    with opened_store(home) as store:
+        ids = session_ids(store, session) or []
         for id_ in ids:
             if not find_session(store, id_):
                 raise UserError(f"There is no session {id_!r} in {store.base_dir}.")

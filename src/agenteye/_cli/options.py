@@ -20,45 +20,62 @@ Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at
 SessionName = Annotated[str, Argument(metavar="SESSION", help="A session's id, the start of one, or `last`.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Reverse = Annotated[bool, Option("--reverse", help="Oldest or smallest first.")]
+_TZ_HELP = (
+    "The time zone of days, hours, and times typed or shown, like Europe/Berlin or local. Default: UTC."
+)
+TimeZone = Annotated[str | None, Option("--tz", metavar="ZONE", help=_TZ_HELP)]
 
+# By name, each filter's placeholder and help. One without a placeholder is a flag.
 FILTERS = {
     "environment": ("LIST", "Only these environments."),
     "agent": ("LIST", "Only these agent ids."),
     "session": ("LIST", "Only these session ids."),
     "type": ("LIST", "Only these event types."),
-    "status": ("LIST", "Only sessions with these statuses."),
-    "since": ("TIME", "From this time: an age like 15m, or an ISO time (UTC unless it has an offset)."),
+    "status": ("LIST", "Only sessions, or turns, with these statuses."),
+    "failed": ("", "Only what failed, and the sessions and turns that hold a failure."),
+    "since": ("TIME", "From this time: an age like 15m, today, yesterday, or an ISO date or time."),
     "until": ("TIME", "Up to this time."),
-    "where": ("FIELD=VALUE", "Only where a field has this value."),
+    "tz": ("ZONE", _TZ_HELP),
+    "where": ("CONDITION", "Only where a field, score or figure passes, like tenant_id=acme or 'cost>0.5'."),
+    "unscored": ("LIST", "Only what has no score of these names."),
     "search": ("TEXT", "Only where an event holds this text, in any letter case."),
 }
+_GIVEN_ONCE = ("since", "until", "tz", "search")
 
 
 def filtered(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the filter options in place of its first parameter, which receives them as `Filters`."""
+    """Give a command the filter options in place of its first parameter, which gets them as keywords."""
 
     @functools.wraps(command)
     def with_filters(**options: Any) -> None:
-        from agenteye._store.queries.filters import Filters
+        from agenteye._model.filters import Filters
 
-        given = {name: options.pop(name) or [] for name in FILTERS}
-        for name in "since", "until", "search":
-            if len(given[name]) > 1:
+        filters = {name: options.pop(name) or None for name in FILTERS}
+        for name in _GIVEN_ONCE:
+            filters[name], *more = filters[name] or [None]
+            if more:
                 raise UserError(f"--{name} can be given only once.")
-        where = given.pop("where")
-        command(
-            Filters.parse(where=where, **{name: ",".join(texts) for name, texts in given.items()}), **options
-        )
+        Filters.parse(**filters)  # A mistake is named before a long wait for indexing.
+        command(filters, **options)
 
-    # `Filters` is not imported until a command runs, so its annotation is given a stand-in.
-    signature = inspect.signature(command, eval_str=True, locals={"Filters": object})
+    # The keywords' type is not imported until a command runs, so its annotation is given a stand-in.
+    signature = inspect.signature(command, eval_str=True, locals={"FilterKeywords": object})
     parameters = list(signature.parameters.values())[1:]
     for name, (metavar, text) in FILTERS.items():
-        option = Option(f"--{name}", metavar=metavar, help=text)
-        annotation = Annotated[list[str] | None, option]
+        option = Option(f"--{name}", metavar=metavar or None, help=text)
+        annotation = Annotated[list[str] | None, option] if metavar else Annotated[bool, option]
+        default = None if metavar else False
         parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
         )
     with_filters.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_filters.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_filters
+
+
+def refuse_second_home(arguments: list[str]) -> None:
+    """The parser would keep the last one, and so read one folder where the user meant two."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if sum(option.partition("=")[0] == "--home" for option in options) > 1:
+        raise UserError("--home can be given only once. To read two folders as one, export and import.")

@@ -20,6 +20,8 @@ Row = dict[str, Any]
 Format = Literal["table", "json", "csv"]
 T = TypeVar("T")
 
+_TABLE_ROWS = 10_000  # A longer table comes in parts, each with its heading, so that memory is bounded.
+
 STATUS_COLOURS = {
     "success": "green",
     "failed": "red",
@@ -28,6 +30,7 @@ STATUS_COLOURS = {
     "interrupted": "magenta",
     "cancelled": "bright_black",
     "unfinished": "bright_black",
+    "expired": "bright_black",
 }
 KIND_COLOURS = {
     "agent": "blue",
@@ -70,9 +73,9 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def one_more(limit: int) -> int:
-    """The SQL limit that shows whether a list was cut."""
-    return min(limit, 2**62) + 1 if limit else -1
+def one_more(limit: int) -> int | None:
+    """The limit to ask for, which shows whether a list was cut."""
+    return limit + 1 if limit else None
 
 
 class Limited(Iterable[T]):
@@ -96,7 +99,10 @@ def note_cut(shown: str, things: str) -> None:
 def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) -> int:
     """Return how many there were."""
     if format_ == "table":
-        return _print_table(list(rows), columns)
+        count, remaining = 0, iter(rows)
+        while some := list(islice(remaining, _TABLE_ROWS)):
+            count += _print_table(some, columns)
+        return count
     count = 0
     print_csv = CsvPrinter()
     for row in rows:

@@ -3,30 +3,52 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
-from agenteye._cli.output import note
+from agenteye._cli.output import Column, Format, Limited, note, print_rows
+from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexed, Indexer
+from agenteye._store.indexing import Indexed, Indexer, Progress
+from agenteye.read import Explorer
 
 _QUIET_SECONDS = 1.0  # Work that is done sooner shows no progress.
 _BAR_WIDTH = 30
 
 
 @contextmanager
-def reading(home: Path | None, *, create: bool = False) -> Iterator[Store]:
+def reading(home: Path | None) -> Iterator[Explorer]:
+    """For the commands that only read."""
+    with _explained_output(), Explorer(home, live=False) as reader:
+        _catch_up(reader.refresh)
+        if advice := reader.spool_advice():
+            note(advice)
+        yield reader
+
+
+@contextmanager
+def opened_store(home: Path | None, *, create: bool = False) -> Iterator[Store]:
+    """For the commands that change the store, or look after it."""
+    with _explained_output(), Store(resolve_base_dir(home), create=create) as store:
+        _catch_up(Indexer(store).refresh)
+        yield store
+
+
+def _catch_up(refresh: Callable[[Progress], Indexed]) -> None:
+    with progress("Indexing", "files") as advance:
+        indexed = refresh(advance)
+    report_problems(indexed)
+
+
+@contextmanager
+def _explained_output() -> Iterator[None]:
     try:
-        with Store(resolve_base_dir(home), create=create) as store:
-            with progress("Indexing", "files") as advance:
-                indexed = Indexer(store).refresh(advance)
-            report_problems(indexed)
-            yield store
-            sys.stdout.flush()
+        yield
+        sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would complain.
     except OSError as error:
@@ -48,11 +70,21 @@ def report_problems(indexed: Indexed) -> None:
         )
 
 
-def note_nothing(store: Store, things: str) -> None:
-    if store.value("SELECT 1 FROM session_rows"):
-        note(f"No {things} match.")
+def print_list(
+    reader: Explorer, rows: Iterable[object], things: str, limit: int, format_: Format, columns: list[Column]
+) -> None:
+    """Print up to `limit` rows, and say so if there are none, or more."""
+    shown = Limited(map(as_dict, rows), limit)
+    if not print_rows(shown, format_, columns):
+        note_nothing(reader, things)
+    shown.note(things)
+
+
+def note_nothing(reader: Explorer, things: str) -> None:
+    if reader.is_empty():
+        note(f"No events in {reader.home} yet. Pick another folder with --home or $AGENTEYE_HOME.")
     else:
-        note(f"No events in {store.base_dir} yet. Pick another folder with --home or $AGENTEYE_HOME.")
+        note(f"No {things} match.")
 
 
 class _Bar:

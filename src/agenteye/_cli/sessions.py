@@ -1,4 +1,4 @@
-"""The commands about sessions."""
+"""The commands about sessions, their turns and their waits."""
 
 from __future__ import annotations
 
@@ -6,23 +6,37 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, SessionName, filtered
+from agenteye._base.errors import UserError
+from agenteye._cli.options import (
+    DEFAULT_LIMIT,
+    AsCsv,
+    AsJson,
+    Home,
+    Limit,
+    Reverse,
+    SessionName,
+    TimeZone,
+    filtered,
+)
 
 if TYPE_CHECKING:
-    from agenteye._store.queries.filters import Filters
+    from agenteye.read import FilterKeywords
+
+_SESSION_SORTS = (
+    "started, active, duration, waiting, cost, tokens, errors, turns, events, goal, status,"
+    " a score or a custom field."
+)
+_TURN_SORTS = (
+    "started, duration, waiting, cost, tokens, errors, model_calls, tool_calls, status,"
+    " a score or a custom field."
+)
 
 
 @filtered
 def sessions(
-    filters: Filters,
-    sort: Annotated[
-        str,
-        Option(
-            metavar="KEY",
-            help="started, active, duration, waiting, cost, tokens, errors, turns, events, goal, status"
-            " or a custom field.",
-        ),
-    ] = "started",
+    filters: FilterKeywords,
+    sort: Annotated[str, Option(metavar="KEY", help=_SESSION_SORTS)] = "started",
+    reverse: Reverse = False,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -30,15 +44,38 @@ def sessions(
 ) -> None:
     """List sessions, newest or largest first."""
     from agenteye._cli import output, tables
-    from agenteye._cli.reading import note_nothing, reading
-    from agenteye._store.queries.sessions import list_sessions
+    from agenteye._cli.reading import print_list, reading
 
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as store:
-        rows = output.Limited(list_sessions(store, filters, sort=sort, limit=output.one_more(limit)), limit)
-        if not output.print_rows(rows, format_, tables.SESSIONS):
-            note_nothing(store, "sessions")
-        rows.note("sessions")
+    with reading(home) as reader:
+        rows = reader.iter_sessions(sort=sort, reverse=reverse, limit=output.one_more(limit), **filters)
+        print_list(
+            reader, rows, "sessions", limit, format_, tables.sessions(filters.get("tz"), reader.score_names())
+        )
+
+
+@filtered
+def turns(
+    filters: FilterKeywords,
+    sort: Annotated[str, Option(metavar="KEY", help=_TURN_SORTS)] = "started",
+    reverse: Reverse = False,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    home: Home = None,
+) -> None:
+    """List turns, each with its user's message and final answer, newest or largest first."""
+    from agenteye._cli import output, tables
+    from agenteye._cli.reading import print_list, reading
+
+    format_ = output.format_of(as_json, as_csv)
+    with reading(home) as reader:
+        rows = reader.iter_turns(
+            sort=sort, reverse=reverse, whole_text=format_ != "table", limit=output.one_more(limit), **filters
+        )
+        print_list(
+            reader, rows, "turns", limit, format_, tables.turns(filters.get("tz"), reader.score_names())
+        )
 
 
 def show(
@@ -46,40 +83,46 @@ def show(
     transcript: Annotated[
         bool, Option("--transcript", help="Print what was said, each message once.")
     ] = False,
+    step: Annotated[
+        str | None, Option(metavar="ID", help="Print one step in full, by its id or its span id.")
+    ] = None,
+    tz: TimeZone = None,
     limit: Limit = 0,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
 ) -> None:
-    """Show one session as a tree with timings, or as a transcript."""
-    from agenteye._cli import output, session_view
+    """Show one session as a tree with timings or as a transcript, or one of its steps."""
+    from agenteye._cli import output, session_view, step_view
     from agenteye._cli.reading import reading
-    from agenteye._store.queries.sessions import named_session
 
+    if transcript and step:
+        raise UserError("Choose --transcript or --step, not both.")
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as store:
+    with reading(home) as reader:
+        found = reader.session(session)
+        if step is not None:
+            step_view.print_step(reader.step(found.session_id, step), format_, tz)
+            return
+        if format_ == "table":
+            session_view.print_heading(found, tz)
         view = session_view.print_transcript if transcript else session_view.print_tree
-        view(store, named_session(store, session), format_, limit)
+        view(reader, found, format_, limit)
 
 
 @filtered
 def waiting(
-    filters: Filters,
+    filters: FilterKeywords,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
 ) -> None:
-    """List open human waits, oldest first."""
+    """List open questions to people and pauses, oldest first, and then the expired ones."""
     from agenteye._cli import output, tables
-    from agenteye._cli.reading import note_nothing, reading
-    from agenteye._store.queries.spans import list_waits
+    from agenteye._cli.reading import print_list, reading
 
     format_ = output.format_of(as_json, as_csv)
-    keys = "session_id", "agent_id", "environment", "started_at", "age_ms", "prompt", "options", "reason"
-    with reading(home) as store:
-        waits = output.Limited(list_waits(store, filters, limit=output.one_more(limit)), limit)
-        rows = ({"input_id": wait["name"]} | {key: wait[key] for key in keys} for wait in waits)
-        if not output.print_rows(rows, format_, tables.WAITS):
-            note_nothing(store, "open waits")
-        waits.note("waits")
+    with reading(home) as reader:
+        waits = reader.iter_waiting(limit=output.one_more(limit), **filters)
+        print_list(reader, waits, "open waits", limit, format_, tables.WAITS)

@@ -14,13 +14,12 @@ def sql(
     as_csv: AsCsv = False,
     home: Home = None,
 ) -> None:
-    """Run read-only SQL over the views `events`, `spans` and `sessions`."""
+    """Run read-only SQL over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
     from agenteye._cli import output, tables
     from agenteye._cli.reading import reading
-    from agenteye._store.queries.sql import run_query
 
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as store, run_query(store, query) as (names, found):
+    with reading(home) as reader, reader.query(query) as (names, found):
         rows = output.Limited(found, limit)
         if not output.print_rows(rows, format_, tables.plain_columns(names)):
             output.note("No rows.")

@@ -10,7 +10,7 @@ from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
     from agenteye._cli.output import Row
-    from agenteye._store.queries.filters import Filters
+    from agenteye.read import FilterKeywords
 
 _BY = (
     "Group by model, tool, hook, agent, environment, session, hour, day or any custom field."
@@ -20,41 +20,44 @@ _BY = (
 
 @filtered
 def stats(
-    filters: Filters,
+    filters: FilterKeywords,
     by: Annotated[list[str] | None, Option(metavar="LIST", help=_BY)] = None,
     limit: Limit = 0,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
 ) -> None:
-    """Sum up calls: failures, latency, tokens and cost. With --type agent_end, agent runs instead."""
+    """Sum up calls: failures, latency, tokens, cost and scores. With --type agent_end, agent runs."""
     from agenteye._base.wording import plural, total_cost_text
     from agenteye._cli import output
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._store.queries.filters import comma_list
-    from agenteye._store.queries.stats import Breakdown, dimension
+    from agenteye._cli.tables import score_text
+    from agenteye._cli.text import printable
+    from agenteye._model.filters import split_names
+    from agenteye._model.rows import as_dict
 
     format_ = output.format_of(as_json, as_csv)
-    keys = list(dict.fromkeys(map(dimension, comma_list(",".join(by or ()))))) or ["kind", "name"]
-    with reading(home) as store:
-        breakdown = Breakdown(store, filters, keys)
-        groups = output.Limited(breakdown.rows(), limit)
+    with reading(home) as reader:
+        breakdown = reader.breakdown(split_names(by) or ["kind", "name"], **filters)
+        groups = output.Limited(map(as_dict, breakdown.rows(with_scores=True)), limit)
         if not (rows := list(groups)):
-            note_nothing(store, "calls")
+            note_nothing(reader, "calls")
         elif format_ != "table":
             output.print_rows(rows, format_, [])
         else:
-            _print_tables(rows, keys)
-            (total,) = breakdown.rows(by=[])
+            _print_tables(rows, breakdown.keys)
+            (total,) = map(as_dict, breakdown.rows(by=[], with_scores=True))
             cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
             print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
+            for name in total["score_counts"]:
+                print(printable(f"  {name}: {score_text(total, name)}"))
         groups.note("groups")
 
 
 def _print_tables(rows: list[Row], keys: list[str]) -> None:
-    """In a narrow terminal, tokens and cost get a table of their own."""
+    """In a narrow terminal, tokens and cost get a table of their own. Scores always do."""
     from agenteye._cli.output import print_rows, table_fits
-    from agenteye._cli.tables import CALLS, USAGE, group_column
+    from agenteye._cli.tables import CALLS, USAGE, group_column, score_summary
 
     groups = list(map(group_column, keys))
     with_models = [row for row in rows if row["model_calls"]]
@@ -64,3 +67,6 @@ def _print_tables(rows: list[Row], keys: list[str]) -> None:
         print_rows(rows, "table", groups + CALLS)
         print()
         print_rows(with_models, "table", groups + USAGE)
+    if scored := [row for row in rows if row["score_counts"]]:
+        print()
+        print_rows(scored, "table", groups + score_summary(scored))

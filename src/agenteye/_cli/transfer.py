@@ -12,13 +12,10 @@ from agenteye._cli.options import Home, SessionName
 def export(session: SessionName, home: Home = None) -> None:
     """Print a session's events as JSON lines, exactly as recorded."""
     from agenteye._cli.reading import reading
-    from agenteye._store.queries.events import all_events
-    from agenteye._store.queries.filters import Filters
-    from agenteye._store.queries.sessions import named_session
 
-    with reading(home) as store:
-        filters = Filters(session=[named_session(store, session)["session_id"]])
-        sys.stdout.buffer.writelines(f"{event.line}\n".encode() for event in all_events(store, filters))
+    with reading(home) as reader:
+        events = reader.iter_events(session=reader.session(session).session_id)
+        sys.stdout.buffer.writelines(f"{event.line}\n".encode() for event in events)
 
 
 def import_(
@@ -32,10 +29,10 @@ def import_(
     from agenteye._base.errors import UserError
     from agenteye._base.wording import one_line, plural
     from agenteye._cli.output import note
-    from agenteye._cli.reading import progress, reading, report_problems
+    from agenteye._cli.reading import opened_store, progress, report_problems
     from agenteye._store.importing import Import
 
-    with reading(home, create=True) as store:
+    with opened_store(home, create=True) as store:
         job = Import(store, content=content)
         with progress("Importing", "MB") as advance:
             indexed = job.run(files, advance)

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from functools import cached_property
+from typing import cast
 from urllib.parse import quote, urlencode
 
 from agenteye._base.errors import UserError
-from agenteye._store.queries.filters import Filters, comma_list
+from agenteye._model.filters import FilterKeywords, Filters, comma_list
 
-LISTS = ("environment", "agent", "session", "type", "status")
-FILTERS = (*LISTS, "since", "until", "where", "search")
+LISTS = ("environment", "type", "status")  # Joined by commas. An agent or session id may hold a comma.
+FILTERS = tuple(FilterKeywords.__annotations__)
 
 _POSITION = ("before", "page", "event", "step", "raw", "chunk")  # Forgotten by a link to another view.
 
@@ -26,10 +27,15 @@ class Address:
         self.path = path
         self.query = [(name, value) for name, value in query if value or name in ("id", "value")]
 
+    @property
+    def filters(self) -> FilterKeywords:
+        """As the reader takes them."""
+        once = {name: self.get(name) for name in ("since", "until", "tz", "search", "failed")}
+        return cast(FilterKeywords, {name: once.get(name, self.all(name)) or None for name in FILTERS})
+
     @cached_property
-    def filters(self) -> Filters:
-        texts = {name: self.get(name) for name in FILTERS if name != "where"}
-        return Filters.parse(where=self.all("where"), **texts)
+    def parsed(self) -> Filters:
+        return Filters.parse(**self.filters)
 
     @property
     def is_filtered(self) -> bool:
@@ -61,8 +67,8 @@ class Address:
         return link(self.path, [pair for pair in self.query if pair[0] not in changes], **changes)
 
     def to(self, path: str, **changes: Change) -> str:
-        """Another page, with the same filters. Event types mean little elsewhere, so they stay behind."""
-        shared = [pair for pair in self.kept("type", *changes) if pair[0] in FILTERS]
+        """Another page, with the same filters. Event types and `failed` stay behind."""
+        shared = [pair for pair in self.kept("type", "failed", *changes) if pair[0] in FILTERS]
         return link(path, shared, **changes)
 
     def toggled(self, name: str, value: str) -> str:

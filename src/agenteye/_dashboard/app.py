@@ -18,11 +18,7 @@ from agenteye._dashboard.pages import breakdown, events, lists, session
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
 from agenteye._dashboard.watcher import Watcher
-from agenteye._store.database import Store
-from agenteye._store.health import rejected_count
-from agenteye._store.queries.filters import Filters
-from agenteye._store.queries.sessions import list_sessions
-from agenteye._store.queries.spans import count_waiting
+from agenteye.read import Explorer
 
 View = Callable[..., Page]
 Panel = Callable[..., Page | None]
@@ -35,7 +31,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("any_text", _AnyText())
 
 
-def _no_such_page(store: Store, address: Address, rest: str) -> Page:
+def _no_such_page(reader: Explorer, address: Address, rest: str) -> Page:
     raise NotFound(f"There is no page /{rest}.")
 
 
@@ -88,24 +84,24 @@ class _Endpoint:
         shared = {"address": address, "watcher": self._watcher, "version": self._watcher.version}
         shared["key"] = request.state.key
         try:
-            with Store(self._watcher.base_dir) as store:
-                return HTMLResponse(self._html(store, request, address, shared))
+            with Explorer(self._watcher.base_dir, live=False) as reader:
+                return HTMLResponse(self._html(reader, request, address, shared))
         except UserError as error:
             template = "parts/problem.html" if request.query_params.get("part") == "panel" else "problem.html"
             status = 404 if isinstance(error, NotFound) else 400
             return HTMLResponse(render(template, shared | {"problem": error, "status": status}), status)
 
-    def _html(self, store: Store, request: Request, address: Address, shared: dict[str, Any]) -> str:
+    def _html(self, reader: Explorer, request: Request, address: Address, shared: dict[str, Any]) -> str:
         part = request.query_params.get("part")
         panel = ""
-        if self._panel and part != "page" and (found := self._panel(store, address, **request.path_params)):
+        if self._panel and part != "page" and (found := self._panel(reader, address, **request.path_params)):
             panel = render(found.template, shared | found.context)
         if part == "panel":
             return panel
-        page = self._view(store, address, **request.path_params)
+        page = self._view(reader, address, **request.path_params)
         counts = {
-            "is_empty": next(list_sessions(store, Filters(), limit=1), None) is None,
-            "waiting_count": count_waiting(store),
-            "rejected_count": rejected_count(store),
+            "is_empty": reader.is_empty(),
+            "waiting_count": reader.count_waiting(),
+            "rejected_count": reader.count_rejected(),
         }
         return render(page.template, shared | counts | page.context | {"panel": panel})

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from agenteye._base.quantities import bucket_width
+from agenteye._model.filters import CALL_KINDS
 from agenteye._model.vocabulary import WAITS
-from agenteye._store.queries.events import bucket_width
-from agenteye._store.queries.sessions import Row
-from agenteye._store.queries.stats import CALL_KINDS
+from agenteye.read import TreeRow
 
 _SHORTEST_FOLD = 15 * 10**6
 _LONGEST_SILENCE = 300 * 10**6  # Of a running step, which may well have died with its process.
@@ -26,9 +26,9 @@ class Fold(NamedTuple):
 
 
 class Axis:
-    def __init__(self, tree: list[Row], now: int) -> None:
+    def __init__(self, tree: list[TreeRow], now: int) -> None:
         self.ends = _ends(tree, now)
-        self.start = min(span["start"] for span in tree)
+        self.start = min(span.start for span in tree)
         self.end = max(self.ends.values())
         self.folds = list(_folds(tree, self.ends, now))
         self.worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
@@ -69,11 +69,9 @@ class Axis:
 class Lengths:
     """In place of an axis: every bar starts at the left, and the longest call fills the width."""
 
-    def __init__(self, tree: list[Row], axis: Axis) -> None:
-        calls = (span for span in tree if span["kind"] in CALL_KINDS and span["closer_id"])
-        self.longest = (
-            max((axis.ends[span["id"]] - span["start"] for span in calls), default=0) or axis.worked
-        )
+    def __init__(self, tree: list[TreeRow], axis: Axis) -> None:
+        calls = (span for span in tree if span.kind in CALL_KINDS and span.closer_id)
+        self.longest = max((axis.ends[span.id] - span.start for span in calls), default=0) or axis.worked
 
     def extent(self, start: int, end: int) -> tuple[float, float]:
         return 0, round(min(max(100 * (end - start) / self.longest, _THINNEST_BAR), 100), 2)
@@ -87,29 +85,27 @@ def _round_times(length: int) -> range:
     return range(0, round(length * 0.95), next(fine, bucket_width(length, _TICKS)))
 
 
-def _ends(tree: list[Row], now: int) -> dict[int, int]:
+def _ends(tree: list[TreeRow], now: int) -> dict[int, int]:
     """By span, where its bar ends. One that was left unfinished lasts as long as its children."""
     ends: dict[int, int] = {}
     children_end: dict[int | None, int] = {}
     for span in reversed(tree):
-        end = span["end"] or (
-            now if span["status"] in ("running", "waiting") else children_end.get(span["id"], 0)
-        )
-        ends[span["id"]] = end = max(end, span["start"])
-        children_end[span["parent_id"]] = max(end, children_end.get(span["parent_id"], 0))
+        end = span.end or (now if span.status in ("running", "waiting") else children_end.get(span.id, 0))
+        ends[span.id] = end = max(end, span.start)
+        children_end[span.parent_id] = max(end, children_end.get(span.parent_id, 0))
     return ends
 
 
-def _folds(tree: list[Row], ends: dict[int, int], now: int) -> Iterator[Fold]:
+def _folds(tree: list[TreeRow], ends: dict[int, int], now: int) -> Iterator[Fold]:
     around_waits: set[int | None] = set()
     changes: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
     for span in reversed(tree):
-        if span["kind"] in WAITS or span["id"] in around_waits:
-            around_waits.add(span["parent_id"])
-        activity = _activity(span, span["id"] in around_waits)
-        changes[span["start"]].append((activity, 1))
-        changes[ends[span["id"]]].append((activity, -1))
-    pauses = {span["start"] for span in tree if span["kind"] == "human_pause"}
+        if span.kind in WAITS or span.id in around_waits:
+            around_waits.add(span.parent_id)
+        activity = _activity(span, span.id in around_waits)
+        changes[span.start].append((activity, 1))
+        changes[ends[span.id]].append((activity, -1))
+    pauses = {span.start for span in tree if span.kind == "human_pause"}
     under_way: Counter[str] = Counter()
     for start, end in pairwise(sorted(changes)):
         for activity, change in changes[start]:
@@ -124,7 +120,7 @@ def _folds(tree: list[Row], ends: dict[int, int], now: int) -> Iterator[Fold]:
             yield Fold(start, end, "silent")
 
 
-def _activity(span: Row, holds_a_wait: bool) -> str:
-    if span["kind"] in WAITS:
+def _activity(span: TreeRow, holds_a_wait: bool) -> str:
+    if span.kind in WAITS:
         return "wait"
-    return "frame" if holds_a_wait or span["kind"] == "agent" or span["status"] == "unfinished" else "work"
+    return "frame" if holds_a_wait or span.kind == "agent" or span.status == "unfinished" else "work"

@@ -3,16 +3,16 @@
 import re
 import time
 
+from agenteye._base.quantities import now, parse_time
 from agenteye._base.wording import cost_text
-from agenteye._model.vocabulary import CLOSES, OPENS
-from agenteye._store.quantities import now, parse_time
+from agenteye._model.filters import kind_of
 
 FAMILIES = ("model", "tool", "hook", "agent", "human", "error", "other")  # Each has a colour and an icon.
 _NEEDLESS_ZEROS = re.compile(r"\.0(?=[a-zA-Z])|(?<=[dhm])00[hms]|(?<=\.\d\d)0+$|(?<=\.\d{3})0$")
 
 
 def family_of(type_or_kind: str) -> str:
-    kind = OPENS.get(type_or_kind) or CLOSES.get(type_or_kind) or type_or_kind
+    kind = kind_of(type_or_kind)
     if kind in ("pause", "human_pause", "human_interrupt", "human_input"):
         return "human"
     return kind if kind in FAMILIES else "other"

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from agenteye._base.quantities import bucket_width
 from agenteye._dashboard.captions import clock_text, round_text
-from agenteye._store.queries.events import bucket_width
 
 _FEWEST_BUCKETS = 24  # So that a short period does not make slabs.
 _DAY = 86400 * 10**6

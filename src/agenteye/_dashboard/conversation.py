@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from agenteye._model.messages.history import Block, Conversation
 from agenteye._model.vocabulary import Event
-from agenteye._store.queries.sessions import Row
+from agenteye.read import SpanRow, StepEvents
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Entry:
     is_new: bool
     answered: bool = False  # For a tool call: whether `result` is known.
     result: Any = None
-    step: Row | None = None  # The step that ran the tool.
+    step: SpanRow | None = None  # The step that ran the tool.
 
 
 class Passage(NamedTuple):
@@ -24,7 +24,7 @@ class Passage(NamedTuple):
     entries: list[Entry]
 
 
-def passages(history: list[Event], call: list[Event], tool_steps: Iterable[Row]) -> list[Passage]:
+def passages(history: list[Event], call: list[Event], tool_steps: Iterable[StepEvents]) -> list[Passage]:
     """`history` holds the agent's previous request and response, and `tool_steps` what ran after the call."""
     conversation = Conversation()
     for event in history:
@@ -55,10 +55,10 @@ def _paired(blocks: list[tuple[Block, bool]]) -> list[Entry]:
     return entries
 
 
-def _attach_results(entries: list[Entry], tool_steps: Iterable[Row]) -> None:
+def _attach_results(entries: list[Entry], tool_steps: Iterable[StepEvents]) -> None:
     calls = {entry.block.call_id: entry for entry in entries if entry.block.type == "tool_use"}
     for step in tool_steps if calls else ():
-        if call := calls.pop((step["closer"] or step["opener"]).get("tool_call_id"), None):
-            call.step = step
-            if step["closer"] and "output" in step["closer"]:
-                call.answered, call.result = True, step["closer"]["output"]
+        if call := calls.pop((step.closer or step.opener or {}).get("tool_call_id", ""), None):
+            call.step = step.span
+            if step.closer and "output" in step.closer:
+                call.answered, call.result = True, step.closer["output"]

@@ -12,8 +12,8 @@ from agenteye._dashboard import captions, payloads
 from agenteye._dashboard.address import link, session_link
 from agenteye._dashboard.graph import ROW_HEIGHT
 from agenteye._dashboard.pages.page import PAGE_SIZE, page_number
+from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import PAIR_ID
-from agenteye._store.queries.sessions import waiting_ms
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -36,8 +36,8 @@ _templates.tests["list"] = lambda value: isinstance(value, list)
 _templates.filters.update(
     ago=captions.ago_text,
     clock=captions.clock_text,
-    cost=wording.cost_text,
-    cost_gaps=wording.cost_gaps,
+    cost=lambda row: wording.cost_text(as_dict(row)),
+    cost_gaps=lambda row: wording.cost_gaps(as_dict(row)),
     date=captions.date_text,
     duration=wording.duration_text,
     family=captions.family_of,
@@ -55,7 +55,6 @@ _templates.filters.update(
     size=wording.size_text,
     text=text_of,
     text_parts=payloads.text_parts,
-    waiting_ms=waiting_ms,
 )
 
 

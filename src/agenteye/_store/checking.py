@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from agenteye._analysis.checks import MISTAKES, Mistake, SessionCheck
 from agenteye._base.wording import one_line
+from agenteye._model.filters import Filters
 from agenteye._model.lines import parse_event
 from agenteye._model.secrets import mask_text
-from agenteye._model.sessions.session import in_order
+from agenteye._model.sessions.order import in_order
 from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store import health
@@ -17,8 +19,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import SILENCE_LIMIT
 from agenteye._store.leaks import leaks
 from agenteye._store.quantities import now
-from agenteye._store.queries.filters import Filters, for_sessions
-from agenteye._store.queries.sessions import Row
+from agenteye._store.queries.filters import for_sessions
 from agenteye._store.text import read_lines
 
 
@@ -26,7 +27,9 @@ from agenteye._store.text import read_lines
 class Report:
     sessions: int = 0
     events: int = 0
-    findings: list[Row] = field(default_factory=list)  # One for each kind of mistake, faults first.
+    findings: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # One for each kind of mistake, faults first.
 
 
 def check_store(store: Store, filters: Filters) -> Report:

@@ -1,14 +1,14 @@
 """How the folder and the store are doing."""
 
 from contextlib import suppress
+from typing import Any
 
 from agenteye._store.database import Store
 from agenteye._store.indexing import spool_files
-from agenteye._store.queries.sessions import Row
 from agenteye._store.schema import iso
 
 
-def overview(store: Store) -> Row:
+def overview(store: Store) -> dict[str, Any]:
     """The backlog is what waits in the spool for a collector."""
     files, size = spool_files(store), 0
     for name in files:
@@ -32,7 +32,7 @@ def rejected_count(store: Store) -> int:
     return int(store.value("SELECT count(*) FROM rejected_lines"))
 
 
-def rejected_lines(store: Store, *, limit: int = -1) -> list[Row]:
+def rejected_lines(store: Store, *, limit: int = -1) -> list[dict[str, Any]]:
     """The lines that are no events, newest first."""
     query = f"""
         SELECT source, line_number, reason, {iso("seen_at")} AS seen_at, line

@@ -3,14 +3,20 @@ import json
 import pytest
 
 from agenteye._base.errors import UserError
-from agenteye._store.quantities import parse_age, parse_size, parse_time
-from agenteye._store.queries import events, filters, sessions, spans
-from agenteye._store.queries.filters import Filters
-from agenteye._store.queries.stats import Breakdown, stats
-from tests.kit import DAY, HOUR, NOW, START, event, has, indexed, model, tool, turn
+from agenteye._base.quantities import parse_age, parse_size, parse_time
+from agenteye._store.queries import events, filters
+from agenteye.read import Explorer
+from tests.kit import DAY, HOUR, NOW, START, event, has, model, spool, tool, turn
 
 ONE = {"session": "one", "environment": "prod", "tenant_id": "acme", "retries": 3}
 TWO = {"session": "two,2", "agent": "b", "tenant_id": "Big Co", "retries": 12, "beta": True}
+
+
+def explorer(home, recorded):
+    spool(home, recorded)
+    store = Explorer(home, live=False)
+    store.refresh()
+    return store
 
 
 @pytest.fixture(params=[200, 0], ids=["by session", "by scan"])
@@ -18,7 +24,7 @@ def store(home, request, monkeypatch):
     monkeypatch.setattr(filters, "_FEW_SESSIONS", request.param)
     one = turn(0, 9, goal="退款订单", **ONE) + tool(1, 2, "lookup", input={"q": 'say "Grüße" 100%'}, **ONE)
     two = turn(NOW - 60, NOW - 50, "failed", **TWO) + model(NOW - 59, NOW - 57, **TWO)
-    with indexed(home, [*one, *two, event(NOW - 55, "error", error_type="E", message="m", **TWO)]) as store:
+    with explorer(home, [*one, *two, event(NOW - 55, "error", error_type="E", message="m", **TWO)]) as store:
         yield store
 
 
@@ -47,46 +53,45 @@ def store(home, request, monkeypatch):
     ],
 )
 def test_filters_mean_the_same_everywhere(store, given, found, event_count, calls):
-    chosen = Filters.parse(**given)
-    assert [row["session_id"] for row in sessions.list_sessions(store, chosen)] == found
-    assert len(events.newest_events(store, chosen, limit=99)) == event_count
-    assert len(events.events_after(store, chosen, 0, limit=99)[0]) == event_count
-    assert sum(sum(bucket.values()) for bucket in events.histogram(store, chosen).buckets) == event_count
-    assert [row["name"] for row in stats(store, chosen, ["name"])] == calls
+    assert [row.session_id for row in store.sessions(**given)] == found
+    assert len(store.events(**given)) == event_count
+    assert len(store.events_after(0, limit=99, **given)[0]) == event_count
+    assert sum(sum(bucket.values()) for bucket in store.histogram(**given).buckets) == event_count
+    assert [row.name for row in store.stats("name", **given)] == calls
 
 
 def test_sessions_sort_by_a_measure_or_a_custom_field(store):
     def order(**how):
-        return [row["session_id"] for row in sessions.list_sessions(store, Filters(), **how)]
+        return [row.session_id for row in store.sessions(**how)]
 
     assert order() == order(sort="cost") == order(sort="retries") == ["two,2", "one"]
-    assert order(sort="beta", ascending=True) == ["two,2", "one"]
-    assert order(sort="duration", ascending=True, limit=1) == order(offset=1) == ["one"]
+    assert order(sort="beta", reverse=True) == ["two,2", "one"]
+    assert order(sort="duration", reverse=True, limit=1) == order(offset=1) == ["one"]
     with pytest.raises(UserError, match="Cannot sort by 'price'"):
         order(sort="price")
 
 
 def test_filter_choices(store):
-    assert sessions.label_values(store, "environment") == ["dev", "prod"]
-    assert sessions.label_values(store, "tenant_id", limit=1) == ["Big Co"]
-    assert sessions.field_names(store) == ["beta", "retries", "tenant_id"]
+    assert store.label_values("environment") == ["dev", "prod"]
+    assert store.label_values("tenant_id", limit=1) == ["Big Co"]
+    assert store.field_names() == ["beta", "retries", "tenant_id"]
 
 
 def test_paging_and_following_miss_nothing_at_one_instant(home):
-    with indexed(home, [event(0, "note", n=number) for number in range(7)]) as store:
-        first = events.newest_events(store, Filters(), limit=4)
-        second = events.newest_events(store, Filters(), limit=4, before_id=first[-1].id)
-        some, cursor = events.events_after(store, Filters(), 0, limit=4)
-        rest, cursor = events.events_after(store, Filters(), cursor, limit=4)
-        assert (first + second)[::-1] == some + rest == list(events.all_events(store, Filters()))
-        assert (len(some + rest), cursor) == (7, events.last_event_id(store))
+    with explorer(home, [event(0, "note", n=number) for number in range(7)]) as store:
+        first = store.events(limit=4)
+        second = store.events(limit=4, before=first[0].id)
+        some, cursor = store.events_after(0, limit=4)
+        rest, cursor = store.events_after(cursor, limit=4)
+        assert second + first == some + rest == store.events()
+        assert (len(some + rest), cursor) == (7, store.last_event_id())
 
 
 def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
     monkeypatch.setattr(events, "HISTOGRAM_EVENTS", 3)
-    with indexed(home, [event(number * HOUR, "note") for number in range(10)]) as store:
-        assert not events.histogram(store, Filters()).complete
-        assert events.histogram(store, Filters(since=0)).complete
+    with explorer(home, [event(number * HOUR, "note") for number in range(10)]) as store:
+        assert not store.histogram().complete
+        assert store.histogram(since="9d").complete
 
 
 def test_stats_give_exact_percentiles_and_rates(home):
@@ -95,11 +100,11 @@ def test_stats_give_exact_percentiles_and_rates(home):
         for n in range(1, 101)
         for each in tool(n, n + 0.5, call=str(n), result={"duration_ms": n, "error": "x" * (n % 10 == 0)})
     ]
-    with indexed(home, calls + model(200, 201) + tool(DAY, DAY + 1, "other")) as store:
-        search, _ = stats(store, Filters(), ["tool"])
+    with explorer(home, calls + model(200, 201) + tool(DAY, DAY + 1, "other")) as store:
+        search, _ = store.stats(["tool"])
         has(search, tool="search", calls=100, failures=10, failure_rate=0.1, p50_ms=50, p95_ms=95, p99_ms=99)
-        breakdown = Breakdown(store, Filters(), ["model", "tool", "day"])
-        assert [row["calls"] for row in breakdown.rows(["day"])] == [101, 1]
+        breakdown = store.breakdown(["model", "tool", "day"])
+        assert [row.calls for row in breakdown.rows(["day"])] == [101, 1]
         has(
             breakdown.rows([])[0],
             calls=102,
@@ -108,8 +113,8 @@ def test_stats_give_exact_percentiles_and_rates(home):
             cost_usd=0.0035,
             p99_ms=1000,
         )
-        slowest = spans.list_calls(store, Filters(), {"tool": "search"}, failed=True, slowest=True, limit=2)
-        assert [span["duration_ms"] for span in slowest] == [100, 90]
+        slowest = store.spans(group={"tool": "search"}, failed=True, sort="duration", limit=2)
+        assert [span.duration_ms for span in slowest] == [100, 90]
 
 
 def test_a_call_has_the_custom_fields_of_the_agents_around_it(home):
@@ -119,14 +124,14 @@ def test_a_call_has_the_custom_fields_of_the_agents_around_it(home):
         *tool(3, 4, experiment="y"),
         event(5, "agent_end"),
     ]
-    with indexed(home, run + tool(6, 7)) as store:
-        assert {row["experiment"]: row["calls"] for row in stats(store, Filters(), ["experiment"])} == {
+    with explorer(home, run + tool(6, 7)) as store:
+        assert {row.experiment: row.calls for row in store.stats(["experiment"])} == {
             "x": 1,
             "y": 1,
             None: 1,
         }
         with pytest.raises(UserError, match=r"Cannot group by 'experimnet'.*experiment"):
-            stats(store, Filters(), ["experimnet"])
+            store.stats(["experimnet"])
 
 
 def test_errors_that_differ_in_numbers_are_one_group(home):
@@ -135,9 +140,9 @@ def test_errors_that_differ_in_numbers_are_one_group(home):
         for n, text in enumerate(["no order 17", "no order 4", "refused"])
         for each in tool(n, n + 0.5, session=str(n), result={"error": text})
     ]
-    with indexed(home, failures) as store:
-        groups = spans.error_groups(store, Filters())
-    assert [(group["error"], group["count"], group["sessions"]) for group in groups] == [
+    with explorer(home, failures) as store:
+        groups = store.errors()
+    assert [(group.error, group.count, group.sessions) for group in groups] == [
         ("no order 4", 2, 2),
         ("refused", 1, 1),
     ]
@@ -145,17 +150,16 @@ def test_errors_that_differ_in_numbers_are_one_group(home):
 
 def test_open_and_answered_waits(home):
     asked = [event(at, "human_wait", input_id=str(at), prompt="Go?") for at in (-40 * DAY, 0, 1)]
-    with indexed(
+    with explorer(
         home, [*asked, event(4, "human_input", input_id="1", response="yes", user_id="kim")]
     ) as store:
-        (waiting,), (answered,) = (
-            spans.list_waits(store, Filters(), answered=flag) for flag in (False, True)
-        )
-        has(waiting, name="0", prompt="Go?", status="waiting")
-        has(answered, response="yes", answered_by="kim", duration_ms=3000)
-        assert waiting["age_ms"] >= NOW * 1000
-        assert spans.count_waiting(store) == 1
-        assert len(events.newest_events(store, Filters(where=[("user_id", "kim")]), limit=9)) == 1
+        (waiting, expired), (answered,) = store.waiting(), store.waiting(answered=True)
+        has(expired, status="expired")
+        has(waiting, input_id="0", prompt="Go?", status="waiting")
+        has(answered, response="yes", approver="kim", duration_ms=3000)
+        assert waiting.age_ms >= NOW * 1000
+        assert store.count_waiting() == 1
+        assert len(store.events(where="approver=kim")) == 2
 
 
 def test_quantities_as_people_type_them():
@@ -180,12 +184,12 @@ def test_quantities_as_people_type_them():
 )
 def test_search_takes_its_text_literally_however_the_line_spells_it(home, escaped, search, count):
     line = json.dumps(event(0, "note", text='id 订单_1 is "OK" in C:\\Tmp'), ensure_ascii=escaped)
-    with indexed(home, line.encode()) as store:
-        assert len(list(sessions.list_sessions(store, Filters(search=search)))) == count
+    with explorer(home, line.encode()) as store:
+        assert len(store.sessions(search=search)) == count
 
 
 def test_groups_that_are_lumped_add_up(home):
-    with indexed(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
-        breakdown = Breakdown(store, Filters(), ["tool"])
+    with explorer(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
+        breakdown = store.breakdown(["tool"])
     breakdown.lump("tool", ["x"])
-    assert [(row["tool"], row["total_ms"]) for row in breakdown.rows()] == [(..., 5000), ("x", 1000)]
+    assert [(row.tool, row.total_ms) for row in breakdown.rows()] == [(..., 5000), ("x", 1000)]

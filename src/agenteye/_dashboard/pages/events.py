@@ -12,35 +12,36 @@ from agenteye._dashboard.captions import FAMILIES, family_of
 from agenteye._dashboard.pages.page import PAGE_SIZE, NotFound, Page, filter_choices
 from agenteye._dashboard.pages.step import step_panel
 from agenteye._model.failure import is_failure
-from agenteye._store.database import Store
-from agenteye._store.queries.events import Histogram, StoredEvent, events_by_id, histogram, newest_events
-from agenteye._store.queries.spans import session_tree
+from agenteye._model.rows import Histogram
+from agenteye.read import EventRow, Explorer
 
 
-def stream(store: Store, address: Address) -> Page:
-    found = newest_events(store, address.filters, limit=PAGE_SIZE + 1, before_id=address.number("before"))
-    is_all = len(found) <= PAGE_SIZE and address.number("before") is None
-    matches = [stored.id for stored in found] if is_all else None
-    counts = histogram(store, address.filters, buckets=120, matches=matches)
+def stream(reader: Explorer, address: Address) -> Page:
+    before = address.number("before")
+    rows = reader.iter_events(limit=PAGE_SIZE + 1, before=before, **address.filters)
+    found = [_summary(row) for row in rows][::-1]
+    is_all = len(found) <= PAGE_SIZE and before is None
+    matches = [event["id"] for event in found] if is_all else None
+    counts = reader.histogram(buckets=120, matches=matches, **address.filters)
     return Page(
         "events.html",
-        events=[_summary(stored) for stored in found],
+        events=found,
         chart=_chart(counts, address),
         total=sum(sum(bucket.values()) for bucket in counts.buckets),
         complete=counts.complete,
-        choices=filter_choices(store),
+        choices=filter_choices(reader),
     )
 
 
-def panel(store: Store, address: Address) -> Page | None:
+def panel(reader: Explorer, address: Address) -> Page | None:
     if (event_id := address.number("event")) is None:
         return None
-    if not (stored := events_by_id(store, [event_id]).get(event_id)):
+    if not (stored := next(reader.events_by_id([event_id]), None)):
         raise NotFound(f"There is no event {event_id}. It may have been pruned.")
-    return step_panel(store, address, session_tree(store, stored.parse()["session_id"]), event_id)
+    return step_panel(reader, address, reader.tree(stored.session_id), event_id)
 
 
-def _summary(stored: StoredEvent) -> dict[str, Any]:
+def _summary(stored: EventRow) -> dict[str, Any]:
     event = stored.parse()
     return {name: event[name] for name in ("type", "session_id", "agent_id", "environment")} | {
         "id": stored.id,

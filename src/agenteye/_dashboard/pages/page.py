@@ -1,15 +1,16 @@
 """What pages have in common."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
+from agenteye._model.filters import STATUSES
 from agenteye._model.vocabulary import FIELDS
-from agenteye._store.database import Store
-from agenteye._store.queries.filters import STATUSES
-from agenteye._store.queries.sessions import Row, field_names, label_values
+from agenteye.read import Explorer
 
 PAGE_SIZE = 100
+
+Row = TypeVar("Row")
 
 
 class NotFound(UserError):
@@ -22,14 +23,14 @@ class Page:
         self.context = context
 
 
-def filter_choices(store: Store) -> dict[str, Any]:
+def filter_choices(reader: Explorer) -> dict[str, Any]:
     """What the filter menus offer."""
     return {
-        "environment": label_values(store, "environment"),
-        "agent": label_values(store, "agent_id"),
-        "type": list(dict.fromkeys([*FIELDS, *label_values(store, "type")])),
+        "environment": reader.label_values("environment"),
+        "agent": reader.label_values("agent_id"),
+        "type": list(dict.fromkeys([*FIELDS, *reader.label_values("type")])),
         "status": STATUSES,
-        "where": {name: label_values(store, name, limit=6) for name in field_names(store, limit=12)},
+        "where": {name: reader.label_values(name, limit=6) for name in reader.field_names()[:12]},
     }
 
 

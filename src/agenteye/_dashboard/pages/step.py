@@ -1,19 +1,18 @@
 """One step, in a line or in the panel."""
 
-from collections.abc import Iterator
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from operator import attrgetter
 
 from agenteye._analysis.gist import step_line
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._model.content import CONTENT_FIELDS, WITHHELD
+from agenteye._model.filters import STATUSES
+from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import Event
-from agenteye._store.database import Store
-from agenteye._store.queries.events import events_by_id
-from agenteye._store.queries.filters import STATUSES
-from agenteye._store.queries.sessions import Row
-from agenteye._store.queries.spans import with_events
+from agenteye.read import Explorer, SpanRow, TreeRow
 
 _SHOWN_ELSEWHERE = frozenset(
     {"timestamp", "type", "session_id", "agent_id", "duration_ms", "content_withheld", "error", "traceback"}
@@ -22,36 +21,37 @@ _SPOKEN = ("system", "messages", "content")
 _MOST_TOOL_CALLS = 100  # How many of the calls after a response are searched for its tools' results.
 
 
-def find_step(tree: list[Row], event_id: int | None) -> Row | None:
+def find_step(tree: list[TreeRow], event_id: int | None) -> TreeRow | None:
     """The step that an event opens, closes or is."""
     if event_id is None:
         return None
-    return next((span for span in tree if event_id in (span["opener_id"], span["closer_id"])), None)
+    return next((span for span in tree if event_id in (span.opener_id, span.closer_id)), None)
 
 
-def one_liners(store: Store, spans: list[Row]) -> Iterator[str]:
+def one_liners(reader: Explorer, spans: Iterable[SpanRow]) -> Iterator[str]:
     """What each step was about."""
-    wanted = [span | {"opener_id": None} if _is_told_by_its_end(span) else span for span in spans]
-    for span in with_events(store, wanted):
-        events = [event for event in (span["opener"], span["closer"]) if event]
-        withheld = any("content_withheld" in event for event in events)
-        yield step_line(span | {"input_tokens": None}, events) or (WITHHELD if withheld else "")
+    wanted = (replace(span, opener_id=None) if _is_told_by_its_end(span) else span for span in spans)
+    for step in reader.with_events(wanted):
+        withheld = any("content_withheld" in event for event in step.events)
+        yield step_line(as_dict(step.span) | {"input_tokens": None}, step.events) or (
+            WITHHELD if withheld else ""
+        )
 
 
-def _is_told_by_its_end(span: Row) -> bool:
+def _is_told_by_its_end(span: SpanRow) -> bool:
     """A model request repeats a whole conversation, and what matters about a hook is its decision."""
-    return span["kind"] in ("model", "hook") and span["closer_id"] is not None
+    return span.kind in ("model", "hook") and span.closer_id is not None
 
 
-def step_panel(store: Store, address: Address, tree: list[Row], event_id: int) -> Page:
+def step_panel(reader: Explorer, address: Address, tree: list[TreeRow], event_id: int) -> Page:
     span = find_step(tree, event_id)  # A repeated question is an event of no step.
-    ids = [span["opener_id"], span["closer_id"]] if span else [event_id]
-    stored = sorted(events_by_id(store, ids).values(), key=lambda event: ids.index(event.id))
+    ids = [span.opener_id, span.closer_id] if span else [event_id]
+    stored = list(reader.events_by_id([id_ for id_ in ids if id_]))
     events = [event.parse() for event in stored]
-    if not events or events[0]["session_id"] != tree[0]["session_id"]:
+    if not events or events[0]["session_id"] != tree[0].session_id:
         raise NotFound(f"There is no step {event_id} in this session.")
     fields = {name: value for event in events for name, value in event.items()}
-    is_chat = span is not None and span["kind"] == "model"
+    is_chat = span is not None and span.kind == "model"
     hidden = _SHOWN_ELSEWHERE.union(_SPOKEN if is_chat else ())
     rest = {name: value for name, value in fields.items() if name not in hidden}
     payloads = {name: value for name, value in rest.items() if _tells_the_story(name, value)}
@@ -61,7 +61,7 @@ def step_panel(store: Store, address: Address, tree: list[Row], event_id: int) -
         span=span,
         stored=stored,
         fields=fields,
-        passages=_passages(store, tree, span, events) if span and is_chat else [],
+        passages=_passages(reader, tree, span, events) if span and is_chat else [],
         payloads=payloads,
         details={name: rest[name] for name in ids_last if name not in payloads},
     )
@@ -73,29 +73,31 @@ def _tells_the_story(name: str, value: object) -> bool:
     return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
-def _passages(store: Store, tree: list[Row], call: Row, events: list[Event]) -> list[conversation.Passage]:
-    own = sorted((span for span in tree if span["agent_id"] == call["agent_id"]), key=itemgetter("start"))
+def _passages(
+    reader: Explorer, tree: list[TreeRow], call: TreeRow, events: list[Event]
+) -> list[conversation.Passage]:
+    own = sorted((span for span in tree if span.agent_id == call.agent_id), key=attrgetter("start"))
     place = own.index(call)
-    previous = with_events(store, _earlier_calls(call, own[:place])[-1:])
-    history = [span[end] for span in previous for end in ("opener", "closer") if span[end]]
+    previous = reader.with_events(_earlier_calls(call, own[:place])[-1:])
+    history = [event for step in previous for event in step.events]
     tools = _tools_after(call, own[place + 1 :])[:_MOST_TOOL_CALLS]
-    return conversation.passages(history, events, with_events(store, tools))
+    return conversation.passages(history, events, reader.with_events(tools))
 
 
-def _earlier_calls(call: Row, before: list[Row]) -> list[Row]:
+def _earlier_calls(call: TreeRow, before: list[TreeRow]) -> list[TreeRow]:
     """The model calls of this run of the agent, or else of earlier turns."""
-    calls = [span for span in before if span["kind"] == "model"]
-    of_this_run = [span for span in calls if span["parent_id"] == call["parent_id"]]
-    return of_this_run or [span for span in calls if span["turn_id"] != call["turn_id"]]
+    calls = [span for span in before if span.kind == "model"]
+    of_this_run = [span for span in calls if span.parent_id == call.parent_id]
+    return of_this_run or [span for span in calls if span.turn_id != call.turn_id]
 
 
-def _tools_after(call: Row, after: list[Row]) -> list[Row]:
+def _tools_after(call: TreeRow, after: list[TreeRow]) -> list[TreeRow]:
     """Up to the next model call, since providers reuse call ids. Those of this run come first."""
     tools = []
     for span in after:
-        is_sibling = span["parent_id"] == call["parent_id"]
-        if span["kind"] == "model" and is_sibling and span["start"] >= (call["end"] or 0):
+        is_sibling = span.parent_id == call.parent_id
+        if span.kind == "model" and is_sibling and span.start >= (call.end or 0):
             break
-        if span["kind"] == "tool":
+        if span.kind == "tool":
             tools.append(span)
-    return sorted(tools, key=lambda tool: tool["parent_id"] != call["parent_id"])
+    return sorted(tools, key=lambda tool: tool.parent_id != call.parent_id)

@@ -1,161 +1,129 @@
-"""Queries for spans, as rows of the `spans` view: a session's tree, calls, waits and errors."""
+"""Queries for steps: lists of them, a session's tree, and their events."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-import orjson
-
-from agenteye._base.clock import format_timestamp
+from agenteye._base.errors import UserError
+from agenteye._model.filters import Filters
+from agenteye._model.rows import SpanRow, StepEvents, TreeRow, column_names
 from agenteye._store.database import Store
-from agenteye._store.derived import SPAN_COLUMNS, WAIT_LIMIT
-from agenteye._store.quantities import now
-from agenteye._store.queries.events import events_by_id
-from agenteye._store.queries.filters import Filters, Where, for_spans
-from agenteye._store.queries.sessions import Row, with_fields
+from agenteye._store.derived import has_span_id
+from agenteye._store.queries.conditions import IS_ITS_STEP, SCORES_OF_SPAN
+from agenteye._store.queries.errors import restrict_to_error_group
+from agenteye._store.queries.filters import for_spans
+from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.stats import restrict_to_group
+from agenteye._store.queries.where import row_maker, select_by_id
+from agenteye._store.text import read_events
 
-_ERROR_EXAMPLES = 5
-_VARIABLE_PARTS = re.compile(r"\b[0-9a-fA-F-]{8,}\b|\d+")
-
-
-def session_tree(store: Store, session_id: str) -> list[Row]:
-    """A session's spans, each before its children and with its `depth`. No payload is read."""
-    spans = list(_spans(for_spans(store, Filters(session=[session_id])), "p.started_at, p.id"))
-    _adopt_latecomers(spans)
-    children: defaultdict[int | None, list[Row]] = defaultdict(list)
-    for span in spans:
-        children[span["parent_id"]].append(span)
-    tree = []
-    stack = [(span, 0) for span in reversed(children[None])]
-    while stack:
-        span, span["depth"] = stack.pop()
-        tree.append(span)
-        stack += [(child, span["depth"] + 1) for child in reversed(children.get(span["id"], ()))]
-    return tree
+_SORTABLE = Sortable(
+    figures={
+        "started": "p.started_at",
+        "duration": "nullif(p.duration_ms, -1)",
+        "cost": "p.cost",
+        "tokens": "(SELECT input_tokens + output_tokens FROM spans WHERE id = p.id)",
+    },
+    fields="p.fields",
+    scores=SCORES_OF_SPAN,
+)
+_AT_ONCE = 200
+_make_row = row_maker(SpanRow)
+_make_tree_row = row_maker(TreeRow)
 
 
-def _adopt_latecomers(spans: list[Row]) -> None:
-    """Hang a step under the span that it names, though that had ended: a resumed run, or a stray task."""
-    by_id = {span["id"]: span for span in spans}
-    by_span_id = {span["span_id"]: span for span in spans if span["span_id"]}
-    for span in spans:
-        parent = ancestor = by_span_id.get(span["parent_span_id"])
-        if parent and parent["id"] != span["parent_id"]:
-            while ancestor and ancestor is not span:
-                ancestor = by_id.get(ancestor["parent_id"])
-            if ancestor is None:  # Or the ids run in a circle.
-                span["parent_id"] = parent["id"]
-
-
-def with_events(store: Store, spans: list[Row]) -> Iterator[Row]:
-    """Copies of spans with their `opener` and `closer` events, or None. Few are in memory at a time."""
-    remaining = iter(spans)
-    while some := list(islice(remaining, 32)):
-        events = events_by_id(store, (span[end] for span in some for end in ("opener_id", "closer_id")))
-        for span in some:
-            opener, closer = events.get(span["opener_id"]), events.get(span["closer_id"])
-            yield span | {"opener": opener and opener.parse(), "closer": closer and closer.parse()}
-
-
-def list_calls(
+def list_spans(
     store: Store,
     filters: Filters,
-    group: Mapping[str, str | None],
     *,
-    failed: bool = False,
-    slowest: bool = False,
-    limit: int = -1,
+    group: Mapping[str, str | None] | None = None,
+    error_group: str | None = None,
+    sort: str | None = None,
+    reverse: bool = False,
+    limit: int | None = None,
     offset: int = 0,
-) -> list[Row]:
-    """The calls behind one row of `stats`, such as {"tool": "search"}. Newest first, or slowest."""
+) -> Iterator[SpanRow]:
     where = for_spans(store, filters)
-    restrict_to_group(where, filters, group)
-    if failed:
-        where.add("p.status = 'failed'")
-    return list(_spans(where, "p.duration_ms DESC" if slowest else "p.started_at DESC", limit, offset))
+    if group is not None:
+        restrict_to_group(where, filters, group)
+    if error_group is not None:
+        restrict_to_error_group(where, error_group)
+    order = order_by(where, _SORTABLE, sort or "started", reverse if sort else not reverse)
+    ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}, id", limit, offset)
+    return spans_by_id(store, ids)
 
 
-def list_waits(store: Store, filters: Filters, *, answered: bool = False, limit: int = -1) -> list[Row]:
-    """Open human waits, oldest first; or answered ones, newest first."""
-    where = _waits(store, filters, answered)
-    spans = list(_spans(where, "p.started_at DESC" if answered else "p.started_at", limit))
-    return [_described(wait) for wait in with_events(store, spans)]
+def spans_by_id(store: Store, ids: Sequence[int]) -> Iterator[SpanRow]:
+    return map(_make_row, select_by_id(store, column_names(SpanRow), "spans", ids))
 
 
-def count_waiting(store: Store) -> int:
-    where = _waits(store, Filters(), answered=False)
-    return int(store.value(f"SELECT count(*) FROM span_rows p WHERE {where}", *where.values))
+def find_step(store: Store, session_id: str, step: int | str) -> SpanRow | None:
+    """A session's step, by its `span_id` or by the id of one of its events."""
+    session, text = (
+        store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id),
+        str(step).lower(),
+    )
+    by_span_id = f"SELECT min(id) FROM span_rows p WHERE p.session = ?1 AND {has_span_id('?2')}"
+    by_turn = "SELECT id FROM turn_rows WHERE session = ? AND span_id = ?"
+    id_ = store.value(by_span_id, session, text) or store.value(by_turn, session, text)
+    if id_ is None and text.isdecimal() and len(text) < 19:
+        by_event = f"""
+            SELECT p.id FROM event_rows e JOIN span_rows p ON {IS_ITS_STEP}
+            WHERE e.session = ? AND e.id = ?"""
+        id_ = store.value(by_event, session, int(text))
+    return None if id_ is None else next(spans_by_id(store, [id_]), None)
 
 
-def _waits(store: Store, filters: Filters, answered: bool) -> Where:
-    where = for_spans(store, filters)
-    where.add("p.kind = 'human'")
-    where.add("(p.closer = 0) = ?", not answered)
-    if not answered:
-        where.add("p.started_at > ?", now() - WAIT_LIMIT)
-    return where
+def score_target(store: Store, span: SpanRow) -> str:
+    """The `span_id` by which a score names a step. A turn always has one."""
+    span_id = store.value("SELECT span_id FROM turn_rows WHERE id = ?", span.id) or span.span_id
+    if not span_id:
+        raise UserError(f"Step {span.id} was recorded without a span id. Score its turn or its session.")
+    return str(span_id)
 
 
-def _described(wait: Row) -> Row:
-    question, answer = wait.pop("opener") or {}, wait.pop("closer") or {}
-    return wait | {
-        "prompt": question.get("prompt"),
-        "options": question.get("options"),
-        "reason": question.get("reason"),
-        "response": answer.get("response"),
-        "answered_by": answer.get("user_id"),
-        "age_ms": None if answer else max(0, now() - wait["start"]) // 1000,
-    }
+def with_events(store: Store, spans: Iterable[SpanRow]) -> Iterator[StepEvents]:
+    """One step at a time, since an event may be megabytes."""
+    for span in spans:
+        ids = [id_ for id_ in (span.opener_id, span.closer_id) if id_]
+        events = {id_: event for id_, _, event in read_events(store, ids)}
+        yield StepEvents(span, events.get(span.opener_id or 0), events.get(span.closer_id or 0))
 
 
-def error_groups(store: Store, filters: Filters, *, limit: int | None = None) -> list[Row]:
-    """Failures with no failed child, grouped where they differ only in numbers and ids. Commonest first."""
-    where = for_spans(store, filters)
+def session_tree(
+    store: Store, session_id: str, *, limit: int | None = None, offset: int = 0
+) -> Iterator[TreeRow]:
+    """A session's steps, each before its children. Time and memory follow the part that is read."""
+    session = store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id)
+    places = islice(_walk(store, session), offset, None if limit is None else min(offset + limit, 2**62))
+    while some := {id_: place for id_, *place in islice(places, _AT_ONCE)}:
+        for values in select_by_id(store, column_names(SpanRow), "spans", list(some)):
+            yield _make_tree_row([*values, *some[values[0]]])
+
+
+def _walk(store: Store, session: int) -> Iterator[tuple[int, int, bool]]:
+    """Each step's id, its depth, and whether it is its parent's last child."""
+    path = [_children(store, session, 0)]
+    while path:
+        child = next(path[-1], None)
+        if child is None:
+            path.pop()
+            continue
+        id_, has_children, is_last = child
+        yield id_, len(path) - 1, is_last
+        if has_children:
+            path.append(_children(store, session, id_))
+
+
+def _children(store: Store, session: int, parent: int) -> Iterator[tuple[int, bool, bool]]:
     query = f"""
-        SELECT p.kind, p.name, p.error, p.started_at, p.id, p.session
-        FROM span_rows p WHERE p.counted AND {where} ORDER BY p.started_at DESC"""
-    groups: dict[tuple[str, str, str], Row] = {}
-    for kind, name, error, at, span_id, session in store.db.execute(query, where.values):
-        key = kind, name, _pattern_of(error)
-        if (group := groups.get(key)) is None:
-            group = groups[key] = {"kind": kind, "name": name, "error": error, "last_at": at}
-            group |= {"count": 0, "sessions": set(), "examples": []}
-        group["count"] += 1
-        group["first_at"] = at
-        group["sessions"].add(session)
-        if len(group["examples"]) < _ERROR_EXAMPLES:
-            group["examples"].append((session, span_id, at))
-    commonest = sorted(groups.values(), key=lambda group: -group["count"])[:limit]
-    return [_error_row(store, group) for group in commonest]
-
-
-@lru_cache(maxsize=1024)
-def _pattern_of(error: str) -> str:
-    return _VARIABLE_PARTS.sub("#", error)
-
-
-def _error_row(store: Store, group: Row) -> Row:
-    session_id = "SELECT session_id FROM session_rows WHERE key = ?"
-    return group | {
-        "first_at": format_timestamp(group["first_at"]),
-        "last_at": format_timestamp(group["last_at"]),
-        "sessions": len(group["sessions"]),
-        "examples": [
-            {"session_id": store.value(session_id, session), "span_id": span_id, "at": format_timestamp(at)}
-            for session, span_id, at in group["examples"]
-        ],
-    }
-
-
-def _spans(where: Where, order: str, limit: int = -1, offset: int = 0) -> Iterator[Row]:
-    """With `start` and `end` in microseconds too."""
-    chosen = f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
-    ids = [span_id for (span_id,) in where.store.db.execute(chosen, (*where.values, limit, offset))]
-    query = f"""
-        SELECT {SPAN_COLUMNS}, p.started_at AS start, nullif(p.ended_at, 0) AS end
-        FROM json_each(?) chosen CROSS JOIN span_rows p ON p.id = chosen.value
-        CROSS JOIN session_rows s ON s.key = p.session"""
-    return map(with_fields, where.store.rows(query, orjson.dumps(ids).decode()))
+        SELECT started_at, id, EXISTS (SELECT 1 FROM span_rows WHERE session = p.session AND parent = p.id)
+        FROM span_rows p WHERE session = ? AND parent = ? AND (started_at, id) >= (?, ?)
+        ORDER BY started_at, id LIMIT {_AT_ONCE + 1}"""
+    first = (0, 0)
+    while True:
+        page = store.db.execute(query, (session, parent, *first)).fetchall()
+        for place, (_, id_, has_children) in enumerate(page[:_AT_ONCE], 1):
+            yield id_, has_children, place == len(page)
+        if len(page) <= _AT_ONCE:
+            return
+        first = page[-1][:2]

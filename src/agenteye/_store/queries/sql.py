@@ -1,13 +1,15 @@
 """Run a user's own SQL, and let it do nothing but read."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from agenteye._base.coercion import unused_key
 from agenteye._base.errors import UserError
+from agenteye._model.rows import SqlRow
 from agenteye._store.database import Store
-from agenteye._store.queries.sessions import Row
+
+SqlParameters = Sequence[object] | Mapping[str, object]
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _DESCRIBING = {"table_info", "table_xinfo", "table_list"}
@@ -15,18 +17,20 @@ _NOT_READING = ("SQLITE_AUTH", "SQLITE_READONLY")
 
 
 @contextmanager
-def run_query(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Row]]]:
+def run_query(
+    store: Store, query: str, parameters: SqlParameters = ()
+) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
     """Give the names of the result's columns, and its rows."""
     db = store.db
     db.execute("PRAGMA query_only = ON")
     db.set_authorizer(_authorise)
     db.set_progress_handler(lambda: None, 100_000)  # Back in Python now and then, so that Ctrl-C is heard.
     try:
-        cursor = db.execute(query)
+        cursor = db.execute(query, parameters)
         names: list[str] = []
         for name, *_ in cursor.description or ():
             names.append(unused_key(name, names, 2))
-        yield names, (dict(zip(names, map(_plain, row), strict=True)) for row in cursor)
+        yield names, (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
@@ -35,7 +39,11 @@ def run_query(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Ro
             raise UserError("The store is read-only here: only SELECT is allowed.") from None
         if code.startswith("SQLITE_CORRUPT"):
             raise
-        hint = " The views are events, spans and sessions." if "no such table" in str(error) else ""
+        hint = (
+            " The views are events, spans, turns, sessions and scores."
+            if "no such table" in str(error)
+            else ""
+        )
         raise UserError(f"SQL error: {str(error).rstrip('.')}.{hint}") from None
     finally:
         db.set_progress_handler(None, 0)

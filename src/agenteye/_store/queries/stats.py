@@ -1,147 +1,177 @@
-"""Calls, failures, latency, tokens and cost, by any combination of dimensions."""
+"""Calls, failures, latency, tokens, cost and scores, by any combination of dimensions."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import orjson
 
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import Zone, time_in
+from agenteye._model.filters import CALL_KINDS, Filters
+from agenteye._model.rows import StatsRow, column_names, stats_row_type
 from agenteye._store.database import Store
-from agenteye._store.queries.events import bucket_width, period_of
-from agenteye._store.queries.filters import Filters, Where, for_spans
-from agenteye._store.queries.sessions import Row, field_names
+from agenteye._store.derived import TOTALS
+from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
+from agenteye._store.queries.filters import for_spans
+from agenteye._store.queries.labels import field_names, is_empty, is_label
+from agenteye._store.queries.scores import ScoreSummary, summarise
+from agenteye._store.queries.where import Where, all_of
 
-CALL_KINDS = ("model", "tool", "hook")
-PERCENTILES = (50, 95, 99)
-TIME = "(time)"  # A key that no custom field is likely to share.
+BUCKET = "(bucket)"  # A name that no custom field is likely to share.
 
 _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KINDS} | {
+    "model": "p.model",
     "kind": "p.kind",
-    "name": "p.name",
+    "name": "ifnull(p.model, p.name)",
     "agent": "p.agent_id",
     "environment": "p.environment",
     "session": "(SELECT session_id FROM session_rows WHERE key = p.session)",
-    "hour": "strftime('%Y-%m-%dT%H:00:00Z', p.started_at / 1000000, 'unixepoch')",
-    "day": "date(p.started_at / 1000000, 'unixepoch')",
 }
-_FIELD = "field:"  # Marks a custom field whose name is taken.
-_CUSTOM = "label_of(p.fields, ?)"
-_MEASURES = {
+_TIMES = ("hour", "day")
+_QUARTER_HOUR = 900 * 10**6  # Every time zone's hours begin on one.
+_SUMS = {
     "calls": "count(*)",
-    "model_calls": "count(*) FILTER (WHERE p.kind = 'model')",
-    "tool_calls": "count(*) FILTER (WHERE p.kind = 'tool')",
     "failures": "count(*) FILTER (WHERE p.status = 'failed')",
-    "fresh_tokens": "ifnull(sum(p.fresh_tokens), 0)",
-    "cache_read_tokens": "ifnull(sum(p.cache_read_tokens), 0)",
-    "cache_write_tokens": "ifnull(sum(p.cache_write_tokens), 0)",
-    "output_tokens": "ifnull(sum(p.output_tokens), 0)",
-    "cost": "total(p.cost)",
-    "priced": "count(p.cost)",
-    "with_usage": "count(p.fresh_tokens)",
-    "durations": "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INT)) FILTER (WHERE p.duration_ms >= 0)",
+    **{name: total for name, total in TOTALS.items() if name != "errors"},
 }
-_FIGURES = {  # The names in a row, beside its keys.
-    *_MEASURES,
-    *(f"p{rank}_ms" for rank in PERCENTILES),
-    *("input_tokens", "failure_rate", "total_ms", "cost_usd", "calls_without_price", "calls_without_usage"),
-} - {"cost", "priced", "with_usage", "durations"}
+_DURATIONS = "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INT)) FILTER (WHERE p.duration_ms >= 0)"
+
+Key = tuple[Any, ...]
+Part = tuple[Sequence[Any], list[int]]  # Some calls' _SUMS, and their durations in microseconds, sorted.
 
 
 class Breakdown:
     """The calls that pass the filters, read once and summed up by `by`.
 
-    With `bucket` microseconds they are also split by TIME, the start of their bucket.
+    With `bucket` microseconds they are also split by BUCKET, the start of their bucket.
     """
 
     def __init__(
         self, store: Store, filters: Filters, by: Sequence[str], *, bucket: int | None = None
     ) -> None:
         where = for_spans(store, filters)
-        _choose_kinds(where, filters, by)
         # Time comes first, since rows are stored nearly in its order and so sort faster.
-        keys = {TIME: f"p.started_at - p.started_at % {int(bucket)}"} if bucket else {}
-        keys |= {name: _DIMENSIONS.get(name, _CUSTOM) for name in by}
-        custom = [name.removeprefix(_FIELD) for name, expression in keys.items() if expression == _CUSTOM]
-        _check_fields(store, custom)
-        columns = ", ".join([*keys.values(), *_MEASURES.values()])
-        places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
-        query = f"SELECT {columns} FROM span_rows p WHERE {where} GROUP BY {places}"
+        keys = {BUCKET: f"p.started_at - p.started_at % {bucket:d}"} if bucket else {}
+        keys |= {dimension(name): _expression(where, name, filters.zone) for name in by}
         self.keys = list(keys)
-        self._groups = [
-            [*group, sorted(orjson.loads(f"[{durations or ''}]"))]
-            for *group, durations in store.db.execute(query, (*custom, *where.values))
+        self._where, self._expressions = where, keys
+        self._kinds = _of_its_kinds(where, filters, by)
+        columns = ", ".join([*keys.values(), *_SUMS.values(), _DURATIONS])
+        places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
+        calls = f"span_rows p WHERE {where} AND {self._kinds}"
+        self._parts: list[tuple[Key, Part]] = [
+            (tuple(values[: len(keys)]), (values[len(keys) :], sorted(orjson.loads(f"[{durations or ''}]"))))
+            for *values, durations in where.fetch(f"SELECT {columns} FROM {calls} GROUP BY {places}")
         ]
 
     def lump(self, name: str, kept: Sequence[object]) -> None:
         """Make all but some values of a key one, `...`."""
         place = self.keys.index(name)
-        for group in self._groups:
-            if group[place] not in kept:
-                group[place] = ...
+        self._parts = [
+            (key if key[place] in kept else (*key[:place], ..., *key[place + 1 :]), part)
+            for key, part in self._parts
+        ]
 
-    def rows(self, by: Sequence[str] | None = None) -> list[Row]:
-        """By all the keys, or by some. Most calls first, within the order of time if that is a key."""
+    def rows(self, by: Sequence[str] | None = None, *, with_scores: bool = False) -> list[StatsRow]:
+        """By all the keys, or by some. Most calls first, within the order of time if that is a key.
+
+        Scores take a query of their own, and know nothing of `lump`.
+        """
         by = self.keys if by is None else by
         places = [self.keys.index(name) for name in by]
-        merged: defaultdict[tuple[Any, ...], list[list[Any]]] = defaultdict(list)
-        for group in self._groups:
-            merged[tuple(group[place] for place in places)].append(group[len(self.keys) :])
-        rows = [dict(zip(by, key, strict=True)) | _measured(parts) for key, parts in merged.items()]
-        times = [name for name in by if name in ("day", "hour", TIME)]
-        return sorted(rows, key=lambda row: ([row[name] for name in times], -row["calls"]))
+        merged: defaultdict[Key, list[Part]] = defaultdict(list)
+        for key, part in self._parts:
+            merged[tuple(key[place] for place in places)].append(part)
+        scores = self._scores(by) if with_scores else {}
+        row_type: Callable[..., StatsRow] = stats_row_type(tuple(by))
+        rows = [
+            row_type(*key, **_figures(merged.get(key, [])), **vars(scores.get(key, ScoreSummary())))
+            for key in merged | scores
+        ]
+        times = [name for name in by if name in (*_TIMES, BUCKET)]
+        return sorted(rows, key=lambda row: ([row.group[name] for name in times], -row.calls))
+
+    def _scores(self, by: Sequence[str]) -> dict[Key, ScoreSummary]:
+        """A run of an agent stands for its groups too, so that a turn without a call is not left out."""
+        expressions = [self._expressions[name] for name in by]
+        steps = self._kinds
+        if not {"kind", "name", *CALL_KINDS}.intersection(by):
+            steps += " OR " + all_of(["p.kind = 'agent'", *(f"{each} IS NOT NULL" for each in expressions)])
+        where = Where(self._where.store, self._where)
+        where.add(str(self._where))
+        where.add(steps)
+        return summarise(where, expressions)
 
 
 def dimension(name: str) -> str:
     """A name to group by, such that a custom field called `calls` does not meet the count of calls."""
-    return _FIELD + name if name in _FIGURES else name
+    return FIELD_PREFIX + name if name in column_names(StatsRow) else name
 
 
-def stats(store: Store, filters: Filters, by: Sequence[str] = ()) -> list[Row]:
-    return Breakdown(store, filters, by).rows()
-
-
-def _check_fields(store: Store, names: list[str]) -> None:
-    known = field_names(store, limit=10_000) if names else []
-    for name in names:
-        if name not in known and store.value("SELECT 1 FROM session_rows"):
-            raise UserError(f"Cannot group by {name!r}. Group by {', '.join([*_DIMENSIONS, *known[:20]])}.")
-
-
-def chart_bucket(store: Store, filters: Filters, *, buckets: int = 48) -> int:
-    """A `bucket` that suits the filters' period."""
-    return bucket_width(period_of(store, filters), buckets)
+def field_dimension(field: str) -> str:
+    """The name by which to group by a custom field, which may be called `kind` or `day`."""
+    return FIELD_PREFIX + field if field in (*_DIMENSIONS, *_TIMES) else dimension(field)
 
 
 def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | None]) -> None:
-    _choose_kinds(where, filters, list(group))
+    """To the calls behind one row of stats, such as {"tool": "search"}."""
+    where.add(_of_its_kinds(where, filters, list(group)))
     for name, value in group.items():
-        if name in _DIMENSIONS:
-            where.add(f"{_DIMENSIONS[name]} IS ?", value)
-        else:
-            where.add(f"{_CUSTOM} IS ?", name.removeprefix(_FIELD), value)
+        where.add(f"{_expression(where, name, filters.zone)} IS {where.bind(value)}")
 
 
-def _choose_kinds(where: Where, filters: Filters, by: Sequence[str]) -> None:
+def _expression(where: Where, name: str, zone: Zone) -> str:
+    store = where.store
+    if name in _DIMENSIONS:
+        return _DIMENSIONS[name]
+    if name in _TIMES:
+        store.db.create_function(f"{name}_label", 1, _time_label(name, zone))
+        return f"{name}_label(p.started_at / {_QUARTER_HOUR})"
+    field = name.removeprefix(FIELD_PREFIX)
+    if not is_label(store, field) and not is_empty(store):
+        known = [*_DIMENSIONS, *_TIMES, *map(field_dimension, field_names(store, limit=50))]
+        raise UserError(f"Cannot group by {name!r}. Group by {', '.join(known)}.")
+    store.define(label_of)
+    return f"label_of(p.fields, {where.bind(field)})"
+
+
+def _time_label(name: str, zone: Zone) -> Callable[[int], str]:
+    """An SQL function from a quarter of an hour to its day or hour."""
+
+    @lru_cache(maxsize=256)
+    def label(quarter: int) -> str:
+        time = time_in(zone, quarter * _QUARTER_HOUR)
+        if name == "day":
+            return time.date().isoformat()
+        return time.replace(minute=0).isoformat().replace("+00:00", "Z")
+
+    return label
+
+
+def _of_its_kinds(where: Where, filters: Filters, by: Sequence[str]) -> str:
     """Grouping by a kind's names means that kind. Otherwise it is all calls, unless types were chosen."""
     named = [name for name in by if name in CALL_KINDS]
-    where.among("p.kind", named or (() if filters.type else CALL_KINDS))
+    return f"p.kind IN {where.bind_all(named or CALL_KINDS)}" if named or filters.type is None else "1"
 
 
-def _measured(parts: list[list[Any]]) -> Row:
-    *columns, listed = zip(*parts, strict=True)
-    sums: Row = dict(zip(_MEASURES, map(sum, columns), strict=False))
-    durations = listed[0] if len(listed) == 1 else sorted(chain.from_iterable(listed))  # In microseconds.
-    cost, priced, with_usage = sums.pop("cost"), sums.pop("priced"), sums.pop("with_usage")
-    return {
-        **sums,
+def _figures(parts: list[Part]) -> dict[str, Any]:
+    sums: dict[str, Any] = {
+        name: sum(values[place] for values, _ in parts) for place, name in enumerate(_SUMS)
+    }
+    durations = parts[0][1] if len(parts) == 1 else sorted(chain.from_iterable(part[1] for part in parts))
+    cost, priced, with_usage = sums.pop("cost"), sums.pop("priced_calls"), sums.pop("calls_with_usage")
+    return sums | {
         "input_tokens": sums["fresh_tokens"] + sums["cache_read_tokens"] + sums["cache_write_tokens"],
-        "failure_rate": sums["failures"] / sums["calls"],
-        **{f"p{rank}_ms": _percentile(durations, rank) / 1000 if durations else None for rank in PERCENTILES},
+        "failure_rate": sums["failures"] / max(1, sums["calls"]),
+        **{
+            f"p{rank}_ms": _percentile(durations, rank) / 1000 if durations else None for rank in (50, 95, 99)
+        },
         "total_ms": sum(durations) / 1000,
-        "cost_usd": round(cost, 12) if priced or not sums["model_calls"] else None,
+        "cost_usd": round(float(cost), 12) if cost > 0 or priced == sums["model_calls"] else None,
         "calls_without_price": with_usage - priced,
         "calls_without_usage": sums["model_calls"] - with_usage,
     }

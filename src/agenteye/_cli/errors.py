@@ -1,0 +1,38 @@
+"""The `errors` command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
+
+if TYPE_CHECKING:
+    from agenteye.read import FilterKeywords
+
+
+@filtered
+def errors(
+    filters: FilterKeywords,
+    group: Annotated[
+        str | None, Argument(metavar="[GROUP]", help="List the failures of this group, newest first.")
+    ] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    home: Home = None,
+) -> None:
+    """Group failures by their cause, largest group first."""
+    from agenteye._cli import output, tables
+    from agenteye._cli.reading import print_list, reading
+
+    format_, tz = output.format_of(as_json, as_csv), filters.get("tz")
+    with reading(home) as reader:
+        if group is None:
+            print_list(reader, reader.errors(**filters), "errors", limit, format_, tables.error_groups(tz))
+        else:
+            steps = reader.iter_spans(
+                error_group=group, sort="started", limit=output.one_more(limit), **filters
+            )
+            print_list(reader, steps, "failures", limit, format_, tables.failures(tz))

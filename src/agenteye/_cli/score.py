@@ -1,0 +1,51 @@
+"""The `score` command."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agenteye._base.errors import UserError
+from agenteye._cli.options import Home
+
+_SESSION = "The session: its id, the start of one, or `last`."
+_SPAN = "The turn or step, by its span id or its id. Default: the whole session."
+
+
+def score(
+    name: Annotated[str, Argument(metavar="NAME", help="What is judged, such as helpful.")],
+    value: Annotated[str, Argument(metavar="VALUE", help="A number, true, false, or a short category.")],
+    session: Annotated[str, Option("--session", metavar="SESSION", help=_SESSION)],
+    span: Annotated[str | None, Option("--span", metavar="ID", help=_SPAN)] = None,
+    source: Annotated[str | None, Option(metavar="TEXT", help="Who judged.")] = None,
+    comment: Annotated[str | None, Option(metavar="TEXT", help="Why.")] = None,
+    home: Home = None,
+) -> None:
+    """Score a session, a turn or a step. This replaces its earlier score of that name and source."""
+    import agenteye
+    from agenteye._cli.reading import reading
+
+    with reading(home) as reader:
+        found = reader.session(session)
+        span_id = None if span is None else reader.target_of(found.session_id, span)
+        agenteye.configure(base_dir=reader.home, environment=found.environment, enabled=True)
+    try:
+        agenteye.score(
+            name, _typed(value), session_id=found.session_id, span_id=span_id, source=source, comment=comment
+        )
+    except ValueError as error:
+        raise UserError(f"{str(error).capitalize()}.") from error
+    if not agenteye.flush():
+        raise UserError(f"The score could not be written to {reader.home}.")
+
+
+def _typed(text: str) -> bool | int | float | str:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for number in int, float:
+        try:
+            return number(text)
+        except ValueError:
+            continue
+    if text.replace(",", "").replace(".", "").removesuffix("%").lstrip("-").isdecimal():
+        raise UserError(f"{text!r} is not a number. Write one like 0.8.")
+    return text

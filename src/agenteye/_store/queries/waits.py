@@ -1,0 +1,81 @@
+"""Queries for questions to people, and for pauses."""
+
+from collections.abc import Iterator
+
+from agenteye._base.encoding import text_of
+from agenteye._base.quantities import now
+from agenteye._model.filters import Filters
+from agenteye._model.rows import StepEvents, WaitAnswer, WaitRow
+from agenteye._model.vocabulary import CLOSES, OPENS, Event
+from agenteye._store.database import Store
+from agenteye._store.derived import WAIT_LIMIT
+from agenteye._store.queries.filters import for_spans
+from agenteye._store.queries.spans import spans_by_id, with_events
+from agenteye._store.text import read_events
+
+_IS_WAIT = "p.kind IN ('human', 'pause')"
+_IS_OPEN = "p.ended_at = 0"
+
+
+def list_waits(
+    store: Store, filters: Filters, *, answered: bool = False, limit: int | None = None, offset: int = 0
+) -> Iterator[WaitRow]:
+    """Open waits, oldest first and the expired ones last; or closed ones, newest first."""
+    where = for_spans(store, filters)
+    where.add(_IS_WAIT)
+    where.add("p.ended_at > 0" if answered else _IS_OPEN)
+    order = "p.ended_at DESC" if answered else f"p.started_at <= {now() - WAIT_LIMIT}, p.started_at"
+    ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}", limit, offset)
+    return (_wait_row(store, step) for step in with_events(store, spans_by_id(store, ids)))
+
+
+def count_waiting(store: Store) -> int:
+    query = f"SELECT count(*) FROM span_rows p WHERE {_IS_WAIT} AND {_IS_OPEN} AND p.started_at > ?"
+    return int(store.value(query, now() - WAIT_LIMIT))
+
+
+def _wait_row(store: Store, step: StepEvents) -> WaitRow:
+    span, events = step.span, [*step.events, *_further_events(store, step.span.id)]
+    questions = [event for event in events if event["type"] in OPENS]
+    answers = [
+        WaitAnswer(response=_text(event.get("response")), approver=_text(event.get("user_id")))
+        for event in events
+        if event["type"] in CLOSES
+    ]
+    question = questions[-1] if questions else {}
+    options = question.get("options")
+    if options is not None:
+        options = list(map(text_of, options if isinstance(options, list) else [options]))
+    return WaitRow(
+        input_id=span.name,
+        session_id=span.session_id,
+        agent_id=span.agent_id,
+        environment=span.environment,
+        started_at=span.started_at,
+        age_ms=None if span.ended_at else max(0, now() - span.start) // 1000,
+        prompt=_text(question.get("prompt")),
+        options=options,
+        reason=_text(question.get("reason")),
+        id=span.id,
+        kind=span.kind,
+        status=span.status,
+        response=answers[0]["response"] if answers else None,
+        approver=span.approver,
+        duration_ms=span.duration_ms,
+        prompts=[text_of(event["prompt"]) for event in questions if event.get("prompt") is not None],
+        answers=answers,
+    )
+
+
+def _further_events(store: Store, wait_id: int) -> list[Event]:
+    """A wait's later questions and answers are steps inside it."""
+    query = """
+        SELECT later.closer
+        FROM span_rows p JOIN span_rows later ON later.session = p.session AND later.parent = p.id
+        WHERE p.id = ? AND later.kind IN ('human_wait', 'human_input') ORDER BY later.started_at"""
+    ids = [id_ for (id_,) in store.db.execute(query, [wait_id])]
+    return [event for _, _, event in read_events(store, ids)]
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else text_of(value)
