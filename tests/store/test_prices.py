@@ -14,7 +14,7 @@ from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.prices import Prices
 from agenteye._store.prices.bundled import look_up
-from tests.commands import run
+from tests.commands import rows, run
 from tests.kit import event, has, model, session, spool
 
 CACHED = {
@@ -274,3 +274,18 @@ def test_the_manuals_prices_toml_works(home):
     spool(home, model(0, 1, "llama-3-70b"))
     (home / "prices.toml").write_text(re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
     has(session(home), cost_usd=0.00068)
+
+
+def test_a_refused_call_and_its_retry_are_one_model_with_an_exact_cost(home):
+    refused = model(0, 1, "gpt-4o", {"error": "BadRequestError: Error code: 400"})
+    spool(home, refused + model(2, 3, "gpt-4o-2024-08-06"))
+    [row] = rows("stats", "--by", "model")
+    has(row, model="gpt-4o", calls=2, cost_usd=0.0035, calls_without_price=0, calls_without_usage=0)
+
+
+def test_a_reported_cost_wins_and_a_lower_bound_is_marked(home):
+    spool(home, model(0, 1, "gpt-4o", PLAIN | {"cost_usd": 2}) + model(2, 3, "home-made", {"cost_usd": 1}))
+    assert "cost $3.00\n" in run("stats").stdout
+    spool(home, model(4, 5, "gpt-4o", PLAIN | {"code_executions": 1}))
+    for command in ["stats"], ["show", "s"]:
+        assert "cost $3.35+" in run(*command).stdout

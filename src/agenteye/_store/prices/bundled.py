@@ -37,7 +37,7 @@ _FRAMEWORKS = frozenset(
 _COPIED_APIS = ("openai", "anthropic")  # Their clients are pointed at many other providers.
 
 _MAKERS = ("openai", "perplexity", "google", "cohere", "mistral", "deepseek", "moonshotai", "meta", "zhipuai")
-_OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma|llama|qwen|deepseek-(r1|v3)|-instruct-?\d*$(?<!turbo-instruct)")
+_OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma|llama|qwen|deepseek-(r1|v3)|(?<!turbo)-instruct")
 _LOCAL_TAG = re.compile(r":(latest|[\d.x]+[bm])\b")  # As in Ollama's deepseek-r1:8b.
 _BEDROCK_NAME = re.compile(r"arn:aws|(?!system\.)[a-z-]+\.[a-z]")  # As in us.anthropic.claude-opus-4-6-v1.
 _GOOGLE_PATH = re.compile(r"^(.*publishers/[^/]+/)?models/")
