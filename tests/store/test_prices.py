@@ -289,3 +289,4 @@ def test_a_reported_cost_wins_and_a_lower_bound_is_marked(home):
     spool(home, model(4, 5, "gpt-4o", PLAIN | {"code_executions": 1}))
     for command in ["stats"], ["show", "s"]:
         assert "cost $3.35+" in run(*command).stdout
+    assert re.findall(r"\$[\d.]+\+?", run("show", "s").stdout) == ["$3.35+", "$2.00", "$1.00", "$0.3500+"]

@@ -96,6 +96,8 @@ def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) ->
         parts = [gist(event, width) for event in events if event["type"] == "model_response"]
         if span["input_tokens"] is not None:
             parts[:0] = tokens_text(span["input_tokens"], span["output_tokens"]), cost_text(span)
+        elif span["cost_usd"]:
+            parts.insert(0, cost_text(span))
         return _SEPARATOR.join(filter(None, parts))
     if span["status"] == "failed" and events and events[-1].get("error"):
         return _SEPARATOR.join(filter(None, (gist(event, width) for event in reversed(events))))

@@ -56,14 +56,14 @@ def size_text(size: int) -> str:
 
 
 def cost_text(row: Mapping[str, Any]) -> str:
-    """A row's `cost_usd`. A plus marks a total that leaves out calls."""
+    """A row's `cost_usd`. A plus marks one that leaves something out."""
     cost = row["cost_usd"]
     if cost is None:
         return "unknown"
     text = f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
     if text == "$0.0000":
         text = "<$0.0001"
-    return text + "+" if cost_gaps(row) else text
+    return text + "+" if cost_gaps(row) or row.get("partly_priced") else text
 
 
 def cost_gaps(row: Mapping[str, Any]) -> str:
