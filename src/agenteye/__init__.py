@@ -53,9 +53,10 @@ def open(home: str | os.PathLike[str] | None = None) -> "Reader":
     Raises:
         ImportError: The packages of the extra `cli` are not installed.
     """
-    try:
-        from agenteye.read import Reader  # Only now, so that recording never pays for it.
-    except ModuleNotFoundError as error:
-        message = f"agenteye.open() needs {error.name}. Install it with: pip install 'agenteye[cli]'"
-        raise ImportError(message, name=error.name) from error
+    from importlib.util import find_spec  # Imported only now, so that recording never pays for reading.
+
+    if missing := [module for module in ("genai_prices", "zstandard") if find_spec(module) is None]:
+        raise ImportError(f"agenteye.open() needs {' and '.join(missing)}: pip install 'agenteye[cli]'")
+    from agenteye.read import Reader
+
     return Reader(home)

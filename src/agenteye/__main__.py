@@ -8,7 +8,10 @@ from agenteye._cli.packages import require
 
 def main() -> None:
     try:
-        require("The command line", {"typer": "typer", "rich": "rich", "genai_prices": "genai-prices"})
+        require(
+            "The command line",
+            {"typer": "typer", "rich": "rich", "genai_prices": "genai-prices", "zstandard": "zstandard"},
+        )
         from agenteye._cli.app import run
 
         sys.exit(run())

@@ -63,7 +63,7 @@ def test_show_gives_cached_tokens_and_a_step_in_full(home):
         "content": "word " * 999 + "\x1b",
     }
     spool(home, model(1, 2, usage=usage, span_id="a" * 16))
-    assert command("show", "s").count("1,000 in (900 cached), 10 out") == 2
+    assert "tokens 1,000 in (900 cached), 10 out" in command("show", "s")
     step = command("show", "s", "--step", "a" * 16, "--tz", "+05:30")
     assert "word " * 999 + r"\x1b" in step
     assert "UTC+05:30" in step

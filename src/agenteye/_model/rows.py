@@ -16,6 +16,16 @@ from agenteye._base.quantities import micros_of, now
 from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import ENVELOPE, Event
 
+if TYPE_CHECKING:
+    Fields = dict[str, Any]
+    Means = dict[str, float]
+    Tallies = dict[str, int]
+    Categories = dict[str, Tallies]
+else:
+    # Polars reads these annotations. For a dict it would guess a struct from the first hundred rows, and drop
+    # every later key, and every value of another type. An object it keeps as it is.
+    Fields = Means = Tallies = Categories = object
+
 
 @dataclass
 class SessionRow:
@@ -44,9 +54,9 @@ class SessionRow:
     cost_usd: float | None
     calls_without_price: int
     calls_without_usage: int
-    fields: dict[str, Any]
+    fields: Fields
     outcome: str | None  # The last turn's own word, if that says more than `status`.
-    scores: dict[str, float]  # Each name's mean, over all that is scored in it. True is 1.
+    scores: Means  # Each name's mean, over all that is scored in it. True is 1.
 
     @property
     def waiting_ms_to_now(self) -> float:
@@ -82,8 +92,8 @@ class TurnRow:
     cost_usd: float | None
     calls_without_price: int
     calls_without_usage: int
-    fields: dict[str, Any]
-    scores: dict[str, float]
+    fields: Fields
+    scores: Means
     input_event_id: int | None
     output_event_id: int | None
 
@@ -115,7 +125,7 @@ class SpanRow:
     closer_id: int | None
     span_id: str | None
     parent_span_id: str | None
-    fields: dict[str, Any]  # Its ancestors' too.
+    fields: Fields  # Its ancestors' too.
     model: str | None  # A model call's model, without a date or a provider's prefix.
     stop_reason: str | None
     outcome: str | None
@@ -123,7 +133,7 @@ class SpanRow:
     died: int  # 1 if its process died while it was open.
     cache_reported: int  # 1 if the reply told of cached tokens at all.
     partly_priced: int  # 1 if `cost_usd` leaves something out.
-    earlier_fields: dict[str, Any]  # The values that its closer replaced.
+    earlier_fields: Fields  # The values that its closer replaced.
 
     @cached_property
     def start(self) -> int:
@@ -185,7 +195,7 @@ class Histogram(NamedTuple):
 
     start: int
     width: int
-    buckets: list[dict[str, int]]  # Counts by event type.
+    buckets: list[dict[str, int]]  # Tallies by event type.
     complete: bool  # False if older events match too.
 
 
@@ -275,9 +285,9 @@ class StatsRow:
     cost_usd: float | None
     calls_without_price: int
     calls_without_usage: int
-    scores: dict[str, float]  # Each name's mean,
-    score_counts: dict[str, int]  # and how many scores it has.
-    categories: dict[str, dict[str, int]]  # By name, how often each category was given.
+    scores: Means  # Each name's mean,
+    score_counts: Tallies  # and how many scores it has.
+    categories: Categories  # By name, how often each category was given.
 
     _group_columns: ClassVar[dict[str, str]]
 

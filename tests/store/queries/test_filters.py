@@ -110,6 +110,8 @@ def test_user_id_is_whose_session_it_is_and_approver_who_answered(read):
         ("stop_reason!=end_turn", ["big"]),
         ("model=gpt-4o", ["big", "small"]),
         ("model=gpt-4o-2024-08-06", ["big"]),
+        ("model=openai/gpt-4o-latest", ["big", "small"]),
+        ("model!=gpt-4o", ["bare"]),
         ("helpful<0.4", ["small"]),
         ("helpful!=0.25", ["big"]),
         ("thumbs=true", ["big"]),

@@ -16,10 +16,11 @@ from agenteye._base.encoding import text_of
 from agenteye._base.quantities import Zone, parse_time
 from agenteye._model.conditions import Condition, Unit, parse_amount
 from agenteye._model.filters import Filters
+from agenteye._model.model_names import canonical_model
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._store import text
 from agenteye._store.queries.labels import is_label, is_score
-from agenteye._store.queries.where import Where, all_of, any_of
+from agenteye._store.queries.where import Where, any_of
 
 FIELD_PREFIX = "field:"  # Marks a custom field whose name is taken.
 IS_ITS_STEP = "(p.id = e.id OR (p.ended_at = e.at AND p.closer = e.id))"
@@ -112,7 +113,7 @@ def _meanings_of(test: Test, zone: Zone) -> Iterator[Meaning]:
             yield CustomField(test)
         if is_score(store, written):
             yield Score(test)
-        if written == "model":
+        if written == "model" and not test.conditions[0].is_ordering:
             yield Model(test)
         elif test.name in _STANDARD_FIELDS or (
             test.operator == "=" and not all(map(_fits_a_label, test.texts()))
@@ -314,8 +315,12 @@ class Model(NamedTuple):
         return in_some_step(self.for_span())
 
     def for_span(self) -> str:
-        join = all_of if self.test.operator == "!=" else any_of
-        return f"p.kind = 'model' AND {join(map(self.test.of_text, ['p.name', 'p.model']))}"
+        texts = self.test.texts()
+        # A name that ends in a date or a version means that snapshot alone.
+        models = [text if text[-2:].isdecimal() else canonical_model(text) for text in texts]
+        among = self.test.where.bind_all
+        is_named = f"(p.name IN {among(texts)} OR p.model IN {among(models)})"
+        return f"p.kind = 'model' AND {'NOT' if self.test.operator == '!=' else ''} {is_named}"
 
     def for_event(self) -> str:
         return of_its_step(self.for_span())

@@ -3,11 +3,12 @@
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, get_origin, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import orjson
 
 from agenteye._base.encoding import text_of
+from agenteye._model.rows import Fields
 from agenteye._store.database import Store
 
 Row = TypeVar("Row")
@@ -88,9 +89,9 @@ def select_by_id(store: Store, columns: Iterable[str], source: str, ids: Sequenc
 
 
 def row_maker(row_type: type[Row]) -> Callable[[Sequence[Any]], Row]:
-    """Makes a row from the values of its columns. Those that are dicts come as JSON."""
+    """Makes a row from the values of its columns. Fields and scores come as JSON."""
     types = get_type_hints(row_type)
-    in_json = [place for place, type_ in enumerate(types.values()) if get_origin(type_) is dict]
+    in_json = [place for place, type_ in enumerate(types.values()) if type_ is Fields]
 
     def make(values: Sequence[Any]) -> Row:
         values = list(values)
