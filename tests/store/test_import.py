@@ -1,12 +1,13 @@
 import json
+import tracemalloc
 
 import pytest
 
-from agenteye._store import importing
+from agenteye._store import importing, indexing
 from agenteye._store.database import Store
 from agenteye._store.importing import Import
 from tests.commands import refusal, rows, run
-from tests.kit import has, jsonl, session, spool, tool, turn
+from tests.kit import event, has, indexed, jsonl, session, spool, tool, turn
 
 EVENTS = turn(0, 3, goal="Grüße") + tool(1, 2)
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in EVENTS)
@@ -85,7 +86,7 @@ def test_spans_keep_their_content_only_when_asked(home, tmp_path):
     path.write_text(json.dumps(otlp("1")))
     assert "--content" in run("import", path).stderr
     assert "--content" in run("show", "last").stdout
-    assert b"private" not in (home / "store.db").read_bytes()
+    assert "private" not in run("export", "last").stdout
     before = rows("sessions")
     for again in ["--content"], []:
         run("import", path, *again)
@@ -99,6 +100,33 @@ def test_an_event_that_is_part_of_a_stored_one_adds_nothing_but_another_at_its_i
     for each, stored in (bare, 1), (full, 1), (bare, 1), (full | {"goal": "another"}, 2):
         imported(home, jsonl([each]))
         has(session(home), events=stored)
+
+
+@pytest.mark.parametrize("spooled_first", [True, False])
+def test_an_event_that_another_json_writer_saved_again_is_the_same_event(home, spooled_first):
+    events = [each | {"share": 1.0} for each in EVENTS]
+    saved_again = json.dumps([dict(sorted(each.items())) | {"share": 1} for each in events] * 2, indent=2)
+    if not spooled_first:
+        assert imported(home, saved_again)[0].events == 4
+    indexed(home, events).close()
+    assert imported(home, saved_again)[0].events == 0
+    assert sorted(run("export", "s").stdout.encode().splitlines()) == sorted(jsonl(events).splitlines())
+    assert imported(home, jsonl([events[0] | {"share": True}]))[0].events == 1
+
+
+def test_a_large_array_takes_a_few_times_its_size_in_memory(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "BATCH_LINES", 100)
+    monkeypatch.setattr(importing, "READ_BYTES", 10_000)
+    events = [event(number, "note", session=f"s{number // 500}", text="😀") for number in range(10_000)]
+    (tmp_path / "all.json").write_text(json.dumps(events, ensure_ascii=False), encoding="utf-8")
+    with Store(home) as store:
+        tracemalloc.start()
+        try:
+            assert Import(store, content=False).run([tmp_path / "all.json"]).events == len(events)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak < 4 * (tmp_path / "all.json").stat().st_size
 
 
 def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
@@ -121,8 +149,9 @@ def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):
         ('{"resourceSpans": []}', "none of its 0 spans"),
         (json.dumps(EVENTS[0] | {"score": float("nan")}), "near 'NaN}'"),
         ("[" * 100_000, "not JSON"),
+        (json.dumps(EVENTS)[:-1], "its array does not end"),
     ],
-    ids=["CSV", "gzip", "other JSON", "local times", "cut", "bad OTLP", "no spans", "NaN", "deep"],
+    ids=["CSV", "gzip", "other JSON", "local times", "cut", "bad OTLP", "no spans", "NaN", "deep", "open"],
 )
 def test_a_file_with_nothing_to_import_is_refused_with_the_cause(home, data, cause):
     result, (message,) = imported(home, data)

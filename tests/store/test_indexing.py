@@ -1,18 +1,26 @@
 import contextlib
+import os
+import random
+import resource
 import signal
 import sqlite3
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from agenteye._base.errors import UserError
 from agenteye._store import health, indexing
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
 from agenteye._store.queries.events import last_event_id
+from benchmarks.store_conversations import record
 from benchmarks.store_events import write_spool
+from tests.backends import wait_for
 from tests.commands import COMMAND, refusal, rows, run
 from tests.kit import event, has, indexed, jsonl, spool, tool, turn
 
@@ -174,3 +182,51 @@ def test_imports_stay_out_of_the_outbox_until_the_spool_has_them_too(home):
         ]
         assert store.value("SELECT count(*) FROM outbox WHERE opener AND closer") == 1
         assert store.value("SELECT tool_calls FROM sessions") == 1
+
+
+def test_lines_that_another_program_appends_are_read_even_if_half_written_at_first(home):
+    path = spool(home, b"").rename(home / "events" / "mine.jsonl")
+    os.utime(path.parent, (0, 0))  # Long unchanged, as appending leaves it.
+    data = jsonl([*turn(0, 1), *turn(2, 3)])
+    with Store(home) as store, path.open("ab", buffering=0) as file:
+        indexer = Indexer(store)
+        for start in range(0, len(data), 50):
+            file.write(data[start : start + 50])
+            assert indexer.refresh().lines <= 2
+            is_whole = data[: start + 50].endswith((b"}", b"\n"))
+            assert Indexer(store).take().files == [path] * is_whole
+        has(health.overview(store), events=4, rejected_lines=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this limit")
+def test_a_line_that_memory_is_too_short_for_waits_and_costs_no_other_file(home):
+    spool(home, [event(0, "note", text="y" * 20_000_000)])
+    spool(home, turn(0, 1, session="small"))
+    limit = partial(resource.setrlimit, resource.RLIMIT_DATA, (200 * 2**20,) * 2)
+    done = run("sessions", preexec_fn=limit)
+    assert "there is not enough memory" in done.stderr
+    assert "small" in done.stdout
+    has(rows("status")[0], events=3, rejected_lines=0)
+
+
+def test_a_full_disk_is_named_and_nothing_is_half_stored(home):
+    spool(home, [event(0, "note", text=os.urandom(100_000).hex())])
+    with pytest.raises(UserError, match="its disk is full"), Store(home) as store:  # noqa: PT012
+        store.db.execute("PRAGMA max_page_count = 1")
+        Indexer(store).refresh()
+    has(rows("status")[0], events=1)
+
+
+def test_a_collector_that_is_killed_at_any_moment_loses_nothing(home):
+    dice = random.Random(1)
+    record(home.with_name("source"), "coding agent", sessions=2, calls=40)
+    lines = b"".join(map(Path.read_bytes, sorted(home.parent.glob("source/events/*.jsonl")))).splitlines(True)
+    for start in range(0, len(lines), 54):
+        with subprocess.Popen([*COMMAND, "collect", "--local"], stderr=subprocess.DEVNULL) as collector:
+            first, *_ = [spool(home, line) for line in lines[start : start + 27]]
+            wait_for(lambda first=first: not first.exists(), "the collector to take a file")
+            for line in lines[start + 27 : start + 54]:
+                spool(home, line)
+            time.sleep(dice.random() / 4)
+            collector.kill()
+    assert run("events", "--json", "--limit", 0).stdout.encode() == b"".join(lines)

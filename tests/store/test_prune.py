@@ -4,6 +4,7 @@ from agenteye._store.pruning import Criteria, prune
 from benchmarks.store_events import write_spool
 from tests.commands import refusal, rows, run
 from tests.kit import NOW, event, indexed, spool, turn
+from tests.store.text.erasure import fingerprints, traces
 
 
 def remaining():
@@ -18,12 +19,13 @@ def test_prune_asks_spares_waits_and_never_indexes_the_spool_again(home):
     assert "--yes" in run("prune", "--older-than", "1d", status=1).stderr
     assert remaining() == ["asking", "long", "old"]
 
+    samples = {b"forget-me", *fingerprints(home, "old")}
     said = run("prune", "--older-than", "1d", stdin="y\n").stdout
     assert "Spared 1 session with an open wait" in said
     assert "still in 1 spool file" in said
     assert "agenteye collect --local --once" in said
     assert remaining() == ["asking", "long"]
-    assert not any(b"forget-me" in path.read_bytes() for path in home.glob("store.db*"))
+    assert not traces(home, samples)
     with indexed(home) as store:
         assert Indexer(store).take().events == 0
 

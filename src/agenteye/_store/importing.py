@@ -28,7 +28,8 @@ MAX_DOCUMENT = 256 * 10**6  # Characters of a line, a JSON document or a file's 
 
 _GZIP = b"\x1f\x8b"
 _UNKNOWN = "it holds neither events nor spans in a known format"
-_next_value = re.compile(r"\S").search
+_begins_like_json = re.compile(rb"\s*[\[{]").match
+_next_mark = re.compile(r"[^ \t\r\n,]").search
 
 
 class _Refused(Exception):
@@ -67,6 +68,8 @@ class Import:
             self.refused.append(f"Cannot import {path}: its gzip data is damaged ({error}).")
         except OSError as error:
             self.refused.append(f"Cannot read {path}: {error.strerror}.")
+        except MemoryError:
+            self.refused.append(f"Cannot import {path}: there is not enough memory; split the file.")
         except (_Refused, UnicodeError) as error:
             self.refused.append(f"Cannot import {path}: {error}.")
 
@@ -111,7 +114,7 @@ def _event_lines(chunks: Iterator[list[bytes]], spans: SpanFile) -> Iterator[lis
     head = next(chunks, [])
     chunks = chain([head], chunks)
     if not _is_line_by_line(head):
-        chunks = iter([_document_as_lines(chunks)])
+        chunks = _document_as_lines(chunks)
     size = number = 0
     for lines in chunks:
         for place, line in enumerate(lines):
@@ -158,26 +161,48 @@ def _problem_of(line: bytes) -> str | None:
     return None
 
 
-def _document_as_lines(chunks: Iterable[list[bytes]]) -> list[bytes]:
+def _document_as_lines(chunks: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
     """Read a JSON array, or indented values one after another, as a record a line."""
+    try:
+        # All of it, so that nothing is imported from a document that turns out to be cut short.
+        lines = [json.dumps(record, separators=(",", ":")).encode() for record in _records(_whole(chunks))]
+    except (ValueError, RecursionError) as error:
+        raise _Refused(f"it is not JSON: {error}") from None
+    if lines and all(map(_problem_of, lines)):
+        raise _Refused(f"{_UNKNOWN} (record 1: {_problem_of(lines[0])})")
+    start = size = 0
+    for end, line in enumerate(lines, 1):
+        size += len(line)
+        if size >= READ_BYTES or end == len(lines):
+            yield lines[start:end]
+            start, size = end, 0
+
+
+def _whole(chunks: Iterable[list[bytes]]) -> str:
+    """The document, with a character for each byte: one emoji would make true text four times as large."""
     data = bytearray()
     for lines in chunks:
         data += b"\n".join([*lines, b""])
         _check_size(len(data), "its JSON document")
     data = bytearray().join(printed_spans(data)) or data
-    if not data.lstrip().startswith((b"{", b"[")):
+    if not _begins_like_json(data):
         raise _Refused(_UNKNOWN)
-    text, position, records = data.decode(), 0, []
-    try:
-        while start := _next_value(text, position):
-            value, position = json.JSONDecoder().raw_decode(text, start.start())
-            records += value if isinstance(value, list) else [value]
-    except (ValueError, RecursionError) as error:
-        raise _Refused(f"it is not JSON: {error}") from None
-    lines = [json.dumps(record, separators=(",", ":")).encode() for record in records]
-    if lines and all(map(_problem_of, lines)):
-        raise _Refused(f"{_UNKNOWN} (record 1: {_problem_of(lines[0])})")
-    return lines
+    return data.decode("latin-1")
+
+
+def _records(text: str) -> Iterator[Any]:
+    """Each value, but for an array each of its items, parsed one at a time."""
+    decode, position, in_array = json.JSONDecoder().raw_decode, 0, False
+    while found := _next_mark(text, position):
+        start = found.start()
+        if found[0] == ("]" if in_array else "["):
+            in_array, position = not in_array, found.end()
+            continue
+        record, position = decode(text, start)
+        written = text[start:position]
+        yield record if written.isascii() else json.loads(written.encode("latin-1").decode())
+    if in_array:
+        raise ValueError("its array does not end")
 
 
 def _check_size(size: int, what: str) -> None:
