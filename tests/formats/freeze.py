@@ -13,7 +13,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from tests.backends import Sink, decode_spans
+from tests.backends import Sink
 from tests.commands import command, rows, run
 
 HERE = Path(__file__).parent
@@ -61,23 +61,31 @@ def spool(home, name, lines):
     return path
 
 
-def deliver(home, port, respond=None):
+def deliver(home, port, *options, refusing=False):
     """Run the collector once, and return the lines and the spans that it delivered.
 
     A destination is known by its URL, so each sample has a port of its own.
     """
+    lines = []
+
+    def respond(handler, body):
+        if refusing and REFUSED.encode() in body:
+            return 400, {}, b"no"
+        if handler.path == "/events":
+            lines.extend(body.decode().splitlines())
+            return 200, {}, json.dumps({"accepted": len(body.splitlines()), "skipped": 0}).encode()
+        return None
+
     with Sink(respond, port) as sink:
-        destinations = "--forward", f"{sink.url}/events", "--otlp", sink.url
-        run("collect", "--once", "--unfinished-after", "9999d", *destinations, "--home", home, status=None)
-    lines = [each for body in sink.bodies if body.startswith(b"{") for each in body.decode().splitlines()]
-    spans = [span for body in sink.bodies if not body.startswith(b"{") for span in decode_spans(body)]
-    return lines, [f"{span.trace_id}/{span.span_id}" for span in spans]
+        options += "--forward", f"{sink.url}/events", "--otlp", sink.url
+        run("collect", "--once", "--unfinished-after", "9999d", *options, "--home", home, status=None)
+    return lines, [f"{span.trace_id}/{span.span_id}" for span in sink.spans()]
 
 
 def fill(home, port):
     waiting = [line(0, "asking", "agent_start"), line(1, "asking", "human_wait", 1, input_id="refund")]
     spool(home, "1", [*long_run()[:400], *waiting, *tool(0, "refused", 1, REFUSED), '{"torn": '])
-    delivered = deliver(home, port, lambda _, body: REFUSED.encode() in body and (400, {}, b"no"))
+    delivered = deliver(home, port, refusing=True)
     later = spool(home, "2", [*long_run()[400:], *chat()])
     command("import", "-", "--home", home, stdin="\n".join(tool(0, "imported", 1)))
     later.unlink()

@@ -55,7 +55,7 @@ def test_it_opens_whole_and_its_sessions_and_deliveries_go_on(home, name):
         line(61, "asking", "agent_end", outcome="success"),
     ]
     spool(home, "3", [*endings, *tool(4, "long", 2)])  # The last two are stored already.
-    lines, spans = deliver(home, facts["port"])
+    lines, spans = deliver(home, facts["port"], "--retry-rejected")
 
     recorded = [event["line"] for event in facts["events"] if not event["imported"]] + endings
     assert sorted(facts["delivered_lines"] + lines) == sorted(recorded)
@@ -74,8 +74,8 @@ def test_it_opens_whole_and_its_sessions_and_deliveries_go_on(home, name):
 
 def test_an_upgraded_store_has_the_tables_of_a_new_one(home, tmp_path):
     thaw(home)
-    query = """SELECT m.type, m.name, c.name, c.type FROM sqlite_master m LEFT JOIN pragma_table_info(m.name) c
-        WHERE m.type != 'trigger' ORDER BY 1, 2, c.cid"""
+    query = """SELECT m.type, m.name, c.name, c.type FROM sqlite_master m
+        LEFT JOIN pragma_table_info(m.name) c WHERE m.type != 'trigger' ORDER BY 1, 2, c.cid"""
     with Store(home) as upgraded, Store(tmp_path) as new:
         assert upgraded.db.execute(query).fetchall() == new.db.execute(query).fetchall()
         assert upgraded.value("PRAGMA auto_vacuum") == new.value("PRAGMA auto_vacuum")
@@ -87,7 +87,7 @@ def test_an_upgrade_survives_kills_at_any_moment_and_shrinks_the_file(home):
     size = (home / "store.db").stat().st_size
     for longest in 0.02, 0.1, 0.3, 0.6, 1:
         with subprocess.Popen([*COMMAND, "sessions"], stdout=subprocess.DEVNULL) as process:
-            wait_for(lambda: (home / "store.db-wal").exists() or process.poll() == 0, "the store to open")  # noqa: B023
+            wait_for(lambda: (home / "store.db-wal").exists() or process.poll() == 0, "the store to open")
             time.sleep(dice.uniform(0, longest))
             process.kill()
         with connect(home) as db:

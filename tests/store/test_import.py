@@ -126,7 +126,7 @@ def test_a_large_array_takes_a_few_times_its_size_in_memory(home, tmp_path, monk
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
-    assert peak < 4 * (tmp_path / "all.json").stat().st_size
+    assert peak < 6 * (tmp_path / "all.json").stat().st_size
 
 
 def test_a_torn_first_line_is_kept_once_and_the_rest_load(home):

@@ -162,7 +162,7 @@ class Store:
                 PRAGMA auto_vacuum = INCREMENTAL;
                 BEGIN IMMEDIATE;
                 {schema.TABLES}
-                {text.TABLE}
+                {text.TABLES}
                 {derived.TABLES}
                 {delivery.SCHEMA}
                 {schema.VIEWS}

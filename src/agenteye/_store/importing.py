@@ -24,7 +24,7 @@ from agenteye._store.indexing import Indexed, Indexer, Progress
 from agenteye._store.span_files import SpanFile, is_protobuf, is_telemetry
 from agenteye._store.spool_file import READ_BYTES
 
-MAX_DOCUMENT = 256 * 10**6  # Characters of a line, a JSON document or a file's spans, which are read whole.
+MAX_DOCUMENT = 256 * 10**6  # Bytes of a line, a JSON document or a file's spans, which are read whole.
 
 _GZIP = b"\x1f\x8b"
 _UNKNOWN = "it holds neither events nor spans in a known format"
@@ -87,10 +87,18 @@ class Import:
             yield from self._converted(spans)
 
     def _chunks(self, text: io.TextIOWrapper) -> Iterator[list[bytes]]:
-        while chunk := text.read(READ_BYTES) + text.readline(MAX_DOCUMENT):
+        """Whole lines. A long one is gathered as bytes, since one emoji makes text four times as large."""
+        chunk = bytearray()
+        while piece := text.read(READ_BYTES) + text.readline(READ_BYTES):
+            self._characters += len(piece)
+            ended, line_break, rest = piece.encode(errors="surrogateescape").rpartition(b"\n")
+            chunk += ended + line_break
+            if line_break:
+                yield _take_lines(chunk)
+            chunk += rest
             _check_size(len(chunk), "a line")
-            self._characters += len(chunk)
-            yield chunk.encode(errors="surrogateescape").splitlines()
+        if chunk:
+            yield _take_lines(chunk)
 
     def _converted(self, file: SpanFile) -> Iterator[list[bytes]]:
         unread: list[ForeignSpan] = []
@@ -107,6 +115,12 @@ class Import:
         if is_empty:
             raise _Refused(file.why_nothing_is_imported())
         self.malformed_spans += file.rejected
+
+
+def _take_lines(chunk: bytearray) -> list[bytes]:
+    data = bytes(chunk)
+    chunk.clear()
+    return data.splitlines()
 
 
 def _event_lines(chunks: Iterator[list[bytes]], spans: SpanFile) -> Iterator[list[bytes]]:

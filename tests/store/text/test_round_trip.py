@@ -10,6 +10,7 @@ from agenteye._store import text
 from agenteye._store.batch import delete_events
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
+from agenteye._store.pruning import Criteria, prune
 from agenteye._store.text import blocks, deltas, prompts, reading, writing
 from tests.kit import event, spool
 
@@ -78,7 +79,7 @@ def some_lines(dice):
     conversations = [
         (
             dice.choice(WRITERS),
-            {"session": f"s{number % 2}", "model": "m", "system": "Be brief. " * dice.randrange(300, 600)}
+            {"session": f"s{number % 3}", "model": "m", "system": "Be brief. " * dice.choice([300, 600])}
             | {"messages": [{"role": "user", "content": words(dice, 99)}]},
         )
         for number in range(4)
@@ -156,5 +157,11 @@ def test_deleting_some_events_leaves_the_others_whole_for_every_connection(home,
         assert stored(other) == kept
         spool(home, b"\n".join(lines[90:]))
         Indexer(other).refresh()
+    left = {*kept.values(), *lines[90:]}
+    for session_id in dice.sample(["s0", "s1", "s2"], 3):
+        with Store(home) as store:
+            assert sorted(stored(store).values()) == sorted(left)
+            prune(store, Criteria(sessions=[session_id], force=True))
+        left = {line for line in left if parse_event(line)[1]["session_id"] != session_id}
     with Store(home) as store:
-        assert sorted(stored(store).values()) == sorted({*kept.values(), *lines[90:]})
+        assert store.lines.blocks.size() == 0

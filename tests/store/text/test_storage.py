@@ -81,6 +81,18 @@ def test_deleting_a_session_erases_its_text_even_where_it_lay_before_it_was_pack
         assert not traces(home, samples)
 
 
+def test_a_prompt_that_sessions_share_is_kept_once_and_erased_with_the_last(home):
+    names = [f"s{number}" for number in range(20)]
+    with indexed(home, *(requests(1, session=name) for name in names)) as store:
+        assert store.lines.blocks.size() < 20 * 1500 + len(SYSTEM) * 1.2
+        samples = {store.value("SELECT data FROM text_blocks WHERE first < 0")[-48:]}
+        prune(store, Criteria(sessions=names[:-1]))
+        assert SYSTEM in run("export", names[-1]).stdout
+        assert traces(home, samples)
+        prune(store, Criteria(sessions=names[-1:]))
+        assert not traces(home, samples)
+
+
 def test_deleting_old_events_frees_and_erases_what_only_they_held(home):
     events = requests(200, window=10)
     with indexed(home, events) as store:

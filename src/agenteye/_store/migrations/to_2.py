@@ -29,7 +29,7 @@ ALTER TABLE files ADD COLUMN size INTEGER;
 ALTER TABLE files ADD COLUMN lines INTEGER;
 ALTER TABLE files ADD COLUMN checksum INTEGER;
 {schema.EVENT_ROWS}
-{text.TABLE}
+{text.TABLES}
 """
 _AFTER = f"""
 DROP TABLE old_event_rows;

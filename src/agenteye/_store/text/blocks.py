@@ -17,7 +17,7 @@ from agenteye._store.bulk import Row
 TABLE = """
 CREATE TABLE text_blocks (
     first INTEGER PRIMARY KEY,  -- The id of its first record's event.
-    session INTEGER,
+    session INTEGER,  -- For a shared prompt, the same as `first`.
     size INTEGER,  -- Before compression.
     data BLOB
 );

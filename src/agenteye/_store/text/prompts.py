@@ -30,6 +30,7 @@ _PLACEHOLDER_JSON = orjson.dumps(_PLACEHOLDER)
 _next_field = re.compile(rb'"(system|tools|messages)"\s*:\s*').search
 _list_start = re.compile(rb"\[\s*(?=[^\s\]])").match
 _comma = re.compile(rb"[ \t\r]*,[ \t\r]*").match
+_has_system_role = re.compile(rb'"role" ?: ?"(?:system|developer)"').search
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -50,6 +51,11 @@ class CutLine(NamedTuple):
         for mark in *_WHOLE_MARKS, _LIST_MARK:
             line = line.replace(mark, filler, 1)
         return line
+
+    def instructions(self) -> list[bytes]:
+        """The parts before the conversation: the system prompt, the tools and a system message."""
+        parts = self.parts[: FIRST_MESSAGE + 1]
+        return parts if _has_system_role(parts[-1]) else parts[:FIRST_MESSAGE]
 
     def size(self) -> int:
         return len(self.frame) + sum(map(len, self.parts))
@@ -93,7 +99,8 @@ class LineParser:
                     return *self.event_of(cut), cut
             except (ValueError, RecursionError):
                 pass  # It is odd or bad, or memory is short. The plain parser knows which.
-        return *parse_event(line), line
+        at, event = parse_event(line)
+        return at, event, line
 
     def event_of(self, cut: CutLine) -> tuple[int, Event]:
         self._make_room()

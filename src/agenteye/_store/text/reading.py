@@ -107,7 +107,7 @@ class LineReader:
     def _load(self, session: int, id_: int) -> bytes:
         if self._weight > CACHE_BYTES:
             self.forget()
-        records = self._blocks.around(session, id_)
+        records = self._blocks.around(session if id_ > 0 else id_, id_)  # Or else it is a shared prompt.
         if id_ not in records:
             raise _Missing
         self._records |= records

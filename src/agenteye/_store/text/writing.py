@@ -5,14 +5,13 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-import orjson
-
-from agenteye._store.bulk import Row, insert
+from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.text import deltas
 from agenteye._store.text.blocks import Blocks, Records
 from agenteye._store.text.deltas import Link
 from agenteye._store.text.prompts import FIRST_MESSAGE, MIN_BYTES, CutLine, Line, LineParser
 from agenteye._store.text.reading import LineReader
+from agenteye._store.text.shared import SharedPrompts
 
 CACHE_BYTES = 32 * 2**20
 MAX_CONVERSATIONS = 32  # That a session can have going at once, and still store each once.
@@ -76,6 +75,7 @@ class LineStore:
         self.blocks = Blocks(db)
         self.parser = LineParser()
         self.reader = LineReader(db, self.blocks)
+        self._shared = SharedPrompts(db, self.blocks)
         self._conversations: dict[int, _Conversations] = {}  # By session, the longest unused first.
         self._weight = 0
 
@@ -96,10 +96,8 @@ class LineStore:
         insert(self._db, "text_blocks", rows)
 
     def delete_sessions(self, keys: list[int]) -> None:
-        chosen = "SELECT value FROM json_each(?)"
-        self._db.execute(
-            f"DELETE FROM text_blocks WHERE session IN ({chosen})", [orjson.dumps(keys).decode()]
-        )
+        self._db.execute(f"DELETE FROM text_blocks WHERE session {AMONG}", [json_text(keys)])
+        self._shared.release(keys)
         self.forget()
 
     def delete_events(self, session: int, ids: Collection[int]) -> None:
@@ -109,34 +107,38 @@ class LineStore:
         """
         doomed = set(ids)
         starts = self.blocks.starts(session)
-        holding = sorted({starts[bisect_right(starts, id_) - 1] for id_ in doomed})
-        if any(deltas.is_delta(record) for record in self._each_record(session, holding, doomed)):
-            self._rebase(session, starts[starts.index(holding[0]) :], doomed)
+        holding = {starts[bisect_right(starts, id_) - 1] for id_ in doomed}
+        if any(self._has_delta(session, first, doomed) for first in holding):
+            self._rebase(session, starts, doomed)
         for first in holding:
             records = self.blocks.around(session, first)
             self.blocks.rewrite(session, first, {id_: records[id_] for id_ in records if id_ not in doomed})
         self.forget()
 
-    def _each_record(self, session: int, starts: list[int], ids: set[int]) -> Iterable[bytes]:
-        for first in starts:
-            yield from (record for id_, record in self.blocks.around(session, first).items() if id_ in ids)
+    def _has_delta(self, session: int, first: int, among: set[int]) -> bool:
+        records = self.blocks.around(session, first)
+        return any(deltas.is_delta(records[id_]) for id_ in records.keys() & among)
 
     def _rebase(self, session: int, starts: list[int], doomed: set[int]) -> None:
         """Store anew the lines whose base is about to go."""
         previous = None
+        shared = set()
         for first in starts:
             records = self.blocks.around(session, first)
-            orphans = [
-                id_
+            bases = {
+                id_: deltas.base_of(record)
                 for id_, record in records.items()
-                if id_ not in doomed and deltas.is_delta(record) and deltas.base_of(record) in doomed
-            ]
+                if id_ not in doomed and deltas.is_delta(record)
+            }
+            shared |= {base for base in bases.values() if base < 0}
+            orphans = [id_ for id_, base in bases.items() if base in doomed]
             for id_ in orphans:
                 line = self.reader.line(session, id_)
                 assert isinstance(line, CutLine)
                 records[id_], previous = deltas.encode(id_, line, line.size(), previous)
             if orphans:
                 self.blocks.rewrite(session, first, records)
+        self._shared.release([session], still_used=shared)
 
     def _records(self, session: int, lines: dict[int, Line], is_first: bool) -> Records:
         records: Records = {}
@@ -147,7 +149,8 @@ class LineStore:
                 continue
             conversations = conversations or self._take_conversations(session, is_first)
             base, size = conversations.base_for(line), line.size()
-            records[id_], link = deltas.encode(id_, line, size, base)
+            stored_base = base or self._shared.base_for(session, id_, line)
+            records[id_], link = deltas.encode(id_, line, size, stored_base)
             conversations.add(link, size, base)
         if conversations:
             self._keep_conversations(session, conversations)
