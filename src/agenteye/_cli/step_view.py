@@ -1,7 +1,7 @@
 """Print one step in full."""
 
-import json
-import textwrap
+from collections.abc import Iterator
+from typing import Any
 
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
@@ -10,6 +10,8 @@ from agenteye._cli.tables import Clock
 from agenteye._cli.text import printable
 from agenteye._model.rows import SpanRow, StepEvents, as_dict
 from agenteye._model.vocabulary import ENVELOPE
+
+_MAX_DEPTH = 20  # Anything deeper is printed as JSON.
 
 
 def print_step(step: StepEvents, format_: Format, tz: str | None) -> None:
@@ -29,10 +31,9 @@ def print_step(step: StepEvents, format_: Format, tz: str | None) -> None:
     print(printable(" · ".join(_facts(span))))
     for event in step.events:
         print(f"\n{paint(printable(event['type']), bold=True)}")
-        for name, value in event.items():
-            if name not in ENVELOPE:
-                text = printable(f"{name}: {_in_full(value)}", keep="\n\t")
-                print("  " + textwrap.indent(text, "    ").lstrip(" "))
+        fields = {name: value for name, value in event.items() if name not in ENVELOPE}
+        for line in _outline(fields, depth=1):
+            print(printable(line, keep="\t"))
 
 
 def _facts(span: SpanRow) -> list[str]:
@@ -44,7 +45,15 @@ def _facts(span: SpanRow) -> list[str]:
     return [fact for fact in (*facts, span.error) if fact]
 
 
-def _in_full(value: object) -> str:
-    if isinstance(value, dict | list):
-        return json.dumps(value, indent=2, ensure_ascii=False)
-    return text_of(value)
+def _outline(container: dict[str, Any] | list[Any], depth: int) -> Iterator[str]:
+    """Indented like YAML, so that a prompt keeps its lines."""
+    indent = "  " * depth
+    items = container.items() if isinstance(container, dict) else enumerate(container)
+    for name, value in items:
+        if isinstance(value, dict | list) and value and depth < _MAX_DEPTH:
+            yield f"{indent}{name}:"
+            yield from _outline(value, depth + 1)
+        else:
+            first, *rest = text_of(value).split("\n")
+            yield f"{indent}{name}: {first}"
+            yield from (f"{indent}  {line}" for line in rest)

@@ -62,7 +62,7 @@ def find_step(store: Store, session_id: str, step: int | str) -> SpanRow | None:
         store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id),
         str(step).lower(),
     )
-    by_span_id = f"SELECT min(id) FROM span_rows p WHERE p.session = ?1 AND {has_span_id('?2')}"
+    by_span_id = f"SELECT id FROM span_rows p WHERE p.session = ?1 AND {has_span_id('?2')}"
     by_turn = "SELECT id FROM turn_rows WHERE session = ? AND span_id = ?"
     id_ = store.value(by_span_id, session, text) or store.value(by_turn, session, text)
     if id_ is None and text.isdecimal() and len(text) < 19:
