@@ -22,6 +22,7 @@ _FILTERS = """\
 ## Filters
 
 A list is separated by commas, and its values are alternatives. Different filters must all hold.
+[Filters and stats](filters.md) has the rules.
 """
 
 
