@@ -9,9 +9,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from agenteye._analysis.transcript import Entry, Transcript
+from agenteye._analysis.findings.finding import Diagnosis, Finding
+from agenteye._analysis.transcript.entry import Entry, PlacedEvent
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import FilterKeywords, Filters, Names, split_names
@@ -29,23 +30,38 @@ from agenteye._model.rows import (
     TurnRow,
     WaitRow,
 )
-from agenteye._model.vocabulary import Event
 from agenteye._record import recorder, settings
 from agenteye._record.stats import counts
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexed, Indexer, Progress
-from agenteye._store.queries import errors, events, labels, scores, sessions, spans, spool, turns, waits
+from agenteye._store.queries import (
+    errors,
+    events,
+    labels,
+    placing,
+    scores,
+    sessions,
+    spans,
+    spool,
+    turns,
+    waits,
+)
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, dimension, field_dimension
+
+if TYPE_CHECKING:
+    from agenteye._analysis.findings.context import Context
 
 __all__ = [
     "BUCKET",
     "Breakdown",
+    "Entry",
     "ErrorGroup",
     "EventRow",
     "Explorer",
     "FilterKeywords",
+    "Finding",
     "Reader",
     "ScoreRow",
     "SessionRow",
@@ -217,8 +233,9 @@ class Reader:
 
     def iter_transcript(self, session_id: str) -> Iterator[Entry]:
         """What was said in a session, each message once."""
-        transcript = Transcript()
-        return (entry for event in self._session_events(session_id) for entry in transcript.add(event))
+        from agenteye._analysis.transcript.telling import transcript
+
+        return transcript(self._session_events(session_id))
 
     sessions = _as_list(iter_sessions)
     turns = _as_list(iter_turns)
@@ -263,6 +280,23 @@ class Reader:
         with self._reading() as store:
             return errors.error_groups(store, Filters.parse(**filters))[:limit]
 
+    def diagnose(
+        self, session_id: str | None = None, *, limit: int | None = None, **filters: Unpack[FilterKeywords]
+    ) -> list[Finding]:
+        """What went wrong in one session, or in those that match: one row for each cause, dearest first."""
+        if session_id is not None:
+            filters["session"] = self.session(session_id).session_id
+        return self._diagnosis(**filters).findings[:limit]
+
+    def context(self, session_id: str) -> "Context":
+        """What filled a session's requests, and how each differs from the one before."""
+        from agenteye._analysis.findings.context import context_of
+        from agenteye._store.queries.findings import evidence_of
+
+        session_id = self.session(session_id).session_id
+        with self._reading() as store:
+            return context_of(evidence_of(store, session_id))
+
     def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
         with self._query(query, parameters) as (_, rows):
@@ -275,8 +309,14 @@ class Reader:
         with self._reading() as store, run_query(store, query, parameters) as result:
             yield result
 
-    def _session_events(self, session_id: str) -> Iterator[Event]:
-        return events.parsed_events(self._store, Filters(session=[self.session(session_id).session_id]))
+    def _session_events(self, session_id: str) -> Iterator[PlacedEvent]:
+        return placing.placed_events(self._store, self.session(session_id).session_id)
+
+    def _diagnosis(self, *, progress: Progress | None = None, **filters: Unpack[FilterKeywords]) -> Diagnosis:
+        from agenteye._store.queries.findings import diagnosis
+
+        with self._reading() as store:
+            return diagnosis(store, Filters.parse(**filters), progress)
 
     @contextmanager
     def _reading(self) -> Iterator[Store]:
@@ -302,6 +342,7 @@ class Explorer(Reader):
     """A reader with the further queries that commands and pages need. These may change in any release."""
 
     query = Reader._query
+    diagnosis = Reader._diagnosis
     session_events = Reader._session_events
 
     def snapshot(self) -> AbstractContextManager[None]:

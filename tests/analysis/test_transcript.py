@@ -1,16 +1,25 @@
-from agenteye._analysis.gist import telling_line
-from agenteye._analysis.transcript import Transcript
-from agenteye._base.wording import cost_text, count_text, duration_text
+import json
+import random
+
+import pytest
+from anthropic.types import TextBlock, ToolUseBlock
+
+from tests.analysis.conversations import Session, opened, say, tool_result, tool_use
 from tests.kit import event, tool
 
 
-def told(events):
-    transcript = Transcript()
-    return [f"{entry.label}: {entry.text}" for each in events for entry in transcript.add(each)]
+@pytest.fixture
+def entries(tmp_path_factory):
+    def read(session):
+        with opened(tmp_path_factory.mktemp("home"), session) as store:
+            return store.transcript("s")
+
+    return read
 
 
-def say(role, content, **more):
-    return {"role": role, "content": content, **more}
+@pytest.fixture
+def told(entries):
+    return lambda session: [f"{entry.label}: {entry.text}" for entry in entries(session)]
 
 
 EXPECTED = [
@@ -41,7 +50,7 @@ def tool_loop(call, result, call_id):
     ]
 
 
-def test_an_anthropic_tool_loop_tells_each_thing_once():
+def test_an_anthropic_tool_loop_tells_each_thing_once(told):
     call = say("assistant", [{"type": "tool_use", "id": "t", "name": "weather", "input": {"city": "Paris"}}])
     result = say(
         "user", [{"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": "sunny"}]}]
@@ -49,52 +58,233 @@ def test_an_anthropic_tool_loop_tells_each_thing_once():
     assert told(tool_loop(call, result, "t")) == EXPECTED
 
 
-def test_so_does_an_openai_one_whose_tool_events_have_ids_of_their_own():
+def test_so_does_an_openai_one_whose_tool_events_have_ids_of_their_own(told):
     function = {"name": "weather", "arguments": '{"city": "Paris"}'}
     call = say("assistant", None, tool_calls=[{"id": "t", "type": "function", "function": function}])
     assert told(tool_loop(call, say("tool", "sunny", tool_call_id="t"), "another")) == EXPECTED
 
 
-def test_a_repeated_answer_is_told_again_but_a_retry_or_a_trimmed_history_is_not():
-    first = [say("user", "yes")]
-    second = [*first, say("assistant", "Sure?"), say("user", "yes")]
-    requests = [
-        event(0, "model_request", messages=messages)
-        for messages in (first, second, second, [*second[1:], say("user", "go")])
+def whole(history, turn):
+    return history
+
+
+def with_the_time(history, turn):
+    return [say("system", f"Be kind to every customer.\nIt is 12:{turn:02}."), *history]
+
+
+def with_a_cache_marker(history, turn):
+    marked = {"type": "text", "text": history[-1]["content"], "cache_control": {"type": "ephemeral"}}
+    return [*history[:-1], say("user", [marked])]
+
+
+def in_a_window(history, turn):
+    return history[-5:]
+
+
+def in_a_window_after_the_task(history, turn):
+    return history[:1] + history[1:][-4:]
+
+
+def summarised(history, turn):
+    start = turn // 4 * 8 - 1
+    return [say("user", f"Summary {start}"), *history[start:]] if start > 0 else history
+
+
+def cut_by_the_recorder(history, turn):
+    left_out = len(history) - 4
+    return [say("user", f"…[cut: {left_out} earlier messages]"), *history[-4:]] if left_out > 0 else history
+
+
+def only_the_newest(history, turn):
+    return history[-1:]
+
+
+HISTORIES = [
+    whole,
+    with_the_time,
+    with_a_cache_marker,
+    in_a_window,
+    in_a_window_after_the_task,
+    summarised,
+    cut_by_the_recorder,
+    only_the_newest,
+]
+
+
+@pytest.mark.parametrize("side_call", [None, only_the_newest, whole])
+@pytest.mark.parametrize("sent", HISTORIES)
+@pytest.mark.parametrize("seed", range(2))
+def test_every_message_is_told_once_and_in_order(entries, seed, sent, side_call):
+    """People and models repeat themselves, so this chat has few different words."""
+    rng, session, history = random.Random(seed), Session(caching=None), []
+    for turn in range(14):
+        history.append(say("user", rng.choice(["yes", "yes", "no", f"Question {turn}"])))
+        session.add("agent_start", **({"goal": history[-1]["content"]} if seed % 2 else {}))
+        if side_call:
+            session.ask(side_call(history, turn), "harmless", system="Classify.", model="claude-haiku-4-5")
+        history.append(session.ask(sent(history, turn), rng.choice(["Sure?", "Sure?", f"Answer {turn}"])))
+        session.add("agent_end", summary=history[-1]["content"])
+
+    messages = [entry for entry in entries(session) if entry.kind == "message" and entry.text != "harmless"]
+    summaries = [entry.text for entry in messages if entry.text.startswith("Summary")]
+    assert [say(entry.role, entry.text) for entry in messages if entry.text not in summaries] == history
+    assert summaries == (["Summary 7", "Summary 15", "Summary 23"] if sent is summarised else [])
+
+
+@pytest.mark.parametrize("sent", [whole, with_the_time, in_a_window, summarised])
+def test_a_third_yes_is_told_where_there_are_no_turns(entries, sent):
+    session, history = Session(caching=None), []
+    for turn in range(9):
+        history.append(say("user", "yes"))
+        history.append(session.ask(sent(history, turn), f"Answer {turn}"))
+    assert [entry.text for entry in entries(session)].count("yes") == 9
+
+
+def test_of_a_changing_system_prompt_only_the_changes_are_told(told):
+    session, history = Session(), [say("user", "Hi")]
+    history += [session.ask(with_the_time(history, 0), "Hello"), say("user", "Bye")]
+    session.ask(with_the_time(history, 1), "Bye")
+    assert told(session) == [
+        "system: Be kind to every customer.\nIt is 12:00.",
+        "user: Hi",
+        "assistant: Hello",
+        "system: It is 12:01.",
+        "user: Bye",
+        "assistant: Bye",
     ]
-    requests.insert(1, event(0, "model_response", content=[{"type": "text", "text": "Sure?"}]))
-    assert told(requests) == ["user: yes", "assistant: Sure?", "user: yes", "user: go"]
 
 
-def test_images_and_odd_messages_stay_compact():
+def test_a_retry_or_a_second_sample_does_not_tell_its_question_again(told):
+    session, history = Session(), [say("user", "Hi")]
+    session.ask(history, None, error="Overloaded")
+    session.ask(history, "Hello")
+    session.ask(history, "Hey")
+    assert told(session) == [
+        "user: Hi",
+        "claude-sonnet-4-5 failed: Overloaded",
+        "assistant: Hello",
+        "assistant: Hey",
+    ]
+
+
+def test_a_message_that_is_later_shortened_is_not_told_again(told):
+    session, history = Session(), [say("user", "Context: the manual.\nHow do I reset it?")]
+    session.step(history, "read", {}, "A long page")
+    history.append(session.ask(history, "Hold the button."))
+    history[0], history[2] = say("user", "How do I reset it?"), say("user", [tool_result("[cleared]")])
+    session.ask([*history, say("user", "Thanks")], "Welcome")
+    assert told(session)[-3:] == ["assistant: Hold the button.", "user: Thanks", "assistant: Welcome"]
+
+
+def test_an_agent_that_takes_over_does_not_tell_the_history_again(told):
+    session, history = Session(), [say("user", "Refund me")]
+    session.step(history, "transfer", {}, "ok", system="Triage.")
+    session.ask(history, "Done.", agent="billing", system="Billing.")
+    assert told(session)[-3:] == ["result transfer: ok", "system: Billing.", "assistant: Done."]
+
+
+def test_a_burst_of_side_calls_does_not_push_the_conversation_out(told):
+    session, history = Session(caching=None), [say("user", "Find it")]
+    session.step(history, "search", {}, "400 pages")
+    history.append(session.ask(history, "Reading."))
+    for page in range(400):
+        session.ask([say("user", f"Rate page {page}")], "bad")
+    session.ask([*history, say("user", "Well?")], "Nothing.")
+    assert told(session)[-3:] == ["assistant: bad", "user: Well?", "assistant: Nothing."]
+
+
+@pytest.mark.parametrize("agents", [("a", "b"), ("a", "a")])
+def test_parallel_runs_that_share_a_call_id_each_keep_their_own_result(entries, agents):
+    session = Session()
+    runs = [{"agent": agent, "parent_span_id": f"{number:016}"} for number, agent in enumerate(agents, 1)]
+    for run in runs:
+        session.add("agent_start", run["agent"], span_id=run["parent_span_id"])
+    for run, path in zip(runs, ["/", "/tmp"], strict=True):
+        session.add("model_request", **run, messages=[say("user", f"Clean {path}")])
+        session.add("model_response", **run, content=[tool_use("remove", {"path": path})])
+    session.add("hook_completed", **runs[0], hook_name="guard", hook_id="h", outcome="deny")
+    session.add("tool_use", **runs[1], tool_name="remove", tool_call_id="call_1", input={"path": "/tmp"})
+    session.add("tool_result", **runs[1], tool_name="remove", tool_call_id="call_1", output="removed")
+    denied = [tool_use("remove", {"path": "/"})], [tool_result("Denied", is_error=True)]
+    history = [say("user", "Clean /"), say("assistant", denied[0]), say("user", denied[1])]
+    session.add("model_request", **runs[0], messages=history)
+
+    found = entries(session)
+    calls = {entry.number: entry.value["path"] for entry in found if entry.kind == "call"}
+    results = [
+        (calls[entry.answers], entry.text, entry.is_error) for entry in found if entry.kind == "result"
+    ]
+    assert list(calls.values()) == ["/", "/tmp"]
+    assert results == [("/tmp", "removed", False), ("/", "Denied", True)]
+
+
+def test_calls_without_ids_are_answered_in_order(entries):
+    session, cities = Session(), ["Paris", "Oslo"]
+    asked = [{"function_call": {"name": "weather", "args": {"city": city}}} for city in cities]
+    answered = [{"function_response": {"name": "weather", "response": f"{city} is dry"}} for city in cities]
+    history = [{"role": "user", "parts": [{"text": "Weather?"}]}]
+    session.ask(history, asked)
+    session.ask([*history, {"role": "model", "parts": asked}, {"role": "user", "parts": answered}], "Dry.")
+    results = [(entry.answers, entry.text) for entry in entries(session) if entry.kind == "result"]
+    assert results == [(2, "Paris is dry"), (3, "Oslo is dry")]
+
+
+def test_so_are_results_that_name_no_call(told):
+    session, history = Session(), [say("user", "Go")]
+    session.step(history, "look", {}, "ok")
+    history[1:] = [say("tool-call", "Calling tools: look"), say("tool-response", "Observation: ok")]
+    session.ask(history, "Fine")
+    assert told(session) == ["user: Go", "call: look({})", "result look: ok", "assistant: Fine"]
+
+
+def test_reply_objects_that_were_stored_as_their_repr_are_told_once(told):
+    blocks = [TextBlock(type="text", text="Let's see"), ToolUseBlock(**tool_use("look", {"at": [1]}))]
+    session, history = Session(), [say("user", "Go")]
+    session.ask(history, [block.model_dump() for block in blocks])
+    session.ask(
+        [*history, say("assistant", list(map(str, blocks))), say("user", [tool_result("ok")])], "Fine"
+    )
+    assert told(session)[1:] == [
+        "assistant: Let's see",
+        'call: look({"at":[1]})',
+        "result look: ok",
+        "assistant: Fine",
+    ]
+
+
+def test_content_that_only_a_closer_holds_is_told_in_its_place(told):
+    session = Session()
+    session.add("model_request")
+    session.add("model_response", messages=[say("user", "Hi")], content="Hello")
+    session.add("tool_use", tool_name="look", tool_call_id="c")
+    session.add("tool_result", tool_name="look", tool_call_id="c", input={"at": 1}, output="ok")
+    assert told(session) == ["user: Hi", "assistant: Hello", 'call: look({"at":1})', "result look: ok"]
+
+
+def test_waits_and_scores_stand_in_their_turn(entries):
+    session = Session()
+    session.add("agent_start", goal="Refund", span_id="00000000000000aa")
+    session.add("human_wait", input_id="i", prompt="Refund 10?", options=["yes", "no"])
+    session.add("human_input", input_id="i", response="yes")
+    session.add("agent_end", span_id="00000000000000aa")
+    session.add("score", name="helpful", value=0.5, span_id="00000000000000aa")
+    goal, wait, answer, score = entries(session)
+    assert (wait.kind, wait.value, answer.answers, answer.value) == (
+        "wait",
+        ["yes", "no"],
+        wait.number,
+        "yes",
+    )
+    assert (score.kind, score.name, score.value) == ("score", "helpful", 0.5)
+    assert {wait.turn_id, answer.turn_id, score.turn_id} == {goal.step_id}
+
+
+def test_images_and_odd_messages_stay_compact_and_numbers_exact(told):
     image = {"type": "image", "source": {"data": "A" * 10_000}}
-    assert told([event(0, "model_request", messages=[say("user", [image, 5]), {"k": 1}, None])]) == [
+    call = {"type": "function_call", "name": "f", "arguments": json.dumps({"id": 10**20 + 1})}
+    assert told([event(0, "model_request", messages=[say("user", [image, 5]), {"k": 1}, None, call])]) == [
         "user: [image]",
         "user: 5",
         'user: {"k":1}',
-    ]
-
-
-def test_a_telling_line_is_one_bounded_line():
-    result = event(0, "tool_result", tool_name="read", duration_ms=1500, output="a\nb " * 1000)
-    assert telling_line(result, 24) == "read · 1.5s · a b a b a…"
-    assert telling_line(result | {"error": "Timeout"}) == "read · 1.5s · Timeout"
-    assert telling_line(event(0, "novel", big=2**53 + 1)) == "big=9007199254740993"
-    assert (
-        telling_line(event(0, "tool_use", input={"q": "two words", "ids": [1, 2]}))
-        == 'q="two words" ids=[1,2]'
-    )
-    assert telling_line(event(0, "human_wait", prompt="Go?", options=["yes", "no"])) == "Go? · yes, no"
-
-
-def test_numbers_in_words():
-    lengths = 0, 0.26, 999.6, 59_990, 6 * 3600_000, 50 * 3600_000
-    assert list(map(duration_text, lengths)) == ["0ms", "0.3ms", "1.0s", "1m00s", "6h00m", "2d02h"]
-    assert list(map(count_text, (9_999, 12_340, 999_990))) == ["9,999", "12.3k", "1.0M"]
-    assert [cost_text({"cost_usd": cost}) for cost in (None, 0, 1e-6, 0.25, 1234.5)] == [
-        "unknown",
-        "$0.00",
-        "<$0.0001",
-        "$0.2500",
-        "$1,234.50",
+        'call: f({"id":"100000000000000000001"})',
     ]

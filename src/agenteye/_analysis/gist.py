@@ -7,7 +7,9 @@ from typing import Any
 from agenteye._base.encoding import text_of
 from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text
 from agenteye._model.failure import is_failure
-from agenteye._model.messages.history import blocks_of
+from agenteye._model.messages.items import message_items
+from agenteye._model.messages.model import ToolCall
+from agenteye._model.messages.reading import items_of
 from agenteye._model.sessions.span import NAME_FIELD, count_of, failure_text, usage_of
 from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
 
@@ -51,8 +53,7 @@ def gist(event: Event, width: int = 200) -> str:
     if is_failure(event):
         values: list[Any] = [failure_text(event)]
     elif type_ == "model_request":
-        messages = event.get("messages")
-        values = _said(messages[-1:] if isinstance(messages, list) else messages, width)
+        values = _said(items_of(event.get("messages"))[-1:], width)
     elif type_ == "model_response":
         values = _said(event.get("content"), width)
     elif type_ in _TELLING:
@@ -67,9 +68,12 @@ def gist(event: Event, width: int = 200) -> str:
 
 
 def _said(content: object, width: int) -> list[Any]:
+    items = (item for message in items_of(content) for item in message_items(message))
     return [
-        f"{block.name}({in_brief(block.value, width)})" if block.type == "tool_use" else block.brief()
-        for block in blocks_of(content)
+        f"{item.part.name}({in_brief(item.part.arguments or {}, width)})"
+        if type(item.part) is ToolCall
+        else item.text
+        for item in items
     ]
 
 

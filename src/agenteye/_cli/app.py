@@ -13,6 +13,7 @@ from agenteye._cli import (
     check,
     collect,
     demo,
+    diagnose,
     errors,
     events,
     maintenance,
@@ -56,6 +57,7 @@ app.command()(events.events)
 app.command()(events.tail)
 app.command()(stats.stats)
 app.command()(errors.errors)
+app.command()(diagnose.diagnose)
 app.command()(sessions.waiting)
 app.command()(sql.sql)
 app.command(context_settings={"ignore_unknown_options": True})(score.score)  # So that -1 is a value.

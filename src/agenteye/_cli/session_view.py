@@ -1,47 +1,45 @@
 """Print one session."""
 
-import textwrap
+import shlex
 from collections.abc import Iterable, Iterator
 
 from agenteye._analysis import gist
-from agenteye._analysis.transcript import Transcript
+from agenteye._analysis.transcript.telling import transcript
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
 from agenteye._cli import tables
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, one_more, paint, print_rows
 from agenteye._cli.text import printable
+from agenteye._cli.transcript_view import print_entries
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import Event
 from agenteye.read import Explorer, SessionRow, TreeRow
 
 _MAX_DEPTH = 40  # Deeper steps are indented no further.
 _MAX_FIELDS_WIDTH = 400
+_MAX_DIAGNOSED_EVENTS = 20_000  # Marking findings reads the whole session, however few steps are shown.
 
 
 def print_tree(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
     spans = Limited(reader.iter_tree(session.session_id, limit=one_more(limit)), limit)
     settings: set[str] = set()
-    rows = _tree_rows(reader, spans, settings) if format_ == "table" else map(as_dict, spans)
+    marks = _finding_marks(reader, session)
+    if format_ == "table":
+        rows = _tree_rows(reader, spans, marks, settings)
+    else:
+        rows = (as_dict(span) | {"findings": marks.get(span.id, [])} for span in spans)
     print_rows(rows, format_, tables.TREE)
     _say_withheld(settings, format_)
     spans.note("steps")
+    if marks and format_ == "table":
+        note(f"`agenteye diagnose {shlex.quote(session.session_id)}` explains the steps marked in brackets.")
 
 
 def print_transcript(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
     settings: set[str] = set()
-    transcript = Transcript()
-    events = (_noting(event, settings) for event in reader.session_events(session.session_id))
-    entries = Limited((entry for event in events for entry in transcript.add(event)), limit)
-    if format_ == "table":
-        agent_id = None
-        for entry in entries:
-            if entry.agent_id != agent_id:
-                agent_id = entry.agent_id
-                print(paint(f"[{printable(agent_id)}]", "blue"))
-            text = textwrap.indent(printable(entry.text.strip(), keep="\n\t"), "  ").lstrip()
-            print(paint(printable(entry.label) + ":", bold=True), text)
-    else:
-        print_rows((entry._asdict() for entry in entries), format_, [])
+    events = reader.session_events(session.session_id)
+    entries = Limited(transcript(placed for placed in events if _noting(placed.event, settings)), limit)
+    print_entries(entries, format_)
     _say_withheld(settings, format_)
     entries.note("entries")
 
@@ -79,7 +77,21 @@ def print_heading(session: SessionRow, tz: str | None) -> None:
     print()
 
 
-def _tree_rows(reader: Explorer, spans: Iterable[TreeRow], settings: set[str]) -> Iterator[Row]:
+def _finding_marks(reader: Explorer, session: SessionRow) -> dict[int, list[str]]:
+    """By step, the kinds of finding that it shows."""
+    marks: dict[int, list[str]] = {}
+    if session.events > _MAX_DIAGNOSED_EVENTS:
+        note("Findings are not marked in so long a session. `agenteye diagnose` lists them.")
+        return marks
+    for finding in reader.diagnose(session.session_id):
+        for step_id in finding.step_ids:
+            marks.setdefault(step_id, []).append(finding.kind)
+    return marks
+
+
+def _tree_rows(
+    reader: Explorer, spans: Iterable[TreeRow], marks: dict[int, list[str]], settings: set[str]
+) -> Iterator[Row]:
     rails: list[str] = []  # What each level above a step draws beside it.
     start = None
     for span in spans:
@@ -89,11 +101,13 @@ def _tree_rows(reader: Explorer, spans: Iterable[TreeRow], settings: set[str]) -
         rails.append("" if not rails else "   " if span.is_last_child else "│  ")
         (step,) = reader.with_events([span])
         detail = gist.step_line(as_dict(span), [_noting(event, settings) for event in step.events])
+        if span.died:
+            detail = f"{span.error} · {detail}".removesuffix(" · ")
         yield {
             "id": span.id,
             "offset_ms": (span.start - start) / 1000,
             "step": f"{branch}{span.kind} {span.name}"[:200],
-            "detail": f"{span.error} · {detail}".removesuffix(" · ") if span.died else detail,
+            "detail": "".join(f"[{kind}] " for kind in marks.get(span.id, ())) + detail,
             "kind": span.kind,
             "status": span.status,
             "duration_ms": span.duration_ms,

@@ -5,60 +5,100 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from agenteye._model.messages.history import Block, Conversation
+from agenteye._analysis.transcript.calls import Calls, recorded_call
+from agenteye._analysis.transcript.entry import PlacedEvent, with_late_content
+from agenteye._model.messages.blocks import block_of
+from agenteye._model.messages.history import History, Request
+from agenteye._model.messages.items import Item
+from agenteye._model.messages.model import Text, Thinking, ToolCall, ToolResult
 from agenteye._model.vocabulary import Event
 from agenteye.read import SpanRow, StepEvents
 
 
 @dataclass
-class Entry:
-    block: Block
+class Shown:
+    """One part of a message, as the template shows it."""
+
+    role: str
+    type: str  # text, thinking, tool_use, tool_result, image, or whatever else was recorded.
+    value: Any  # The text, a tool's input or result, or else the whole block.
     is_new: bool
-    answered: bool = False  # For a tool call: whether `result` is known.
-    result: Any = None
+    name: str = ""  # Of the tool.
+    result: ToolResult | None = None  # Of a tool call, if it is known.
     step: SpanRow | None = None  # The step that ran the tool.
 
 
 class Passage(NamedTuple):
     kind: str  # "earlier", "new" or "response".
-    entries: list[Entry]
+    entries: list[Shown]
 
 
-def passages(history: list[Event], call: list[Event], tool_steps: Iterable[StepEvents]) -> list[Passage]:
-    """`history` holds the agent's previous request and response, and `tool_steps` what ran after the call."""
-    conversation = Conversation()
-    for event in history:
-        conversation.add(event)
-    found = []
-    for event in call:
-        entries = _paired(conversation.add(event))
-        if event["type"] == "model_request":
-            for is_new, some in groupby(entries, key=lambda entry: entry.is_new):
-                found.append(Passage("new" if is_new else "earlier", list(some)))
-        elif entries:
-            _attach_results(entries, tool_steps)
-            found.append(Passage("response", entries))
+def passages(
+    earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterable[StepEvents]
+) -> list[Passage]:
+    """`earlier` are model calls that this one may continue, and `tool_steps` what ran after it."""
+    history = History()
+    for order, step in enumerate([*earlier, call]):
+        run_id, turn_id = step.span.parent_id or 0, step.span.turn_id or 0
+        request = history.add_request(_opening(step), order=order, run_id=run_id, turn_id=turn_id)
+        reply = history.add_reply(request, step.closer or {})
+    found = [
+        Passage("new" if is_new else "earlier", list(some))
+        for is_new, some in groupby(_sent(request), key=lambda shown: shown.is_new)
+    ]
+    if reply:
+        found.append(Passage("response", _replied(reply, call, tool_steps)))
     return found
 
 
-def _paired(blocks: list[tuple[Block, bool]]) -> list[Entry]:
-    entries = []
-    unanswered: dict[str, Entry] = {}
-    for block, is_new in blocks:
-        if block.type == "tool_result" and (call := unanswered.pop(block.call_id, None)):
-            call.answered, call.result = True, block.value
-            call.is_new |= is_new
+def _opening(step: StepEvents) -> Event:
+    return with_late_content(step.events[0], step.events[-1])
+
+
+def _sent(request: Request) -> list[Shown]:
+    old_prompt = request.previous.system if request.previous else []
+    entries = [_shown(item, is_new=item not in old_prompt) for item in request.system]
+    new_places = set(request.new_places)
+    unanswered: dict[str, list[Shown]] = {}  # By id, or by name where there is none.
+    for place, item in enumerate(request.items):
+        part, shown = item.part, _shown(item, is_new=place in new_places)
+        if type(part) is ToolResult and (calls := unanswered.get(part.id or part.name)):
+            asked = calls.pop(-1 if part.id else 0)
+            asked.result = part
+            asked.is_new |= shown.is_new
             continue
-        entries.append(Entry(block, is_new))
-        if block.type == "tool_use" and block.call_id:
-            unanswered[block.call_id] = entries[-1]
+        entries.append(shown)
+        if type(part) is ToolCall:
+            unanswered.setdefault(part.id or part.name, []).append(shown)
     return entries
 
 
-def _attach_results(entries: list[Entry], tool_steps: Iterable[StepEvents]) -> None:
-    calls = {entry.block.call_id: entry for entry in entries if entry.block.type == "tool_use"}
-    for step in tool_steps if calls else ():
-        if call := calls.pop((step.closer or step.opener or {}).get("tool_call_id", ""), None):
-            call.step = step.span
+def _replied(reply: list[Item], call: StepEvents, tool_steps: Iterable[StepEvents]) -> list[Shown]:
+    entries = [_shown(item, is_new=True) for item in reply]
+    calls = Calls()
+    asked = {
+        calls.see(item.part, "reply", _placed(call), order=1): shown
+        for item, shown in zip(reply, entries, strict=True)
+        if type(item.part) is ToolCall
+    }
+    for step in tool_steps if asked else ():
+        if shown := asked.get(calls.see(recorded_call(_opening(step)), "step", _placed(step), order=2)):
+            shown.step = step.span
             if step.closer and "output" in step.closer:
-                call.answered, call.result = True, step.closer["output"]
+                shown.result = ToolResult("", step.closer["output"])
+    return entries
+
+
+def _placed(step: StepEvents) -> PlacedEvent:
+    span = step.span
+    return PlacedEvent(step.events[0], span.start, span.id, span.parent_id or 0, span.turn_id or 0)
+
+
+def _shown(item: Item, *, is_new: bool) -> Shown:
+    part = item.part
+    if type(part) is ToolCall:
+        return Shown(item.role, "tool_use", part.arguments, is_new, part.name)
+    if type(part) is ToolResult:
+        return Shown(item.role, "tool_result", part.content, is_new)
+    block = block_of(part)
+    return Shown(item.role, block["type"], item.text if isinstance(part, (Text, Thinking)) else block, is_new)

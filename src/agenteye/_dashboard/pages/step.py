@@ -11,13 +11,13 @@ from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._model.content import CONTENT_FIELDS, WITHHELD
 from agenteye._model.filters import STATUSES
 from agenteye._model.rows import as_dict
-from agenteye._model.vocabulary import Event
 from agenteye.read import Explorer, SpanRow, TreeRow
 
 _SHOWN_ELSEWHERE = frozenset(
     {"timestamp", "type", "session_id", "agent_id", "duration_ms", "content_withheld", "error", "traceback"}
 )
 _SPOKEN = ("system", "messages", "content")
+_MOST_EARLIER_CALLS = 4  # Of each sort, so that side calls do not hide the conversation.
 _MOST_TOOL_CALLS = 100  # How many of the calls after a response are searched for its tools' results.
 
 
@@ -61,7 +61,7 @@ def step_panel(reader: Explorer, address: Address, tree: list[TreeRow], event_id
         span=span,
         stored=stored,
         fields=fields,
-        passages=_passages(reader, tree, span, events) if span and is_chat else [],
+        passages=_passages(reader, tree, span) if span and is_chat else [],
         payloads=payloads,
         details={name: rest[name] for name in ids_last if name not in payloads},
     )
@@ -73,31 +73,42 @@ def _tells_the_story(name: str, value: object) -> bool:
     return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
-def _passages(
-    reader: Explorer, tree: list[TreeRow], call: TreeRow, events: list[Event]
-) -> list[conversation.Passage]:
-    own = sorted((span for span in tree if span.agent_id == call.agent_id), key=attrgetter("start"))
-    place = own.index(call)
-    previous = reader.with_events(_earlier_calls(call, own[:place])[-1:])
-    history = [event for step in previous for event in step.events]
-    tools = _tools_after(call, own[place + 1 :])[:_MOST_TOOL_CALLS]
-    return conversation.passages(history, events, reader.with_events(tools))
+def _passages(reader: Explorer, tree: list[TreeRow], call: TreeRow) -> list[conversation.Passage]:
+    steps = sorted((span for span in tree if span.kind in ("model", "tool")), key=attrgetter("start"))
+    place = steps.index(call)
+    (step,) = reader.with_events([call])
+    earlier = reader.with_events(_earlier_calls(call, steps[:place]))
+    return conversation.passages(earlier, step, reader.with_events(_tools_after(call, steps, place)))
 
 
 def _earlier_calls(call: TreeRow, before: list[TreeRow]) -> list[TreeRow]:
-    """The model calls of this run of the agent, or else of earlier turns."""
+    """The calls that it may continue: the latest of its own run, of earlier turns, and of any agent."""
     calls = [span for span in before if span.kind == "model"]
     of_this_run = [span for span in calls if span.parent_id == call.parent_id]
-    return of_this_run or [span for span in calls if span.turn_id != call.turn_id]
+    of_earlier_turns = [
+        span for span in calls if span.agent_id == call.agent_id and span.turn_id != call.turn_id
+    ]
+    chosen = {
+        span.id for some in (calls, of_this_run, of_earlier_turns) for span in some[-_MOST_EARLIER_CALLS:]
+    }
+    return [span for span in calls if span.id in chosen]
 
 
-def _tools_after(call: TreeRow, after: list[TreeRow]) -> list[TreeRow]:
-    """Up to the next model call, since providers reuse call ids. Those of this run come first."""
-    tools = []
-    for span in after:
+def _tools_after(call: TreeRow, steps: list[TreeRow], place: int) -> list[TreeRow]:
+    """The agent's tool steps that may have run what the call asked for.
+
+    Providers reuse call ids, so these end at its run's next call, and leave out other runs that ask a model.
+    """
+    other_askers = {span.parent_id for span in steps[:place] if span.kind == "model"} - {call.parent_id}
+    tools: list[TreeRow] = []
+    for span in steps[place + 1 :]:
         is_sibling = span.parent_id == call.parent_id
-        if span.kind == "model" and is_sibling and span.start >= (call.end or 0):
+        if span.agent_id != call.agent_id:
+            continue
+        if span.kind == "model" and not is_sibling:
+            other_askers.add(span.parent_id)
+        elif span.kind == "model" and span.start >= (call.end or 0):
             break
-        if span.kind == "tool":
+        elif span.kind == "tool" and span.parent_id not in other_askers:
             tools.append(span)
-    return sorted(tools, key=lambda tool: tool.parent_id != call.parent_id)
+    return tools[:_MOST_TOOL_CALLS]

@@ -25,7 +25,7 @@ def message(role: object, content: list[Any]) -> dict[str, Any]:
 
 def blocks(content: object) -> list[Block]:
     """Content of any shape: parts, blocks, the items of a reply, or whole messages."""
-    return [_written(part) for part in read_parts(content)]
+    return [block_of(part) for part in read_parts(content)]
 
 
 def reply(found: list[Any]) -> list[Any] | None:
@@ -66,10 +66,10 @@ def _is_shaped(item: object) -> bool:
 
 def _rewritten(item: object) -> dict[str, Any]:
     role, parts = read_message(item)
-    return message(role, [_written(part) for part in parts])
+    return message(role, [block_of(part) for part in parts])
 
 
-def _written(part: Part) -> Block:
+def block_of(part: Part) -> Block:
     if isinstance(part, Text):
         return text(part.text)
     if isinstance(part, ToolCall):

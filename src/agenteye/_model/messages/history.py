@@ -1,104 +1,285 @@
-"""Read chat messages in Anthropic's or OpenAI's shape, and tell which of them are new."""
+"""What a request adds to the conversation that it continues.
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+A request repeats its history, but seldom exactly: a window slides, a summary replaces the start, the system
+prompt changes, and side calls and other agents come between. So each request is matched with the recent
+call that it follows best, and what comes after the end of that call is new, even a third "yes".
+"""
 
-import orjson
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import itemgetter
+from typing import NamedTuple
 
 from agenteye._base.encoding import text_of
+from agenteye._model.messages.items import Item, is_cut_note, items_in, message_items, tool_items
+from agenteye._model.messages.model import Media, ToolCall, ToolResult
+from agenteye._model.messages.once import Converter, common_length
+from agenteye._model.messages.reading import items_of, read_parts
+from agenteye._model.messages.reprs import revived_blocks
 from agenteye._model.vocabulary import Event
 
-
-class Block(NamedTuple):
-    """One piece of a message."""
-
-    role: str
-    type: str  # text, thinking, tool_use, tool_result, image, or whatever else was recorded.
-    value: Any  # The text, a tool's input or result, or else the whole block.
-    name: str = ""  # Of the tool.
-    call_id: str = ""
-
-    def brief(self) -> str:
-        if self.type == "tool_use":
-            return f"{self.name}({text_of(self.value)})"
-        return text_of(self.value) if self.type in ("text", "thinking", "tool_result") else f"[{self.type}]"
+SYSTEM_ROLES = ("system", "developer")
+_MOST_RECENT = 128  # Calls that a later request can be matched with.
+_MOST_SEEN = 100_000
+_MOST_ALIKE = 4  # Of the calls that begin or end with one item, how many are tried.
+_MOST_PARALLEL = 200  # How far before a result its call is looked for.
+_key_of = itemgetter(0)
 
 
-def blocks_of(content: object, role: str = "user") -> Iterator[Block]:
-    """Flatten a string, block or message, or a list of those."""
-    for item in content if isinstance(content, list) else [content]:
-        if not isinstance(item, dict):
-            if item not in (None, ""):
-                yield Block(role, "text", text_of(item))
-        elif "role" in item and ("content" in item or "tool_calls" in item):
-            yield from _message_blocks(item)
-        else:
-            yield _block(item, role)
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class Request:
+    """A model request, and its reply once that is known."""
+
+    order: int  # A later request has a greater one.
+    agent_id: str
+    run_id: int  # The step that made the call. It tells parallel runs of one agent apart.
+    turn_id: int
+    model: str
+    tools: list[Item]
+    system: list[Item]  # The `system` field, and the system messages that the history begins with.
+    messages: list[list[Item]]  # The items of each recorded message.
+    items: list[Item]  # Those of all messages after the system prompt.
+    keys: list[int]  # Of `items`.
+    setup: tuple[
+        object, ...
+    ]  # What tells one kind of call from another, such as a classifier from the main loop.
+    is_cut: bool  # The recorder left out its oldest messages.
+    reply: list[Item] = field(default_factory=list)
+    # The call that it follows. That call's own `previous` is dropped, so that memory stays bounded.
+    previous: Request | None = None
+    continues: bool = False  # Whether it goes on from all of `previous`, rather than only begins like it.
+    known: int = 0  # The items from here on were appended since.
+    inserted: Sequence[int] = ()  # The places of new items before that, such as a summary.
+
+    @property
+    def new_places(self) -> list[int]:
+        return [*self.inserted, *range(self.known, len(self.items))]
+
+    def call_of(self, place: int) -> ToolCall | None:
+        """The call that the tool result at this place answers."""
+        result = self.items[place].part
+        assert isinstance(result, ToolResult)
+        before = (item.part for item in reversed(self.items[max(place - _MOST_PARALLEL, 0) : place]))
+        if result.id:
+            return next((part for part in before if type(part) is ToolCall and part.id == result.id), None)
+        # Without ids, the results of one tool come in the order of its calls.
+        calls: list[ToolCall] = []
+        answered = 0
+        for part in before:
+            if type(part) is ToolCall and part.name == result.name:
+                calls.insert(0, part)
+            elif type(part) is ToolResult and calls:
+                break
+            elif type(part) is ToolResult and part.name == result.name:
+                answered += 1
+        return calls[answered] if answered < len(calls) else None
 
 
-def _message_blocks(message: dict[str, Any]) -> Iterator[Block]:
-    role, content = text_of(message["role"]), message.get("content")
-    if role == "tool" and "tool_call_id" in message:
-        yield Block(role, "tool_result", content, call_id=text_of(message["tool_call_id"]))
-    elif isinstance(content, list):
-        yield from (
-            _block(item, role) if isinstance(item, dict) else Block(role, "text", text_of(item))
-            for item in content
-        )
-    elif content not in (None, ""):
-        yield Block(role, "text", text_of(content))
-    if isinstance(calls := message.get("tool_calls"), list):
-        yield from (_block(call, role) for call in calls if isinstance(call, dict))
+class _Match(NamedTuple):
+    """How a request follows an earlier call. The better match is the greater."""
+
+    continues: bool
+    known: int  # The length of the request's beginning that the call accounts for.
+    run_length: int  # How many items before that point are the same in both.
+    same_run: bool
+    same_setup: bool
 
 
-def _block(block: dict[str, Any], role: str) -> Block:
-    type_ = text_of(block.get("type", "text" if "text" in block else "data"))
-    call_id = text_of(block.get("call_id") or block.get("tool_use_id") or block.get("id") or "")
-    if type_ in ("text", "input_text", "output_text"):
-        return Block(role, "text", text_of(block.get("text", "")))
-    if type_ == "thinking":
-        return Block(role, type_, text_of(block.get("thinking", "")))
-    if type_ in ("tool_use", "function", "function_call"):
-        call = block["function"] if isinstance(block.get("function"), dict) else block
-        arguments = call.get("input", call.get("arguments"))
-        if isinstance(arguments, str):
-            with suppress(orjson.JSONDecodeError):
-                arguments = orjson.loads(arguments)
-        return Block("assistant", "tool_use", arguments, text_of(call.get("name", "")), call_id)
-    if type_ in ("tool_result", "function_call_output"):
-        return Block("tool", "tool_result", block.get("content", block.get("output")), call_id=call_id)
-    if type_ == "data":
-        return Block(role, "text", text_of(block))
-    return Block(role, "image" if type_ in ("image_url", "input_image") else type_, block)
-
-
-def blocks_in(event: Event) -> list[Block]:
-    """What a model request sent, or a model response returned."""
-    if event["type"] == "model_request":
-        return [*blocks_of(event.get("system"), "system"), *blocks_of(event.get("messages"))]
-    return list(blocks_of(event.get("content"), text_of(event.get("role") or "assistant")))
-
-
-class Conversation:
-    """Give it one agent's model events in order. A request repeats the history, and this finds the rest."""
+class History:
+    """Give it a session's model requests in time order, and each reply as it comes."""
 
     def __init__(self) -> None:
-        self._seen: set[int] = set()
-        self._history: list[int] = []  # Of the latest request, and what has been said since.
+        self._read_messages = Converter(message_items)
+        self._read_system = Converter(lambda block: message_items(block, "system"))
+        self._read_tools = Converter(tool_items)
+        self._recent: dict[Request, None] = {}  # Oldest first.
+        self._by_landmark: dict[int, list[Request]] = {}
+        self._seen: set[int] = set()  # Items that a window leaves out may come back.
 
-    def add(self, event: Event) -> list[tuple[Block, bool]]:
-        """Each block of a model request or response, and whether it is new."""
-        blocks = blocks_in(event)
-        keys = [hash((block.role, block.type, block.call_id, text_of(block.value))) for block in blocks]
-        if event["type"] != "model_request":
-            self._history += keys
-            self._seen.update(keys)
-            return [(block, True) for block in blocks]
-        # What follows the old history is new even if it was said before, like a second "yes".
-        length = len(self._history)
-        appended = length if length and keys[:length] == self._history else len(keys)
-        fresh = [place >= appended or key not in self._seen for place, key in enumerate(keys)]
-        self._history = keys
-        self._seen.update(keys)
-        return list(zip(blocks, fresh, strict=True))
+    def add_request(self, event: Event, *, order: int, run_id: int = 0, turn_id: int = 0) -> Request:
+        recorded = items_of(event.get("messages"))
+        messages = self._read_messages(recorded)
+        items = list(chain.from_iterable(messages))
+        start = next((at for at, item in enumerate(items) if item.role not in SYSTEM_ROLES), len(items))
+        system = [*chain.from_iterable(self._read_system(items_of(event.get("system")))), *items[:start]]
+        del items[:start]
+        model = text_of(event.get("model") or "")
+        request = Request(
+            order=order,
+            agent_id=event["agent_id"],
+            run_id=run_id,
+            turn_id=turn_id,
+            model=model,
+            tools=list(chain.from_iterable(self._read_tools(items_of(event.get("tools"))))),
+            system=system,
+            messages=messages,
+            items=items,
+            keys=list(map(_key_of, items)),
+            setup=(event["agent_id"], model, *map(_key_of, system)),
+            is_cut=[] in messages[: start + 1] and any(map(is_cut_note, recorded[: start + 1])),
+        )
+        if items:
+            self._find_previous(request)
+            self._remember(request)
+        return request
+
+    def add_reply(self, request: Request | None, event: Event) -> list[Item]:
+        """Return the items of a model response. `request` is None if that was not recorded."""
+        reply = items_in("assistant", read_parts(revived_blocks(event.get("content"))))
+        self._seen.update(map(_key_of, reply))
+        if request is not None and reply:
+            request.reply = reply
+            if request in self._recent:
+                self._by_landmark.setdefault(reply[-1].key, []).append(request)
+        return reply
+
+    def last_like(self, request: Request) -> Request | None:
+        """The agent's latest call before this one to the same model, of whichever conversation."""
+        for call in reversed(self._recent):
+            if call.order < request.order and (call.agent_id, call.model) == (
+                request.agent_id,
+                request.model,
+            ):
+                return call
+        return None
+
+    def _find_previous(self, request: Request) -> None:
+        matches = [
+            (match, call.order, call)
+            for call in self._candidates(request)
+            if (match := _match(call, request))
+        ]
+        if not matches:
+            return
+        match, _, previous = max(matches, key=itemgetter(0, 1))
+        request.previous, request.continues, request.known = previous, match.continues, match.known
+        if match.known == len(request.keys) and self._is_asked_again(previous, request):
+            request.known -= len(next(filter(None, reversed(request.messages))))
+        elif match.run_length < match.known:
+            request.inserted = _inserted(previous, request, self._seen)
+        if match.continues and previous.continues and previous.previous in self._recent:
+            self._forget(previous.previous)
+        previous.previous = None
+
+    def _candidates(self, request: Request) -> set[Request]:
+        """The recent calls whose first item, last item or reply the request holds."""
+        landmarks = self._by_landmark.keys() & request.keys
+        return {call for key in landmarks for call in self._by_landmark[key][-_MOST_ALIKE:]}
+
+    def _is_asked_again(self, previous: Request, request: Request) -> bool:
+        """Whether a request that repeats an answered one is a new question in the same words, or a retry.
+
+        Only a call that carries no history can be a new question.
+        """
+        if not previous.reply or previous.continues:
+            return False
+        if previous.turn_id != request.turn_id:
+            return True
+        alike = (call for call in reversed(self._recent) if call.setup == request.setup)
+        return next(alike, previous) is not previous
+
+    def _remember(self, request: Request) -> None:
+        if len(self._seen) > _MOST_SEEN:
+            self._seen = set(request.keys)
+        self._seen.update(request.keys[place] for place in request.new_places)
+        self._recent[request] = None
+        for key in _landmarks(request):
+            self._by_landmark.setdefault(key, []).append(request)
+        if len(self._recent) > _MOST_RECENT:
+            # Short calls go first, so that a burst of side calls does not push the conversation out.
+            older = sorted(islice(self._recent, _MOST_RECENT // 2), key=lambda call: len(call.keys))
+            for call in older[: _MOST_RECENT // 4]:
+                self._forget(call)
+
+    def _forget(self, request: Request) -> None:
+        del self._recent[request]
+        for key in set(_landmarks(request)):
+            self._by_landmark[key] = [call for call in self._by_landmark[key] if call is not request]
+            if not self._by_landmark[key]:
+                del self._by_landmark[key]
+
+
+def _landmarks(request: Request) -> list[int]:
+    return [*{request.keys[0], request.keys[-1]}, *map(_key_of, request.reply[-1:])]
+
+
+def _match(call: Request, request: Request) -> _Match | None:
+    """How much of the request the earlier call accounts for, if any."""
+    said, keys = [*call.keys, *map(_key_of, call.reply)], request.keys
+    sent = len(call.keys)
+    shared = len(said) if keys[: len(said)] == said else common_length(said, keys)
+    known, run_length, end = shared, shared, shared
+    if shared < len(said):
+        known, run_length, end = _realigned(said, keys, shared, later_turn=call.turn_id != request.turn_id)
+
+    holds_reply = end > sent
+    if not holds_reply:
+        # One equal message, such as a "yes", is no sign of one conversation unless both begin with it.
+        if not shared and run_length < 2:
+            return None
+        # Another agent takes over a conversation only with what was answered in it.
+        is_handed_over = any(item.role == "assistant" for item in islice(request.items, known))
+        if call.agent_id != request.agent_id and not is_handed_over:
+            return None
+    return _Match(
+        continues=holds_reply or (end == sent and known < len(keys)),
+        known=known,
+        run_length=run_length,
+        same_run=(call.agent_id, call.run_id) == (request.agent_id, request.run_id),
+        same_setup=call.setup == request.setup,
+    )
+
+
+def _realigned(said: list[int], keys: list[int], shared: int, *, later_turn: bool) -> tuple[int, int, int]:
+    """Find the newest thing said that the request still holds, after their `shared` beginning.
+
+    Return where it ends in `keys`, how many items up to there are the same, and where it ends in `said`.
+    """
+    present = set(keys)
+    for end in range(len(said), shared, -1):
+        if said[end - 1] not in present:
+            continue
+        backwards = said[end - 1 :: -1]
+        found = []
+        for known in _ends_of(said[end - 1], keys):
+            run_length = common_length(backwards, keys[known - 1 :: -1])
+            # Within the shared beginning, it is a window that slid over the same words, or mere chance.
+            has_slid = end == len(said) and known < len(keys) and (run_length == known or later_turn)
+            if known > shared or has_slid:
+                found.append((known < len(keys) or end < len(said), run_length, known))
+        if found:
+            _, run_length, known = max(found)
+            return known, run_length, end
+    return shared, shared, shared
+
+
+def _ends_of(key: int, keys: list[int]) -> Iterator[int]:
+    """The places just after the last few items with this key."""
+    backwards, passed = keys[::-1], 0
+    for _ in range(min(keys.count(key), _MOST_ALIKE)):
+        passed = backwards.index(key, passed) + 1
+        yield len(keys) - passed + 1
+
+
+def _inserted(previous: Request, request: Request, seen: set[int]) -> list[int]:
+    """The places, among the known items, of those that were not said before in any form."""
+    said = {*previous.keys, *map(_key_of, previous.reply)}
+    unseen = set(request.keys[: request.known]) - said - seen
+    if not unseen:
+        return []
+    present = set(request.keys)
+    removed = [item for item in (*previous.items, *previous.reply) if item.key not in present]
+    removed_text = "\n".join(item.text for item in removed)
+    removed_ids = {item.part.id for item in removed if isinstance(item.part, (ToolCall, ToolResult))}
+
+    def is_shortened(item: Item) -> bool:
+        if isinstance(item.part, (ToolCall, ToolResult)):
+            return item.part.id in removed_ids
+        kept = item.text if isinstance(item.part, Media) else item.text.partition("…[cut: ")[0].strip()
+        return kept in removed_text
+
+    known_items = enumerate(request.items[: request.known])
+    return [place for place, item in known_items if item.key in unseen and not is_shortened(item)]

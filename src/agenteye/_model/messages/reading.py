@@ -24,7 +24,11 @@ from agenteye._model.messages.model import (
 
 Data = Mapping[str, Any]
 
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "model": "assistant"}
+_ROLES = {
+    "human": "user",
+    **dict.fromkeys(("ai", "AIMessageChunk", "model"), "assistant"),
+    **dict.fromkeys(("function", "tool-response"), "tool"),
+}
 _LANGCHAIN_TYPES = ("human", "ai", "AIMessageChunk", "system", "tool")
 _PAIR_ROLES = ("human", "ai", "system", "user", "assistant", "developer")
 _MODALITIES = ("image", "audio", "video")
@@ -117,9 +121,11 @@ def _as_message(item: Data, default_role: str) -> Message | None:
 
     if "parts" in item:
         return Message(role, read_parts(item["parts"]))
-    if item.get("tool_call_id") is not None or role == "function":
-        failed = item.get("status") == "error"
-        result = ToolResult(_word(item, "tool_call_id"), item.get("content"), _word(item, "name"), failed)
+    # A tool's message may lack the id of its call.
+    if item.get("tool_call_id") is not None or (role == "tool" and isinstance(item.get("content"), str)):
+        result = ToolResult(
+            _word(item, "tool_call_id"), item.get("content"), _word(item, "name"), _has_failed(item)
+        )
         return Message("tool", [result])
     parts = read_parts(item.get("content"))
     if len(item) > 2 or not parts:
@@ -215,9 +221,13 @@ def _tool_result(block: Data) -> list[Part]:
         id=_word(block, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id"),
         content=_first(block, "content", "response", "output", "result"),
         name=_word(block, "name", "toolName"),
-        is_error=_first(block, "is_error", "isError") is True or block.get("status") == "error",
+        is_error=_has_failed(block),
     )
     return [result]
+
+
+def _has_failed(result: Data) -> bool:
+    return _first(result, "is_error", "isError") is True or result.get("status") == "error"
 
 
 def _media(block: Data, modality: str = "") -> list[Part]:

@@ -1,0 +1,175 @@
+"""The prompt cache: calls that should have hit it, and prompts that never use it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agenteye._analysis.findings.cache_rules import HOUR, UNKNOWN_RULES, cache_rules
+from agenteye._analysis.findings.evidence import Evidence, Link, ModelCall
+from agenteye._analysis.findings.finding import Claim, Symptom
+from agenteye._base.wording import count_text, duration_text, plural
+from agenteye._model.model_names import canonical_model
+
+_LEAST_LOST_TOKENS = 1000
+_LEAST_LOST_SHARE = 0.1  # Of what was cached. Automatic caches round a prefix down.
+_LONGEST_LIFETIME = 24 * HOUR  # After a longer pause, no provider's cache could have been hit.
+_LONG_PREFIX = 2048
+_LEAST_RESENDS = 3
+
+_FIXES = {
+    "model": "Each model has a cache of its own. Keep one model for a conversation, or hand over a summary.",
+    "tool": "Send the same tools on every call, and limit the choice with tool_choice instead.",
+    "tool order": "Sort the tools, so that they are always in one order.",
+    "system": "Move what changes out of the system prompt, into the newest message.",
+    "message": "Only append to the history: send earlier messages exactly as they were.",
+    "dropped": "Shorten the history seldom and by much, so that its start stays the same between cuts.",
+    "same": "Check that what is not recorded stays the same too: tool_choice, thinking and the API key.",
+    "counts": "Something early in the request changes. Record content to see what.",
+}
+
+
+class _Miss(NamedTuple):
+    """Why a call did not hit the cache."""
+
+    cause: str
+    fix: str
+    least_calls: int = 1  # So many such misses in a session make a finding,
+    least_share: float = 0  # if they are also this share of the agent's calls.
+
+
+def cache_breaks(evidence: Evidence) -> Iterator[Symptom]:
+    """Calls that paid in full for what the call before had cached, grouped by why."""
+    groups: defaultdict[tuple[str, _Miss], list[ModelCall]] = defaultdict(list)
+    for call in evidence.model_calls:
+        if call.link and _has_missed(call, call.link) and (miss := _explain(call, call.link)):
+            groups[call.agent_id, miss].append(call)
+    linked = Counter(call.agent_id for call in evidence.model_calls if call.link)
+    for (agent_id, miss), calls in groups.items():
+        if len(calls) >= max(miss.least_calls, miss.least_share * linked[agent_id]):
+            yield Symptom(
+                kind="cache-break",
+                agent_id=agent_id,
+                cause=f"{agent_id}: {miss.cause}",
+                summary=f"{agent_id}: {_describe(calls, miss, is_every_call=len(calls) == linked[agent_id])}",
+                fix=miss.fix,
+                step_ids=[call.step_id for call in calls],
+                claims=[_overpaid(call, call.repeated_tokens) for call in calls],
+            )
+
+
+def unused_caches(evidence: Evidence) -> Iterator[Symptom]:
+    """Agents that send a long, stable prefix again and again, and never read or write the cache."""
+    series: defaultdict[tuple[str, str], list[ModelCall]] = defaultdict(list)
+    for call in evidence.model_calls:
+        series[call.agent_id, canonical_model(call.model)].append(call)
+    for (agent_id, model), calls in series.items():
+        rules = cache_rules(model)
+        if rules is UNKNOWN_RULES or any(call.cached_tokens for call in calls):
+            continue
+        least = max(rules.least_tokens, _LONG_PREFIX)
+        resends = {call: tokens for call in calls if (tokens := _stable_tokens(call)) >= least}
+        if len(resends) >= _LEAST_RESENDS:
+            yield Symptom(
+                kind="cache-unused",
+                agent_id=agent_id,
+                cause=f"{agent_id}: {model} is called with no caching",
+                summary=f"{agent_id}: a prefix of up to {count_text(max(resends.values()))} tokens"
+                f" is sent again in {plural(len(resends), 'call')} with no caching",
+                fix=rules.how_to_use,
+                step_ids=[call.step_id for call in resends],
+                claims=[_unsaved(call, tokens, resends) for call, tokens in resends.items()],
+            )
+
+
+def _could_hit(call: ModelCall, link: Link) -> bool:
+    """Whether the call reports its cache reads, and came when the earlier call's prefix could be cached."""
+    previous = link.previous
+    is_in_time = (
+        previous.ended_at is not None and previous.ended_at <= call.at < previous.at + _LONGEST_LIFETIME
+    )
+    is_reported = call.usage.cache_read_tokens is not None or bool(call.usage.cache_write_tokens)
+    is_cheaper = call.rates is None or call.rates.cache_read < call.rates.fresh
+    return is_in_time and is_reported and is_cheaper
+
+
+def _has_missed(call: ModelCall, link: Link) -> bool:
+    if not _could_hit(call, link):
+        return False
+    rules, previous = cache_rules(call.model), link.previous
+    if previous.usage.cache_write_tokens or not rules.is_automatic:
+        cached = previous.cached_tokens if call.cached_tokens else 0  # With neither, it asked for no caching.
+    else:
+        cached = previous.usage.input_tokens
+    expected = min(cached, call.repeated_tokens)
+    lost = expected - (call.usage.cache_read_tokens or 0)
+    is_cacheable = expected >= rules.least_tokens or bool(call.usage.cache_write_tokens)
+    return is_cacheable and lost >= max(_LEAST_LOST_TOKENS, _LEAST_LOST_SHARE * expected)
+
+
+def _has_expired(call: ModelCall, link: Link) -> bool:
+    lifetime = HOUR if link.previous.caches_for_an_hour else cache_rules(call.model).lifetime
+    return lifetime is not None and call.at - link.previous.at > lifetime
+
+
+def _explain(call: ModelCall, link: Link) -> _Miss | None:
+    """None for a miss that is nobody's fault."""
+    pays_to_write = bool(call.usage.cache_write_tokens)
+    if link.is_shortened:
+        # Shortening a history is worth its miss, unless each call pays to cache what the next cannot use.
+        sliding = _Miss("the history is shortened", _FIXES["dropped"], least_calls=3, least_share=0.3)
+        return sliding if pays_to_write else None
+    if _has_expired(call, link):
+        rules = cache_rules(call.model)
+        fix = UNKNOWN_RULES.how_to_keep if link.previous.caches_for_an_hour else rules.how_to_keep
+        return _Miss("the cache had expired", fix) if link.previous.cached_tokens else None
+    if difference := link.difference:
+        cause = "an earlier message changes" if difference.where == "message" else difference.description
+        return _Miss(cause, _FIXES[difference.where])
+    if not pays_to_write or link.evidence == "prompt":
+        return None  # An automatic cache misses now and then.
+    if link.evidence == "counts":
+        least_calls = 1 if link.previous.usage.cache_read_tokens else 2
+        return _Miss("the cache is written again instead of read", _FIXES["counts"], least_calls)
+    return _Miss("the cache is written again, though the recorded request only grew", _FIXES["same"])
+
+
+def _describe(calls: list[ModelCall], miss: _Miss, *, is_every_call: bool) -> str:
+    link = calls[0].link
+    assert link is not None
+    how_often = "on every call" if is_every_call and len(calls) > 1 else f"on {plural(len(calls), 'call')}"
+    if _has_expired(calls[0], link) and not link.is_shortened:
+        return f"{miss.cause} {how_often}, after {duration_text((calls[0].at - link.previous.at) / 1000)}"
+    if link.difference is None:
+        return f"{miss.cause} {how_often}"
+    excerpt = link.difference.after or link.difference.before
+    return f"{link.difference.description} {how_often}" + (f' ("{excerpt}")' if excerpt else "")
+
+
+def _stable_tokens(call: ModelCall) -> int:
+    """How many tokens an uncached call could have read from the cache."""
+    link = call.link
+    if link is None or not _could_hit(call, link) or _has_expired(call, link):
+        return 0
+    if link.difference is None:
+        return call.repeated_tokens
+    if cache_rules(call.model).is_automatic:
+        return 0  # The difference explains it.
+    return round(call.usage.input_tokens * link.difference.same_size / sum(call.sizes.values()))
+
+
+def _overpaid(call: ModelCall, tokens: int) -> Claim:
+    """What the call's first tokens cost, less their price as cache reads."""
+    paid = call.cost_of_first(tokens)
+    if paid is None or call.rates is None:
+        return Claim(call.step_id, None, None)
+    return Claim(call.step_id, max(0.0, paid - tokens * call.rates.cache_read), paid)
+
+
+def _unsaved(call: ModelCall, tokens: int, resends: dict[ModelCall, int]) -> Claim:
+    """As `_overpaid`, less the surcharge for writing the tokens that were not in the cache yet."""
+    claim = _overpaid(call, tokens)
+    if claim.usd is None or call.rates is None or call.link is None:
+        return claim
+    written = max(0, tokens - resends.get(call.link.previous, 0))
+    surcharge = written * max(0.0, call.rates.cache_write - call.rates.fresh)
+    return claim._replace(usd=max(0.0, claim.usd - surcharge))

@@ -1,0 +1,117 @@
+"""What filled the context: the input tokens and cost that each tool, the prompt and each speaker caused."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from agenteye._analysis.findings.evidence import SYSTEM_PROMPT, TOOL_DEFINITIONS, Evidence, ModelCall
+from agenteye._analysis.findings.finding import known_total
+
+NOT_RECORDED = "content not recorded"
+
+
+@dataclass
+class ContextShare:
+    """One thing that filled requests. Its tokens are the reported ones, shared out by length of text."""
+
+    source: str  # "system prompt", "tool definitions", "user", "assistant", or "tool " and a tool's name.
+    input_tokens: int
+    token_share: float  # From 0 to 1.
+    cost_usd: float | None
+    cost_share: float | None  # Of what the input cost.
+
+
+@dataclass
+class CallContext:
+    """The input of one model call."""
+
+    step_id: int
+    agent_id: str
+    model: str
+    input_tokens: int
+    cache_read_tokens: int | None
+    previous_id: int | None  # The call whose request it repeats.
+    difference: str | None  # Where it first differs from that request. None if it only appends.
+    before: str | None  # Short excerpts from there.
+    after: str | None
+    shares: list[ContextShare]
+
+
+@dataclass
+class Context:
+    """What filled a session's requests, in all and call by call. Shares are largest first."""
+
+    shares: list[ContextShare]
+    calls: list[CallContext]
+
+
+def context_of(evidence: Evidence) -> Context:
+    calls = [call for call in evidence.model_calls if call.usage.input_tokens]
+    slices = [_slices(call) for call in calls]
+    return Context(
+        shares=_shares([piece for of_call in slices for piece in of_call]),
+        calls=[_call_context(call, _shares(of_call)) for call, of_call in zip(calls, slices, strict=True)],
+    )
+
+
+_Slice = tuple[str, float, float | None]  # A source, its tokens and their cost.
+
+
+def _slices(call: ModelCall) -> list[_Slice]:
+    """A request in the order in which it is cached, since its start may be far cheaper than its end."""
+    sizes = call.sizes if any(call.sizes.values()) else {NOT_RECORDED: 1}
+    head = [{source: sizes.get(source, 0)} for source in (TOOL_DEFINITIONS, SYSTEM_PROMPT)]
+    messages = [source for source in sizes if source not in (TOOL_DEFINITIONS, SYSTEM_PROMPT)]
+    added = {source: call.added_sizes.get(source, 0) for source in messages}
+    repeated = {source: sizes[source] - added[source] for source in messages}
+
+    tokens_a_character = call.usage.input_tokens / sum(sizes.values())
+    slices: list[_Slice] = []
+    start = 0.0
+    for layer in (*head, repeated, added):
+        layer_size = sum(layer.values())
+        end = start + layer_size * tokens_a_character
+        to_end, to_start = call.cost_of_first(end), call.cost_of_first(start)
+        for source, size in layer.items():
+            if size:
+                cost = None if to_end is None or to_start is None else (to_end - to_start) * size / layer_size
+                slices.append((source, size * tokens_a_character, cost))
+        start = end
+    return slices
+
+
+def _shares(slices: list[_Slice]) -> list[ContextShare]:
+    tokens: defaultdict[str, float] = defaultdict(float)
+    costs: defaultdict[str, list[float | None]] = defaultdict(list)
+    for source, count, cost in slices:
+        tokens[source] += count
+        costs[source].append(cost)
+    all_tokens, all_cost = sum(tokens.values()), known_total(cost for _, _, cost in slices)
+    shares = []
+    for source in sorted(tokens, key=tokens.__getitem__, reverse=True):
+        cost = known_total(costs[source])
+        share = ContextShare(
+            source=source,
+            input_tokens=round(tokens[source]),
+            token_share=tokens[source] / all_tokens,
+            cost_usd=cost,
+            cost_share=cost / all_cost if cost is not None and all_cost else None,
+        )
+        shares.append(share)
+    return shares
+
+
+def _call_context(call: ModelCall, shares: list[ContextShare]) -> CallContext:
+    link = call.link if call.link and call.link.evidence != "counts" else None
+    difference = link.difference if link else None
+    return CallContext(
+        step_id=call.step_id,
+        agent_id=call.agent_id,
+        model=call.model,
+        input_tokens=call.usage.input_tokens,
+        cache_read_tokens=call.usage.cache_read_tokens,
+        previous_id=link.previous.step_id if link else None,
+        difference=difference.description if difference else None,
+        before=difference.before if difference else None,
+        after=difference.after if difference else None,
+        shares=shares,
+    )

@@ -1,0 +1,97 @@
+"""What a rule reports, and what users get."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# Where two kinds would count the same dollar, the earlier one has it.
+KINDS = ("loop", "truncated", "cache-break", "cache-unused", "context-bloat", "died")
+
+
+class Claim(NamedTuple):
+    """Dollars of one model call that were wasted: `usd` of a part of its bill that came to `out_of`."""
+
+    step_id: int
+    usd: float | None  # None if the call has no price.
+    out_of: float | None
+
+
+@dataclass(slots=True)
+class Symptom:
+    """One cause, as a rule sees it. Its claims may overlap with those of other kinds."""
+
+    kind: str
+    agent_id: str
+    cause: str
+    summary: str
+    fix: str
+    step_ids: list[int]
+    claims: list[Claim] = field(default_factory=list)
+
+
+@dataclass
+class Finding:
+    """One cause of trouble in one session."""
+
+    kind: str
+    session_id: str
+    agent_id: str
+    step_id: int  # The step to look at first.
+    summary: str
+    fix: str
+    wasted_usd: float | None  # None is unknown.
+    calls_without_price: int  # Wasteful calls that `wasted_usd` leaves out.
+    cause: str  # The same in every session that has this problem. It holds names, but no content.
+    step_ids: list[int]  # Every step that shows it.
+    first_at: str  # The times of the first and last of those.
+    last_at: str
+
+
+@dataclass
+class Cause:
+    """The findings of many sessions that have one cause."""
+
+    kind: str
+    cause: str
+    sessions: int
+    wasted_usd: float | None
+    calls_without_price: int
+    example: Finding  # The dearest.
+
+
+class Diagnosis(NamedTuple):
+    findings: list[Finding]  # Dearest first.
+    sessions: int  # How many were diagnosed.
+
+
+def dearest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=_dearness, reverse=True)
+
+
+def by_cause(findings: Iterable[Finding]) -> list[Cause]:
+    """Dearest first, and those of unknown cost last."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.kind, finding.cause), []).append(finding)
+    causes = [
+        Cause(
+            kind=kind,
+            cause=cause,
+            sessions=len({finding.session_id for finding in members}),
+            wasted_usd=known_total(finding.wasted_usd for finding in members),
+            calls_without_price=sum(finding.calls_without_price for finding in members),
+            example=max(members, key=_dearness),
+        )
+        for (kind, cause), members in groups.items()
+    ]
+    return sorted(causes, key=lambda cause: (_dearness(cause), cause.sessions), reverse=True)
+
+
+def known_total(amounts: Iterable[float | None]) -> float | None:
+    """The sum of the amounts that are known, or None if none is."""
+    known = [amount for amount in amounts if amount is not None]
+    return round(sum(known), 12) if known else None
+
+
+def _dearness(row: Finding | Cause) -> float:
+    return -1 if row.wasted_usd is None else row.wasted_usd

@@ -1,0 +1,1 @@
+"""A session as what was said, each thing once."""

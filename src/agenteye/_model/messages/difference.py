@@ -1,0 +1,100 @@
+"""Where a request first differs from an earlier one, in the order in which a prompt cache reads them."""
+
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import Literal
+
+from agenteye._base.wording import one_line
+from agenteye._model.messages.history import Request
+from agenteye._model.messages.items import Item
+from agenteye._model.messages.model import Text
+from agenteye._model.messages.once import common_length
+from agenteye._model.model_names import canonical_model
+
+_EXCERPT = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    where: Literal["model", "tool", "tool order", "system", "message", "dropped"]
+    description: str  # Such as "the system prompt changes at line 1". It holds names, but no content.
+    before: str  # A short excerpt of each side, or "".
+    after: str
+    same_size: int  # How many characters come before it.
+
+
+def first_difference(earlier: Request, request: Request) -> Difference | None:
+    """None if the request only appends to the earlier one."""
+    if canonical_model(earlier.model) != canonical_model(request.model) and earlier.model and request.model:
+        return Difference("model", f"the model changes from {earlier.model} to {request.model}", "", "", 0)
+    if earlier.tools != request.tools:
+        return _in_tools(earlier.tools, request.tools)
+    if earlier.system != request.system and system_text(earlier) != system_text(request):
+        return _in_system(system_text(earlier), system_text(request), size_of(request.tools))
+    if request.keys[: len(earlier.keys)] != earlier.keys and not (request.is_cut or earlier.is_cut):
+        return _in_messages(earlier, request)
+    return None
+
+
+def system_text(request: Request) -> str:
+    return "\n".join(item.text for item in request.system)
+
+
+def size_of(items: list[Item]) -> int:
+    return sum(item.size for item in items)
+
+
+def likeness(first: str, second: str) -> float:
+    """Roughly how much of the longer text the other holds too, from 0 to 1."""
+    if first == second:
+        return 1.0
+    lines = set(first.splitlines())
+    in_same_lines = sum(len(line) + 1 for line in second.splitlines() if line in lines)
+    longer = max(len(first), len(second))
+    if in_same_lines > 0.9 * longer:
+        return min(in_same_lines / longer, 1.0)
+    at_the_ends = common_length(first, second) + common_length(first[::-1], second[::-1])
+    return min(max(in_same_lines, at_the_ends), len(first), len(second)) / longer
+
+
+def _in_tools(before: list[Item], after: list[Item]) -> Difference:
+    place = common_length(before, after)
+    same_size = size_of(after[:place])
+    old, new = ([tool.part.text for tool in tools if type(tool.part) is Text] for tools in (before, after))
+    if added := [name for name in new if name not in old]:
+        return Difference("tool", f"the tool {added[0]} is added", "", "", same_size)
+    if removed := [name for name in old if name not in new]:
+        return Difference("tool", f"the tool {removed[0]} is removed", "", "", same_size)
+    if old != new:
+        return Difference("tool order", "the order of the tools changes", "", "", same_size)
+    excerpts = _excerpts(before[place].text, after[place].text)
+    return Difference("tool", f"the definition of the tool {new[place]} changes", *excerpts, same_size)
+
+
+def _in_system(before: str, after: str, tools_size: int) -> Difference:
+    old, new = before.split("\n"), after.split("\n")
+    line = common_length(old, new)
+    excerpts = _excerpts("".join(old[line : line + 1]), "".join(new[line : line + 1]))
+    same_size = tools_size + sum(len(text) + 1 for text in new[:line])
+    return Difference("system", f"the system prompt changes at line {line + 1}", *excerpts, same_size)
+
+
+def _in_messages(earlier: Request, request: Request) -> Difference:
+    place = common_length(earlier.keys, request.keys)
+    same_size = size_of(request.tools) + size_of(request.system) + size_of(request.items[:place])
+    # Messages are numbered as they were recorded, with the system messages among them.
+    in_system = sum(1 for _ in chain.from_iterable(earlier.messages)) - len(earlier.items)
+    number = 1 + sum(end <= in_system + place for end in accumulate(map(len, earlier.messages)))
+    if place == len(request.items) or request.known < len(earlier.items) + len(earlier.reply) - 1:
+        gone = one_line(earlier.items[place].text, _EXCERPT)
+        return Difference("dropped", f"the history is shortened at message {number}", gone, "", same_size)
+    excerpts = _excerpts(earlier.items[place].text, request.items[place].text)
+    return Difference("message", f"message {number} changes", *excerpts, same_size)
+
+
+def _excerpts(before: str, after: str) -> tuple[str, str]:
+    """Both texts around the first character that differs."""
+    at = common_length(before, after)
+    start = 0 if at < _EXCERPT * 2 // 3 else at - _EXCERPT // 3
+    lead = "…" if start else ""
+    return one_line(lead + before[start:], _EXCERPT), one_line(lead + after[start:], _EXCERPT)

@@ -1,0 +1,55 @@
+"""Read a session's events in order, each with its step, parent and turn."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import orjson
+
+from agenteye._analysis.transcript.entry import PlacedEvent, awaits_content, with_late_content
+from agenteye._model.filters import Filters
+from agenteye._store.database import Store
+from agenteye._store.queries.events import event_ids
+from agenteye._store.text import read_events
+
+_PAGE = 1000
+_PLACES = """
+    SELECT e.id, e.at, e.type, coalesce(p.id, c.span, 0), ifnull(p.parent, 0), coalesce(p.turn, c.turn, 0),
+        ifnull(p.closer, 0), ifnull(p.position, 0)
+    FROM json_each(?) chosen CROSS JOIN event_rows e ON e.id = chosen.value
+    LEFT JOIN span_rows p ON p.id = e.id
+    LEFT JOIN score_rows c ON e.type = 'score' AND c.id = e.id"""
+
+
+class _Place(NamedTuple):
+    step_id: int
+    parent_id: int
+    turn_id: int
+    closer_id: int
+    position: int
+
+
+def placed_events(store: Store, session_id: str) -> Iterator[PlacedEvent]:
+    """The events may share parts, so change none."""
+    ids = event_ids(store, Filters(session=[session_id]))
+    open_steps: dict[int, _Place] = {}  # By closer. A step's id is that of its opener.
+    for start in range(0, len(ids), _PAGE):
+        places = _places(store, list(ids[start : start + _PAGE]), open_steps)
+        for event_id, at, event in read_events(store, places):
+            place = places[event_id]
+            if place.closer_id and awaits_content(event):
+                for _, _, closer in read_events(store, [place.closer_id]):
+                    event = with_late_content(event, closer)
+            yield PlacedEvent(event, at, place.step_id, place.parent_id, place.turn_id)
+
+
+def _places(store: Store, ids: list[int], open_steps: dict[int, _Place]) -> dict[int, _Place]:
+    """By event, in time order. Events of one moment go step by step, and an agent ends after its calls."""
+    rows = store.db.execute(_PLACES, [orjson.dumps(ids).decode()]).fetchall()
+    open_steps |= {row[6]: _Place(*row[3:]) for row in rows if row[6]}
+    ranked = []
+    for event_id, at, type_, *own in rows:
+        place = open_steps.pop(event_id, None) or _Place(*own)
+        position = (1, -place.position) if type_ == "agent_end" else (0, place.position)
+        ranked.append((at, position, event_id == place.closer_id, event_id, place))
+    ranked.sort()
+    return {event_id: place for *_, event_id, place in ranked}
