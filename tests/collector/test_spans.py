@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import agenteye
 import agenteye.otel
 from agenteye._collector import protobuf
-from agenteye._model.genai.outbound import Span
+from agenteye._model.genai.outbound import SpanDraft
 from tests.backends import Sink, decode_spans, phoenix, rotel
 from tests.collector.rig import collector, line, once, publish, record_tools, spool, tools
 from tests.commands import run
@@ -272,7 +272,7 @@ _values = st.one_of(
 @given(_text, st.dictionaries(st.sampled_from("ab") | _text, _values), st.integers(0, 40_000), st.booleans())
 def test_every_kind_of_value_keeps_its_type_on_the_wire(name, attributes, size, failed):
     content = {"exception.message": "x" * size}
-    span = Span(name, failed, attributes, {}, content, failed)
+    span = SpanDraft(name, failed, attributes, {}, content, failed)
     encoded = protobuf.encode_span(
         span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63)
     )

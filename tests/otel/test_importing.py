@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 import agenteye
 from agenteye import event
-from agenteye._model.genai.twins import RETRIES_NS
+from agenteye._model.genai.duplicates import RETRIES_NS
 from agenteye.otel import AgentEyeSampler
 from tests.model.genai.counting import of_type, tally
 
@@ -149,14 +149,6 @@ def test_the_sampler_keeps_dropped_spans_for_the_spool_only(make_app, events):
     with app.span("request"), agenteye.agent("ours"), agent(app):
         call(app)
     assert (counts(events), len(events), app.spans) == ((1, 100, 0), 6, ())
-
-
-def test_a_caller_s_decision_not_to_sample_is_warned_of(app, troubles):
-    app.install()
-    assert not troubles
-    with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 2, True))), agenteye.agent("a"):
-        pass
-    assert ["AgentEyeSampler" in message for message in troubles] == [True]
 
 
 def test_three_layers_of_spans_are_one_call(app, events):

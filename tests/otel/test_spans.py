@@ -352,7 +352,7 @@ def test_the_app_s_own_id_generator_gives_the_trace_id(make_app, events):
     assert {each["trace_id"][:4] for each in events} == {"2027"}
 
 
-def test_events_reach_the_spool_when_the_sampler_drops_the_trace(make_app, events, troubles):
+def test_events_reach_the_spool_when_the_sampler_drops_the_trace(make_app, events):
     app, own = make_app(sampler=ParentBased(ALWAYS_OFF)), InMemorySpanExporter()
     bridge = app.install(exporter=own)
     scoped_run()
@@ -360,7 +360,6 @@ def test_events_reach_the_spool_when_the_sampler_drops_the_trace(make_app, event
         pass
     assert bridge.flush(60)
     assert (len(events), app.spans, own.get_finished_spans()) == (6, (), ())
-    assert ["AgentEyeSampler" in message for message in troubles] == [True]
 
 
 def test_a_session_that_we_sample_out_leaves_the_app_s_trace_whole(app):

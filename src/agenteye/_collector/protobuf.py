@@ -9,7 +9,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyVa
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from agenteye._base.version import __version__
-from agenteye._model.genai.outbound import Span, Value, text
+from agenteye._model.genai.outbound import SpanDraft, Value, text
 
 
 class Placement(NamedTuple):
@@ -34,7 +34,7 @@ def encode_request(resource: Mapping[str, str], spans: list[bytes]) -> bytes:
     return request.SerializeToString()
 
 
-def encode_span(span: Span, place: Placement, max_length: int | None = None) -> bytes:
+def encode_span(span: SpanDraft, place: Placement, max_length: int | None = None) -> bytes:
     """`max_length` is the most characters that an attribute's text may have."""
     message = trace_pb2.Span(
         trace_id=place.trace_id,

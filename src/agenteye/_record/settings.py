@@ -49,6 +49,7 @@ class Settings:
 
 named: dict[str, Any] = {}  # The settings that configure() was given, as checked.
 active: Settings | None = None  # Resolved at first use, so that variables set after import still count.
+_service_environment: str | None = None
 
 
 def current() -> Settings:
@@ -61,6 +62,14 @@ def update(changes: Mapping[str, Any]) -> Settings:
     checked = {name: None if value is None else _CHECKS[name](name, value) for name, value in changes.items()}
     named = {name: value for name, value in (named | checked).items() if value is not None}
     return _resolve()
+
+
+def set_service_environment(name: str | None) -> None:
+    """Take the environment that OpenTelemetry knows the service by, for when agenteye is given none."""
+    global _service_environment, active
+    _service_environment = name and name.replace(",", "-")
+    if active is not None:
+        _resolve()
 
 
 def resolve_base_dir(given: str | os.PathLike[str] | None) -> "Path":
@@ -87,7 +96,7 @@ def _resolve() -> Settings:
         if word not in _SWITCHES:
             warnings["AGENTEYE_ENABLED"] = f"is {word!r}, not true or false; recording stays on"
     if "environment" not in values:
-        label = _variable("AGENTEYE_ENVIRONMENT") or "dev"
+        label = _variable("AGENTEYE_ENVIRONMENT") or _service_environment or "dev"
         values["environment"] = label.replace(",", "-")
         if "," in label:
             warnings["AGENTEYE_ENVIRONMENT"] = f"may hold no comma; using {values['environment']!r}"

@@ -2,7 +2,7 @@
 
 import os
 
-from agenteye._base.log import trouble
+from agenteye._base.log import warn
 from agenteye.otel._install import install
 
 
@@ -15,4 +15,4 @@ class Instrumentor:
         try:
             install()
         except RuntimeError:
-            trouble("auto", "AGENTEYE_OTEL is set, but nothing set the SDK up: install opentelemetry-distro")
+            warn("auto", "AGENTEYE_OTEL is set, but nothing set the SDK up: install opentelemetry-distro")

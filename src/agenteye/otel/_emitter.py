@@ -3,15 +3,19 @@
 from functools import partial
 from typing import Protocol
 
+import orjson
 from opentelemetry.context import Context, attach, get_current
 from opentelemetry.trace import NonRecordingSpan, set_span_in_context
 
 from agenteye._base.clock import now
-from agenteye._base.ids import new_span_id
+from agenteye._base.encoding import OPTIONS
+from agenteye._base.ids import new_span_id, new_trace_id
+from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
 from agenteye._model.genai import outbound
 from agenteye._model.sessions.pairing import Step
+from agenteye._model.sessions.span_ids import recorded_id
 from agenteye._model.vocabulary import OPENS, PAIRED_BY, WAITS, Event
-from agenteye._record import settings as _settings
+from agenteye._record import settings
 from agenteye._record.place import current
 from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
@@ -21,7 +25,6 @@ from agenteye.otel._guard import Guard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
-from agenteye.otel._sampler import warn_of_dropped_spans
 from agenteye.otel._tracer import StepTracer
 
 
@@ -51,6 +54,9 @@ class Emitter:
             self._guard.postpone(partial(self.observe, dict(event), micros, dict(span_ids)))
             return
         type_, time_ns = event["type"], micros * 1000
+        if type_ == "score":
+            self._send_score(event, time_ns)
+            return
         # Pairing gets the ids alone, so an open step keeps no payload alive.
         stub = {"type": type_, "session_id": event["session_id"], "agent_id": event["agent_id"], **span_ids}
         if (name := PAIRED_BY.get(type_)) and type(value := event.get(name)) is str:
@@ -61,7 +67,7 @@ class Emitter:
             live = self._close_step(event, stub, span_ids, time_ns)
         span_ids.clear()
         span_ids.update(live.ids)
-        self._guard.catch_up()
+        self._importer.record()
 
     def context(self) -> Context:
         return get_current()
@@ -90,7 +96,7 @@ class Emitter:
         with self._guard.lock:
             steps = self._open.take_all()
         self._give_up(steps)
-        self._guard.catch_up()
+        self._importer.record()
 
     def forked(self) -> None:
         self._inherited = set(self._open)
@@ -99,7 +105,7 @@ class Emitter:
         options = self.options
         tracer = options.tracer()
         # Before the lock is taken, since encoding a payload may run the host's code.
-        draft = outbound.open_span(event, options.export_content) if tracer else None
+        draft = outbound.open_span(self._exported(event), options.export_content) if tracer else None
         if "span_id" not in stub:
             stub["span_id"] = new_span_id()
         with self._guard.lock:
@@ -114,7 +120,9 @@ class Emitter:
             elif tracer:
                 self._start(live, tracer, parent)
             if step.kind == "model" and options.import_spans:
-                live.request = self._importer.expect(stub, ids, time_ns, scoped="span_id" in given)
+                live.request = self._importer.expect_call(stub, ids, time_ns, scoped="span_id" in given)
+            elif step.kind == "tool" and options.import_spans and type(event.get("tool_name")) is str:
+                live.tool = self._importer.expect_tool(event["tool_name"])
             evicted = self._open.add(step, live)
         if evicted:
             self._give_up(evicted)
@@ -137,6 +145,19 @@ class Emitter:
             self._end(step, event, time_ns)
         live: Live = step.state
         return live
+
+    def _send_score(self, score: Event, time_ns: int) -> None:
+        """A score's ids are those of its target. Its own span hangs under that, if the trace is known."""
+        if (tracer := self.options.tracer()) is None:
+            return
+        trace_id, target = (recorded_id(score, name).hex() for name in ("trace_id", "span_id"))
+        ids = {"trace_id": trace_id or tracer.custom_trace_id() or new_trace_id(), "span_id": new_span_id()}
+        if trace_id and target:
+            ids["parent_span_id"] = target
+        live = Live(ids, time_ns, outbound.open_span(score, self.options.export_content))
+        self._start(live, tracer, self._parents.named_by(ids, tracer))
+        self._end(Step("score", None, score, state=live), score, time_ns)
+        self._guard.catch_up()
 
     def _take_own_request(self, live: Live, stub: Event) -> None:
         """Parallel calls with no request_id may pair crosswise, but the client's span is this task's."""
@@ -164,11 +185,20 @@ class Emitter:
             live.draft = live.draft or outbound.open_span(closer, self.options.export_content)
             self._start(live, tracer, live.parent)
 
+    def _exported(self, event: Event) -> Event:
+        """The event, with a client's message objects as they would be sent, not as their `repr`."""
+        if not (self.options.export_content and event["type"] in ("model_request", "model_response")):
+            return event
+        held = {name: event[name] for name in MESSAGE_FIELDS if name in event}
+        try:
+            orjson.dumps(held, option=OPTIONS)  # By far the quickest way to learn that all of it is plain.
+        except orjson.JSONEncodeError:
+            return event | {name: plain_as_sent(value) for name, value in held.items()}
+        return event
+
     def _start(self, live: Live, tracer: StepTracer, parent: Context) -> None:
         assert live.draft is not None
         live.span = tracer.start(live, live.draft, parent)
-        if self.options.import_spans and not live.span.is_recording():
-            warn_of_dropped_spans()
 
     def _give_up(self, steps: list[Step]) -> None:
         for step in steps:
@@ -178,6 +208,8 @@ class Emitter:
 
     def _end(self, step: Step, closer: Event | None, end_ns: int) -> None:
         live: Live = step.state
+        if live.tool is not None:
+            live.tool.is_open = False
         if live.request is not None:
             response, closer = closer, self._importer.settle(live.request, closer)
             if closer is not response:
@@ -186,7 +218,7 @@ class Emitter:
         live.draft = live.span = live.request = None
         if draft is None or span is None or type(span) is NonRecordingSpan:
             return
-        outbound.close_span(draft, closer)
+        outbound.close_span(draft, closer and self._exported(closer))
         if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
         if tracer := options.tracer():
@@ -195,5 +227,5 @@ class Emitter:
 
 
 def _is_recorded(session_id: str) -> bool:
-    settings = _settings.current()
-    return settings.enabled and is_sampled(session_id, settings.sample_rate)
+    config = settings.current()
+    return config.enabled and is_sampled(session_id, config.sample_rate)

@@ -5,29 +5,48 @@ from collections.abc import Sequence
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from agenteye._record.stats import counts
+from agenteye.otel._sdk import queue_of
+
+# Reasons in `stats()`.
+QUEUE_FULL, EXPORT_FAILED = "span_queue_full", "span_export_failed"
+
 
 class Export:
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter
         self._tally = _Tally(exporter)
         self._batch = BatchSpanProcessor(self._tally)
-        self._sent = 0
+        self._queue = queue_of(self._batch)
+        self._queued = 0  # Spans that were sent, less those known to have been dropped.
+        self._has_dropped = False  # Since the last flush.
 
     def send(self, span: ReadableSpan) -> None:
-        if span.context.trace_flags.sampled:
-            self._sent += 1
-            self._batch.on_end(span)
+        if not span.context.trace_flags.sampled:
+            return
+        queue = self._queue
+        if queue is not None and len(queue) == queue.maxlen:
+            counts.drop(QUEUE_FULL)
+            self._has_dropped = True
+        else:
+            self._queued += 1
+        self._batch.on_end(span)
 
     def flush(self) -> bool:
         """Export the queue, and tell whether every span since the last flush has been delivered."""
-        sent = self._sent
+        queued, tally = self._queued, self._tally
         self._batch.force_flush()
-        lost = max(sent - self._tally.delivered, 0)
-        self._sent -= lost
-        return not lost
+        for _ in range(queued - tally.taken):  # Where the queue cannot be seen, its losses show only now.
+            counts.drop(QUEUE_FULL)
+            self._queued -= 1
+            self._has_dropped = True
+        delivered = not (self._has_dropped or tally.has_failed)
+        self._has_dropped = tally.has_failed = False
+        return delivered
 
     def forked(self) -> None:
-        self._sent = self._tally.delivered  # The SDK empties the queue that a child inherits.
+        self._queued = self._tally.taken  # The SDK empties the queue that a child inherits.
+        self._has_dropped = self._tally.has_failed = False
 
     def stop(self) -> None:
         """Export the queue and end the worker. The exporter stays usable, as for another `install()`."""
@@ -43,10 +62,17 @@ class _Tally(SpanExporter):
 
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter
-        self.delivered = 0
+        self.taken = 0
+        self.has_failed = False
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        result = self._exporter.export(spans)
-        if result is not SpanExportResult.FAILURE:
-            self.delivered += len(spans)
+        result = SpanExportResult.FAILURE
+        try:
+            result = self._exporter.export(spans)
+        finally:
+            self.taken += len(spans)
+            if result is SpanExportResult.FAILURE:
+                self.has_failed = True
+                for _ in spans:
+                    counts.drop(EXPORT_FAILED)
         return result

@@ -33,6 +33,7 @@ def install(
     export_content: bool | None = None,
     import_spans: bool = True,
     import_content: bool = False,
+    keep_unsampled: bool = True,
     set_global: bool = False,
 ) -> Bridge:
     """Join the app's tracer provider. A later call takes over from an earlier one.
@@ -45,6 +46,8 @@ def install(
             `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` is `SPAN_ONLY` or `SPAN_AND_EVENT`.
         import_spans: Write other libraries' agent, model and tool spans to the spool, as events.
         import_content: Keep their content too.
+        keep_unsampled: Record, for the spool alone, the spans that the app's sampler drops and that may be
+            an agent's.
         set_global: If the app has no provider, make one and set it as the global one.
     """
     provider = _choose_provider(tracer_provider, exporter is not None, set_global)
@@ -54,6 +57,7 @@ def install(
         export_content=export_content,
         import_spans=import_spans,
         import_content=import_content,
+        keep_unsampled=keep_unsampled,
         tracer_provider=provider,
     )
     provider.add_span_processor(processor)

@@ -8,9 +8,10 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span
 
 from agenteye._model.genai import outbound
-from agenteye._model.genai.twins import OwnRequest
+from agenteye._model.genai.duplicates import OwnRequest
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.vocabulary import Event
+from agenteye.otel._importer import OwnTool
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.
 
@@ -24,11 +25,12 @@ class Live:
 
     ids: Ids
     start_ns: int
-    draft: outbound.Span | None
+    draft: outbound.SpanDraft | None
     span: Span | None = None
     parent: Context | None = None  # Of a wait, whose span is started only as it ends.
     started_with: outbound.Attributes | None = None
     request: OwnRequest | None = None
+    tool: OwnTool | None = None
     size: int = 0
 
 

@@ -29,7 +29,7 @@ class Parents:
         if context and (found := get_current_span(context).get_span_context()).is_valid:
             here_ids = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
             if here_ids != above:
-                above, under_here = self._beside(here_ids, above, stub["session_id"])
+                above, under_here = self._beside(here_ids, above, stub["session_id"], step.kind)
             else:
                 under_here = True
         trace_id, parent_id = above
@@ -60,14 +60,14 @@ class Parents:
         return set_span_in_context(NonRecordingSpan(get_current_span(context).get_span_context()), Context())
 
     def _beside(
-        self, here: tuple[str, str], above: tuple[str, str | None], session_id: str
+        self, here: tuple[str, str], above: tuple[str, str | None], session_id: str, kind: str
     ) -> tuple[tuple[str, str | None], bool]:
         """Weigh the current span against the step above. Return the events' parent, and whether the span's
         parent is the current span.
         """
         place = current()
         in_scope = place is not None and place.session_id == session_id and place.span_id == above[1]
-        if in_scope and (kept := self._importer.position_in(*here, place)):
+        if in_scope and (kept := self._importer.position_in(*here, place, kind)):
             above = kept.trace_id, kept.parent_span_id  # Such as a framework's tool, which is an event too.
         elif above[1] is None:
             return here, True

@@ -13,15 +13,16 @@ from opentelemetry.sdk.trace.export import SpanExporter
 
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
-from agenteye._base.log import trouble
-from agenteye._record import recorder
+from agenteye._base.log import warn
+from agenteye._model.genai.formats.batch import environment_in
+from agenteye._record import recorder, settings
 from agenteye._record.place import current
 from agenteye.otel._context import place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
 from agenteye.otel._guard import Guard
 from agenteye.otel._importer import Importer
-from agenteye.otel._sampler import check_sampler
+from agenteye.otel._sampler import SamplerWatch
 from agenteye.otel._sdk import provider_holding
 from agenteye.otel._stamp import stamp
 from agenteye.otel._tracer import SCOPE, StepTracer
@@ -50,6 +51,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
         export_content: bool | None = None,
         import_spans: bool = True,
         import_content: bool = False,
+        keep_unsampled: bool = True,
         tracer_provider: TracerProvider | None = None,
     ) -> None:
         if exporter is not None and not callable(getattr(exporter, "export", None)):
@@ -61,33 +63,40 @@ class AgentEyeSpanProcessor(SpanProcessor):
         self.import_spans = import_spans
         self._export_events = export_events
         self._tracer: StepTracer | None = None
+        self._keep_unsampled = keep_unsampled
+        self._sampler_watch: SamplerWatch | None = None
+        self._stamps_environment = True
         self._joined = False
+        if _active is not None:
+            _active._leave_provider()
         if tracer_provider is not None:
             self._join(tracer_provider)
         _activate(self, import_content)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self is not _active or _is_ours(span):
+        library = _library_of(span)
+        if self is not _active or library == SCOPE.name:
             return
         try:
             if not self._joined:
                 self.tracer()
             place = current() or place_in(get_current() if parent_context is None else parent_context)
             if place is not None:
-                stamp(span, place)
+                stamp(span, place, self._stamps_environment)
             if self.import_spans:
-                _importer.start(span, place)
+                _importer.start(span, library, place)
         except Exception as error:  # SDK 1.45 would pass it on to the app.
             raise_if_interruption(error)
-            trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
+            warn("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self is _active and self.import_spans and not _is_ours(span):
+        library = _library_of(span)
+        if self is _active and self.import_spans and library != SCOPE.name:
             try:
-                _importer.end(span)
+                _importer.end(span, library)
             except Exception as error:
                 raise_if_interruption(error)
-                trouble("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
+                warn("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         export = self.export
@@ -101,6 +110,8 @@ class AgentEyeSpanProcessor(SpanProcessor):
 
     def uninstall(self) -> None:
         """End open spans, export what is queued, and switch off. The SDK cannot remove a processor."""
+        if self is _active:
+            settings.set_service_environment(None)
         self._deactivate()
         self._stop_export()
 
@@ -136,10 +147,13 @@ class AgentEyeSpanProcessor(SpanProcessor):
 
     def _join(self, provider: TracerProvider | None) -> None:
         if provider is None:
-            trouble("provider", "AgentEyeSpanProcessor has not been added to a tracer provider")
+            warn("provider", "AgentEyeSpanProcessor has not been added to a tracer provider")
         else:
             if self.import_spans:
-                check_sampler(provider.sampler)
+                self._sampler_watch = SamplerWatch(provider, self._keep_unsampled)
+            environment = environment_in(provider.resource.attributes)
+            settings.set_service_environment(environment)
+            self._stamps_environment = environment is None
             tracer = provider.get_tracer(SCOPE.name, SCOPE.version)
             if self._export_events and isinstance(tracer, Tracer):  # Not if the SDK is disabled.
                 self._tracer = StepTracer(provider, tracer, AgentEyeSpanProcessor)
@@ -150,7 +164,14 @@ class AgentEyeSpanProcessor(SpanProcessor):
         if self is _active:
             recorder.set_listener(None)
             _end_open_work()
+            _importer.stop_watching()
+            self._leave_provider()
             _active = None
+
+    def _leave_provider(self) -> None:
+        watch, self._sampler_watch = self._sampler_watch, None
+        if watch is not None:
+            watch.remove()
 
     def _stop_export(self) -> None:
         export, self.export = self.export, None
@@ -162,7 +183,7 @@ def _activate(processor: AgentEyeSpanProcessor, import_content: bool) -> None:
     global _active
     earlier, _active = _active, processor
     _emitter.options = processor
-    _importer.converter.withheld_by = None if import_content else "import_content"
+    _importer.keep_content(import_content)
     recorder.set_listener(_emitter)
     if earlier is not None:
         earlier._stop_export()
@@ -184,7 +205,7 @@ def _at_exit() -> None:
 
 def _forked() -> None:
     _guard.reset()
-    _importer.converter.forget_calls()
+    _importer.forked()
     _emitter.forked()
     if _active is not None and _active.export is not None:
         _active.export.forked()
@@ -207,8 +228,9 @@ def _within(seconds: float, work: Callable[[], bool]) -> bool:
     return results == [True]
 
 
-def _is_ours(span: ReadableSpan) -> bool:
-    return (scope := span.instrumentation_scope) is not None and scope.name == SCOPE.name
+def _library_of(span: ReadableSpan) -> str:
+    scope = span.instrumentation_scope
+    return "" if scope is None else scope.name
 
 
 fork.in_child(_forked)

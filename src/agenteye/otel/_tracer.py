@@ -1,6 +1,7 @@
 """Make a step's span, with the ids that its events carry."""
 
 import threading
+from collections import deque
 from functools import partial
 
 from opentelemetry import trace
@@ -14,14 +15,22 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status,
 
 from agenteye._base.version import __version__
 from agenteye._model.genai import names
-from agenteye._model.genai.outbound import Attributes, Span
+from agenteye._model.genai.outbound import Attributes, SpanDraft
+from agenteye._record.stats import counts
 from agenteye.otel._deferred import DeferredSpan
-from agenteye.otel._export import Export
+from agenteye.otel._export import QUEUE_FULL, Export
 from agenteye.otel._open_steps import Live
 from agenteye.otel._sampler import samples_every_root
-from agenteye.otel._sdk import attributes_of, is_enabled, limits_of, processors_of
+from agenteye.otel._sdk import (
+    attributes_of,
+    is_enabled,
+    limits_of,
+    may_defer_spans_of,
+    processors_of,
+    queue_of,
+)
 
-SCOPE = InstrumentationScope("agenteye", __version__)
+SCOPE = InstrumentationScope(names.LIBRARY, __version__)
 _SUCCESS = Status()
 _SAMPLED = TraceFlags.SAMPLED, TraceFlags.SAMPLED | TraceFlags.RANDOM_TRACE_ID
 
@@ -59,9 +68,10 @@ class StepTracer:
         limits = limits_of(provider)
         self._longest = limits.max_span_attribute_length
         cuts_nothing = self._longest is None and limits.max_span_attributes == 128
-        self._may_defer = cuts_nothing and samples_every_root(provider.sampler)
+        self._may_defer = may_defer_spans_of(tracer) and cuts_nothing and samples_every_root(provider.sampler)
         self._own_type = own_type
         self._processors: tuple[SpanProcessor, ...] = ()
+        self._queues: list[deque[object]] = []  # Of those among them that export in batches.
         self._defers = False
 
     def custom_trace_id(self) -> str | None:
@@ -77,11 +87,12 @@ class StepTracer:
             flags = TraceFlags(int(result.decision is Decision.RECORD_AND_SAMPLE))
         return NonRecordingSpan(SpanContext(trace_number, int(span_id, 16), False, flags))
 
-    def start(self, live: Live, draft: Span, context: Context) -> trace.Span:
+    def start(self, live: Live, draft: SpanDraft, context: Context) -> trace.Span:
         numbers = int(live.ids["trace_id"], 16), int(live.ids["span_id"], 16)
         start = partial(self._start, live, draft, numbers, context)
         if (processors := processors_of(self.provider)) is not self._processors:
             self._processors, self._defers = processors, self._may_defer and self._are_passive(processors)
+            self._queues = [queue for queue in map(queue_of, processors) if queue is not None]
         if not (self._defers and is_enabled(self._tracer)):
             return start()
         parent = trace.get_current_span(context).get_span_context()
@@ -93,8 +104,11 @@ class StepTracer:
             SpanContext(*numbers, False, parent.trace_flags, parent.trace_state), parent, start
         )
 
-    def end(self, live: Live, span: trace.Span, draft: Span, end_ns: int, export: Export | None) -> None:
+    def end(self, live: Live, span: trace.Span, draft: SpanDraft, end_ns: int, export: Export | None) -> None:
         """Every processor sees the same span, so with an exporter of our own, only its copy has content."""
+        for queue in self._queues:
+            if len(queue) == queue.maxlen and span.get_span_context().trace_flags.sampled:
+                counts.drop(QUEUE_FULL)
         if type(span) is DeferredSpan:
             ended = partial(self._ended, draft, span.context, span.parent, live.start_ns, end_ns)
             shared = partial(ended, not export)
@@ -117,7 +131,7 @@ class StepTracer:
         passive = BatchSpanProcessor, SimpleSpanProcessor, self._own_type
         return bool(processors) and all(type(processor) in passive for processor in processors)
 
-    def _start(self, live: Live, draft: Span, numbers: tuple[int, int], context: Context) -> trace.Span:
+    def _start(self, live: Live, draft: SpanDraft, numbers: tuple[int, int], context: Context) -> trace.Span:
         generator, attributes = self._ids, draft.attributes
         live.started_with = attributes.copy()
         interrupted = generator.given  # A finalizer or a signal handler may record in the middle of this.
@@ -129,7 +143,7 @@ class StepTracer:
 
     def _ended(
         self,
-        draft: Span,
+        draft: SpanDraft,
         context: SpanContext,
         parent: SpanContext | None,
         start_ns: int,
@@ -150,7 +164,7 @@ class StepTracer:
             instrumentation_scope=SCOPE,
         )
 
-    def _with_content(self, span: ReadableSpan, draft: Span) -> ReadableSpan:
+    def _with_content(self, span: ReadableSpan, draft: SpanDraft) -> ReadableSpan:
         content = {key: value[: self._longest] for key, value in (draft.content or {}).items()}
         return ReadableSpan(
             span.name,
@@ -169,7 +183,7 @@ class StepTracer:
         )
 
 
-def _finish(span: trace.Span, draft: Span, known: Attributes, with_content: bool) -> None:
+def _finish(span: trace.Span, draft: SpanDraft, known: Attributes, with_content: bool) -> None:
     attributes = {key: value for key, value in draft.attributes.items() if known.get(key) != value}
     span.set_attributes({**attributes, **draft.fields, **((with_content and draft.content) or {})})
     if draft.failed:
@@ -178,11 +192,11 @@ def _finish(span: trace.Span, draft: Span, known: Attributes, with_content: bool
         span.update_name(draft.name)  # The response may have named the model.
 
 
-def _kind(draft: Span) -> SpanKind:
+def _kind(draft: SpanDraft) -> SpanKind:
     return SpanKind.CLIENT if draft.client else SpanKind.INTERNAL
 
 
-def _status(draft: Span, with_content: bool) -> Status:
+def _status(draft: SpanDraft, with_content: bool) -> Status:
     return (
         Status(StatusCode.ERROR, (with_content and draft.status_message) or None)
         if draft.failed

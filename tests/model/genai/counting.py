@@ -24,6 +24,28 @@ def tally(events):
     }
 
 
+def assert_matches_truth(events, truth):
+    """`truth` is a row of captures/frameworks/truth.jsonl, where null is what the spans cannot tell."""
+    responses, results = of_type(events, "model_response"), of_type(events, "tool_result")
+    counted = tally(events)
+    found = {
+        **{name: counted[name] for name in ("model_calls", "tool_calls", "output_tokens")},
+        "failed_model_calls": sum(map(is_failure, responses)),
+        "failed_tool_calls": sum(map(is_failure, results)),
+        "input_tokens_with_cache": counted["input_tokens"],
+        "cache_read_tokens": sum(event.get("cache_read_input_tokens", 0) for event in responses),
+        "turns": sum("parent_id" not in start for start in of_type(events, "agent_start")),
+        "sessions": len({event["session_id"] for event in events}),
+    }
+    told = {name: truth[name] for name in found if truth[name] is not None}
+    assert {name: found[name] for name in told} == told, found
+    for words, types in (
+        ("user_words", ("model_request", "model_response")),
+        ("answer_words", ("model_response",)),
+    ):
+        assert (truth[words] or "") in repr([event for event in events if event["type"] in types])
+
+
 def mock_tally(model_calls, tool_calls=0, refused=0):
     """What the mock of the model APIs gives for so many calls."""
     answered = model_calls - refused

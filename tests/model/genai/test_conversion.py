@@ -64,7 +64,7 @@ def test_every_capture_gives_its_true_counts(name, content):
 @pytest.mark.parametrize("name", TRUTH)
 def test_spans_that_say_nothing_until_they_end_give_the_same_counts(name):
     events = []
-    converter = Converter(lambda event, _: events.append(event), None)
+    converter = Converter(lambda event, _: events.append(event), pytest.fail, None)
     spans = read_spans(document(name))
     moments = [
         (it.start_ns, converter.start, replace(it, attributes={}, events=(), end_ns=0)) for it in spans
@@ -182,7 +182,7 @@ def test_overlapping_calls_of_two_libraries_with_their_own_response_ids_stay_two
 
 def test_a_call_is_not_held_for_ever_by_a_span_that_never_ends():
     events = []
-    converter = Converter(lambda event, _: events.append(event), None)
+    converter = Converter(lambda event, _: events.append(event), pytest.fail, None)
     converter.start(span(1, CHAT, library="instrumentor"))
     converter.end(span(2, CHAT, parent=1))
     converter.end(span(3, {}, end=30))

@@ -3,73 +3,82 @@
 from collections import OrderedDict
 from collections.abc import Callable
 
-from agenteye._base.clock import format_timestamp
 from agenteye._model.content import withhold_content
-from agenteye._model.genai import steps
-from agenteye._model.genai.dialects import dialect_of
+from agenteye._model.genai import names, steps
+from agenteye._model.genai.dialects import classify, with_event_attributes
+from agenteye._model.genai.duplicates import Duplicates, ModelCall, OwnRequest, complete, describe_same_call
 from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.tree import Node, Position, Scope, same_scope
-from agenteye._model.genai.twins import Call, OwnRequest, Twins, complete, describe_same_call
+from agenteye._model.genai.placing import Placer
+from agenteye._model.genai.tree import AGENTS, CONTAINERS, EnclosingScope, Node, Position, same_scope
 from agenteye._model.messages import blocks
 from agenteye._model.messages.reading import newest_text
-from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._model.vocabulary import Event
 
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
 
-_AGENTS = ("agent", "workflow")
-_PARENTS = (*_AGENTS, "tool")
-_Key = tuple[str, str]
+_MODEL_EVENTS, _TOOL_EVENTS = ("model_request", "model_response"), ("tool_use", "tool_result")
+_WAITING = {"outcome": "waiting"}
 
 
 class Converter:
-    """`write` gets each event with the node of its span. `withheld_by` names what would keep content."""
+    """`write` gets each event with the node of its span, and `unread` each span that was not understood.
+
+    `withheld_by` names the setting that would keep content, or is None to keep it.
+    """
 
     def __init__(
-        self, write: Callable[[Event, Node], None], withheld_by: str | None, capacity: int = CAPACITY
+        self,
+        write: Callable[[Event, Node], None],
+        unread: Callable[[ForeignSpan], None],
+        withheld_by: str | None,
+        capacity: int = CAPACITY,
     ) -> None:
-        self.withheld_by = withheld_by
-        self._write = write
+        self.placer = Placer(write, withheld_by, capacity)
+        self._unread = unread
         self._capacity = capacity
-        self._open: OrderedDict[_Key, Node] = OrderedDict()
-        self._ended: OrderedDict[_Key, Node] = OrderedDict()
-        self._sessions: OrderedDict[str, str] = OrderedDict()  # By trace.
-        self._twins = Twins()
+        self._open = self.placer.open
+        self._ended: OrderedDict[tuple[str, str], Node] = OrderedDict()
+        self._duplicates = Duplicates()
 
-    def start(
-        self, span: ForeignSpan, scope: Scope | None = None, own_requests: tuple[OwnRequest, ...] = ()
-    ) -> Node:
-        parent = self._find(span.trace_id, span.parent_span_id or "")
-        node = Node(span, parent, scope or (parent.scope if parent else None), own_requests)
-        if parent is not None:
-            span.parent = parent.span
-            if parent.kind is None and not span.is_outermost():
-                self._write_calls(self._twins.end(parent))  # What holds its own library's spans is no call.
+    def start(self, span: ForeignSpan, scope: EnclosingScope | None = None) -> Node:
+        parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
+        node = Node(span, parent, scope or (parent.scope if parent else None))
+        if parent is not None and parent.watched and parent.kind != "model" and not node.is_outermost():
+            # A span that holds other spans of its own library is a wrapper, not a call.
+            self._write_calls(self._duplicates.end(parent))
         self._open[span.trace_id, span.span_id] = node
         if len(self._open) > self._capacity:
-            self._write_calls(self._twins.end(self._open.popitem(last=False)[1]))
-        node.refresh()
-        dialect = dialect_of(span)
-        if node.kind == "model" or (node.kind is None and dialect.may_become_model(span)):
-            self._twins.watch(node)
-        elif node.kind == "agent" and dialect.agent_name(span) and (node.scope or self._conversation(node)):
-            self._inside(node)
+            self._write_calls(self._duplicates.end(self._open.popitem(last=False)[1]))
+        classify(node)
+        kind = node.kind
+        if kind == "model" or (kind in (None, "workflow") and node.dialect.may_become_model(node)):
+            self._duplicates.watch(node)
+        elif (
+            kind == "agent" and node.dialect.agent_name(node) and (node.scope or self.placer.session_of(node))
+        ):
+            _reread_ancestors(node)
+            self.placer.inside(node)
         return node
 
-    def end(self, span: ForeignSpan) -> Node:
+    def end(self, span: ForeignSpan, cancellation: int | None = None) -> Node:
+        """`cancellation` identifies one that is under way."""
         key = span.trace_id, span.span_id
         node = self._open.get(key) or self.start(span)
         del self._open[key]
-        node.span.finish(span)
-        node.refresh()
-        node.ended = True
-        span = node.span
+        has_changed = span is not node.span or node.reread is not None or span.events
+        node.span, node.reread, node.ended = span, None, True
+        if cancellation is not None:  # A span that began during the same one is part of the cleanup.
+            node.cancelled = cancellation != node.cancellation
+        if span.events:
+            with_event_attributes(node)
+        if has_changed:
+            classify(node)
+        node.dialect.inform_ancestors(node)
         if node.kind is not None:
-            dialect_of(span).reveal_ancestors(span)
-            for above in node.lineage():
-                above.refresh()
-            # Its agent may name the conversation only as it ends.
-            if node.scope is None and (conversation := self._conversation(node)):
-                self._give_session(span.trace_id, conversation)
+            _reread_ancestors(node)
+            # Its agent may name the session only as it ends.
+            if node.scope is None and "session" in node.facts:
+                self.placer.give_session(span.trace_id, self.placer.session_of(node) or node.facts["session"])
         try:
             self._write_step(node)
         finally:
@@ -79,36 +88,57 @@ class Converter:
                 self._ended.popitem(last=False)
         return node
 
+    def find(self, trace_id: str, span_id: str) -> Node | None:
+        key = trace_id, span_id
+        return self._open.get(key) or self._ended.get(key)
+
+    def show_open_steps(self, started_before_ns: int) -> None:
+        """Write the openers of slow steps, so that they show while they run, and after a kill."""
+        for node in list(self._open.values()):
+            is_agent_shown = node.inside is not None and node.kind != "tool"
+            if node.span.start_ns < started_before_ns and node.reread and not (node.opener or is_agent_shown):
+                self._show(node)
+
     def forget_calls(self) -> None:
         """In a forked child, the calls that are open or held back are the parent's to write."""
-        self._twins = Twins()
+        self._duplicates = Duplicates()
+        for node in self._open.values():
+            node.inherited = True
 
-    def drain(self) -> bool:
-        """Write the calls that are held back, if there are any. A twin that ends after all adds nothing."""
-        self._write_calls(calls := self._twins.drain())
-        return bool(calls)
+    def drain(self) -> None:
+        """Write the calls that are held back. Another span of one that ends after all adds nothing."""
+        self._write_calls(self._duplicates.drain())
 
-    def position_in(self, trace_id: str, span_id: str, scope: Scope | None) -> Position | None:
-        """Where a step of our own belongs if, within its scope, it runs inside a kept span."""
-        node = self._find(trace_id, span_id)
+    def position_in(
+        self, trace_id: str, span_id: str, scope: EnclosingScope | None, kind: str
+    ) -> Position | None:
+        """Where a step of our own belongs if, within its scope, it runs inside another library's step."""
+        node = self.find(trace_id, span_id)
         if node is None or scope is None or not same_scope(node.scope, scope):
             return None
-        for above in node.lineage():
-            above.refresh()
-        keeper = _keeper(node)
-        return self._inside(keeper) if keeper else None
+        _reread(node)
+        _reread_ancestors(node)
+        if kind == "model":
+            _note_usage(node)
+        container = node if node.kind in CONTAINERS else node.container()
+        return self.placer.inside(container) if container else None
 
-    def answer(self, request: OwnRequest, call: Call, response: Event | None) -> Event:
+    def answer(self, request: OwnRequest, response: Event | None) -> Event | None:
         """Merge the client's span into a response of our own, or write it as the one that never came.
 
         What is returned has passed the redactor already, so it gets none of the span's content.
         """
+        call, request.call, request.answered = request.call, None, True
+        if call is None:
+            return response
         facts = withhold_content(call.response, "")
         facts.pop("content_withheld", None)
         if response is None:
             ids = {name: request.opener[name] for name in ("request_id", "span_id") if name in request.opener}
             request.end_ns = max(request.end_ns, _end_ns(call.node.span))
-            self._emit("model_response", call.node, request.position, request.end_ns, call.response | ids)
+            self.placer.emit(
+                "model_response", call.node, request.position, request.end_ns, call.response | ids
+            )
             return {"type": "model_response", **facts}
         if describe_same_call(response, call.response):
             complete(response, facts)
@@ -116,147 +146,256 @@ class Converter:
             self._write_call(call, request.position)
         return response
 
-    def _find(self, trace_id: str, span_id: str) -> Node | None:
-        return self._open.get((trace_id, span_id)) or self._ended.get((trace_id, span_id))
+    def _show(self, node: Node) -> None:
+        placer = self.placer
+        _reread(node)
+        if node.inherited or not (
+            node.scope or placer.session_of(node) or not node.dialect.names_session_late
+        ):
+            return
+        kind = node.kind if node.kind in ("agent", "model", "tool") else node.dialect.kind_by_name(node)
+        if kind == "agent" and node.dialect.agent_name(node):
+            placer.inside(node)
+        elif kind == "tool":
+            node.kind = kind
+            placer.inside(node)
+            if not node.is_repeat:
+                self._write_opener("tool_use", node, self._tool_fields(node)[0])
+        elif kind == "model" and not (
+            node.wrapped or _own_requests_for(node) or self._duplicates.is_shown_by_another(node)
+        ):
+            node.kind = kind
+            if not node.watched:
+                self._duplicates.watch(node)
+            request = self._read_call(node).request
+            self._write_opener("model_request", node, request | {"request_id": node.span.span_id})
+
+    def _write_opener(self, type_: str, node: Node, fields: Event) -> None:
+        span = node.span
+        node.shown_at = self.placer.around(node)
+        self.placer.emit(type_, node, node.shown_at, span.start_ns, fields | {"span_id": span.span_id})
+        node.opener = {name: value if type(value) is str else None for name, value in fields.items()}
 
     def _write_step(self, node: Node) -> None:
-        span = node.span
-        self._write_calls(self._twins.end(node, self._read_call(node) if node.kind == "model" else None))
-        if node.kind == "tool":
+        span, kind = node.span, node.kind
+        if kind == "model":
+            self._end_model(node)
+        elif node.watched:
+            self._write_calls(self._duplicates.end(node))
+        if kind == "tool":
             self._end_tool(node)
-        elif node.kind == "agent" or node.inside is not None:
+        elif kind == "agent" or node.inside is not None or (kind == "workflow" and node.layout.has_usage):
             self._end_agent(node)
-        elif node.kind != "model":
-            node.kind = None
-            if span.events and dialect_of(span).ending(span).get("outcome") == "waiting":
-                self._tell_agents(node, {"outcome": "waiting"})
+        elif kind == "score":
+            self._write_score(node, span.end_ns, steps.score_fields(span.attributes))
+        elif kind != "model":
+            self._skip(node)
+        for event in span.events:
+            if event.name == names.EVALUATION:
+                self._write_score(node, event.time_ns, steps.score_fields(event.attributes))
 
-    def _read_call(self, node: Node) -> Call:
-        request, response = steps.model_fields(node.span, self.withheld_by)
-        self._tell_agents(node, None, newest_text(request.get("messages", []), "user"))
-        if (keeper := _keeper(node)) and not keeper.ended:
-            keeper.asked_tools = blocks.tool_uses(response.get("content", ()))
-        return Call(node, request, response, {node.span.library})
+    def _skip(self, node: Node) -> None:
+        node.kind = None
+        self._write_calls(self._duplicates.end(node))  # It may end the patience for a call that is held.
+        if node.span.events and node.dialect.ending(node) == _WAITING:
+            _tell_agents(node, _WAITING)
+        is_part_of_call = node.usage_below or (node.above is not None and node.above.kind == "model")
+        if node.layout.suggests_work and not node.understood and not is_part_of_call:
+            self._unread(node.span)
+
+    def _end_model(self, node: Node) -> None:
+        call = self._read_call(node)
+        if node.wrapped and _is_wrapper(node, call.response) and not self._duplicates.awaits(node):
+            node.kind = None
+            self._write_calls(self._duplicates.end(node))
+            return
+        above = node.above
+        while above is not None and above.kind not in CONTAINERS:
+            above.wrapped, above = call.response, above.above
+        if above is not None and not above.ended:
+            above.asked_tools = blocks.tool_uses(call.response.get("content", ()))
+        if "input_tokens" in call.response or "output_tokens" in call.response:
+            _note_usage(node)
+        self._write_calls(self._duplicates.end(node, call))
+
+    def _read_call(self, node: Node) -> ModelCall:
+        request, response = steps.model_fields(node, self.placer.withheld_by)
+        _tell_agents(node, None, request.get("messages"))
+        return ModelCall(node, request, response, {node.span.library})
 
     def _end_tool(self, node: Node) -> None:
-        keeper = _keeper(node.parent) if node.parent else None
-        use, result = steps.tool_fields(node.span, self.withheld_by, (keeper and keeper.asked_tools) or [])
-        position = self._around(node)
-        self._write_pair(("tool_use", "tool_result"), node, position, use, result)
+        inside = self.placer.inside(node)
+        use, result = self._tool_fields(node)
+        if node.is_repeat:
+            if node.outer is not None:
+                node.outer.repeated = use, result
+            return
+        position = self.placer.around(node)
+        self._write_own_usage(node, inside)
+        self._write_pair(_TOOL_EVENTS, node, position, use, result)
         self._write_human_events(node, position)
         if result.get("outcome") == "waiting":
-            self._tell_agents(node, {"outcome": "waiting"})
+            _tell_agents(node, _WAITING)
+
+    def _tool_fields(self, node: Node) -> tuple[Event, Event]:
+        container = None if node.is_repeat or node.opener else node.container()
+        use, result = steps.tool_fields(
+            node, self.placer.withheld_by, container.asked_tools if container else None
+        )
+        if node.repeated:
+            use, result = node.repeated[0] | use, node.repeated[1] | result
+        if node.opener:
+            result["tool_call_id"] = node.opener["tool_call_id"]
+        return use, result
 
     def _end_agent(self, node: Node) -> None:
-        span, inside = node.span, self._inside(node)
-        start, end = steps.agent_fields(span, self.withheld_by)
-        if "error" not in end and "outcome" not in end:
-            end |= node.last_ending or {}
-        end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": span.span_id}
-        if not node.goal_written and (goal := start.get("goal") or node.goal):
+        placer, span = self.placer, node.span
+        inside = placer.inside(node)
+        end = steps.agent_end_fields(node, placer.withheld_by)
+        if node.last_ending and "error" not in end and "outcome" not in end:
+            end = node.last_ending | end
+        if (
+            not node.goal_written
+            and placer.withheld_by is None
+            and (goal := node.dialect.goal(node) or node.goal)
+        ):
             end["goal"] = goal
+        self._write_own_usage(node, inside)
         self._write_human_events(node, inside)
-        position = self._around(node)._replace(agent_id=inside.agent_id)
-        self._emit("agent_end", node, position, _end_ns(span), end)
-        # OpenAI's Agents SDK leaves the span of a whole run unmarked when its last agent fails.
-        keeper = node.parent and _keeper(node.parent)
-        if keeper and keeper.kind == "workflow" and keeper.span.library.endswith("openai_agents"):
-            keeper.last_ending = {name: end[name] for name in ("error", "error_type") if name in end}
+        container = node.container()
+        if node.is_repeat and container:
+            container.goal, container.last_ending = container.goal or end.get("goal"), end
+            end.pop("goal", None)
+            return
+        end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": span.span_id}
+        position = Position(
+            inside.session_id, inside.agent_id, inside.trace_id, placer.around(node).parent_span_id
+        )
+        placer.emit("agent_end", node, position, _end_ns(span), end)
+        if container and container.kind == "workflow" and container.dialect.fails_with_last_agent(container):
+            container.last_ending = {name: end[name] for name in ("error", "error_type") if name in end}
 
-    def _tell_agents(self, child: Node, ending: Event | None, goal: str | None = None) -> None:
-        """Tell the agents above a span how their latest step ended, and what it was asked."""
-        for above in child.lineage():
-            if above.kind in _AGENTS and not above.ended:
-                above.last_ending = ending
-                above.goal = above.goal or goal
+    def _write_own_usage(self, node: Node, inside: Position) -> None:
+        """The usage on an agent's or a tool's span is one model call, unless it sums up calls below."""
+        if not node.layout.has_usage or node.usage_below:
+            return
+        usage, span = steps.usage_fields(node), node.span
+        if not (
+            usage.get("input_tokens") or usage.get("output_tokens") or usage.get("cache_read_input_tokens")
+        ):
+            return
+        _note_usage(node)
+        request = node.dialect.request(node)
+        span_id = f"{int(span.span_id, 16) ^ 0x5555_5555_5555_5555:016x}"  # The same on every import.
+        ids = {"request_id": span_id, "span_id": span_id}
+        start_ns = span.start_ns + 1000
+        end_ns = max(span.end_ns - 1000, start_ns + 1000)
+        self.placer.emit("model_request", node, inside, start_ns, request | ids)
+        self.placer.emit("model_response", node, inside, end_ns, _model_of(request) | usage | ids)
 
     def _write_human_events(self, node: Node, position: Position) -> None:
-        for time_ns, event in dialect_of(node.span).human_events(node.span):
+        for time_ns, event in node.dialect.human_events(node):
             fields = {name: value for name, value in event.items() if value is not None}
-            self._emit(event["type"], node, position, time_ns, fields)
+            self.placer.emit(event["type"], node, position, time_ns, fields)
 
-    def _write_calls(self, calls: list[Call]) -> None:
+    def _write_score(self, node: Node, time_ns: int, score: Event | None) -> None:
+        """A score is about the step whose span holds it, or else about the nearest step above."""
+        if score is None:
+            self._unread(node.span)
+            return
+        _reread_ancestors(node)
+        target: Node | None = node
+        while target is not None and target.kind not in (*CONTAINERS, "model"):
+            target = target.above
+        is_container = target is not None and target.kind != "model"
+        position = self.placer.inside(target) if target and is_container else self.placer.around(node)
+        if target is not None and not is_container:
+            span_id: str | None = (target.shown_as or target).span.span_id
+        else:  # A parent that is unknown here may have been recorded earlier, or elsewhere.
+            span_id = position.parent_span_id or (None if node.parent else node.span.parent_span_id)
+        if span_id is not None:
+            score["span_id"] = span_id
+        self.placer.emit(
+            "score", node, position._replace(parent_span_id=None), time_ns or node.span.start_ns, score
+        )
+
+    def _write_calls(self, calls: list[ModelCall]) -> None:
         for call in calls:
-            keeper = _keeper(call.node)
-            # A request that was open before the agent or tool began is not for this call.
-            requests = [own for own in call.node.own_requests if not (keeper and own in keeper.own_requests)]
-            if not requests:
-                self._write_call(call, self._around(call.node))
+            requests = _own_requests_for(call.node)
+            if not requests or call.node.opener:
+                self._write_call(call, self.placer.around(call.node))
                 continue
             request = next((own for own in reversed(requests) if not own.matched), requests[-1])
             if attempt := request.take(call):
                 self._write_call(attempt, request.position)
 
-    def _write_call(self, call: Call, position: Position) -> None:
-        ids = {"request_id": call.node.span.span_id}
-        response = {"model": call.request["model"]} if "model" in call.request else {}
-        types = "model_request", "model_response"
-        self._write_pair(types, call.node, position, call.request | ids, response | call.response | ids)
+    def _write_call(self, call: ModelCall, position: Position) -> None:
+        node, request = call.node, call.request
+        response = _model_of(request) | call.response
+        request["request_id"] = response["request_id"] = (node.shown_as or node).span.span_id
+        self._write_pair(_MODEL_EVENTS, node, position, request, response)
 
     def _write_pair(
         self, types: tuple[str, str], node: Node, position: Position, opener: Event, closer: Event
     ) -> None:
-        span = node.span
-        self._emit(types[0], node, position, span.start_ns, opener | {"span_id": span.span_id})
-        self._emit(types[1], node, position, _end_ns(span), closer | {"span_id": span.span_id})
-
-    def _emit(self, type_: str, node: Node, position: Position, time_ns: int, fields: Event) -> None:
-        event = {
-            "timestamp": format_timestamp(time_ns // 1000),
-            "session_id": position.session_id,
-            "agent_id": position.agent_id or node.named_agent or DEFAULT_AGENT,
-            "type": type_,
-            **(fields if self.withheld_by is None else withhold_content(fields, self.withheld_by)),
-            "trace_id": position.trace_id,
-        }
-        if position.parent_span_id is not None:
-            event["parent_span_id"] = position.parent_span_id
-        self._write(event, node)
-
-    def _around(self, node: Node) -> Position:
-        """Where a node's own events go."""
-        parent, scope, span = node.parent, node.scope, node.span
-        if parent is not None and same_scope(parent.scope, scope) and (keeper := _keeper(parent)):
-            return self._inside(keeper)
-        if scope is not None:
-            return Position(scope.session_id, scope.agent_id, scope.trace_id or span.trace_id, scope.span_id)
-        session_id = self._conversation(node) or span.trace_id
-        self._give_session(span.trace_id, session_id)
-        return Position(session_id, None, span.trace_id, None)
-
-    def _give_session(self, trace_id: str, session_id: str) -> None:
-        self._sessions[trace_id] = session_id
-        self._sessions.move_to_end(trace_id)
-        if len(self._sessions) > self._capacity:
-            self._sessions.popitem(last=False)
-
-    def _inside(self, node: Node) -> Position:
-        """Where the children of an agent or tool go. An agent's start is written on the first asking."""
-        if node.inside is not None:
-            return node.inside
-        span, around = node.span, self._around(node)
-        if node.kind == "tool":
-            node.inside = around._replace(parent_span_id=span.span_id)
-            return node.inside
-        position = around._replace(agent_id=dialect_of(span).agent_name(span) or span.name)
-        node.inside = position._replace(parent_span_id=span.span_id)
-        start = steps.agent_fields(span, self.withheld_by)[0]
-        if goal := start.get("goal") or node.goal:
-            start["goal"], node.goal_written = goal, True
-        if around.agent_id is not None:
-            start["parent_id"] = around.agent_id
-        self._emit("agent_start", node, position, span.start_ns, start | {"span_id": span.span_id})
-        return node.inside
-
-    def _conversation(self, node: Node) -> str | None:
-        """The session that the trace was first given, else the outermost that its spans name."""
-        named = [above.conversation for above in node.lineage() if above.conversation]
-        return self._sessions.get(node.span.trace_id) or (named[-1] if named else None)
+        shown = node.shown_as or node
+        opener["span_id"] = closer["span_id"] = shown.span.span_id
+        if node.opener is None:
+            self.placer.emit(types[0], node, position, node.span.start_ns, opener)
+        else:  # What the opener could not tell comes on the closer.
+            closer = {name: value for name, value in opener.items() if name not in node.opener} | closer
+        self.placer.emit(types[1], node, shown.shown_at or position, _end_ns(node.span), closer)
 
 
-def _keeper(node: Node) -> Node | None:
-    """The nearest agent or tool, the node itself included."""
-    return next((above for above in node.lineage() if above.kind in _PARENTS), None)
+def _reread(node: Node) -> None:
+    if node.reread is not None:
+        node.span.attributes = node.reread()
+    if not node.ended:
+        classify(node)
+
+
+def _reread_ancestors(node: Node) -> None:
+    """Take in what the spans above have said since they started, up to one whose place is settled."""
+    above = node.above
+    while above is not None and above.inside is None:
+        if above.reread is not None or above.revealed_kind is not None:
+            _reread(above)
+        above = above.above
+
+
+def _tell_agents(child: Node, ending: Event | None, messages: object = None) -> None:
+    """Tell the agents above a span how their latest step ended, and what their first was asked."""
+    above = child.above
+    while above is not None:
+        if above.kind in AGENTS and not above.ended:
+            above.last_ending = ending
+            if messages and above.goal is None and not above.goal_written:
+                above.goal = newest_text(messages, "user")
+        above = above.above
+
+
+def _note_usage(node: Node | None) -> None:
+    while node is not None and not node.usage_below:
+        node.usage_below = True
+        node = node.parent
+
+
+def _is_wrapper(node: Node, response: Event) -> bool:
+    """Whether a model span only repeats a call inside it, which was written before this one told its kind."""
+    inner = node.wrapped or {}
+    tells_more = "input_tokens" in response and "input_tokens" not in inner
+    return node.opener is None and not tells_more and describe_same_call(response, inner)
+
+
+def _own_requests_for(node: Node) -> list[OwnRequest]:
+    if not node.own_requests:
+        return []
+    container = node.container()  # A request that was open before that began is not for this call.
+    return [own for own in node.own_requests if not (container and own in container.own_requests)]
+
+
+def _model_of(request: Event) -> Event:
+    return {"model": request["model"]} if "model" in request else {}
 
 
 def _end_ns(span: ForeignSpan) -> int:

@@ -22,7 +22,7 @@ MAX_CUSTOM_FIELDS = 90
 
 
 @dataclass(slots=True)
-class Span:
+class SpanDraft:
     """All text is valid Unicode, and every integer fits in 64 signed bits."""
 
     name: str
@@ -38,7 +38,7 @@ class Span:
         return self.content.get(names.EXCEPTION_MESSAGE, "") if self.content else ""
 
 
-def to_span(opener: Event | None, closer: Event | None, *, content: bool = False) -> Span:
+def to_span(opener: Event | None, closer: Event | None, *, content: bool = False) -> SpanDraft:
     """Map a step. A single event is a `closer`; without a closer, the span is marked unfinished."""
     first = opener or closer
     assert first is not None
@@ -47,7 +47,7 @@ def to_span(opener: Event | None, closer: Event | None, *, content: bool = False
     return span
 
 
-def open_span(event: Event, content: bool) -> Span:
+def open_span(event: Event, content: bool) -> SpanDraft:
     """Begin with a step's first event, of which no part is kept. If that is a closer, close with it too."""
     type_ = event["type"]
     attributes: Attributes = {
@@ -66,13 +66,15 @@ def open_span(event: Event, content: bool) -> Span:
         attributes[names.OPERATION] = operation
     if client:
         attributes[names.PROVIDER] = provider_of(subject)
-    span = Span(f"{name} {subject}" if subject else name, client, attributes, {}, {} if content else None)
+    span = SpanDraft(
+        f"{name} {subject}" if subject else name, client, attributes, {}, {} if content else None
+    )
     if type_ in OPENS:
         _add_fields(span, event)
     return span
 
 
-def close_span(span: Span, closer: Event | None) -> None:
+def close_span(span: SpanDraft, closer: Event | None) -> None:
     if closer is None:
         span.attributes[names.UNFINISHED] = True
         return
@@ -97,10 +99,10 @@ def text(value: object) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
-def _add_fields(span: Span, event: Event) -> None:
+def _add_fields(span: SpanDraft, event: Event) -> None:
     type_ = event["type"]
-    labels = LABELS.get(type_, _COMMON_LABELS)
-    contents = CONTENTS.get(type_, _COMMON_CONTENTS)
+    labels = LABELS.get(type_, COMMON_LABELS)
+    contents = CONTENTS.get(type_, COMMON_CONTENTS)
     attributes, content = span.attributes, span.content
     for name, value in event.items():
         key = labels.get(name)
@@ -116,7 +118,7 @@ def _add_fields(span: Span, event: Event) -> None:
             _add_value(span, type_, name, key, value)
 
 
-def _add_value(span: Span, type_: str, name: str, key: str | None, value: Any) -> None:
+def _add_value(span: SpanDraft, type_: str, name: str, key: str | None, value: Any) -> None:
     """Add a field that is content or not by its value. `key` is its attribute, unless it is a custom one."""
     if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
         return
@@ -153,7 +155,7 @@ def _scalar(value: object) -> Any:
     return None if type(value) is float and not isfinite(value) else value
 
 
-def _add_response(span: Span, event: Event) -> None:
+def _add_response(span: SpanDraft, event: Event) -> None:
     attributes = span.attributes
     if span.name == attributes[names.OPERATION] and (model := event.get("model")):
         span.name += f" {text(model)}"
@@ -186,7 +188,7 @@ def _add_response(span: Span, event: Event) -> None:
         span.content[names.OUTPUT_MESSAGES] = text([message])
 
 
-def _add_score(span: Span, event: Event) -> None:
+def _add_score(span: SpanDraft, event: Event) -> None:
     attributes, value = span.attributes, _scalar(event.get("value"))
     if isinstance(value, (int, float)):
         attributes[names.EVALUATION_VALUE] = float(value)
@@ -198,7 +200,7 @@ def _add_score(span: Span, event: Event) -> None:
 
 
 # By kind: the span's name, the field that completes it, and the operation.
-_KINDS = {
+KINDS = {
     "agent": ("invoke_agent", "agent_id", "invoke_agent"),
     "model": ("chat", "model", "chat"),
     "tool": ("execute_tool", "tool_name", "execute_tool"),
@@ -206,7 +208,7 @@ _KINDS = {
     "human": ("human_wait", "", None),
     "pause": ("agent_pause", "", None),
 }
-_SPAN_NAMES = {type_: _KINDS[kind] for type_, kind in (OPENS | CLOSES).items()}
+_SPAN_NAMES = {type_: KINDS[kind] for type_, kind in (OPENS | CLOSES).items()}
 _SPAN_NAMES["score"] = (names.EVALUATION, "", None)
 
 
@@ -215,7 +217,7 @@ def _prefixed(prefix: str, *fields: str) -> dict[str, str]:
 
 
 # By event type and field, its attribute; "" if it has none, or gets one elsewhere.
-_COMMON_LABELS = {
+COMMON_LABELS = {
     **dict.fromkeys((*ENVELOPE, *SPAN_IDS, "error_type"), ""),
     **_prefixed("", "outcome", "content_withheld"),
     "user_id": names.USER,
@@ -225,7 +227,7 @@ _TOOL = {"tool_name": names.TOOL_NAME, "tool_call_id": names.TOOL_CALL_ID, "dura
 _HOOK = {"hook_name": "agenteye.hook.name", "hook_id": "agenteye.hook.id", "duration_ms": ""}
 _RESPONSE = dict.fromkeys((*TOKEN_COUNTS, "stop_reason", "time_to_first_chunk_ms", "content", "role"), "")
 LABELS = {
-    type_: _COMMON_LABELS | labels
+    type_: COMMON_LABELS | labels
     for type_, labels in {
         "agent_start": _prefixed("", "parent_id"),
         "model_request": {**_MODEL, "model": names.REQUEST_MODEL},
@@ -266,7 +268,7 @@ _TYPED = frozenset({"provider", "response_id", *names.REQUEST_PARAMETERS, *names
 
 # By event type and content field: its attribute, and what gives it the conventions' shape.
 _Contents = dict[str, tuple[str, Callable[[object], object] | None]]
-_COMMON_CONTENTS: _Contents = {
+COMMON_CONTENTS: _Contents = {
     **{
         field: (names.FIELD_PREFIX + field, None)
         for field in sorted(CONTENT_FIELDS)  # On a type that lacks them, they are content all the same.
@@ -295,4 +297,4 @@ _OWN_CONTENTS: dict[str, _Contents] = {
 _OWN_CONTENTS["agent_end"] |= _OWN_CONTENTS["agent_start"]
 _OWN_CONTENTS["model_response"] = _OWN_CONTENTS["model_request"]
 _OWN_CONTENTS["tool_result"] |= _OWN_CONTENTS["tool_use"]
-CONTENTS = {type_: _COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}
+CONTENTS = {type_: COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}

@@ -21,3 +21,15 @@ _PATTERNS = {
 @lru_cache(maxsize=256)
 def provider_of(model: str) -> str:
     return next((name for name, pattern in _PATTERNS.items() if re.search(pattern, model, re.I)), UNKNOWN)
+
+
+# Frameworks that give their own name as the provider's.
+_FRAMEWORKS = ("strands", "langchain", "langgraph", "gcp.vertex.agent", "microsoft.agent_framework", "crewai")
+_API = re.compile(r"\.(chat|responses|messages|completion|embedding)$")  # Vercel's AI SDK adds it.
+
+
+@lru_cache(maxsize=256)
+def provider_named(name: str) -> str | None:
+    """The provider that a span means by this name, if any."""
+    name = _API.sub("", name.lower())
+    return None if name == UNKNOWN or name.startswith(_FRAMEWORKS) else name

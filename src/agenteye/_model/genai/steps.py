@@ -1,77 +1,151 @@
-"""The fields of the two events that a kept span becomes."""
+"""The fields of the events that a span becomes."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from agenteye._model.genai import names
-from agenteye._model.genai.dialects import dialect_of
-from agenteye._model.genai.foreign import ForeignSpan, as_dict
+from agenteye._model.content import CONTENT_FIELDS
+from agenteye._model.genai import conversation, names, spellings
+from agenteye._model.genai.foreign import as_dict, parsed
 from agenteye._model.genai.outbound import text
+from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
-from agenteye._model.vocabulary import STANDARD_FIELDS, Event
+from agenteye._model.vocabulary import BILLING_DETAILS, STANDARD_FIELDS, Event
 
-_OURS = frozenset[str]().union(*STANDARD_FIELDS.values())  # Names that no custom field may take.
+# Names that no custom field may take. What a model call is billed for is standard on that alone.
+_STANDARD = CONTENT_FIELDS.union(*STANDARD_FIELDS.values()) - {*BILLING_DETAILS, "name", "value", "source"}
+_NO_CONTENT = {"parameters"}
 
 
-def model_fields(span: ForeignSpan, withheld_by: str | None) -> tuple[Event, Event]:
-    dialect = dialect_of(span)
-    request = dialect.request(span)
-    response = dialect.response(span) | dialect.ending(span)
+def model_fields(node: Node, withheld_by: str | None) -> tuple[Event, Event]:
+    dialect = node.dialect
+    request, response = dialect.request(node), usage_fields(node)
+    response |= dialect.ending(node)
+    # Even where content is withheld, the reply tells the ids of the tool calls that follow.
+    if content := dialect.reply(node):
+        response["content"] = content
     if withheld_by is None:
-        request["messages"] = dialect.input_messages(span) or None
-        request["system"] = dialect.system(span) or None
-        request["tools"] = dialect.tools(span) or None
-        if content := blocks.reply(dialect.output_messages(span)):
-            response |= {"content": content, "role": "assistant"}
-    return _pair(span, request, response, withheld_by)
+        if content:
+            response["role"] = "assistant"
+        if messages := dialect.input_messages(node):
+            request["messages"] = messages
+        if system := conversation.system(node):
+            request["system"] = system
+        if tools := conversation.tools(node):
+            request["tools"] = tools
+    return _with_shared_fields(node, request, response, withheld_by)
 
 
-def tool_fields(span: ForeignSpan, withheld_by: str | None, asked: list[Any]) -> tuple[Event, Event]:
-    """`asked` holds the model's own tool calls, which supply what some libraries' spans leave out."""
-    dialect = dialect_of(span)
-    name, call_id = dialect.tool_name(span), dialect.tool_call_id(span)
-    given = output = None
+def usage_fields(node: Node) -> Event:
+    """What a span tells of a response, with input tokens as events count them: without the cached ones."""
+    fields = node.dialect.response(node)
+    total = fields.pop("total_tokens", None)
+    cached = fields.get("cache_read_input_tokens", 0) + fields.get("cache_creation_input_tokens", 0)
+    if cached and "input_tokens" in fields and node.dialect.input_includes_cache(node):
+        given = fields["input_tokens"]
+        # Some libraries depart from the conventions, and their own figures then prove it.
+        is_apart = given < cached or total == given + cached + fields.get("output_tokens", 0)
+        fields["input_tokens"] = given if is_apart else given - cached
+    if "compaction_input_tokens" in fields or "compaction_output_tokens" in fields:
+        for name in "input_tokens", "output_tokens":  # Anthropic bills for it beside the call's own.
+            fields[name] = fields.get(name, 0) + fields.pop(f"compaction_{name}", 0)
+    return fields
+
+
+def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) -> tuple[Event, Event]:
+    """`asked` holds the model's calls that have not run. This one is taken out, and supplies its id."""
+    dialect, span = node.dialect, node.span
+    name, call_id, given = dialect.tool_name(node), dialect.tool_call_id(node), dialect.tool_input(node)
+    if asked and (call := _asked_call(asked, name, call_id, given)):
+        asked.remove(call)
+        # A framework may make up an id of its own, but the conversation goes on with the model's.
+        call_id = text(call["id"]) if call.get("id") else call_id
+        given = given if isinstance(given, Mapping) else call.get("input")
+    use: Event = {"tool_name": name, "tool_call_id": call_id or span.span_id}
+    result = use.copy()
     if withheld_by is None:
-        given, output = dialect.tool_input(span), dialect.tool_output(span)
-        if call := next((call for call in asked if _is_call(call, name, call_id, given)), None):
-            asked.remove(call)
-            call_id = call_id or text(call.get("id") or span.span_id)
-            given = given if isinstance(given, Mapping) else call.get("input")
-    ids = {"tool_name": name, "tool_call_id": call_id or span.span_id}
-    use: Event = {**ids, "input": blocks.tool_input(given)}
-    result: Event = {**ids, "output": output}
-    result |= dialect.ending(span)
+        if given is not None:
+            use["input"] = given if type(given) is dict else blocks.tool_input(given)
+        if (output := dialect.tool_output(node)) is not None:
+            result["output"] = output
+    result |= dialect.ending(node)
     result["duration_ms"] = max(round((span.end_ns - span.start_ns) / 1e6), 0)
-    return _pair(span, use, result, withheld_by)
+    return _with_shared_fields(node, use, result, withheld_by)
 
 
-def agent_fields(span: ForeignSpan, withheld_by: str | None) -> tuple[Event, Event]:
+def agent_start_fields(node: Node, withheld_by: str | None) -> Event:
     """As far as they are known, for an agent's start is written while its span is open."""
-    dialect = dialect_of(span)
     start: Event = {}
-    end: Event = {}
-    if withheld_by is None:
-        start["goal"] = dialect.goal(span)
-        end["summary"] = dialect.summary(span)
-    return _pair(span, start, end | dialect.ending(span), withheld_by)
+    if withheld_by is None and (goal := node.dialect.goal(node) or node.goal):
+        start["goal"] = goal
+    return _with_shared_fields(node, start, {}, withheld_by)[0]
 
 
-def _is_call(call: Mapping[str, Any], name: str, call_id: str | None, given: object) -> bool:
-    if call_id is not None:
-        return call.get("id") == call_id
-    arguments = as_dict(call.get("input"))
-    return call.get("name") == name and (given == arguments or [given] == list(arguments.values()))
+def agent_end_fields(node: Node, withheld_by: str | None) -> Event:
+    end = node.dialect.ending(node)
+    if withheld_by is None and (summary := node.dialect.summary(node)):
+        end["summary"] = summary
+    return _with_shared_fields(node, {}, end, withheld_by)[1]
 
 
-def _pair(span: ForeignSpan, opener: Event, closer: Event, withheld_by: str | None) -> tuple[Event, Event]:
-    shared: Event = {"user_id": span.text(names.USER)}
-    for key, value in span.attributes.items():
-        if key.startswith(names.FIELD_PREFIX) and (name := key.removeprefix(names.FIELD_PREFIX)) not in _OURS:
-            shared[name] = value
-    if withheld_by is not None and dialect_of(span).has_content(span):
+def score_fields(attributes: Mapping[str, Any]) -> Event | None:
+    """The score that an evaluation's span or span event holds, if it has a name and a value."""
+    name, label = attributes.get(names.EVALUATION_NAME), attributes.get(names.EVALUATION_LABEL)
+    value = attributes.get(names.EVALUATION_VALUE, label)
+    if label in ("true", "false"):
+        value = label == "true"
+    if not isinstance(name, str) or not isinstance(value, str | int | float):
+        return None
+    score = {
+        "name": name,
+        "value": value,
+        "source": attributes.get(names.SCORE_SOURCE),
+        "comment": attributes.get(names.EVALUATION_EXPLANATION),
+    }
+    return {field: value for field, value in score.items() if value is not None}
+
+
+def _asked_call(asked: list[Any], name: str, call_id: str | None, given: object) -> Any:
+    named = [call for call in asked if call.get("name") == name]
+    for call in asked:
+        if call_id is not None and call.get("id") == call_id:
+            return call
+    for call in named:
+        arguments = as_dict(call.get("input"))
+        if given == arguments or [given] == list(arguments.values()):
+            return call
+    return named[0] if len(named) == 1 else None
+
+
+def _with_shared_fields(
+    node: Node, opener: Event, closer: Event, withheld_by: str | None
+) -> tuple[Event, Event]:
+    layout = node.layout
+    shared = _custom_fields(node) if layout.fields else {}
+    if "user_id" in node.facts:
+        shared["user_id"] = node.facts["user_id"]
+    if withheld_by is not None and _has_content(node):
         shared["content_withheld"] = withheld_by
-    return _known(opener | shared), _known(closer | shared)
+    return (opener | shared, closer | shared) if shared else (opener, closer)
 
 
-def _known(fields: Event) -> Event:
-    return {name: value for name, value in fields.items() if value is not None}
+def _has_content(node: Node) -> bool:
+    in_attributes = node.layout.flattened or node.layout.content.keys() - _NO_CONTENT
+    return bool(in_attributes) or any(event.name.startswith("gen_ai.") for event in node.span.events)
+
+
+def _custom_fields(node: Node) -> Event:
+    fields: Event = {}
+    for name, key in node.layout.fields:
+        value = node.span.attributes[key]
+        if key == spellings.METADATA:
+            fields |= as_dict(parsed(value))
+        else:
+            fields[name] = parsed(value) if key in spellings.TAGS else value
+    billing = BILLING_DETAILS if node.kind == "model" else ()
+    return {
+        name: list(value) if type(value) is tuple else value
+        for name, value in fields.items()
+        if not (
+            value is None or name in _STANDARD or name in billing or name.startswith(spellings.BOOKKEEPING)
+        )
+    }

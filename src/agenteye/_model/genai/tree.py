@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from agenteye._model.genai import names
-from agenteye._model.genai.dialects import dialect_of
-from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.foreign import ForeignSpan, parsed
+from agenteye._model.genai.spellings import Layout
 from agenteye._model.vocabulary import Event
 
 if TYPE_CHECKING:
-    from agenteye._model.genai.twins import OwnRequest
+    from agenteye._model.genai.dialects.dialect import Dialect
+    from agenteye._model.genai.duplicates import OwnRequest
+
+AGENTS = ("agent", "workflow")  # A workflow is an agent too, once a step has happened inside it.
+CONTAINERS = (*AGENTS, "tool")  # The kinds that steps hang under.
 
 
-class Scope(Protocol):
+class EnclosingScope(Protocol):
     """The agenteye scope in which a span was started."""
 
     @property
@@ -26,6 +28,8 @@ class Scope(Protocol):
     def trace_id(self) -> str | None: ...
     @property
     def span_id(self) -> str | None: ...
+    @property
+    def fields(self) -> Mapping[str, Any]: ...
 
 
 class Position(NamedTuple):
@@ -37,48 +41,83 @@ class Position(NamedTuple):
     parent_span_id: str | None
 
 
-@dataclass(slots=True, eq=False)
 class Node:
-    span: ForeignSpan
-    parent: Node | None
-    scope: Scope | None
-    own_requests: tuple[OwnRequest, ...]  # Our own model requests that were open around its start.
-    kind: str | None = None
-    conversation: str | None = None
-    inside: Position | None = None  # Where its children go. An agent that has one has been written.
-    named_agent: str | None = None  # Whom the span says that it works for.
-    ended: bool = False
-    goal_written: bool = False
-    asked_tools: list[Any] | None = None  # The tool calls in an agent's latest model response.
+    """A span in its tree. Most spans never set most attributes, so their defaults are on the class."""
+
+    # What the span has said of itself so far.
+    dialect: Dialect
+    layout: Layout
+    facts: dict[str, str]  # By the names in spellings.IDENTITY.
+    kind: str | None = None  # One of CONTAINERS, "model" or "score", or None for a span that gives no step.
+    understood = False  # Its dialect knows what it is, even if that is no step.
+    revealed_kind: str | None = None  # What a descendant has shown it to be.
+
+    # Of a span in this process.
+    reread: Callable[[], Mapping[str, Any]] | None = None  # Gives its attributes while it is open.
+    cancellation: int | None = None  # Identifies one that was under way when it started.
+    cancelled = False
+    inherited = False  # It was open when this process was forked.
+
+    # Our own steps that were open around its start, of which it may be a second record.
+    own_requests: tuple[OwnRequest, ...] = ()
+    own_tools: tuple[str, ...] = ()  # Their names.
+
+    # What has been written.
+    ended = False
+    watched = False  # It is open, and may be a second span of some model call.
+    opener: Event | None = None  # The fields of a call's opener, if that was written while it was open.
+    shown_as: Node | None = None  # Another span of the same call, for which that opener was written.
+    shown_at: Position | None = None  # Where that opener went.
+    goal_written = False
+    inside: Position | None = None  # Where its children go.
+    is_repeat = False  # It is a second span of the agent run or tool call around it.
+    outer: Node | None = None  # The first span of that, unless that is ours or in another process.
+
+    # What its descendants have told it.
+    name: str | None = None  # For a workflow that has none, that of its first agent.
     goal: str | None = None  # An agent's first prompt.
-    last_ending: Event | None = None  # How an agent's latest child ended, if it bears on the agent's outcome.
+    last_ending: Event | None = None  # How an agent's latest child ended, if that bears on its outcome.
+    asked_tools: list[Any] | None = None  # The calls in its latest model response that have not run yet.
+    repeated: tuple[Event, Event] | None = None  # The fields of a second span of the same step.
+    wrapped: Event | None = None  # The response of the latest model call directly inside it.
+    usage_below = False
 
-    def refresh(self) -> None:
-        """Take in what the span has said about itself so far."""
-        span = self.span
-        if self.ended:
-            return
-        if span.reread is not None:
-            span.attributes = span.reread()
-        dialect = dialect_of(span)
-        self.conversation = dialect.session(span)
-        self.named_agent = span.text(names.AGENT)
-        if self.inside is None:
-            self.kind = dialect.kind(span) or span.revealed_kind
+    def __init__(self, span: ForeignSpan, parent: Node | None, scope: EnclosingScope | None) -> None:
+        self.span = span
+        self.parent = parent
+        self.scope = scope
+        # Its parent, unless a scope of ours comes between the two.
+        self.above = parent if parent is not None and same_scope(parent.scope, scope) else None
 
-    def forget_content(self) -> None:
-        self.span.attributes, self.span.events, self.span.status_message = {}, (), ""
-        self.goal = self.last_ending = self.asked_tools = None
+    def content(self, part: str) -> Any:
+        """A part of spellings.CONTENT, parsed if it is JSON."""
+        key = self.layout.content.get(part)
+        return None if key is None else parsed(self.span.attributes[key])
 
-    def lineage(self) -> Iterator[Node]:
-        """This node and its ancestors, up to where a scope of ours comes between them."""
-        node: Node | None = self
-        while node is not None and same_scope(node.scope, self.scope):
+    def is_outermost(self) -> bool:
+        """Whether it is where its library's spans begin."""
+        return self.parent is None or self.parent.span.library != self.span.library
+
+    def ancestors(self) -> Iterator[Node]:
+        node = self.parent
+        while node is not None:
             yield node
             node = node.parent
 
+    def container(self) -> Node | None:
+        """The nearest agent or tool above it, within its scope."""
+        node = self.above
+        while node is not None and node.kind not in CONTAINERS:
+            node = node.above
+        return node
 
-def same_scope(one: Scope | None, other: Scope | None) -> bool:
+    def forget_content(self) -> None:
+        self.goal = self.last_ending = self.asked_tools = self.repeated = self.wrapped = self.reread = None
+
+
+def same_scope(one: EnclosingScope | None, other: EnclosingScope | None) -> bool:
+    if one is other:
+        return True
     if one is None or other is None:
-        return one is other
+        return False
     return (one.session_id, one.span_id) == (other.session_id, other.span_id)

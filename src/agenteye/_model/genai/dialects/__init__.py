@@ -1,24 +1,86 @@
-"""How each family of libraries spells the same facts."""
+"""Choose the dialect of a span, and take in what the span says of itself."""
 
-from agenteye._model.genai.dialects.conventions import Conventions
-from agenteye._model.genai.dialects.openinference import KIND, OpenInference
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+from agenteye._model.genai.dialects.adk import GoogleADK
+from agenteye._model.genai.dialects.bedrock import Bedrock
+from agenteye._model.genai.dialects.crewai import CrewAI
+from agenteye._model.genai.dialects.dialect import KINDS, NO_STEP, Dialect
+from agenteye._model.genai.dialects.langchain import LangChain
+from agenteye._model.genai.dialects.langfuse import Langfuse
+from agenteye._model.genai.dialects.litellm import LiteLLM
+from agenteye._model.genai.dialects.llama_index import LlamaIndex
+from agenteye._model.genai.dialects.mcp import MCP
+from agenteye._model.genai.dialects.openinference import OpenInference
 from agenteye._model.genai.dialects.pydantic_ai import PydanticAI
+from agenteye._model.genai.dialects.smolagents import Smolagents
 from agenteye._model.genai.dialects.strands import Strands
-from agenteye._model.genai.dialects.traceloop import LANGCHAIN, Traceloop
-from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.dialects.traceloop import Traceloop
+from agenteye._model.genai.dialects.vercel import Vercel
+from agenteye._model.genai.spellings import Layout, layout_of
+from agenteye._model.genai.tree import Node
 
-_CONVENTIONS, _OPENINFERENCE, _PYDANTIC_AI = Conventions(), OpenInference(), PydanticAI()
-_STRANDS, _TRACELOOP = Strands(), Traceloop()
+# The first that claims a span reads it.
+DIALECTS = (
+    *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
+    *(Bedrock(), Langfuse(), LiteLLM(), MCP(), PydanticAI(), Strands(), Traceloop(), Vercel()),
+    Dialect(),
+)
+_MOST_KEYS_CACHED = 200
+_GENAI_WORDS = ("genai", "gen_ai", "anthropic", "openai", "llm", "agent", "traceloop")
+_GENAI_PREFIXES = ("gen_ai.", "llm.", "openinference.", "ai.", "mcp.", "tool.", "traceloop.", "langfuse.")
+# Span events that hold what would otherwise be attributes.
+_ATTRIBUTE_EVENTS = (
+    "gen_ai.client.inference.operation.details",
+    "gen_ai.content.prompt",
+    "gen_ai.content.completion",
+)
 
 
-def dialect_of(span: ForeignSpan) -> Conventions:
-    attributes, library = span.attributes, span.library
-    if KIND in attributes or library.startswith("openinference."):
-        return _OPENINFERENCE
-    if library == "pydantic-ai":
-        return _PYDANTIC_AI
-    if library.startswith("strands"):
-        return _STRANDS
-    if library == LANGCHAIN or "traceloop.span.kind" in attributes or "llm.request.type" in attributes:
-        return _TRACELOOP
-    return _CONVENTIONS
+def classify(node: Node) -> None:
+    """Read the span's attributes as they are now. Its kind is settled once anything of it is written."""
+    span = node.span
+    attributes = span.attributes
+    keys = tuple(attributes)
+    read = _reading if len(keys) <= _MOST_KEYS_CACHED else _reading.__wrapped__
+    node.dialect, node.layout = dialect, layout = read(span.library, keys)
+    node.facts = facts = {}
+    for fact, key in layout.identity:
+        value = attributes[key]
+        if value and type(value) is str:
+            facts[fact] = value
+    if node.inside is None and node.opener is None:
+        kind = dialect.kind(node)
+        node.understood = kind is not None
+        node.kind = node.revealed_kind if kind is None or kind == NO_STEP else kind
+
+
+def with_event_attributes(node: Node) -> None:
+    """Let attributes that a library keeps on span events be read as the span's own."""
+    held = [event.attributes for event in node.span.events if event.name in _ATTRIBUTE_EVENTS]
+    if held:
+        merged = {
+            key: value for each in (*reversed(held), node.span.attributes) for key, value in each.items()
+        }
+        node.span = replace(node.span, attributes=merged)
+
+
+def is_genai_library(library: str) -> bool:
+    """Whether any span of this library may be an agent's. Botocore's are mostly of other services."""
+    has_dialect = any(dialect.claims(library, ()) for dialect in DIALECTS[:-1]) and "botocore" not in library
+    return has_dialect or any(word in library.lower() for word in _GENAI_WORDS)
+
+
+def is_genai_span(name: str, keys: Iterable[str]) -> bool:
+    """Whether what a span has at its start shows that it is an agent's."""
+    for key in keys:
+        if key.startswith(_GENAI_PREFIXES):
+            return True
+    return name.partition(" ")[0] in KINDS
+
+
+@lru_cache(maxsize=1024)
+def _reading(library: str, keys: tuple[str, ...]) -> tuple[Dialect, Layout]:
+    return next(dialect for dialect in DIALECTS if dialect.claims(library, keys)), layout_of(keys)

@@ -1,13 +1,15 @@
-"""Pydantic AI: the conventions, plus a run's messages, result and approvals."""
+"""Pydantic AI: a run's messages, result and approvals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from agenteye._model.genai import names
-from agenteye._model.genai.dialects.conventions import Conventions
-from agenteye._model.genai.foreign import ForeignSpan, as_dict, as_list
+from agenteye._model.genai.dialects.dialect import Dialect
+from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.outbound import text
-from agenteye._model.messages.reading import newest_text
+from agenteye._model.genai.tree import Node
+from agenteye._model.messages.reading import items_of, newest_text
+from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
 
 _MESSAGES = "pydantic_ai.all_messages"
@@ -15,21 +17,24 @@ _RESULT = "final_result"
 _DEFERRAL = "pydantic_ai.tool.deferral.name"
 
 
-class PydanticAI(Conventions):
-    content_attributes = (*Conventions.content_attributes, _RESULT)
+class PydanticAI(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "pydantic-ai" or _MESSAGES in keys or _DEFERRAL in keys
 
-    def goal(self, span: ForeignSpan) -> str | None:
-        new_messages = as_list(span.json(_MESSAGES))[span.count("pydantic_ai.new_message_index") :]
-        return newest_text(new_messages[:1], "user")
+    def goal(self, node: Node) -> str | None:
+        first = count_of(node.span.attributes.get("pydantic_ai.new_message_index")) or 0
+        return newest_text(items_of(node.span.json(_MESSAGES))[first : first + 1], "user")
 
-    def summary(self, span: ForeignSpan) -> str | None:
-        return None if _deferred(span) else span.text(_RESULT)
+    def summary(self, node: Node) -> str | None:
+        return None if _deferred(node) else node.span.text(_RESULT)
 
-    def ending(self, span: ForeignSpan) -> Event:
+    def ending(self, node: Node) -> Event:
         # A run that stops for approval has no error status.
-        return {"outcome": "waiting"} if span.text(_DEFERRAL) or _deferred(span) else super().ending(span)
+        is_waiting = node.span.text(_DEFERRAL) or _deferred(node)
+        return {"outcome": "waiting"} if is_waiting else super().ending(node)
 
-    def human_events(self, span: ForeignSpan) -> Iterator[tuple[int, Event]]:
+    def human_events(self, node: Node) -> Iterator[tuple[int, Event]]:
+        span = node.span
         for event in span.events:
             if event.name == "pydantic_ai.approval.decision":
                 approved = bool(event.attributes.get("pydantic_ai.approval.approved"))
@@ -41,7 +46,7 @@ class PydanticAI(Conventions):
                     "approved": approved,
                 }
                 yield event.time_ns, answer
-        for call in map(as_dict, as_list(_deferred(span).get("approvals"))):
+        for call in map(as_dict, items_of(_deferred(node).get("approvals"))):
             wait = {
                 "type": "human_wait",
                 "input_id": text(call.get("tool_call_id")),
@@ -51,7 +56,7 @@ class PydanticAI(Conventions):
             yield span.end_ns - 1000, wait
 
 
-def _deferred(span: ForeignSpan) -> Mapping[str, Any]:
+def _deferred(node: Node) -> Mapping[str, Any]:
     """The result of a run that ended with `DeferredToolRequests`."""
-    result = as_dict(span.json(_RESULT))
+    result = as_dict(node.span.json(_RESULT))
     return result if result.keys() >= {"approvals", "calls", "metadata"} else {}

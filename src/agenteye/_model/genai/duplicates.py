@@ -6,23 +6,23 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.tree import Node, Position, Scope, same_scope
-from agenteye._model.vocabulary import TOKEN_COUNTS, Event
+from agenteye._model.genai.tree import EnclosingScope, Node, Position, same_scope
+from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, USAGE_FIELDS, Event
 
-# Twins end moments apart, but some instrumentors never end the span of a stream that failed.
+# The spans of one call end moments apart, but some instrumentors never end the span of a stream that failed.
 PATIENCE_NS = 60 * 10**9
 RETRIES_NS = 600 * 10**9  # For how long after a request the client may still be making attempts at it.
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class ModelCall:
     """A model span that has ended, or several that were merged."""
 
     node: Node
     request: Event
     response: Event
     libraries: set[str]
-    awaited: set[Node] = field(default_factory=set)  # The open spans that may be its twin.
+    awaited: set[Node] = field(default_factory=set)  # The open spans that may be of the same call.
     released: bool = False  # It was written while they were still open.
 
 
@@ -33,17 +33,17 @@ class OwnRequest:
     opener: Event
     ids: dict[str, str]
     start_ns: int
-    scope: Scope | None  # Where a plain request was recorded.
-    call: Call | None = None  # The client's latest span, until the request is answered.
+    scope: EnclosingScope | None  # Where a plain request was recorded.
+    call: ModelCall | None = None  # The client's latest span, until the request is answered.
     matched: bool = False
     answered: bool = False
     end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
 
-    def may_cause(self, span: ForeignSpan, scope: Scope | None) -> bool:
+    def may_cause(self, span: ForeignSpan, scope: EnclosingScope | None) -> bool:
         """A plain request whose call raised stays open for good, and must not claim whatever comes later."""
         return same_scope(self.scope, scope) and span.start_ns - self.start_ns < RETRIES_NS
 
-    def take(self, call: Call) -> Call | None:
+    def take(self, call: ModelCall) -> ModelCall | None:
         """Take a client's span as this request's. Return any call that proves to be another attempt."""
         matched, self.matched = self.matched, True
         if self.answered:
@@ -61,74 +61,90 @@ class OwnRequest:
         return Position(opener["session_id"], opener["agent_id"], ids["trace_id"], ids.get("parent_span_id"))
 
 
-class Twins:
-    """Holds a model call back for as long as a span that may be its twin is open."""
+class Duplicates:
+    """Holds a model call back for as long as another span that may be of the same call is open."""
 
     def __init__(self) -> None:
         self._open: dict[str, dict[str, set[Node]]] = {}  # By library and trace, what may be model calls.
-        self._held: dict[Call, None] = {}
+        self._held: dict[ModelCall, None] = {}
 
     def watch(self, node: Node) -> None:
+        node.watched = True
         self._open.setdefault(node.span.library, {}).setdefault(node.span.trace_id, set()).add(node)
 
-    def end(self, node: Node, call: Call | None = None) -> list[Call]:
+    def awaits(self, node: Node) -> bool:
+        return any(node in held.awaited for held in self._held)
+
+    def is_shown_by_another(self, node: Node) -> bool:
+        """Whether the opener of an open call may have been written for another span of it."""
+        others = self._possible_duplicates(node, {node.span.library})
+        return self.awaits(node) or any(
+            other.opener is not None or other.kind == "workflow" for other in others
+        )
+
+    def end(self, node: Node, call: ModelCall | None = None) -> list[ModelCall]:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
-        self._unwatch(node)
-        if call is None and not self._held:
-            return []
+        if node.watched:
+            self._unwatch(node)
+        if not self._held:
+            return [] if call is None or self._hold(call) else [call]
         waiting = [held for held in self._held if node in held.awaited]
-        if call is not None and (twin := _best_twin(call, waiting)):
-            waiting.remove(twin)
-            del self._held[twin]
-            call = _merged(*_outer_first(call, twin))
+        if call is not None and (match := _best_match(call, waiting)):
+            waiting.remove(match)
+            del self._held[match]
+            call = _merged(*_outer_first(call, match))
         settled = self._expired(node.span.end_ns)
         for held in waiting:
             held.awaited.remove(node)
             if not held.awaited and held in self._held:
                 del self._held[held]
                 settled.append(held)
-        if call is not None:
-            call.awaited = self._possible_twins(call)
-            if call.awaited:
-                self._held[call] = None
-            else:
-                settled.append(call)
+        if call is not None and not self._hold(call):
+            settled.append(call)
         return [call for call in settled if not call.released]
 
-    def drain(self) -> list[Call]:
+    def drain(self) -> list[ModelCall]:
         calls = [call for call in self._held if not call.released]
         for call in calls:
             call.released = True
         return calls
 
+    def _hold(self, call: ModelCall) -> bool:
+        call.awaited = self._possible_duplicates(call.node, call.libraries)
+        if call.awaited:
+            self._held[call] = None
+        return bool(call.awaited)
+
     def _unwatch(self, node: Node) -> None:
+        node.watched = False
         traces = self._open.get(node.span.library, {})
         if nodes := traces.get(node.span.trace_id):
             nodes.discard(node)
             if not nodes:
                 del traces[node.span.trace_id]
 
-    def _expired(self, now_ns: int) -> list[Call]:
+    def _expired(self, now_ns: int) -> list[ModelCall]:
         expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self._held))
         for call in expired:
             del self._held[call]
         return expired
 
-    def _possible_twins(self, call: Call) -> set[Node]:
-        for above in call.node.lineage():
-            if above.kind == "model" and above is not call.node and not above.ended:
+    def _possible_duplicates(self, node: Node, libraries: set[str]) -> set[Node]:
+        """The open spans that may be of the same call as a span that these libraries have traced."""
+        above = node.above
+        while above is not None and above.kind in (None, "model"):
+            if above.kind == "model" and not above.ended:
                 return {above}
-            if above.kind not in (None, "model"):
-                break
-        span = call.node.span
-        return {
-            other
-            for library, traces in self._open.items()
-            if library not in call.libraries
-            for nodes in (traces.values() if span.parent_span_id is None else [traces.get(span.trace_id, ())])
-            for other in nodes
-            if _related(call.node, other)
-        }
+            above = above.above
+        span, found = node.span, set[Node]()
+        for library, traces in self._open.items():
+            if library not in libraries or not library:
+                groups = (
+                    traces.values() if span.parent_span_id is None else [traces.get(span.trace_id, set())]
+                )
+                found.update(other for group in groups for other in group if _related(node, other))
+        found.discard(node)
+        return found
 
 
 def describe_same_call(outer: Event, inner: Event) -> bool:
@@ -152,15 +168,15 @@ def _related(ended: Node, other: Node) -> bool:
         # An instrumentor that works by callbacks leaves the client's span to start a trace of its own.
         return mine.parent_span_id is None or mine.trace_id == theirs.trace_id
     siblings = mine.trace_id == theirs.trace_id and mine.parent_span_id == theirs.parent_span_id
-    return siblings or mine in theirs.ancestors()
+    return siblings or ended in other.ancestors()
 
 
-def _outer_first(one: Call, other: Call) -> tuple[Call, Call]:
+def _outer_first(one: ModelCall, other: ModelCall) -> tuple[ModelCall, ModelCall]:
     a, b = one.node.span, other.node.span
     return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
 
 
-def _best_twin(call: Call, candidates: list[Call]) -> Call | None:
+def _best_match(call: ModelCall, candidates: list[ModelCall]) -> ModelCall | None:
     if response_id := call.response.get("response_id"):  # Spares a crowd of parallel calls the scoring.
         candidates = [it for it in candidates if it.response.get("response_id") == response_id] or candidates
     # Among equals the latest, as earlier ones were attempts that were retried.
@@ -169,16 +185,20 @@ def _best_twin(call: Call, candidates: list[Call]) -> Call | None:
     return candidates[place] if score else None
 
 
-def _likeness(outer: Call, inner: Call) -> int:
+def _likeness(outer: ModelCall, inner: ModelCall) -> int:
     """How sure it is that two spans are of one call: 0 if they are not."""
     if not describe_same_call(outer.response, inner.response):
         return 0
     same_id = _agree(outer.response, inner.response, "response_id")
     same_tokens = _agree(outer.response, inner.response, "output_tokens")
+    if outer.node.opener is not None and inner.node.opener is not None:
+        return 0  # Each needs a closer.
     if same_id:
         return 4
-    if outer.node.span in inner.node.span.ancestors():
+    if outer.node in inner.node.ancestors():
         return 3 if same_id is None or same_tokens else 0
+    if not outer.libraries.isdisjoint(inner.libraries):
+        return 0  # Only spans that name no library get here, and they may be parallel calls.
     if same_id is False or same_tokens is False or _agree(outer.request, inner.request, "model") is False:
         return 0
     if ("error" in outer.response) != ("error" in inner.response):
@@ -190,16 +210,20 @@ def _agree(one: Event, other: Event, name: str) -> bool | None:
     return bool(one[name] == other[name]) if name in one and name in other else None
 
 
-def _merged(outer: Call, inner: Call) -> Call:
+def _merged(outer: ModelCall, inner: ModelCall) -> ModelCall:
     response = inner.response | outer.response
     if "input_tokens" in inner.response:  # The client saw the provider's own counts, of this attempt alone.
-        response |= {name: inner.response[name] for name in TOKEN_COUNTS if name in inner.response}
+        if _total(inner.response) != _total(outer.response):
+            response = {name: value for name, value in response.items() if name not in BILLING_DETAILS}
+        response |= {name: inner.response[name] for name in USAGE_FIELDS if name in inner.response}
         if _total(inner.response) == _total(outer.response) != _total(response):
             response["input_tokens"] = outer.response["input_tokens"]  # Only the outer tells the cached ones.
     request = inner.request | outer.request
     if "messages" in outer.request and "system" not in outer.request:
         request.pop("system", None)  # It is among the messages.
-    return Call(
+    if inner.node.opener is not None and outer.node.opener is None:
+        outer.node.opener, outer.node.shown_as = inner.node.opener, inner.node.shown_as or inner.node
+    return ModelCall(
         outer.node,
         request,
         response,

@@ -1,0 +1,242 @@
+"""Read a model call's messages, reply and tools from wherever a span holds them."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from agenteye._model.genai.foreign import SpanEvent, as_dict, indexed, parsed
+from agenteye._model.genai.tree import Node
+from agenteye._model.messages import blocks
+from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text
+
+Data = Mapping[str, Any]
+
+_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CHOICE_EVENT = "gen_ai.choice"
+_REQUEST_KEYS = ("messages", "input", "contents", "prompt")
+_WORDS_KEYS = {
+    "user": ("messages", "new_message", "task", "query", "question", "prompt", "input", "user_input"),
+    "assistant": ("messages", "content", "raw", "answer", "response", "output", "final_output"),
+}
+_REPR = re.compile(r"\w+\(\w+=|<[\w.]+ object")
+
+
+class _Histories:
+    """Reads JSON lists of messages. Where a history is sent again, only what it has gained is read."""
+
+    SHORTEST, MOST_CHARACTERS = 4096, 4_000_000
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[str, list[Any]]] = deque(maxlen=32)  # Each text without its last bracket.
+
+    def read(self, value: object) -> list[Any]:
+        if type(value) is not str or len(value) < self.SHORTEST:
+            return blocks.messages(parsed(value))
+        recent = self._recent
+        for entry in tuple(recent):
+            start, earlier = entry
+            if value.startswith(start) and value[len(start) : len(start) + 1] in (",", "]"):
+                added = parsed("[" + value[len(start) :].removeprefix(","))
+                break
+        else:
+            entry, earlier, added = None, [], parsed(value)
+        if type(added) is not list:
+            return blocks.messages(parsed(value))
+        messages = earlier + blocks.messages(added)
+        kept = [each for each in recent if each is not entry]
+        if messages and value.endswith("]"):
+            kept.append((value[:-1], messages.copy()))
+        while sum(len(start) for start, _ in kept) > self.MOST_CHARACTERS:
+            del kept[0]
+        self._recent = deque(kept, recent.maxlen)  # Replaced whole, as threads share it.
+        return messages
+
+
+_histories = _Histories()
+
+
+def input_messages(node: Node) -> list[Any]:
+    span, layout = node.span, node.layout
+    if key := layout.content.get("messages"):
+        return _histories.read(span.attributes[key])
+    flattened = _flattened(node, "llm.input_messages", "gen_ai.prompt")
+    given = node.content("input")
+    # A long conversation pushes flattened messages past the limit on attributes.
+    whole = _sent_in(given)
+    if flattened:
+        return blocks.messages(whole) if len(whole) > len(flattened) and _are_messages(whole) else flattened
+    events = [_event_message(event) for event in span.events if event.name in _MESSAGE_EVENTS]
+    prompts = items_of(node.content("prompts")) or [
+        item.get("prompt.text") for item in indexed(span.attributes, "llm.prompts")
+    ]
+    return events or blocks.messages(prompts or whole or (given if isinstance(given, str) else None))
+
+
+def reply(node: Node) -> list[Any]:
+    """The blocks that the model answered with."""
+    span = node.span
+    content = blocks.blocks(node.content("reply"))
+    if node.layout.flattened and not blocks.tool_uses(content):  # LiteLLM has only its tool calls there.
+        flattened = blocks.reply(_flattened(node, "llm.output_messages", "gen_ai.completion")) or []
+        content = content + blocks.tool_uses(flattened) if content else flattened
+    if content:
+        return content
+    for event in span.events:
+        if event.name == _CHOICE_EVENT:
+            return blocks.blocks(parsed(_event_body(event).get("message")))
+    if "ai.response.toolCalls" in span.attributes:
+        calls = [
+            {**as_dict(call), "type": "tool-call"} for call in items_of(span.json("ai.response.toolCalls"))
+        ]
+        return blocks.blocks([span.text("ai.response.text"), *calls])
+    texts = [item.get("completion.text") for item in indexed(span.attributes, "llm.choices")]
+    return blocks.blocks(texts or _answer_in(node))
+
+
+def system(node: Node) -> Any:
+    told = node.content("system")
+    if told is None and "messages" not in node.layout.content and not node.layout.flattened:
+        request = as_dict(node.content("input"))
+        told = request.get("system") or as_dict(request.get("config")).get("system_instruction")
+    return None if told is None else blocks.message("system", blocks.blocks(told))["content"]
+
+
+def tools(node: Node) -> list[Any]:
+    told = node.content("tools")
+    if told is None and node.layout.flattened:
+        attributes = node.span.attributes
+        told = [item.get("tool.json_schema") for item in indexed(attributes, "llm.tools")]
+        for function in indexed(attributes, "llm.request.functions"):
+            told.append({**function, "parameters": parsed(function.get("parameters"))})
+    return blocks.tools(told) if told else []
+
+
+def documents(node: Node) -> list[Any]:
+    """What a retrieval found, where that is flattened."""
+    found = indexed(node.span.attributes, "retrieval.documents")
+    return [{key.removeprefix("document."): value for key, value in each.items()} for each in found]
+
+
+def words_in(value: object, role: str) -> str | None:
+    """The user's question in what a run was given, or the answer in what it returned."""
+    if isinstance(value, str):
+        return None if _REPR.match(value) else value or None
+    if isinstance(value, list):
+        return newest_text(value, role) if _are_messages(value) else None
+    data = as_dict(value)
+    if "parts" in data:
+        return reply_text(data["parts"])
+    return next(
+        (words for key in _WORDS_KEYS[role] if key in data and (words := words_in(data[key], role))), None
+    )
+
+
+def _are_messages(items: list[Any]) -> bool:
+    """Whether they are more than the `repr` of some objects, or a batch of several conversations."""
+    return bool(items) and (isinstance(items[0], dict) or _is_pair(items[0]))
+
+
+def _is_pair(item: object) -> bool:
+    return isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _sent_in(request: object) -> list[Any]:
+    """The messages in the body of a request to a provider."""
+    if isinstance(request, list):
+        return request
+    data = as_dict(request)
+    return next((list(items_of(data[key])) for key in _REQUEST_KEYS if key in data), [])
+
+
+def _answer_in(node: Node) -> object:
+    """The content in the body of a provider's response, or the plain text that a completion returned."""
+    match node.content("output"):
+        case {"choices": [{"message": answer} | {"text": answer}, *_]} | {
+            "candidates": [{"content": answer}, *_]
+        }:
+            return answer
+        case {"role": _} as message:
+            return message
+        case {"message": answer} | {"content": answer} | {"output": {"message": answer}} | {"output": answer}:
+            return answer
+        case {"text": answer}:
+            return answer
+        case [*items] if _are_messages(items):
+            return items
+        case None | {"usage": _} | {"generations": _} | {"data": _} | {"error": _}:
+            return None
+    return node.span.attributes[node.layout.content["output"]]
+
+
+def _event_body(event: SpanEvent) -> Data:
+    return as_dict(parsed(event.attributes.get("gen_ai.event.content"))) or event.attributes
+
+
+def _event_message(event: SpanEvent) -> dict[str, Any]:
+    body, role = _event_body(event), _MESSAGE_EVENTS[event.name]
+    content = body.get("content")
+    if isinstance(content, str) and content.startswith("[{"):
+        content = parsed(content)
+    if role == "tool" and "id" in body and isinstance(content, str):
+        return blocks.message(role, [blocks.tool_result(body["id"], content)])
+    message = {"role": role, "content": content, "tool_calls": parsed(body.get("tool_calls"))}
+    return blocks.message(role, blocks.blocks(message) if read_parts(message) else [])
+
+
+def _flattened(node: Node, openinference: str, traceloop: str) -> list[Any]:
+    attributes, flattened = node.span.attributes, node.layout.flattened
+    if openinference in flattened:
+        return [_openinference_message(item) for item in indexed(attributes, openinference)]
+    if traceloop in flattened:
+        return [_traceloop_message(item) for item in indexed(attributes, traceloop)]
+    return []
+
+
+def _traceloop_message(item: Data) -> dict[str, Any]:
+    if "tool_call_id" in item:
+        return blocks.message(
+            item.get("role"), [blocks.tool_result(item["tool_call_id"], item.get("content"))]
+        )
+    words = item.get("content")
+    content = blocks.blocks(
+        parsed(words) if isinstance(words, str) and words.startswith('[{"type"') else words
+    )
+    for call in indexed(item, "tool_calls"):
+        content.append(blocks.tool_use(call.get("id"), call.get("name"), call.get("arguments")))
+    if "function_call.name" in item:
+        content.append(blocks.tool_use(None, item["function_call.name"], item.get("function_call.arguments")))
+    return blocks.message(item.get("role"), content)
+
+
+def _openinference_message(item: Data) -> dict[str, Any]:
+    role, words = item.get("message.role"), item.get("message.content")
+    if "message.tool_call_id" in item:
+        texts = [part.get("message_content.text") for part in indexed(item, "message.contents")]
+        return blocks.message(
+            role, [blocks.tool_result(item["message.tool_call_id"], words or reply_text(texts))]
+        )
+    content = [block for part in indexed(item, "message.contents") if (block := _openinference_block(part))]
+    if words and not any(block["type"] == "text" for block in content):
+        content.append(blocks.text(words))
+    for call in indexed(item, "message.tool_calls"):
+        name, arguments = call.get("tool_call.function.name"), call.get("tool_call.function.arguments")
+        content.append(blocks.tool_use(call.get("tool_call.id"), name, arguments))
+    return blocks.message(role, content)
+
+
+def _openinference_block(part: Data) -> dict[str, Any] | None:
+    words = part.get("message_content.text")
+    match part.get("message_content.type"):
+        case "text":
+            return blocks.text(words) if words else None
+        case "reasoning":
+            return {"type": "thinking", "thinking": words}
+        case "image":
+            return {
+                "type": "image",
+                "source": {"type": "url", "url": part.get("message_content.image.image.url")},
+            }
+        case "tool_use":
+            return None  # It is also among the message's tool calls.
+    return {"type": part.get("message_content.type"), **part}

@@ -1,0 +1,28 @@
+"""CrewAI, as OpenInference traces it: a crew's span holds one for each task that an agent carries out."""
+
+import re
+from collections.abc import Collection
+
+from agenteye._model.genai.dialects.openinference import OpenInference
+from agenteye._model.genai.tree import Node
+from agenteye._model.messages.reading import items_of
+
+_UNNAMED = re.compile(r"(Crew|Flow)_[0-9a-f-]{36}")
+
+
+class CrewAI(OpenInference):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "openinference.instrumentation.crewai" or "crew_key" in keys
+
+    def kind(self, node: Node) -> str | None:
+        return "agent" if node.span.name.endswith("._execute_core") else super().kind(node)
+
+    def agent_name(self, node: Node) -> str | None:
+        span = node.span
+        if span.name.endswith("._execute_core"):
+            return span.text("graph.node.id") or span.name.partition(".")[0]
+        name = span.name.removesuffix(".kickoff")
+        if not (unnamed := _UNNAMED.fullmatch(name)):
+            return name
+        # A crew with one task is no more than its agent's run.
+        return None if unnamed[1] == "Crew" and len(items_of(span.json("crew_tasks"))) < 2 else unnamed[1]

@@ -1,0 +1,193 @@
+"""How any library's spans are read. A dialect overrides only what is truly its library's own."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from agenteye._model.failure import EXCEPTION_OUTCOMES
+from agenteye._model.genai import conversation, names
+from agenteye._model.genai.foreign import as_dict
+from agenteye._model.genai.providers import provider_named
+from agenteye._model.genai.tree import AGENTS, Node
+from agenteye._model.messages.reading import newest_text, reply_text
+from agenteye._model.vocabulary import Event
+
+NO_STEP = "no step"  # The kind of a span that is understood, and gives no events.
+
+EMBEDDINGS = ("embeddings", "embedding", "aembedding")
+RETRIEVAL = ("retrieval", "retriever")
+# By operation or label, in lower case.
+KINDS = {
+    **dict.fromkeys(("chat", "text_completion", "generate_content", "completion", "llm"), "model"),
+    **dict.fromkeys(("acompletion", "generation", *EMBEDDINGS), "model"),
+    **dict.fromkeys(("execute_tool", "tool", *RETRIEVAL), "tool"),
+    **dict.fromkeys(("invoke_agent", "agent"), "agent"),
+    "invoke_workflow": "workflow",
+    **dict.fromkeys(("create_agent", "execute_task", "task", "chain", "prompt"), NO_STEP),
+}
+_NAMED_BY_OPERATION = ("invoke_agent ", "invoke_workflow ", "execute_tool ")
+_MODEL_LIBRARIES = ("genai", "anthropic", "openai", "langchain")
+_DROPPED_STREAM = "abandoned stream"  # The official instrumentors' error, when a reader stops early.
+
+
+class Dialect:
+    # Whether an open span may be silent about a session that it names as it ends.
+    names_session_late = False
+    # Whether its tool spans only carry a call that a framework may be making, and tracing too.
+    is_transport = False
+
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        """Whether a span is in this dialect. A span from the console exporter names no library."""
+        return True
+
+    def kind(self, node: Node) -> str | None:
+        """Judge a span by what it carries so far. None if that tells nothing."""
+        facts, name = node.facts, node.span.name
+        stated = KINDS.get(facts.get("operation", "")) or KINDS.get(facts.get("label", "").lower())
+        if stated is None and name.startswith(_NAMED_BY_OPERATION):
+            stated = KINDS[name.partition(" ")[0]]
+        if stated in AGENTS or stated in ("model", "tool"):
+            return stated
+        if "model" in facts and node.layout.has_usage:
+            return "model"
+        if "tool_name" in facts:
+            return "tool"
+        if names.EVALUATION_NAME in node.span.attributes:
+            return "score"
+        return "model" if "model" in facts and "operation" in facts and node.span.failed else stated
+
+    def kind_by_name(self, node: Node) -> str | None:
+        """What an open span is, for a library that says nothing else until the span ends."""
+        return None
+
+    def may_become_model(self, node: Node) -> bool:
+        """Whether a span that has just started without a kind could end as a model call."""
+        span = node.span
+        return "operation" not in node.facts and (
+            span.name.startswith("chat ")
+            or "provider" in node.facts
+            or any(word in span.library for word in _MODEL_LIBRARIES)
+        )
+
+    def inform_ancestors(self, node: Node) -> None:
+        """As a span ends, tell its ancestors what they do not say in time: a `revealed_kind`, or a `name`."""
+
+    def agent_name(self, node: Node) -> str | None:
+        """None if it is not known yet. A workflow that has none takes that of its first agent."""
+        span = node.span
+        operation, _, subject = span.name.partition(" ")
+        if node.kind == "workflow":
+            return span.text("gen_ai.workflow.name") or (
+                subject if operation == "invoke_workflow" else span.name
+            )
+        if "label" in node.facts and "operation" not in node.facts:
+            return span.text("agent.name") or span.name
+        return node.facts.get("agent") or (subject if operation == "invoke_agent" else None)
+
+    def goal(self, node: Node) -> str | None:
+        if "messages" in node.layout.content or node.span.events:
+            return newest_text(self.input_messages(node), "user")
+        return conversation.words_in(node.content("input"), "user")
+
+    def summary(self, node: Node) -> str | None:
+        if "reply" in node.layout.content:
+            return newest_text(node.content("reply"), "assistant")
+        if node.span.events and "output" not in node.layout.content:
+            return reply_text(self.reply(node))
+        return conversation.words_in(node.content("output"), "assistant")
+
+    def request(self, node: Node) -> Event:
+        """The fields of a model request, without its content."""
+        facts, layout = node.facts, node.layout
+        fields: Event = {}
+        if "model" in facts:
+            fields["model"] = facts["model"]
+        if "provider" in facts and (provider := provider_named(facts["provider"])):
+            fields["provider"] = provider
+        if _stated_operation(node) in EMBEDDINGS:
+            fields["operation"] = "embeddings"
+        if "parameters" in layout.content:
+            given = as_dict(node.content("parameters"))
+            asked_for = ("model", *names.REQUEST_PARAMETERS)
+            fields |= {
+                name: given[name] for name in asked_for if isinstance(given.get(name), str | int | float)
+            }
+        for name, key in layout.parameters:
+            fields[name] = node.span.attributes[key]
+        return fields
+
+    def response(self, node: Node) -> Event:
+        """The fields of a model response, without its content, and with tokens as the library counts them."""
+        return node.layout.read_response(node.span.attributes)
+
+    def input_includes_cache(self, node: Node) -> bool:
+        """Whether the library counts cached tokens into its input tokens, as the conventions ask."""
+        return True
+
+    def input_messages(self, node: Node) -> list[Any]:
+        return conversation.input_messages(node)
+
+    def reply(self, node: Node) -> list[Any]:
+        return conversation.reply(node)
+
+    def tool_name(self, node: Node) -> str:
+        return node.facts.get("tool_name") or node.span.name.removeprefix("execute_tool ")
+
+    def tool_call_id(self, node: Node) -> str | None:
+        return node.facts.get("tool_call_id")
+
+    def tool_input(self, node: Node) -> Any:
+        given = node.content("input")
+        if isinstance(given, str) and _stated_operation(node) in RETRIEVAL:
+            return {"query": given}
+        # Instrumentors that wrap a function record its Python arguments.
+        if type(given) is dict and type(given.get("kwargs")) is dict and not given.get("args"):
+            return given["kwargs"]
+        return given
+
+    def tool_output(self, node: Node) -> Any:
+        if "retrieval.documents" in node.layout.flattened:
+            return conversation.documents(node)
+        return node.content("output")
+
+    def is_served_for_caller(self, node: Node) -> bool:
+        """Whether a tool span is the far side of a call that its caller records."""
+        return False
+
+    def ending(self, node: Node) -> Event:
+        """The closer's fields for a span that did not simply succeed."""
+        span, error_type = node.span, node.facts.get("error_type")
+        failed = span.failed or error_type is not None
+        if not (failed or span.events or node.cancelled):
+            return {}
+        raised = as_dict(
+            next((it.attributes for it in reversed(span.events) if it.name == "exception"), None)
+        )
+        # An `error.type` may be no more than a status code.
+        if error_type is None or error_type == "_OTHER" or error_type.isdecimal():
+            error_type = raised.get(names.EXCEPTION_TYPE) or (None if error_type == "_OTHER" else error_type)
+        name = error_type.rpartition(".")[2] if isinstance(error_type, str) else None
+        if outcome := EXCEPTION_OUTCOMES.get(name or ""):
+            return {} if outcome == "success" else {"outcome": outcome}
+        if name is None and (node.cancelled or span.status_message == _DROPPED_STREAM):
+            return {"outcome": "cancelled"}
+        if not failed:
+            return {}
+        message = str(raised.get(names.EXCEPTION_MESSAGE) or span.status_message).removeprefix(f"{name}: ")
+        fields = {
+            "error": ": ".join(dict.fromkeys(filter(None, (name, message)))) or "failed",
+            "error_type": name,
+            "traceback": raised.get(names.EXCEPTION_STACKTRACE),
+        }
+        return {field: value for field, value in fields.items() if value is not None}
+
+    def fails_with_last_agent(self, node: Node) -> bool:
+        """Whichever instrumentor traces it, OpenAI's Agents SDK leaves a failed run's own span unmarked."""
+        return node.span.library.endswith("openai_agents")
+
+    def human_events(self, node: Node) -> Iterable[tuple[int, Event]]:
+        """The waits and answers that a span tells of, each with its time."""
+        return ()
+
+
+def _stated_operation(node: Node) -> str:
+    return node.facts.get("operation") or node.facts.get("label", "").lower()

@@ -1,0 +1,53 @@
+"""LangChain and LangGraph, as OpenInference traces them: a span has nothing but its name until it ends."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from agenteye._model.genai.dialects.dialect import NO_STEP
+from agenteye._model.genai.dialects.openinference import OpenInference
+from agenteye._model.genai.foreign import as_dict, parsed
+from agenteye._model.genai.tree import Node
+
+
+class LangChain(OpenInference):
+    names_session_late = True
+
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "openinference.instrumentation.langchain"
+
+    def kind(self, node: Node) -> str | None:
+        kind = super().kind(node)
+        if kind == "agent":  # So is labelled whatever has that word in its name, a graph's nodes too.
+            return "workflow" if node.is_outermost() else NO_STEP
+        return kind
+
+    def kind_by_name(self, node: Node) -> str | None:
+        name, container = node.span.name, node.container()
+        if container and any(call.get("name") == name for call in container.asked_tools or ()):
+            return "tool"
+        return "model" if name.startswith(("Chat", "AzureChat")) and "Prompt" not in name else None
+
+    def inform_ancestors(self, node: Node) -> None:
+        """A call in LangGraph names its node, whose parent is the graph, which a tool may have started."""
+        if node.kind is None:
+            return
+        name = as_dict(node.span.json("metadata")).get("langgraph_node")
+        graph_node = next((above for above in node.ancestors() if above.span.name == name), None)
+        if graph_node is None or graph_node.is_outermost() or (graph := graph_node.parent) is None:
+            return
+        graph.revealed_kind = "workflow"
+        if (caller := graph.parent) and caller.parent and caller.parent.span.name == "tools":
+            caller.revealed_kind = "tool"
+
+    def tool_call_id(self, node: Node) -> str | None:
+        found = super().tool_call_id(node) or _tool_message(node).get("tool_call_id")
+        return found if isinstance(found, str) else None
+
+    def tool_output(self, node: Node) -> Any:
+        message = _tool_message(node)
+        return parsed(message["content"]) if "content" in message else super().tool_output(node)
+
+
+def _tool_message(node: Node) -> Mapping[str, Any]:
+    returned = as_dict(node.content("output"))
+    return as_dict(returned.get("data")) if returned.get("type") == "tool" else {}

@@ -1,0 +1,48 @@
+"""Langfuse's SDKs, which hold a call's usage and cost as JSON objects."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
+from agenteye._model.genai.foreign import as_dict
+from agenteye._model.genai.tree import Node
+from agenteye._model.usage import amount_of, count_of
+from agenteye._model.vocabulary import Event
+
+_USAGE = {
+    "input_tokens": ("input", "input_tokens", "prompt_tokens"),
+    "output_tokens": ("output", "output_tokens", "completion_tokens"),
+    "cache_read_input_tokens": ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read"),
+    "cache_creation_input_tokens": ("cache_creation_input_tokens", "input_cache_creation"),
+}
+
+
+class Langfuse(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "langfuse-sdk" or "langfuse.observation.type" in keys
+
+    def kind(self, node: Node) -> str | None:
+        kind = super().kind(node)
+        return "workflow" if kind in (None, NO_STEP) and node.is_outermost() else kind
+
+    def may_become_model(self, node: Node) -> bool:
+        return "label" not in node.facts
+
+    def response(self, node: Node) -> Event:
+        fields, usage = super().response(node), _usage(node)
+        for name, keys in _USAGE.items():
+            if counts := [count for key in keys if (count := count_of(usage.get(key))) is not None]:
+                fields[name] = counts[0]
+        if cached := count_of(as_dict(usage.get("prompt_tokens_details")).get("cached_tokens")):
+            fields["cache_read_input_tokens"] = cached
+        costs = as_dict(node.span.json("langfuse.observation.cost_details"))
+        if cost := amount_of(costs.get("total")) or sum(amount_of(part) or 0 for part in costs.values()):
+            fields["cost_usd"] = cost
+        return fields
+
+    def input_includes_cache(self, node: Node) -> bool:
+        return "prompt_tokens" in _usage(node)  # As OpenAI counts. Its own keys never overlap.
+
+
+def _usage(node: Node) -> Mapping[str, Any]:
+    return as_dict(node.span.json("langfuse.observation.usage_details"))

@@ -1,0 +1,52 @@
+"""LlamaIndex, as OpenInference traces it: a span for every method, named after its class."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from agenteye._model.genai.dialects.openinference import OpenInference
+from agenteye._model.genai.foreign import as_dict
+from agenteye._model.genai.tree import Node
+from agenteye._model.vocabulary import Event
+
+_MODEL_METHOD = re.compile(r"(?!\w*(Engine|Agent|Runner)\.)\w+\.a?(stream_)?(chat|complete)")
+_TOOL_METHOD = re.compile(r"\w*Tool\.(a?call|__call__)")
+_AGENT_NAME = re.compile(r"current_agent_name='([^']+)'")
+
+
+class LlamaIndex(OpenInference):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "openinference.instrumentation.llama_index"
+
+    def kind_by_name(self, node: Node) -> str | None:
+        if _MODEL_METHOD.fullmatch(node.span.name):
+            return "model"
+        return "tool" if _TOOL_METHOD.fullmatch(node.span.name) and _only_asked_tool(node) else None
+
+    def inform_ancestors(self, node: Node) -> None:
+        """Only the first step of an agent's run tells its name."""
+        if node.span.name.endswith(".init_run") and node.parent is not None:
+            named = _AGENT_NAME.search(node.span.text("output.value") or "")
+            node.parent.name = named and named[1]
+
+    def agent_name(self, node: Node) -> str | None:
+        return node.name or node.span.name.partition(".")[0]
+
+    def tool_name(self, node: Node) -> str:
+        return node.facts.get("tool_name") or _only_asked_tool(node) or node.span.name
+
+    def tool_output(self, node: Node) -> Any:
+        returned = super().tool_output(node)
+        return as_dict(returned).get("raw_output", returned)
+
+    def ending(self, node: Node) -> Event:
+        reported = node.kind == "tool" and as_dict(node.content("output")).get("is_error") is True
+        return super().ending(node) or ({"error": "failed"} if reported else {})
+
+
+def _only_asked_tool(node: Node) -> str | None:
+    container = node.container()
+    match container and container.asked_tools:
+        case [{"name": str(name)}]:
+            return name
+    return None
