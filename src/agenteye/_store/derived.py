@@ -243,7 +243,8 @@ _BY_SESSION = (
 
 def has_span_id(span_id: str) -> str:
     """A condition on `p` that, with one on its session, lets SQLite use the index of span ids."""
-    return f"p.span_id != '' AND substr(p.span_id, -4) = substr({span_id}, -4) AND p.span_id = {span_id}"
+    # Without the plus, SQLite puts the given id in place of the column, and then misses the index.
+    return f"p.span_id != '' AND substr(p.span_id, -4) = substr({span_id}, -4) AND +p.span_id = {span_id}"
 
 
 def next_revision(db: sqlite3.Connection) -> int:
