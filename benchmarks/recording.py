@@ -9,11 +9,21 @@ from importlib import import_module
 
 from benchmarks.harness import expect_delivered, measure, report, table, time_runs
 from benchmarks.recording_contenders import CONTENDERS
-from benchmarks.workload import EVENTS_PER_RUN, ODD_SHAPES, RUNS, SIZES, conversation, odd_runs, runs
+from benchmarks.workload import (
+    EVENTS_PER_RUN,
+    ODD_SHAPES,
+    OVERSIZE_SHAPES,
+    RUNS,
+    SIZES,
+    conversation,
+    odd_runs,
+    runs,
+)
 
 MODULE = "benchmarks.recording"
 PEER = "failproofai-sdk"
 LATENCY_CONTENDERS = ("agenteye", "agenteye, memory buffer", PEER, "structlog")
+OPENTELEMETRY = ("OpenTelemetry SDK, to a file", "OpenTelemetry SDK, over HTTP")
 WARM_UP = 5
 
 
@@ -60,6 +70,46 @@ def latency(name):
         expect_delivered(contender.runs_delivered(), len(inputs))
     cuts = statistics.quantiles(busy, n=100)
     report(paused=statistics.median(paused), p50=cuts[49], p99=cuts[98], idle=idle)
+
+
+def beside_busy_thread(name):
+    """Wall time of a run while another thread computes in Python. Whoever lets go of the GIL waits for it."""
+    inputs, done = runs("small", 41), threading.Event()
+
+    def compute():
+        while not done.is_set():
+            pass
+
+    with CONTENDERS[name]() as contender:
+        contender.record(inputs[0])
+        thread = threading.Thread(target=compute)
+        thread.start()
+        times = []
+        for run in inputs[1:]:
+            time.sleep(0.001)
+            times.append(_microseconds(contender.record, run))
+        done.set()
+        thread.join()
+        contender.flush()
+        expect_delivered(contender.runs_delivered(), len(inputs))
+    report(median=statistics.median(times), mean=statistics.mean(times), worst=max(times))
+
+
+def oversize(shape):
+    """CPU for an event that has to be cut, and for merely encoding its payload."""
+    import orjson
+
+    import agenteye
+
+    payload = OVERSIZE_SHAPES[shape]()
+
+    def record(messages):
+        agenteye.event.model_request(session_id="s", agent_id="a", messages=messages)
+
+    def milliseconds(call):
+        return min(time_runs(call, agenteye.flush, [payload])["caller"] for _ in range(3)) / 1e3
+
+    report(encoding=milliseconds(orjson.dumps), recording=milliseconds(record))
 
 
 def importing(module):
@@ -120,7 +170,7 @@ def compare_cpu(title, names, peer, columns, rounds):
 
 def main():
     usual = [(size, "resent") for size in SIZES]
-    plain = [*LATENCY_CONTENDERS, "OpenTelemetry SDK", "floor: orjson.dumps", "floor: dumps and write"]
+    plain = [*LATENCY_CONTENDERS, *OPENTELEMETRY, "floor: orjson.dumps", "floor: dumps and write"]
     compare_cpu("Plain events", plain, PEER, [*usual, ("large", "new")], rounds=7)
     scoped = ["agenteye, scopes", "agenteye, decorators", f"{PEER}, scopes", "Langfuse", "Logfire"]
     compare_cpu("Scopes", scoped, f"{PEER}, scopes", usual[:2], rounds=5)
@@ -140,6 +190,14 @@ def main():
     figures = measure(MODULE, [("latency", name) for name in LATENCY_CONTENDERS], rounds=3)
     header = ["wall µs a run", "after a pause", "8 threads, p50", "8 threads, p99", "idle CPU, %"]
     table("Latency", header, [[case[1], *each.values()] for case, each in figures.items()])
+
+    figures = measure(MODULE, [("beside_busy_thread", name) for name in LATENCY_CONTENDERS], rounds=1)
+    header = ["wall µs a run", "median", "mean", "worst"]
+    table("Beside a CPU-bound thread", header, [[case[1], *each.values()] for case, each in figures.items()])
+
+    figures = measure(MODULE, [("oversize", shape) for shape in OVERSIZE_SHAPES], rounds=1)
+    header = ["CPU ms", "orjson.dumps alone", "recording it, cut"]
+    table("Events past 8 MiB", header, [[case[1], *each.values()] for case, each in figures.items()])
 
     figures = measure(
         MODULE, [("importing", "agenteye"), ("importing", "failproofai_sdk")], rounds=15, pick=min

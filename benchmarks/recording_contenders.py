@@ -144,30 +144,68 @@ def _otlp_processor(url):
     return BatchSpanProcessor(OTLPSpanExporter(endpoint=f"{url}/v1/traces"))
 
 
-def opentelemetry(url):
+def opentelemetry_over_http(url):
+    return _opentelemetry(_otlp_processor(url))
+
+
+@contextmanager
+def opentelemetry_to_file():
+    """Our own job, done with the SDK: each batch of spans is appended to a file as JSON lines, and synced."""
+    import orjson
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    def line_of(span):
+        fields = {
+            "name": span.name,
+            "trace_id": f"{span.context.trace_id:032x}",
+            "span_id": f"{span.context.span_id:016x}",
+            "parent_span_id": span.parent and f"{span.parent.span_id:016x}",
+            "start": span.start_time,
+            "end": span.end_time,
+            "attributes": span.attributes.copy(),
+        }
+        return orjson.dumps(fields, None, orjson.OPT_APPEND_NEWLINE)
+
+    class FileExporter(SpanExporter):
+        def export(self, spans):
+            file.writelines(map(line_of, spans))
+            file.flush()
+            os.fsync(file)
+            return SpanExportResult.SUCCESS
+
+    with (_home() / "spans.jsonl").open("ab") as file:
+        processor = BatchSpanProcessor(FileExporter(), max_queue_size=100_000)
+        yield Contender(*_opentelemetry(processor), lambda: count_lines(_home()) / SPANS_PER_RUN)
+
+
+def _opentelemetry(processor):
+    import orjson
     from opentelemetry.sdk.trace import TracerProvider
 
+    def as_json(value):
+        return orjson.dumps(value).decode()
+
     provider = TracerProvider()
-    provider.add_span_processor(_otlp_processor(url))
+    provider.add_span_processor(processor)
     span = provider.get_tracer("benchmark").start_as_current_span
 
     def record(run):
         with span(
             "invoke_agent planner", attributes={"gen_ai.conversation.id": run.session_id, "goal": GOAL}
         ):
-            request = {"gen_ai.request.model": MODEL, "gen_ai.input.messages": json.dumps(run.messages)}
+            request = {"gen_ai.request.model": MODEL, "gen_ai.input.messages": as_json(run.messages)}
             with span(f"chat {MODEL}", attributes=request) as call:
                 call.set_attributes(
                     {
                         "gen_ai.usage.input_tokens": 1200,
                         "gen_ai.usage.output_tokens": 80,
-                        "gen_ai.output.messages": json.dumps(REPLY),
+                        "gen_ai.output.messages": as_json(REPLY),
                     }
                 )
             with span(
-                "execute_tool lookup", attributes={"gen_ai.tool.call.arguments": json.dumps(TOOL_INPUT)}
+                "execute_tool lookup", attributes={"gen_ai.tool.call.arguments": as_json(TOOL_INPUT)}
             ) as tool:
-                tool.set_attribute("gen_ai.tool.call.result", json.dumps(TOOL_OUTPUT))
+                tool.set_attribute("gen_ai.tool.call.result", as_json(TOOL_OUTPUT))
 
     return record, provider.force_flush
 
@@ -220,7 +258,8 @@ CONTENDERS = {
     "failproofai-sdk, scopes": partial(failproof, scopes=True),
     "failproofai-sdk, masking": partial(failproof, mask=True),
     "structlog": structlog_to_file,
-    "OpenTelemetry SDK": partial(traced, opentelemetry),
+    "OpenTelemetry SDK, to a file": opentelemetry_to_file,
+    "OpenTelemetry SDK, over HTTP": partial(traced, opentelemetry_over_http),
     "Langfuse": partial(traced, langfuse),
     "Logfire": partial(traced, logfire),
     "floor: orjson.dumps": floor,

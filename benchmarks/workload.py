@@ -50,8 +50,11 @@ def runs(size, count=None, fresh=False):
 
 
 def odd_runs(shape, count=40):
-    """Inputs that nothing was tuned to. Each run has a conversation of its own."""
-    return [Run(f"run-{number}", ODD_SHAPES[shape]()) for number in range(count)]
+    """Inputs that nothing was tuned to. Each run has objects of its own, and a last message that is new."""
+    return [
+        Run(f"run-{number}", [*ODD_SHAPES[shape](), {"role": "user", "content": f"Step {number}: go on."}])
+        for number in range(count)
+    ]
 
 
 def _tool_turns(**extra):
@@ -63,6 +66,16 @@ def _tool_turns(**extra):
     return [message for n in range(300) for message in turn(n)]
 
 
+def _turns_with_client_objects():
+    """The usual Anthropic loop, which appends each reply's own blocks to the history."""
+    from anthropic.types import ToolUseBlock
+
+    history = _tool_turns()
+    for reply in history[::2]:
+        reply["content"] = [ToolUseBlock(**block) for block in reply["content"]]
+    return history
+
+
 def _image():
     source = {"type": "base64", "media_type": "image/png", "data": b64encode(os.urandom(700_000)).decode()}
     return [{"role": "user", "content": [{"type": "image", "source": source}]}]
@@ -71,7 +84,23 @@ def _image():
 ODD_SHAPES = {
     "300 turns": _tool_turns,
     "300 turns with dates": lambda: _tool_turns(sent=datetime.now(UTC)),
+    "300 turns with client objects": _turns_with_client_objects,
     "0.9 MB image": _image,
+}
+
+
+def _as_result(output):
+    return [{"role": "user", "content": [{"type": "tool_result", "content": output}]}]
+
+
+OVERSIZE_SHAPES = {
+    "400,000 rows": lambda: _as_result(
+        [{"id": n, "city": "Oslo", "tags": ["a", "b"]} for n in range(400_000)]
+    ),
+    "shared parts": lambda: _as_result([[[{"city": "Oslo" * 20}] * 60] * 60] * 60),
+    "one text of 20 MB": lambda: _as_result(_TEXT * 200_000),
+    "20 screenshots": lambda: [message for _ in range(20) for message in _image()],
+    "100,000 messages": lambda: [{"role": "user", "content": f"{n}. {_TEXT}"} for n in range(100_000)],
 }
 
 

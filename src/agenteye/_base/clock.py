@@ -12,8 +12,7 @@ _MOST_JUMPS = 10_000
 _monotonic_ns = partial(time.monotonic_ns)  # Out of reach of freezegun, which would set it to the date.
 
 _latest = 0  # The last answer of now().
-_trusted_until = 0  # Up to this reading, the wall clock needs no comparing with the monotonic one.
-_last_reading = 0
+_last_reading = 0  # The last reading of the wall clock that we followed.
 _offset = 0  # Our time, less the monotonic clock's.
 _jumped_to = 0
 _left_off_at: dict[int, int] = {}  # By the time that the clock jumped to, how far we counted on from it.
@@ -33,32 +32,42 @@ def never_go_back_while(condition: Callable[[], bool]) -> None:
 def now() -> int:
     """Microseconds since the epoch, and never the same twice, even if the clock stops."""
     global _latest
-    micros = time.time_ns() // 1000
-    if not _latest < micros < _trusted_until:
-        micros = _checked_time()
+    micros = _checked_time()
     # One statement with no call in it, so no thread or signal handler gets between its read and its write.
     _latest = micros = micros if micros > _latest else _latest + 1
     return micros
 
 
+def stamp() -> tuple[int, str]:
+    """The time of an event, as `now()` gives it and as a line spells it."""
+    global _latest
+    micros = time.time_ns() // 1000
+    start, prefix = _millisecond
+    fraction = micros - start
+    # Most events follow another within its millisecond, and need no second look at the clock.
+    if 0 <= fraction < 1000 and start <= _latest < micros:
+        _latest = micros
+        return micros, prefix + _ENDINGS[fraction]
+    micros = now()
+    return micros, format_timestamp(micros)
+
+
 def _checked_time() -> int:
     """Read both clocks, and follow the wall clock unless it has been set back at a bad moment."""
-    global _trusted_until, _last_reading, _offset
+    global _last_reading, _offset
     monotonic = _monotonic_ns() // 1000
     reading = time.time_ns() // 1000
     if _monotonic_ns() // 1000 - monotonic > _TOLERANCE // 2:  # Held up, so the two do not compare.
         monotonic = _monotonic_ns() // 1000
         reading = time.time_ns() // 1000
     change = reading - monotonic - _offset
-    is_frozen = reading == _last_reading and _trusted_until > 0
-    _last_reading = reading
-    if change < -_TOLERANCE and not is_frozen and _must_not_go_back():
-        _trusted_until = 0
-        return monotonic + _offset
+    is_frozen = 0 <= reading - _last_reading < _TOLERANCE  # Though the monotonic clock may have gone on.
     if abs(change) > _TOLERANCE and not is_frozen:
+        if change < 0 and _must_not_go_back():
+            return monotonic + _offset
         _jump(reading)
+    _last_reading = reading
     _offset = reading - monotonic
-    _trusted_until = reading + _TOLERANCE
     return reading
 
 

@@ -1,5 +1,6 @@
 """Encode values as JSON: by orjson alone where it can, and after coercion where it cannot."""
 
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -59,10 +60,14 @@ def dumps_odd(value: object, options: int, converter_for: ConverterFor | None = 
     return dumps(coerce(value, set(), converter_for), None, options)
 
 
+def _as_column(value: object) -> Any:
+    return value.isoformat() if type(value) is datetime else coerce(value, set())
+
+
 def _harmless_converter(kind: type, converter_for: ConverterFor | None) -> Converter:
     """A converter that runs none of the caller's code, which could change the value between the passes."""
     if kind.__module__ in _COLUMN_MODULES:
-        return partial(coerce, enclosing=set())
+        return _as_column
     if converter_for is not None and (convert := converter_for(kind)):
         return convert
     raise JSONEncodeError(kind)

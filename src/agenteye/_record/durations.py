@@ -26,23 +26,25 @@ class Stopwatch:
         self._starts: dict[tuple[str, str], dict[str, int]] = {}  # By session and call, then by agent.
 
     def start(self, opener: Event, call_id: str) -> None:
-        by_agent = self._starts.setdefault((opener["session_id"], call_id), {})
-        by_agent[opener["agent_id"]] = monotonic_ns()
-        if len(self._starts) > MOST_OPEN:
+        own = {opener["agent_id"]: monotonic_ns()}
+        by_agent = self._starts.setdefault((opener["session_id"], call_id), own)
+        if by_agent is not own:
+            by_agent.update(own)
+            if len(by_agent) > MOST_OPEN:
+                forget_oldest(by_agent)
+        elif len(self._starts) > MOST_OPEN:
             forget_oldest(self._starts)
-        elif len(by_agent) > MOST_OPEN:
-            forget_oldest(by_agent)
 
     def stop(self, closer: Event, call_id: str) -> None:
         key = closer["session_id"], call_id
-        if by_agent := self._starts.get(key):
-            try:
-                start = by_agent.pop(closer["agent_id"], None) or by_agent.popitem()[1]
-            except KeyError:  # Another thread has just closed it.
-                return
+        try:
+            by_agent = self._starts[key]
+            start = by_agent.pop(closer["agent_id"], None) or by_agent.popitem()[1]
             closer["duration_ms"] = milliseconds_since(start)
             if not by_agent:
-                self._starts.pop(key, None)
+                del self._starts[key]
+        except KeyError:  # We saw no opener, or another thread has just closed it.
+            pass
 
 
 class Wait(NamedTuple):

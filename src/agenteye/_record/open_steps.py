@@ -1,7 +1,7 @@
 """Know whether this process has a step open, since its timestamps must not go back until then."""
 
 from agenteye._base import clock, fork
-from agenteye._model.vocabulary import CLOSES, OPENS, WAITS
+from agenteye._model.vocabulary import CLOSES, OPENS, WAITS, Event
 from agenteye._record.durations import MOST_OPEN, forget_oldest, waits
 
 AGENT_EVENTS = frozenset({"agent_start", "agent_end"})
@@ -14,20 +14,31 @@ open_agents: dict[str, int] = {}
 _open_calls: dict[str, int] = {}
 
 
-def count_step(session_id: str, type_: str) -> None:
-    """Note an event. One in a session with an open agent may be skipped, unless it is of `AGENT_EVENTS`."""
-    waits.is_closing = False
-    table = open_agents if type_ in AGENT_EVENTS else _open_calls
-    if type_ == "agent_start" or type_ in _CALL_OPENERS:
-        table[session_id] = table.get(session_id, 0) + 1
-        if len(table) > MOST_OPEN:
-            forget_oldest(table)
-    elif type_ == "agent_end" or type_ in _CALL_CLOSERS:
-        still_open = table.pop(session_id, 0) - 1
-        if still_open > 0:
-            table[session_id] = still_open
-        elif _open_calls:
+def count_agent(event: Event) -> None:
+    """Note an `agent_start` or an `agent_end`."""
+    session_id = event["session_id"]
+    if event["type"] == "agent_start":
+        open_agents[session_id] = open_agents.get(session_id, 0) + 1
+        if len(open_agents) > MOST_OPEN:
+            forget_oldest(open_agents)
+    elif (others := open_agents.pop(session_id, 1) - 1) > 0:
+        open_agents[session_id] = others
+    else:
+        waits.is_closing = False
+        if _open_calls:
             _open_calls.pop(session_id, None)
+
+
+def count_call(event: Event) -> None:
+    """Note any other event, in a session with no open agent."""
+    waits.is_closing = False
+    session_id = event["session_id"]
+    if event["type"] in _CALL_OPENERS:
+        _open_calls[session_id] = _open_calls.get(session_id, 0) + 1
+        if len(_open_calls) > MOST_OPEN:
+            forget_oldest(_open_calls)
+    elif event["type"] in _CALL_CLOSERS and (others := _open_calls.pop(session_id, 1) - 1) > 0:
+        _open_calls[session_id] = others
 
 
 def _is_any_open() -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any
 
-from agenteye._base.clock import format_timestamp, now
+from agenteye._base.clock import stamp
 from agenteye._base.coercion import as_id
 from agenteye._base.fork import notice_fork, same_process
 from agenteye._base.interruptions import raise_if_interruption
@@ -21,7 +21,7 @@ from agenteye._model.vocabulary import (
 from agenteye._record import settings
 from agenteye._record.line import encode_line
 from agenteye._record.listener import Listener
-from agenteye._record.open_steps import AGENT_EVENTS, count_step, open_agents
+from agenteye._record.open_steps import AGENT_EVENTS, count_agent, count_call, open_agents
 from agenteye._record.place import PLACE, Place, current
 from agenteye._record.privacy import as_recorded, is_sampled
 from agenteye._record.spool.writer import writer
@@ -74,10 +74,11 @@ def record(
     counts.recorded += 1
     micros = None
     if event["timestamp"] is None:
-        micros = now()
-        event["timestamp"] = format_timestamp(micros)
-        if event["type"] in AGENT_EVENTS or event["session_id"] not in open_agents:
-            count_step(event["session_id"], event["type"])
+        micros, event["timestamp"] = stamp()
+        if event["type"] in AGENT_EVENTS:
+            count_agent(event)
+        elif event["session_id"] not in open_agents:
+            count_call(event)
     event["environment"] = config.environment
     if custom:
         event.update(custom)

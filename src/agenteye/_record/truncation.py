@@ -16,6 +16,7 @@ _LEAST_SHARE = 4096  # With less room than this for each part, a container is cu
 _MOST_FIELDS = 10_000  # Any more become one value, so that each field has room for a marker.
 _MOST_PASSES = 2  # How often the same bytes are encoded again, on the way down to the values to cut.
 _MARKER_ROOM = 100
+_LONGEST_RUN = 256  # Messages that are encoded at once.
 _OTHER_FIELDS = "…"
 
 Json = bytes | memoryview
@@ -51,18 +52,26 @@ def _newest_messages(messages: list[Any], room: int) -> bytes:
     if instructions_size > room // 2:
         instructions, instructions_size = [], 0
     room -= instructions_size
-    newest: list[bytes] = []
-    for message in reversed(messages[len(instructions) :]):
-        encoded = to_json(message)
-        if len(encoded) >= room:
-            if not newest:
-                newest.append(_fit(message, encoded, room))
+    newest: list[Json] = []
+    first, start = len(instructions), len(messages)  # The messages from `start` on are kept.
+    step = 1
+    while step and start > first:  # Runs of messages grow while they fit, and then shrink.
+        step = min(step, start - first)
+        run = memoryview(to_json(messages[start - step : start]))[1:-1]
+        if len(run) < room:
+            newest.append(run)
+            room -= len(run) + 1
+            start -= step
+            step = min(2 * step, _LONGEST_RUN, room * step // len(run) + 1)
+        elif newest:
+            step //= 2
+        else:
+            newest.append(_fit(messages[-1], run, room))
+            start -= 1
             break
-        newest.append(encoded)
-        room -= len(encoded) + 1
-    left_out = len(messages) - len(instructions) - len(newest)
+    left_out = start - first
     marker = [dumps({"role": "user", "content": f"…[cut: {left_out} earlier messages]"})] if left_out else []
-    return b"[%b]" % b",".join([*instructions, *marker, *reversed(newest)])
+    return b"".join([b"[", *_separated([*instructions, *marker, *reversed(newest)], is_dict=False), b"]"])
 
 
 def _is_instruction(message: Any) -> bool:
