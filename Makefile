@@ -21,7 +21,7 @@ bench: .venvs/bench/ready .venvs/phoenix/ready
 	.venvs/bench/bin/python -m benchmarks $(ARGS)
 
 # Real back ends and frameworks. Without them, `make test` skips the tests that need them.
-backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready
+backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv
@@ -35,7 +35,7 @@ $(UV):
 # Each dependency group that cannot, or should not, share the main environment has its own.
 PACKAGES = --group $*
 .venvs/demo/ready: PACKAGES = --editable '.[ui]'
-.venvs/core-test/ready: PACKAGES = --group $* --editable .
+.venvs/core-test/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
 .venvs/bench/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)

@@ -69,7 +69,7 @@ def withhold_content(event: Event, setting: str) -> Event:
     event_type = event.get("type", "")
     withheld = False
     for name, value in event.items():
-        if not is_content(name, value, event_type):
+        if name in _IDS or not is_content(name, value, event_type):  # Most fields are ids.
             kept[name] = value
             continue
         withheld = True

@@ -11,8 +11,6 @@ from agenteye._model.vocabulary import DEFAULT_AGENT
 from agenteye._record.place import Place, current
 from agenteye._record.recorder import NO_FIELDS, begin, record
 
-_SPAN_ID = re.compile("[0-9a-fA-F]{16}")
-
 
 def score(
     name: str,
@@ -74,7 +72,7 @@ def _checked_text(argument: str, text: object) -> str:
 
 def _checked_span_id(span_id: object) -> str:
     text = _checked_text("span_id", span_id)
-    if not _SPAN_ID.fullmatch(text):
+    if not re.fullmatch("[0-9a-fA-F]{16}", text):
         raise ValueError(f"a score's span_id must be 16 hexadecimal digits, not {text[:40]!r}")
     return text.lower()
 

@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from time import monotonic
+from typing import Any
 
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
@@ -102,6 +103,8 @@ class Writer:
         if self._flusher.started or sys.is_finalizing():
             return
         self._flusher.start()
+        if uwsgi := sys.modules.get("uwsgi"):
+            _close_with_uwsgi(uwsgi)
         if multiprocessing := sys.modules.get("multiprocessing.util"):
             self._close_last()
             # A worker that records while it imports the main module has its finalizers cleared after that.
@@ -231,6 +234,19 @@ def _is_exiting() -> bool:
 
 def _report(folder: Folder, error: OSError) -> None:
     warn(f"write {folder.events}", "cannot write to %s (%s); events wait in memory", folder.events, error)
+
+
+def _close_with_uwsgi(uwsgi: Any) -> None:
+    """uWSGI's master runs no exit handlers of Python's, only this one of its own."""
+    hosts_handler = getattr(uwsgi, "atexit", lambda: None)
+
+    def close() -> None:
+        try:
+            hosts_handler()
+        finally:
+            writer.close()
+
+    uwsgi.atexit = close
 
 
 writer = Writer()
