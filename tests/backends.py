@@ -1,4 +1,4 @@
-"""OTLP back ends on loopback, for tests and benchmarks: a sink of our own, real rotel and real Phoenix."""
+"""Servers on loopback, for tests and benchmarks: an OTLP sink, and real rotel, Phoenix and nginx."""
 
 import json
 import os
@@ -190,21 +190,41 @@ def _running(command, ready, **options):
 
 
 @contextmanager
-def rotel(sink):
-    """Run a real collector that forwards to `sink`, and give its base URL for OTLP/HTTP."""
+def rotel(sink, *options):
+    """Run a real collector that forwards to `sink.url`, and give its base URL for OTLP/HTTP."""
     port = free_port()
     command = [
         *(installed("rotel", "lib/*/site-packages/rotel/rotel-agent"), "start"),
         *("--otlp-grpc-endpoint", f"127.0.0.1:{free_port()}", "--otlp-http-endpoint", f"127.0.0.1:{port}"),
         *("--exporter", "otlp", "--otlp-exporter-protocol", "http", "--otlp-exporter-endpoint", sink.url),
+        *options,
     ]
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with _running(command, listening, env={}):
+    with _running(command, lambda: _is_listening(port), env={}):
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def nginx(port, server):
+    """Run a real nginx. `server` is the inside of its one server block, which listens on `port`."""
+    program = require(shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin"), "nginx")
+    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid nginx.pid;
+            events {{}}
+            http {{
+                access_log off;
+                {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+                server {{ {server} }}
+            }}""")
+        command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+        with _running(command, lambda: _is_listening(port)):
+            yield
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Phoenix:

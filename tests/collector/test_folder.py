@@ -199,7 +199,7 @@ def test_a_full_disk_loses_nothing(small_disk, tmp_path):
         assert shutil.disk_usage(disk).free == 0
         for path in spool(disk / "later"):
             path.rename(disk / "events" / path.name)
-        running.wait_for_log("Cannot store events (database or disk is full)")
+        running.wait_for_log("Cannot store events (its disk is full)")
         up = True
         wait_for(lambda: ingest.lines == set(lines[:10]), "what was stored before")
         running.wait_for_log("The disk is running low: 0 B free")

@@ -1,63 +1,116 @@
-"""`agenteye collect`."""
+"""`agenteye collect`, and the options that `agenteye serve` shares with it."""
 
+import functools
+import inspect
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from agenteye._base.errors import UserError
-from agenteye._cli.options import Home
+from agenteye._cli.options import Home, with_parameters
 from agenteye._cli.packages import require
 from agenteye._cli.text import printable
 
-_PACKAGES = {"urllib3": "urllib3", "isal": "isal", "opentelemetry.proto": "opentelemetry-proto"}
+if TYPE_CHECKING:
+    from agenteye._collector.daemon import Options
+    from agenteye._collector.destination import Destination
+
+PACKAGES = {"urllib3": "urllib3", "isal": "isal", "opentelemetry.proto": "opentelemetry-proto"}
 
 
-def collect(
+@dataclass
+class CollectorOptions:
+    """Each field is an option of both commands."""
+
     otlp: Annotated[
         list[str] | None,
         Option(metavar="URL", help="Send spans to this OTLP/HTTP back end. May be repeated."),
-    ] = None,
+    ] = None
     forward: Annotated[
         list[str] | None,
         Option(
             metavar="URL",
             help="Send events, as recorded, to this ingest URL with $AGENTEYE_KEY. May be repeated.",
         ),
-    ] = None,
-    local: Annotated[bool, Option("--local", help="Send nothing, and keep only the store.")] = False,
-    content: Annotated[
-        bool, Option("--content", help="Put prompts, replies and other content in spans.")
-    ] = False,
-    once: Annotated[
-        bool, Option("--once", help="Drain and exit, with 1 if anything is left undelivered.")
-    ] = False,
+    ] = None
+    local: Annotated[bool, Option("--local", help="Send nothing, and keep only the store.")] = False
+    content: Annotated[bool, Option("--content", help="Put prompts, replies and other content in spans.")] = (
+        False
+    )
     final: Annotated[
         bool,
         Option(
             "--final", help="When draining, also send open spans, as unfinished: the disk is about to go."
         ),
-    ] = False,
+    ] = False
     drain_timeout: Annotated[
         float,
-        Option(metavar="SECONDS", min=0, max=10**6, help="The longest that --once, or stopping, may take."),
-    ] = 25,
+        Option(metavar="SECONDS", min=0, max=10**6, help="The longest that a drain, or stopping, may take."),
+    ] = 25
     retry_rejected: Annotated[
         bool, Option("--retry-rejected", help="First send again what was set aside.")
-    ] = False,
+    ] = False
     unfinished_after: Annotated[
         str,
         Option(metavar="AGE", help="Send open spans as unfinished once their session is silent for so long."),
-    ] = "1h",
+    ] = "1h"
     keep: Annotated[
         str | None,
         Option(metavar="AGE", help="Delete delivered sessions that are older than this, like 14d."),
-    ] = None,
+    ] = None
     max_size: Annotated[
         str | None,
         Option(metavar="SIZE", help="Delete the oldest delivered sessions to fit a size like 2GB."),
-    ] = None,
+    ] = None
+
+    @property
+    def says_where(self) -> bool:
+        """Whether it says where events go, which is the permission to take them from the spool."""
+        return bool(self.otlp or self.forward or self.local)
+
+    def destinations(self) -> "list[Destination]":
+        from agenteye._collector import registry
+
+        return registry.choose(self.otlp or (), self.forward or (), local=self.local, content=self.content)
+
+    def for_daemon(self, *, once: bool, takes_spool: bool) -> "Options":
+        from agenteye._base.quantities import parse_age, parse_size
+        from agenteye._collector.daemon import Options
+
+        return Options(
+            once=once,
+            final=self.final,
+            drain_timeout=self.drain_timeout,
+            retry_rejected=self.retry_rejected,
+            unfinished_after=parse_age(self.unfinished_after),
+            keep=None if self.keep is None else parse_age(self.keep),
+            max_size=None if self.max_size is None else parse_size(self.max_size),
+            takes_spool=takes_spool,
+        )
+
+
+def collecting(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the collector's options in place of its first parameter, which gets them together."""
+    shared = inspect.signature(CollectorOptions).parameters
+
+    @functools.wraps(command)
+    def with_options(**options: Any) -> None:
+        command(CollectorOptions(**{name: options.pop(name) for name in shared}), **options)
+
+    _, *own = inspect.signature(command).parameters.values()
+    return with_parameters(with_options, [*own, *shared.values()])
+
+
+@collecting
+def collect(
+    given: CollectorOptions,
+    once: Annotated[
+        bool, Option("--once", help="Drain and exit, with 1 if anything is left undelivered.")
+    ] = False,
     forget: Annotated[
         str | None,
         Option(metavar="NAME", help="Retire a destination, so that nothing is kept for it, and exit."),
@@ -68,33 +121,24 @@ def collect(
 
     With no destination on the command line, $AGENTEYE_URL stands for --forward.
     """
-    require("agenteye collect", _PACKAGES)
+    require("agenteye collect", PACKAGES)
     from agenteye._collector import daemon, registry
     from agenteye._record.settings import resolve_base_dir
-    from agenteye._store.quantities import parse_age, parse_size
 
     base_dir = resolve_base_dir(home)
     if forget is not None:
-        if otlp or forward or local:
+        if given.says_where:
             raise UserError("--forget is a command of its own: give it without --otlp, --forward or --local.")
         print(*map(printable, registry.forget(base_dir, forget)), sep="\n")
         return
-    options = daemon.Options(
-        once=once,
-        final=final,
-        drain_timeout=drain_timeout,
-        retry_rejected=retry_rejected,
-        unfinished_after=parse_age(unfinished_after),
-        keep=None if keep is None else parse_age(keep),
-        max_size=None if max_size is None else parse_size(max_size),
-    )
-    destinations = registry.choose(otlp or (), forward or (), local=local, content=content)
-    _log_to_stderr()
+    options = given.for_daemon(once=once, takes_spool=True)
+    destinations = given.destinations() if given.says_where else [registry.from_environment()]
+    log_to_stderr()
     if left := daemon.collect(base_dir, destinations, options):
-        _report(left, base_dir, failed=once or final)
+        report_undelivered(left, base_dir, failed=once or given.final)
 
 
-def _report(left: list[str], base_dir: Path, *, failed: bool) -> None:
+def report_undelivered(left: list[str], base_dir: Path, *, failed: bool) -> None:
     """A daemon that is stopped has not failed: the next one carries on."""
     message = f"Not delivered, and kept in {base_dir}: {'; '.join(left)}."
     if failed:
@@ -102,7 +146,7 @@ def _report(left: list[str], base_dir: Path, *, failed: bool) -> None:
     print(f"agenteye: {printable(message)}", file=sys.stderr)
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     import logging
     import time
 

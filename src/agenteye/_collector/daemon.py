@@ -33,6 +33,9 @@ TASK_SHARE = 0.05  # Of the time. A periodic task that takes longer runs less of
 
 log = logging.getLogger("agenteye")
 
+# Stores events that do not come from the spool. It returns soon after the event that it is given is set.
+Source = Callable[[Store, threading.Event], None]
+
 
 @dataclass(frozen=True)
 class Options:
@@ -45,6 +48,7 @@ class Options:
     unfinished_after: int
     keep: int | None
     max_size: int | None
+    takes_spool: bool  # If not, the spool and the destinations are left to some other collector.
 
 
 class PeriodicTask(NamedTuple):
@@ -62,20 +66,27 @@ def _periodic_tasks(options: Options) -> list[PeriodicTask]:
     return [PeriodicTask(keep_house, HOUSEKEEPING_SECONDS)]
 
 
-def collect(base_dir: Path, destinations: Sequence[Destination], options: Options) -> list[str]:
+def collect(
+    base_dir: Path, destinations: Sequence[Destination], options: Options, source: Source | None = None
+) -> list[str]:
     """Run until drained, and return a phrase for each thing that is left undelivered."""
-    daemon = _Daemon(base_dir, options)
+    daemon = _Daemon(base_dir, options, source)
+    if not options.takes_spool:
+        daemon.run()
+        return []
     with registry.collector_lock(base_dir) as alone:
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:
             log.info("Collecting from %s.", store.events_dir)
-            return daemon.run(store, destinations)
+            return daemon.collect(store, destinations)
 
 
 class _Daemon:
-    def __init__(self, base_dir: Path, options: Options) -> None:
+    def __init__(self, base_dir: Path, options: Options, source: Source | None) -> None:
         self._base_dir = base_dir
+        self._source = source
+        self._source_ended = threading.Event()
         self._options = options
         # From a signal its number, and from a thread that ends its exception or None.
         self._inbox: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
@@ -88,7 +99,7 @@ class _Daemon:
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, lambda number, _frame: self._inbox.put(number))
 
-    def run(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
+    def collect(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
         options = self._options
         for destination, id_ in zip(destinations, registry.register(store, destinations), strict=True):
             feed = Feed(Store(self._base_dir), id_)
@@ -100,15 +111,24 @@ class _Daemon:
         intake_store = Store(self._base_dir)
         intake = Intake(intake_store, options.unfinished_after)
         self._start(intake_store, partial(self._take_in, intake))
-        for task in self._tasks:
-            task_store = Store(self._base_dir)
-            self._start(task_store, partial(self._repeat, task, task_store))
-        self._supervise()
+        self.run()
 
         sends_spans = any(destination.kind == "otlp" for destination in destinations)
         if sends_spans and (count := delivery.unfinished_count(store)):
             log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
         return [*intake.left_over(), *registry.undelivered(store)]
+
+    def run(self) -> None:
+        """Start the source and the periodic tasks, and return when everything has stopped."""
+        if self._source:
+            source_store = Store(self._base_dir)
+            self._start(source_store, partial(self._receive, self._source, source_store))
+        else:
+            self._source_ended.set()
+        for task in self._tasks:
+            task_store = Store(self._base_dir)
+            self._start(task_store, partial(self._repeat, task, task_store))
+        self._supervise()
 
     def _start(self, store: Store, work: Callable[[], None]) -> None:
         """Do some work in a thread, and then close its store."""
@@ -150,13 +170,18 @@ class _Daemon:
                 elif message == signal.SIGINT:
                     return
 
+    def _receive(self, source: Source, store: Store) -> None:
+        source(store, self._draining)
+        self._source_ended.set()
+
     def _take_in(self, intake: Intake) -> None:
         while not intake.is_done:
-            emptied = intake.step(last=self._draining.is_set(), final=self._options.final)
+            is_last = self._draining.is_set() and self._source_ended.is_set()
+            emptied = intake.step(last=is_last, final=self._options.final)
             for sender in self._senders:
                 sender.wake()
             if emptied:
-                self._draining.wait(POLL_SECONDS)
+                (self._source_ended if self._draining.is_set() else self._draining).wait(POLL_SECONDS)
         for sender in self._senders:
             sender.finish()
 

@@ -1,7 +1,6 @@
 """Move the spool into the store. A file is removed only once its lines are on disk there."""
 
 import logging
-import os
 import sqlite3
 import threading
 import time
@@ -9,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agenteye._base.errors import UserError
 from agenteye._base.log import warn
 from agenteye._base.wording import plural
 from agenteye._record.spool.folder import BUFFERS
 from agenteye._store import outbox
-from agenteye._store.database import Store
+from agenteye._store.database import Store, cause_of
 from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 from agenteye._store.quantities import now
 
@@ -34,7 +32,6 @@ class Intake:
         self._store = store
         self._indexer = Indexer(store, lazy_prices=True)
         self._unfinished_after = unfinished_after
-        self._identity = store.path.stat()
         self._max_bytes = BATCH_BYTES
         self._unreadable: dict[str, str] = {}
         self._next_sweep = 0
@@ -52,7 +49,8 @@ class Intake:
             if not taken.more and (last or started >= self._next_sweep):
                 self._sweep(started, last, final)
         except (sqlite3.OperationalError, OSError) as error:
-            warn("intake", "Cannot store events (%s). They stay in %s.", error, self._store.events_dir)
+            cause = cause_of(error, self._store.path)
+            warn("intake", "Cannot store events (%s). They stay in %s.", cause, self._store.events_dir)
             self._make_room()
             time.sleep(RETRY_SECONDS)
             return False
@@ -85,9 +83,8 @@ class Intake:
             self._store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _remove(self, taken: Indexed) -> None:
-        path = self._store.path
-        if taken.files and not (path.exists() and os.path.samestat(path.stat(), self._identity)):
-            raise UserError(f"{path} was removed or replaced while the collector ran. Start it again.")
+        if taken.files:
+            self._store.refuse_if_replaced()
         # A disk that discards freed blocks makes each removal wait, and those waits can overlap.
         count = min(1 + len(taken.files) // FILES_PER_REMOVER, MOST_REMOVERS)
         own, *shares = (taken.files[start::count] for start in range(count))

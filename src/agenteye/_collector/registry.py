@@ -22,7 +22,7 @@ log = logging.getLogger("agenteye")
 
 
 def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content: bool) -> list[Destination]:
-    """The destinations that the command line and the environment ask for."""
+    """The destinations that the command line asks for."""
     chosen: list[Destination] = []
     if otlp:
         from agenteye._collector.otlp import Otlp  # Protobuf is slow to import.
@@ -31,12 +31,6 @@ def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content:
     chosen += map(Forward, dict.fromkeys(forward))
     if local and chosen:
         raise UserError("--local sends nothing, so it cannot go with --otlp or --forward.")
-    if not local and not chosen:
-        if not (url := os.environ.get("AGENTEYE_URL", "").strip()):
-            raise UserError(
-                "Say where events should go: --otlp URL, --forward URL, or --local for the store alone."
-            )
-        chosen.append(Forward(url, "$AGENTEYE_URL"))
     seen = set()
     for kind, fingerprint, name in map(_entry, chosen):
         if (kind, fingerprint) in seen:
@@ -45,6 +39,16 @@ def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content:
             )
         seen.add((kind, fingerprint))
     return chosen
+
+
+def from_environment() -> Destination:
+    """Where events go if the command line does not say."""
+    url = os.environ.get("AGENTEYE_URL", "").strip()
+    if not url:
+        raise UserError(
+            "Say where events should go: --otlp URL, --forward URL, or --local for the store alone."
+        )
+    return Forward(url, "$AGENTEYE_URL")
 
 
 @contextmanager

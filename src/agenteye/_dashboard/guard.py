@@ -23,7 +23,7 @@ from agenteye._store.keys import Key
 COOKIE_SECONDS = 30 * 86400
 MAX_FORM_BYTES = 4096
 
-_is_loopback = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE).fullmatch
+_is_loopback = re.compile(r"(127(\.\d{1,3}){3}|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE).fullmatch
 _HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'none'; script-src 'self' {sign_in.SCRIPT_HASH}; style-src 'self' {sign_in.STYLE_HASH};"

@@ -11,7 +11,7 @@ from agenteye._model.lines import BadLine
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.order import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import deriving, duplicates, writers
+from agenteye._store import derived, deriving, duplicates, writers
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.text import Addition, Line
@@ -113,6 +113,19 @@ def delete_events(store: Store, session: int, ids: list[int]) -> None:
     """Delete some of a session's events and erase their text. What was derived from them is left."""
     store.lines.delete_events(session, ids)
     store.db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", [json_text(ids)])
+
+
+def delete_sessions(store: Store, keys: list[int]) -> list[tuple[int, str, int]]:
+    """Delete whole sessions, and return the key, the id and the number of events of each."""
+    db, chosen = store.db, [json_text(keys)]
+    store.lines.delete_sessions(keys)
+    events = f"(SELECT id FROM event_rows WHERE session {AMONG})"
+    db.execute(f"DELETE FROM outbox WHERE closer IN {events}", chosen)
+    db.execute(f"DELETE FROM outbox WHERE closer = 0 AND opener IN {events}", chosen)
+    db.execute(f"DELETE FROM event_rows WHERE session {AMONG}", chosen)
+    derived.delete_sessions(db, chosen[0])
+    delete = f"DELETE FROM session_rows WHERE key {AMONG} RETURNING key, session_id, events"
+    return db.execute(delete, chosen).fetchall()
 
 
 def _in_order(entries: list[Entry], *, imported: bool) -> list[Entry]:

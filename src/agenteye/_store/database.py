@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import delivery, derived, schema, text
+from agenteye._store import delivery, derived, schema, text, trace_tables
 
 FILE_NAME = "store.db"
 DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
@@ -39,6 +39,7 @@ class Store:
                 self.path.touch(mode=0o600)
             location = self.path if self.path.exists() else ":memory:"
             self.db = sqlite3.connect(location, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+            self._file = self.path.stat() if self.path.exists() else None
             self.lines = text.LineStore(self.db)
             try:
                 self._prepare()
@@ -110,6 +111,11 @@ class Store:
                 total += path.stat().st_size
         return total
 
+    def refuse_if_replaced(self) -> None:
+        """What is written to a file that has been removed would be lost with this connection."""
+        if not (self._file and self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
+            raise UserError(f"{self.path} was removed or replaced while the collector ran. Start it again.")
+
     def verify(self) -> None:
         """Read all of the store, and raise if any of it is damaged."""
         verdict = self.value("PRAGMA quick_check(1)")
@@ -165,6 +171,7 @@ class Store:
                 {text.TABLES}
                 {derived.TABLES}
                 {delivery.SCHEMA}
+                {trace_tables.SCHEMA}
                 {schema.VIEWS}
                 {derived.VIEWS}
                 PRAGMA application_id = {schema.APPLICATION_ID};

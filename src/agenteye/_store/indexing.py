@@ -9,7 +9,7 @@ from pathlib import Path
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
 from agenteye._store import deriving
-from agenteye._store.batch import Batch
+from agenteye._store.batch import Batch, delete_events, delete_sessions
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.prices import Prices
 from agenteye._store.spool_file import NO_MEMORY, FileRead, SpoolFile, is_being_written, may_grow, stamp_of
@@ -88,7 +88,7 @@ class Indexer:
             known = self._forget_removed(names)
             backlog = [(name, known.get(name)) for name in sorted(names, reverse=True)]
         if backlog:
-            self._refuse_if_damaged()
+            self.refuse_if_damaged()
         while backlog and result.size + self._batch.size < max_bytes and len(self._files) < BATCH_FILES:
             name, stamp = backlog.pop()
             path = self._store.events_dir / name
@@ -112,14 +112,28 @@ class Indexer:
         self._finish(imported=True)
         return self._result
 
-    def add_in_transaction(self, lines: list[bytes], source: str, *, imported: bool) -> Indexed:
+    def add_in_transaction(
+        self, lines: list[bytes], source: str, *, imported: bool, first_number: int = 1
+    ) -> Indexed:
         """Store lines from memory, inside the caller's `store.transaction()`."""
         self._begin(recovering=False)
-        self._batch.add(lines, source, 1)
+        self._batch.add(lines, source, first_number)
         self._count(self._store_batch(imported=imported))
         return self._result
 
-    def _refuse_if_damaged(self) -> None:
+    def remove_in_transaction(self, session: int, ids: list[int], *, since: int) -> None:
+        """Take back some of a session's events, of which none is from before the time `since`."""
+        store = self._store
+        cost_of = deriving.prepare(store, self._prices)
+        if len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session):
+            delete_sessions(store, [session])
+        else:
+            delete_events(store, session, ids)
+            deriving.forget_events(store.db, ids)
+            deriving.derive_again(store, session, since, cost_of)
+
+    def refuse_if_damaged(self) -> None:
+        """Call this before the store is trusted with the only copy of something."""
         store = self._store
         is_quick = not self._is_trusted and store.size() < VERIFIED_BYTES
         if is_quick or (store.base_dir / DAMAGE_MARK).exists():

@@ -8,11 +8,13 @@ from itertools import islice
 import orjson
 
 from agenteye._model.lines import BadLine, parse_event
-from agenteye._store import delivery, derived
+from agenteye._store import delivery
+from agenteye._store.batch import delete_sessions
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.indexing import spool_files
 from agenteye._store.queries.events import last_event_id
+from agenteye._store.trace_tables import forget_sessions
 
 _ROW_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSIONS_AT_ONCE = 2000  # So that the write lock is never held for long.
@@ -109,18 +111,9 @@ def _delete(store: Store, keys: list[int], newest: int) -> list[tuple[int, str, 
     """Leave out sessions that have had an event since they were selected."""
     with store.transaction() as db:
         active = {key for (key,) in db.execute("SELECT session FROM event_rows WHERE id > ?", [newest])}
-        keys = [key for key in keys if key not in active]
-        store.lines.delete_sessions(keys)
-        chosen = [orjson.dumps(keys).decode()]
-        sessions = "(SELECT value FROM json_each(?))"
-        events = f"(SELECT id FROM event_rows WHERE session IN {sessions})"
-        db.execute(f"DELETE FROM outbox WHERE closer IN {events}", chosen)
-        db.execute(f"DELETE FROM outbox WHERE closer = 0 AND opener IN {events}", chosen)
-        db.execute(f"DELETE FROM event_rows WHERE session IN {sessions}", chosen)
-        derived.delete_sessions(db, chosen[0])
-        return db.execute(
-            f"DELETE FROM session_rows WHERE key IN {sessions} RETURNING key, session_id, events", chosen
-        ).fetchall()
+        deleted = delete_sessions(store, [key for key in keys if key not in active])
+        forget_sessions(db, [session_id for _, session_id, _ in deleted])
+        return deleted
 
 
 def _tidy(store: Store, criteria: Criteria, *, deleted: bool) -> None:

@@ -1,0 +1,243 @@
+"""Put traces together from spans that come in any order, so that each ends as `import` would make it.
+
+A trace's spans are held, and converted again whenever more come. Until its root has come, or it has been
+silent for too long, its events are provisional. In the end its spans are dropped, and only its events stay.
+"""
+
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from operator import attrgetter
+
+from agenteye._base.log import warn
+from agenteye._base.quantities import now
+from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._model.genai.replay import events_from_spans
+from agenteye._model.vocabulary import Event
+from agenteye._record.unread_spans import UnreadSpan, note_unread
+from agenteye._store import trace_tables
+from agenteye._store.database import Store
+from agenteye._store.indexing import Indexer
+from agenteye._store.traces.held_spans import HeldSpans
+from agenteye._store.traces.trace_events import TraceEvents
+
+_SECOND = 10**6
+ROOT_PATIENCE = 2 * _SECOND  # Most roots come sooner, which spares showing their trace provisionally.
+HOLD_WITH_ROOT = 3600 * _SECOND  # For spans that were late, or that outlast their root.
+HOLD_WITHOUT_ROOT = 86400 * _SECOND  # For a root that stays open while a person is asked.
+REST_FACTOR = 20  # A trace that took a while to convert rests this many times as long,
+MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND  # unless that is less than the first, and at most the second.
+MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
+SAME_CALL_NS = 60 * 10**9  # The spans of one call end no further apart than this.
+
+_KEY_BYTES = 8
+
+
+@dataclass(slots=True)
+class Trace:
+    """Times are microseconds, by this machine's clock."""
+
+    id: int
+    trace_id: str
+    merged_into: int | None = None  # The trace that holds its spans, if the two tell of one call.
+    span_keys: bytes = b""  # One for each span that it has ever had.
+    held_spans: int = 0
+    held_bytes: int = 0
+    earlier_session: str | None = None  # That of the spans that it no longer holds.
+    lacks_root: bool = True
+    is_final: bool = False  # Destinations may have its events.
+    is_stale: bool = False  # It holds spans that its events do not show yet.
+    received_at: int = 0
+    rests_until: int = 0
+    wake_at: int | None = None  # When there will be something to do for it.
+
+
+_COLUMNS = [field.name for field in fields(Trace)]
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM traces"
+_SAVE = f"INSERT OR REPLACE INTO traces ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_row_of = attrgetter(*_COLUMNS)
+
+
+class Assembler:
+    """`pause` is called every few milliseconds of work."""
+
+    def __init__(
+        self, store: Store, indexer: Indexer, unfinished_after: int, pause: Callable[[], None]
+    ) -> None:
+        self._store = store
+        self._indexer = indexer
+        self._unfinished_after = unfinished_after
+        self._pause = pause
+        self._held = HeldSpans(store)
+        self._events = TraceEvents(store, indexer, pause)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The methods that change something are called inside this."""
+        self._events = TraceEvents(self._store, self._indexer, self._pause)
+        with self._store.transaction():
+            yield
+            self._events.flush()
+
+    def add(self, spans: list[ForeignSpan]) -> None:
+        """Hold the spans that are new, and convert the traces that are ready."""
+        by_trace = defaultdict(list)
+        for span in spans:
+            by_trace[span.trace_id].append(span)
+        for trace_id, some in by_trace.items():
+            self._add_to(self._trace_named(trace_id), some)
+            self._pause()
+
+    def is_anything_due(self) -> bool:
+        return bool(self._store.value("SELECT 1 FROM traces WHERE wake_at <= ?", now()))
+
+    def do_next_due(self) -> bool:
+        """Return whether any trace was due."""
+        query = f"{_SELECT} WHERE wake_at <= ? ORDER BY wake_at LIMIT 1"
+        row = self._store.db.execute(query, [now()]).fetchone()
+        if row:
+            self._advance(Trace(*row))
+        return bool(row)
+
+    def hurry(self, *, give_up_on_roots: bool) -> None:
+        """Make every trace due whose events are stale or provisional."""
+        if give_up_on_roots:
+            self._unfinished_after = 0
+        self._store.db.execute("""UPDATE traces SET wake_at = 0, rests_until = 0
+            WHERE wake_at IS NOT NULL AND (is_stale OR NOT is_final)""")
+
+    def _trace_named(self, trace_id: str) -> Trace:
+        row = self._store.db.execute(f"{_SELECT} WHERE trace_id = ?", [trace_id]).fetchone()
+        if row is None:
+            return Trace(self._store.value("SELECT ifnull(max(id), 0) + 1 FROM traces"), trace_id)
+        trace = Trace(*row)
+        return trace if trace.merged_into is None else self._trace_numbered(trace.merged_into)
+
+    def _trace_numbered(self, id_: int) -> Trace:
+        return Trace(*self._store.db.execute(f"{_SELECT} WHERE id = ?", [id_]).fetchone())
+
+    def _add_to(self, trace: Trace, spans: list[ForeignSpan]) -> None:
+        keys = trace.span_keys
+        known = {keys[start : start + _KEY_BYTES] for start in range(0, len(keys), _KEY_BYTES)}
+        new = {key: span for span in spans if (key := _key_of(span)) not in known}
+        if not new:
+            return
+        spans = list(new.values())
+        are_all = not trace.held_spans
+        trace.span_keys += b"".join(new)
+        trace.held_spans += len(spans)
+        trace.held_bytes += self._held.add(trace.id, spans)
+        trace.received_at = now()
+        if any(span.parent_span_id is None and span.trace_id == trace.trace_id for span in spans):
+            trace.lacks_root, trace.rests_until = False, 0
+        elif trace.lacks_root and not trace.is_stale:
+            trace.rests_until = max(trace.rests_until, trace.received_at + ROOT_PATIENCE)
+        trace.is_stale = True
+        self._advance(trace, spans if are_all else None)
+
+    def _advance(self, trace: Trace, spans: list[ForeignSpan] | None = None) -> None:
+        """Do what is due for a trace, and note when more will be. `spans` spare reading those it holds."""
+        moment = now()
+        is_full = trace.held_spans >= MAX_HELD_SPANS
+        gives_up_at = trace.received_at + self._unfinished_after
+        is_final = trace.is_final or not trace.lacks_root or moment >= gives_up_at or is_full
+        related: set[int] = set()
+        if is_final != trace.is_final or is_full or (trace.is_stale and moment >= trace.rests_until):
+            related = self._convert(trace, spans, is_final=is_final)
+
+        if trace.is_stale:
+            trace.wake_at = trace.rests_until if trace.is_final else min(trace.rests_until, gives_up_at)
+        elif not trace.is_final:
+            trace.wake_at = gives_up_at
+        else:
+            trace.wake_at = trace.received_at + (HOLD_WITHOUT_ROOT if trace.lacks_root else HOLD_WITH_ROOT)
+            if is_full or moment >= trace.wake_at:
+                self._drop_spans(trace)
+                return
+        self._save(trace)
+        for other in related:
+            trace = self._merge(trace, self._trace_numbered(other))
+
+    def _convert(self, trace: Trace, spans: list[ForeignSpan] | None, *, is_final: bool) -> set[int]:
+        """Return the ids of the other traces that tell of some of the same calls."""
+        started = time.thread_time_ns()
+        spans = spans or self._held.of(trace.id, trace.held_bytes)
+        responses: list[Event] = []
+        self._events.replace(
+            trace.id, self._events_of(trace, spans, responses), is_final=is_final, was_final=trace.is_final
+        )
+        rest = REST_FACTOR * (time.thread_time_ns() - started) // 1000
+        trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
+        trace.is_final, trace.is_stale = is_final, False
+        return self._note_calls(trace, spans, responses)
+
+    def _events_of(self, trace: Trace, spans: list[ForeignSpan], responses: list[Event]) -> Iterator[Event]:
+        unread: list[ForeignSpan] = []
+        try:
+            for event in events_from_spans(
+                spans, content=True, session_id=trace.earlier_session, unread=unread.append
+            ):
+                if "response_id" in event and "span_id" in event:
+                    responses.append({name: event[name] for name in ("response_id", "span_id")})
+                yield event
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            # A fault of ours must not keep every other trace out of the store.
+            warn("trace", "The trace %s could not be read to its end: %r", trace.trace_id, error)
+        if unread:
+            noted = [UnreadSpan(span.span_id, span.library, span.name) for span in unread]
+            note_unread(str(self._store.base_dir), noted)
+
+    def _note_calls(self, trace: Trace, spans: list[ForeignSpan], responses: list[Event]) -> set[int]:
+        """An instrumentor that works by callbacks leaves the client's span in a trace of its own."""
+        db, related = self._store.db, set()
+        by_id = {span.span_id: span for span in spans}
+        note = "INSERT OR IGNORE INTO held_calls VALUES (?1, ?2, ?3, ?4, ?5)"
+        find = f"""SELECT trace FROM held_calls WHERE trace != ?1 AND response_id = ?2
+            AND ended_ns BETWEEN ?3 - {SAME_CALL_NS} AND ?3 + {SAME_CALL_NS} AND library != ?4
+            AND (is_root OR ?5)"""
+        for response in responses:
+            if span := by_id.get(response["span_id"]):
+                is_root = span.parent_span_id is None
+                call = trace.id, str(response["response_id"]), span.end_ns, span.library, is_root
+                if db.execute(note, call).rowcount:
+                    related |= {other for (other,) in db.execute(find, call)}
+        return related
+
+    def _merge(self, one: Trace, other: Trace) -> Trace:
+        """From now on the two are converted together, as the one that has more to it."""
+        gone, kept = sorted([one, other], key=lambda trace: (trace.lacks_root, trace.held_spans))
+        self._events.replace(gone.id, (), is_final=gone.is_final, was_final=gone.is_final)
+        db = self._store.db
+        db.execute("UPDATE held_spans SET trace = ? WHERE trace = ?", (kept.id, gone.id))
+        db.execute("UPDATE traces SET merged_into = ? WHERE merged_into = ?", (kept.id, gone.id))
+        db.execute("DELETE FROM held_calls WHERE trace IN (?, ?)", (kept.id, gone.id))
+        self._save(Trace(gone.id, gone.trace_id, merged_into=kept.id))
+        kept.span_keys += gone.span_keys
+        kept.held_spans += gone.held_spans
+        kept.held_bytes += gone.held_bytes
+        kept.is_stale, kept.wake_at = True, kept.rests_until
+        self._save(kept)
+        return kept
+
+    def _drop_spans(self, trace: Trace) -> None:
+        db = self._store.db
+        session_id = self._store.value("SELECT session_id FROM trace_sessions WHERE trace = ?", trace.id)
+        if session_id is None:  # It had nothing to do with agents.
+            trace_tables.forget_traces(db, [trace.id])
+            return
+        db.execute("DELETE FROM held_spans WHERE trace = ?", [trace.id])
+        db.execute("DELETE FROM held_calls WHERE trace = ?", [trace.id])
+        db.execute("UPDATE trace_sessions SET events = NULL WHERE trace = ?", [trace.id])
+        trace.earlier_session, trace.held_spans, trace.held_bytes, trace.wake_at = session_id, 0, 0, None
+        self._save(trace)
+
+    def _save(self, trace: Trace) -> None:
+        self._store.db.execute(_SAVE, _row_of(trace))
+
+
+def _key_of(span: ForeignSpan) -> bytes:
+    """A span that was sent unfinished, and comes again whole, is not a resend."""
+    return (int(span.span_id, 16) ^ zlib.crc32(b"%d" % span.end_ns)).to_bytes(_KEY_BYTES)

@@ -1,0 +1,103 @@
+"""Keep a trace's spans on disk, and read them back in bounded memory."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import Any
+
+import orjson
+import zstandard
+
+from agenteye._base.encoding import to_json
+from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
+from agenteye._store.database import Store
+
+BLOCK_BYTES = 4 * 2**20  # Spans are compressed together, since each call repeats the one before.
+LOADED_BYTES = 16 * 2**20  # Of a larger trace, the attributes of large spans are read when they are needed.
+LARGE_SPAN_BYTES = 2048
+_CACHED_BLOCKS = 4
+
+_FIELDS = (
+    *("name", "library", "trace_id", "span_id", "parent_span_id", "start_ns", "end_ns"),
+    *("attributes", "failed", "status_message", "server", "environment"),
+)
+_values_of = attrgetter(*_FIELDS)
+
+
+class HeldSpans:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
+
+    def add(self, trace: int, spans: list[ForeignSpan]) -> int:
+        """Return their size in bytes, before compression."""
+        total = 0
+        for block in _blocks(spans):
+            total += len(block)
+            insert = "INSERT INTO held_spans (trace, spans) VALUES (?, ?)"
+            self._store.db.execute(insert, (trace, self._compress(block)))
+        return total
+
+    def of(self, trace: int, size: int) -> list[ForeignSpan]:
+        """In the order in which they came. `size` is the sum of what `add` has returned."""
+        read_block = lru_cache(_CACHED_BLOCKS)(self._read_block)
+        read_span = lru_cache(16)(lambda block, place: _span(read_block(block)[place]))
+        blocks = self._store.db.execute("SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace])
+        spans = []
+        for (block,) in blocks.fetchall():
+            for place, line in enumerate(read_block(block)):
+                span = _span(line)
+                if size > LOADED_BYTES and len(line) > LARGE_SPAN_BYTES:
+                    _leave_on_disk(span, partial(read_span, block, place))
+                spans.append(span)
+        return spans
+
+    def _read_block(self, block: int) -> list[bytes]:
+        packed = self._store.value("SELECT spans FROM held_spans WHERE id = ?", block)
+        return zstandard.decompress(packed).split(b"\n")
+
+
+class _AttributesOnDisk(Mapping[str, Any]):
+    def __init__(self, read: Callable[[], ForeignSpan], event: int | None = None) -> None:
+        self._read = read
+        self._event = event
+
+    def __getitem__(self, key: str) -> Any:
+        return self._attributes()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes())
+
+    def __len__(self) -> int:
+        return len(self._attributes())
+
+    def _attributes(self) -> Mapping[str, Any]:
+        span = self._read()
+        return span.attributes if self._event is None else span.events[self._event].attributes
+
+
+def _leave_on_disk(span: ForeignSpan, read: Callable[[], ForeignSpan]) -> None:
+    span.attributes = _AttributesOnDisk(read)
+    span.events = [
+        event._replace(attributes=_AttributesOnDisk(read, place)) for place, event in enumerate(span.events)
+    ]
+
+
+def _blocks(spans: list[ForeignSpan]) -> Iterator[bytes]:
+    """Each span is a line of JSON."""
+    lines, size = [], 0
+    for span in spans:
+        lines.append(to_json([_values_of(span), list(map(list, span.events))]))
+        size += len(lines[-1])
+        if size >= BLOCK_BYTES:
+            yield b"\n".join(lines)
+            lines, size = [], 0
+    if lines:
+        yield b"\n".join(lines)
+
+
+def _span(line: bytes) -> ForeignSpan:
+    values, events = orjson.loads(line)
+    return ForeignSpan(
+        **dict(zip(_FIELDS, values, strict=True)), events=[SpanEvent(*each) for each in events]
+    )
