@@ -1,0 +1,1 @@
+"""`agenteye serve`: the collector, the dashboard and a receiver, in one process."""

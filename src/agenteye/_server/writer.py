@@ -1,0 +1,147 @@
+"""Store what was received, in one thread. Requests that wait together share one write to the disk."""
+
+import io
+import queue
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agenteye._base.errors import UserError
+from agenteye._base.log import warn
+from agenteye._model.genai.formats.batch import SpanBatch
+from agenteye._server.bodies import Body, Refused, unavailable
+from agenteye._store.database import Store, cause_of
+from agenteye._store.indexing import Indexer
+from agenteye._store.traces.assembly import Assembler
+from agenteye._store.traces.trace_events import CHUNK_BYTES
+
+TRANSACTION_SECONDS = 0.1  # No further request joins a transaction that has lasted this long.
+LOCK_WAIT_MS = 3000  # For another process's transaction.
+RETRY_SECONDS = 0.1
+CACHE_KB = 8000
+
+
+class Receipt(NamedTuple):
+    accepted: int
+    rejected: int
+    first_rejection: str
+
+
+@dataclass
+class Upload:
+    """One request. Its `receipt` is set once it is on disk, and may be cancelled until its turn comes."""
+
+    body: Body
+    sender: str  # The name of its key.
+    read_spans: Callable[[bytes], SpanBatch] | None  # None for event lines.
+    receipt: Future[Receipt] = field(default_factory=Future)
+
+
+class Writer:
+    """`submit` is for any thread, and the rest for one. `pause` is called every few milliseconds of work."""
+
+    def __init__(self, store: Store, unfinished_after: int, pause: Callable[[], None]) -> None:
+        self._store = store
+        self._pause = pause
+        self._indexer = Indexer(store, lazy_prices=True)
+        self._traces = Assembler(store, self._indexer, unfinished_after, pause)
+        self._uploads: queue.SimpleQueue[Upload] = queue.SimpleQueue()
+        self._indexer.refuse_if_damaged()
+        store.db.executescript(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}; PRAGMA cache_size = -{CACHE_KB};")
+
+    def submit(self, upload: Upload) -> None:
+        self._uploads.put(upload)
+
+    def work(self, patience: float) -> None:
+        """Make one transaction, if within `patience` seconds there is something to do."""
+        upload = self._next_upload(0)
+        if upload is None and not self._traces.is_anything_due():
+            upload = self._next_upload(patience)
+            if upload is None:
+                return
+        taken: list[Upload] = []
+        try:
+            receipts = self._store_some(upload, taken)
+        except Exception as error:
+            self._fail(taken, error)
+        else:
+            for each, receipt in zip(taken, receipts, strict=True):
+                if isinstance(receipt, Refused):
+                    each.receipt.set_exception(receipt)
+                else:
+                    each.receipt.set_result(receipt)
+
+    def catch_up(self, *, give_up_on_roots: bool = False) -> None:
+        """Show every span that is held, and judge each trace by this run's options."""
+        with suppress(sqlite3.OperationalError):  # On a full disk, the traces keep the times that they have.
+            with self._traces.transaction():
+                self._traces.hurry(give_up_on_roots=give_up_on_roots)
+            while self._traces.is_anything_due():
+                self._store_some(None, [])
+
+    def _next_upload(self, patience: float) -> Upload | None:
+        with suppress(queue.Empty):
+            while True:
+                upload = self._uploads.get(timeout=patience)
+                if upload.receipt.set_running_or_notify_cancel():
+                    return upload
+        return None
+
+    def _store_some(self, first: Upload | None, taken: list[Upload]) -> list[Receipt | Refused]:
+        """Store an upload and those that wait behind it, noting each in `taken`, and tend the due traces."""
+        receipts: list[Receipt | Refused] = []
+        taken += [first] if first else []
+        with self._traces.transaction():
+            deadline = time.monotonic() + TRANSACTION_SECONDS
+            while len(receipts) < len(taken):
+                receipts.append(self._store_one(taken[-1]))
+                if time.monotonic() < deadline and (following := self._next_upload(0)):
+                    taken.append(following)
+            deadline = time.monotonic() + TRANSACTION_SECONDS
+            while self._traces.do_next_due() and time.monotonic() < deadline:
+                self._pause()
+        self._store.refuse_if_replaced()
+        return receipts
+
+    def _store_one(self, upload: Upload) -> Receipt | Refused:
+        self._pause()
+        try:
+            if upload.read_spans is None:
+                return self._add_lines(upload.body.read(), f"key {upload.sender}")
+            batch = upload.read_spans(upload.body.read())
+        except Refused as refusal:
+            return refusal
+        self._traces.add(batch.spans)
+        return Receipt(len(batch.spans), len(batch.rejected), next(iter(batch.rejected), ""))
+
+    def _add_lines(self, data: bytes, source: str) -> Receipt:
+        file, number, given, rejected = io.BytesIO(data), 1, 0, 0
+        while lines := file.readlines(CHUNK_BYTES):
+            indexed = self._indexer.add_in_transaction(lines, source, imported=False, first_number=number)
+            number += len(lines)
+            given += sum(not line.isspace() for line in lines)
+            rejected += indexed.rejected
+            self._pause()
+        return Receipt(given - rejected, rejected, "")
+
+    def _fail(self, uploads: list[Upload], error: Exception) -> None:
+        """Nothing of these was stored. A store that is damaged or gone ends the server."""
+        is_fatal = isinstance(error, UserError) or type(error) is sqlite3.DatabaseError
+        if isinstance(error, sqlite3.OperationalError | OSError):
+            cause = cause_of(error, self._store.path)
+            warn("receiver", "Cannot store what is received (%s). Senders are told to try again.", cause)
+            refusal = unavailable(f"The store takes nothing now: {cause}.")
+        elif is_fatal or len(uploads) > 1:  # Of several, any may be innocent.
+            refusal = unavailable("The store takes nothing now.")
+        else:
+            warn("receiver fault", "A request could not be stored: %r", error)
+            refusal = Refused(500, "It could not be stored. The server's log says why.")
+        for upload in uploads:
+            upload.receipt.set_exception(refusal)
+        if is_fatal:
+            raise error
+        time.sleep(RETRY_SECONDS)
