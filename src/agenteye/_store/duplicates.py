@@ -5,7 +5,7 @@ from the same span with or without its content.
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import orjson
 
@@ -20,11 +20,8 @@ _Identity = tuple[int, str, str | None, str]
 
 def without_respellings(lines: Parsed) -> Parsed:
     """Of lines that say the same, only the first."""
-    counts = Counter(_identity(*parsed) for parsed in lines.values())
-    kept: dict[bytes | str, bytes] = {}
-    for line, parsed in lines.items():
-        kept.setdefault(_meaning(line) if counts[_identity(*parsed)] > 1 else line, line)
-    return {line: lines[line] for line in kept.values()}
+    alike = _Alike(lines)
+    return {line: parsed for line, parsed in lines.items() if alike.first_saying(line, *parsed) == line}
 
 
 def against_stored(store: Store, session: int, lines: Parsed, *, imported: bool) -> tuple[Parsed, list[int]]:
@@ -40,38 +37,45 @@ def against_stored(store: Store, session: int, lines: Parsed, *, imported: bool)
     for id_, stored in read_lines(store, was_imported):
         same = stored if stored in lines else None
         if same is None and (imported or was_imported[id_]):
-            same = alike.respelling_of(stored)
+            at, event = parse_event(stored)
+            same = alike.first_saying(stored, at, event)
+            other = alike.last_like(at, event)
+            if same is None and imported and was_imported[id_] and other in new:
+                if _is_part_of(lines[other][1], event):
+                    del new[other]
+                elif _is_part_of(event, lines[other][1]):
+                    replaced.append(id_)
         if same is not None:
             if was_imported[id_] and not imported:
                 replaced.append(id_)
             else:
                 new.pop(same, None)
-        elif imported and was_imported[id_]:
-            at, event = parse_event(stored)
-            other = alike.last_like(at, event)
-            if other in new and _is_part_of(lines[other][1], event):
-                del new[other]
-            elif other in new and _is_part_of(event, lines[other][1]):
-                replaced.append(id_)
     return new, replaced
 
 
 class _Alike:
-    """Finds the arriving lines that could be a stored event."""
+    """Finds the arriving lines that could be the same as an event."""
 
     def __init__(self, lines: Parsed) -> None:
+        self._parsed = lines
         self._lines: defaultdict[_Identity, list[bytes]] = defaultdict(list)
-        self._meanings: dict[_Identity, dict[bytes | str, bytes]] = {}
+        self._by_outline: dict[_Identity, defaultdict[int, list[bytes]]] = {}
         for line, parsed in lines.items():
             self._lines[_identity(*parsed)].append(line)
 
-    def respelling_of(self, stored: bytes) -> bytes | None:
-        identity = _identity(*parse_event(stored))
-        if identity not in self._lines:
-            return None
-        if identity not in self._meanings:
-            self._meanings[identity] = {_meaning(line): line for line in self._lines[identity]}
-        return self._meanings[identity].get(_meaning(stored))
+    def first_saying(self, line: bytes, at: int, event: Event) -> bytes | None:
+        """The first that differs from a line at most in spacing, escapes, the order of keys, or 1.0 for 1."""
+        identity = _identity(at, event)
+        candidates = self._lines.get(identity, [])
+        if len(candidates) > 1:
+            if identity not in self._by_outline:
+                self._by_outline[identity] = defaultdict(list)
+                for other in candidates:
+                    self._by_outline[identity][_outline(self._parsed[other][1])].append(other)
+            candidates = self._by_outline[identity].get(_outline(event), [])
+        return next(
+            (other for other in candidates if other == line or _meaning(other) == _meaning(line)), None
+        )
 
     def last_like(self, at: int, event: Event) -> bytes:
         return self._lines.get(_identity(at, event), [b""])[-1]
@@ -81,8 +85,15 @@ def _identity(at: int, event: Event) -> _Identity:
     return at, event["type"], event.get("span_id"), str(event.get("input_id"))
 
 
+def _outline(event: Event) -> int:
+    """Much quicker to find than the meaning, and the same when that is."""
+    try:
+        return hash(orjson.dumps(event, option=orjson.OPT_SORT_KEYS).replace(b".0", b""))
+    except orjson.JSONEncodeError:  # It is nested very deeply.
+        return 0
+
+
 def _meaning(line: bytes) -> bytes | str:
-    """The same for any spacing, escapes and order of keys, and for 1.0 and 1."""
     try:
         return json.dumps(json.loads(line, parse_float=_number), sort_keys=True)
     except (ValueError, RecursionError):

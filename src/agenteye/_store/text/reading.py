@@ -76,7 +76,8 @@ class LineReader:
         return self._last_test
 
     def agenteye_line_passes(self, test: int, session: int, id_: int) -> bool:
-        line = self.line(session, id_)
+        record = self._records.get(id_)
+        line = record if record and not deltas.is_delta(record) else self.line(session, id_)
         return line is not None and self._tests[test](line)
 
     def agenteye_line(self, session: int, id_: int) -> str | None:
