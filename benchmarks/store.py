@@ -147,6 +147,10 @@ def commands(homes):
         "events --session {session}",
         "events --type tool_result --environment staging --where tenant_id=acme",
         "events --type error",
+        "events",
+        "turns",
+        "stats --since 1h",
+        "errors --since 1h",
         "stats --by model",
     ):
         runs = {size: [] for size in homes}

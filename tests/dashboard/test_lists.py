@@ -7,6 +7,7 @@ from agenteye._base.wording import cost_text, duration_text
 from agenteye._model.rows import as_dict
 from agenteye.read import Reader
 from tests.dashboard.awkward import HOSTILE
+from tests.kit import NOW, spool, tool, turn
 
 PAGES = ["/events", "/sessions", "/stats", "/calls", "/errors", "/waiting", "/rejected"]
 
@@ -186,3 +187,20 @@ def test_pages_work_without_scripts(visit, demo):
     follow(page, ".cover")
     follow(page, ".step:has-text('sql-policy')")
     expect(page.locator("#panel")).to_contain_text("deny")
+
+
+def test_filters_and_groups_take_names_as_they_are_meant(visit, fresh, home):
+    fields = {"kind": "refund", "tenant_id": "acme"} | {f"z{number:02}": number for number in range(25)}
+    mine = {"agent": "Research, then write", **fields}
+    spool(home, turn(NOW - 9, NOW - 1, **mine) + tool(NOW - 8, NOW - 7, **mine) + turn(0, 1, agent="Research", session="x"))
+    page = visit(fresh, "/sessions")
+    expect(page.locator("[data-row]")).to_have_count(2)
+    page.reload()
+    choose(page, "agent", "Research, then write")
+    assert column(page, "Session") == ["s"]
+    expect(page.locator("#menu-agent a")).to_have_text(["Research", "Research, then write"])
+    assert column(visit(fresh, "/sessions?where=tenant_id+%3D+acme"), "Session") == ["s"]
+    page = visit(fresh, "/stats")
+    expect(page.get_by_role("link", name="z24", exact=True)).to_have_count(1)
+    follow(page, "text=field:kind")
+    assert column(page, "Field:kind") == ["refund"]

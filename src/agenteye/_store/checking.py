@@ -18,7 +18,7 @@ from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.derived import SILENCE_LIMIT
 from agenteye._store.leaks import leaks
-from agenteye._store.quantities import now
+from agenteye._base.quantities import now
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.text import read_lines
 

@@ -89,6 +89,7 @@ def test_user_id_is_whose_session_it_is_and_approver_who_answered(read):
     )
     assert everywhere(store, where="approver=u-17") == everywhere(store, where="user_id!=u-17") == ["other"]
     assert len(store.events(where="user_id=u-2")) == 3
+    assert {row.approver for row in store.stats("approver", type="human_wait")} == {"u-17", None}
 
 
 @pytest.mark.parametrize(
@@ -230,3 +231,11 @@ def test_stats_count_each_score_once_in_each_group(read):
     assert sessions_of(store.scores("helpful")) == ["idle", "not yet here", "s"]
     assert len(store.scores(where="release=A")) == 5
     assert [row.category for row in store.scores(source="user")] == ["curt"]
+
+
+def test_a_field_or_score_may_have_the_name_of_a_figure(read):
+    store = read(turn(0, 1, cost="high", approver="kim"), turn(0, 1, session="x"), score("errors", 3, "s", span_id=None))
+    assert everywhere(store, where="cost=high") == everywhere(store, where="approver=kim") == ["s"]
+    assert everywhere(store, where="errors>2") == []
+    assert sessions_of(store.sessions(where="score:errors>2")) == ["s"]
+    assert store.sessions(sort="score:errors")[0].session_id == "s"

@@ -74,9 +74,13 @@ def _charts(
         return [*named, charts.Series("others", "other", values[-1])]
 
     def calls_link(**more: str) -> Callable[[int, int], str]:
-        return lambda start, end: address.to(
-            "/calls", by=by, since=format_timestamp(start), until=format_timestamp(end), **more
-        )
+        def link(start: int, end: int) -> str:
+            # A period would also hold the calls that started before it, and are in an earlier bar.
+            since, until = format_timestamp(start), format_timestamp(end)
+            where = [*address.all("where"), f"started_at>={since}", f"started_at<{until}"]
+            return address.to("/calls", by=by, where=where, since=address.get("since") or since, **more)
+
+        return link
 
     failure_rates = series(lambda row: row.failure_rate)[:-1]
     latencies = series(lambda row: row.p95_ms)[:-1]

@@ -19,10 +19,13 @@ from agenteye._model.filters import Filters
 from agenteye._model.model_names import canonical_model
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._store import text
-from agenteye._store.queries.labels import is_label, is_score
+from agenteye._store.queries.labels import is_field, is_score
 from agenteye._store.queries.where import Where, any_of
 
-FIELD_PREFIX = "field:"  # Marks a custom field whose name is taken.
+# These mark a custom field or a score whose name is taken.
+FIELD_PREFIX = "field:"
+SCORE_PREFIX = "score:"
+
 IS_ITS_STEP = "(p.id = e.id OR (p.ended_at = e.at AND p.closer = e.id))"
 TURN_FIELDS = "(SELECT fields FROM span_rows WHERE id = t.id)"
 SCORES_OF_SPAN = "c.session = p.session AND c.span_id = p.span_id AND p.span_id != ''"
@@ -57,7 +60,7 @@ class Test(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.conditions[0].name.removeprefix(FIELD_PREFIX)
+        return self.conditions[0].name.removeprefix(FIELD_PREFIX).removeprefix(SCORE_PREFIX)
 
     @property
     def operator(self) -> str:
@@ -96,10 +99,12 @@ def meanings(where: Where, filters: Filters) -> Iterator[list[Meaning]]:
 
 def _meanings_of(test: Test, zone: Zone) -> Iterator[Meaning]:
     written, store = test.conditions[0].name, test.where.store
-    is_custom = is_label(store, test.name)
+    is_custom = is_field(store, test.name)
     measure = _SHORT_NAMES.get(written, written)
     if measure in _SESSION_MEASURES and not (is_custom and test.operator == "="):
         yield Measure(test, measure)
+    elif written.startswith(SCORE_PREFIX):
+        yield Score(test)
     elif written == "started_at" and not is_custom:
         yield Start(test, zone)
     elif written == "user_id":
@@ -282,7 +287,7 @@ class EventField(NamedTuple):
 
 
 class Approver(NamedTuple):
-    """Who answered a wait, or paused, resumed or interrupted an agent."""
+    """Who answered a wait, or paused, resumed or interrupted an agent. Or a custom field of this name."""
 
     test: Test
 
@@ -297,10 +302,10 @@ class Approver(NamedTuple):
         later = (
             f"p.kind IN ('human', 'pause') AND EXISTS ({answers} AND {self.test.of_text('later.approver')})"
         )
-        return any_of([self.test.of_text("p.approver"), later])
+        return any_of([self.test.of_text("p.approver"), later, CustomField(self.test).for_span()])
 
     def for_event(self) -> str:
-        return f"{_labelled(self.test, 'e.session')} AND {of_its_step(self.test.of_text('p.approver'))}"
+        return f"{_labelled(self.test, 'e.session')} AND {of_its_step(self.for_span())}"
 
 
 class Model(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agenteye._model.filters import comma_list
 from agenteye._store.database import Store
 
-_NOT_FIELDS = ("environment", "agent_id", "type", "approver")
+_NOT_FIELDS = ("environment", "agent_id", "type")
 
 
 def label_values(store: Store, name: str, *, limit: int = 100) -> list[str]:
@@ -19,8 +19,8 @@ def field_names(store: Store, *, limit: int = 1000) -> list[str]:
     return [name for name in names if name not in _NOT_FIELDS][:limit]
 
 
-def is_label(store: Store, name: str) -> bool:
-    return bool(store.value("SELECT 1 FROM labels WHERE name = ?", name))
+def is_field(store: Store, name: str) -> bool:
+    return name not in _NOT_FIELDS and bool(store.value("SELECT 1 FROM labels WHERE name = ?", name))
 
 
 def is_score(store: Store, name: str) -> bool:

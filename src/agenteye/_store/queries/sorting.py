@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from agenteye._base.errors import UserError
-from agenteye._store.queries.conditions import FIELD_PREFIX, mean_score
-from agenteye._store.queries.labels import is_empty, is_label, is_score
+from agenteye._store.queries.conditions import FIELD_PREFIX, SCORE_PREFIX, mean_score
+from agenteye._store.queries.labels import is_empty, is_field, is_score
 from agenteye._store.queries.where import Where
 
 
@@ -29,9 +29,10 @@ def _key(where: Where, sortable: Sortable, sort: str) -> str:
     store, figures, field = where.store, sortable.figures, sort.removeprefix(FIELD_PREFIX)
     if sort in figures:
         return figures[sort]
-    if is_score(store, sort):
-        return mean_score(where, sort, sortable.scores)
-    if is_label(store, field) or is_empty(store):
+    score = sort.removeprefix(SCORE_PREFIX)
+    if is_score(store, score):
+        return mean_score(where, score, sortable.scores)
+    if is_field(store, field) or is_empty(store):
         return f"(SELECT atom FROM json_each({sortable.fields}) field WHERE field.key = {where.bind(field)})"
     short = sort.removesuffix("_usd").removesuffix("_ms").removesuffix("_at")  # From its column's name.
     if short in figures:

@@ -17,7 +17,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import TOTALS
 from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
 from agenteye._store.queries.filters import for_spans
-from agenteye._store.queries.labels import field_names, is_empty, is_label
+from agenteye._store.queries.labels import field_names, is_empty, is_field
 from agenteye._store.queries.scores import ScoreSummary, summarise
 from agenteye._store.queries.where import Where, all_of
 
@@ -28,6 +28,7 @@ _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KI
     "kind": "p.kind",
     "name": "ifnull(p.model, p.name)",
     "agent": "p.agent_id",
+    "approver": "ifnull(p.approver, label_of(p.fields, 'approver'))",
     "environment": "p.environment",
     "session": "(SELECT session_id FROM session_rows WHERE key = p.session)",
 }
@@ -114,7 +115,7 @@ def dimension(name: str) -> str:
 
 def field_dimension(field: str) -> str:
     """The name by which to group by a custom field, which may be called `kind` or `day`."""
-    return FIELD_PREFIX + field if field in (*_DIMENSIONS, *_TIMES) else dimension(field)
+    return FIELD_PREFIX + field if field in (*_DIMENSIONS, *_TIMES) and field != "approver" else dimension(field)
 
 
 def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | None]) -> None:
@@ -126,16 +127,16 @@ def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | 
 
 def _expression(where: Where, name: str, zone: Zone) -> str:
     store = where.store
+    store.define(label_of)
     if name in _DIMENSIONS:
         return _DIMENSIONS[name]
     if name in _TIMES:
         store.db.create_function(f"{name}_label", 1, _time_label(name, zone))
         return f"{name}_label(p.started_at / {_QUARTER_HOUR})"
     field = name.removeprefix(FIELD_PREFIX)
-    if not is_label(store, field) and not is_empty(store):
+    if not is_field(store, field) and not is_empty(store):
         known = [*_DIMENSIONS, *_TIMES, *map(field_dimension, field_names(store, limit=50))]
-        raise UserError(f"Cannot group by {name!r}. Group by {', '.join(known)}.")
-    store.define(label_of)
+        raise UserError(f"Cannot group by {name!r}. Group by {', '.join(dict.fromkeys(known))}.")
     return f"label_of(p.fields, {where.bind(field)})"
 
 
