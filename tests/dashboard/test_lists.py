@@ -192,7 +192,12 @@ def test_pages_work_without_scripts(visit, demo):
 def test_filters_and_groups_take_names_as_they_are_meant(visit, fresh, home):
     fields = {"kind": "refund", "tenant_id": "acme"} | {f"z{number:02}": number for number in range(25)}
     mine = {"agent": "Research, then write", **fields}
-    spool(home, turn(NOW - 9, NOW - 1, **mine) + tool(NOW - 8, NOW - 7, **mine) + turn(0, 1, agent="Research", session="x"))
+    spool(
+        home,
+        turn(NOW - 9, NOW - 1, **mine)
+        + tool(NOW - 8, NOW - 7, **mine)
+        + turn(0, 1, agent="Research", session="x"),
+    )
     page = visit(fresh, "/sessions")
     expect(page.locator("[data-row]")).to_have_count(2)
     page.reload()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._analysis.checks import MISTAKES, Mistake, SessionCheck
+from agenteye._base.quantities import now
 from agenteye._base.wording import one_line
 from agenteye._model.filters import Filters
 from agenteye._model.lines import parse_event
@@ -18,7 +19,6 @@ from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.derived import SILENCE_LIMIT
 from agenteye._store.leaks import leaks
-from agenteye._base.quantities import now
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.text import read_lines
 

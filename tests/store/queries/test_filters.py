@@ -234,7 +234,11 @@ def test_stats_count_each_score_once_in_each_group(read):
 
 
 def test_a_field_or_score_may_have_the_name_of_a_figure(read):
-    store = read(turn(0, 1, cost="high", approver="kim"), turn(0, 1, session="x"), score("errors", 3, "s", span_id=None))
+    store = read(
+        turn(0, 1, cost="high", approver="kim"),
+        turn(0, 1, session="x"),
+        score("errors", 3, "s", span_id=None),
+    )
     assert everywhere(store, where="cost=high") == everywhere(store, where="approver=kim") == ["s"]
     assert everywhere(store, where="errors>2") == []
     assert sessions_of(store.sessions(where="score:errors>2")) == ["s"]

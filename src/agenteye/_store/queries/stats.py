@@ -115,7 +115,9 @@ def dimension(name: str) -> str:
 
 def field_dimension(field: str) -> str:
     """The name by which to group by a custom field, which may be called `kind` or `day`."""
-    return FIELD_PREFIX + field if field in (*_DIMENSIONS, *_TIMES) and field != "approver" else dimension(field)
+    return (
+        FIELD_PREFIX + field if field in (*_DIMENSIONS, *_TIMES) and field != "approver" else dimension(field)
+    )
 
 
 def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | None]) -> None:
