@@ -11,10 +11,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from agenteye._analysis.comparison import ComparisonRow
 from agenteye._analysis.findings.finding import Diagnosis, Finding
 from agenteye._analysis.transcript.entry import Entry, PlacedEvent
 from agenteye._base.errors import UserError
-from agenteye._base.quantities import bucket_width
+from agenteye._base.quantities import Moment, bucket_width
 from agenteye._model.filters import FilterKeywords, Filters, Names, split_names
 from agenteye._model.rows import (
     ErrorGroup,
@@ -36,6 +37,7 @@ from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexed, Indexer, Progress
 from agenteye._store.queries import (
+    comparing,
     errors,
     events,
     labels,
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BUCKET",
     "Breakdown",
+    "ComparisonRow",
     "Entry",
     "ErrorGroup",
     "EventRow",
@@ -296,6 +299,30 @@ class Reader:
         session_id = self.session(session_id).session_id
         with self._reading() as store:
             return context_of(evidence_of(store, session_id))
+
+    def compare(
+        self,
+        field: str | None = None,
+        a: object = None,
+        b: object = None,
+        *,
+        at: Moment | None = None,
+        pair_by: str | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> list[ComparisonRow]:
+        """Compare the turns where `field` is `a` with those where it is `b`, or before `at` with after.
+
+        There is a row for each score and figure. With `pair_by`, each value of that field is one case.
+        """
+        with self._reading() as store:
+            chosen = Filters.parse(**filters)
+            if at is not None and field is None:
+                before, after = comparing.split_by_time(chosen, at)
+            elif at is None and field is not None and a is not None and b is not None:
+                before, after = comparing.split_by_field(store, chosen, field, a, b)
+            else:
+                raise UserError("Compare either two values of a field, like `release v1 v2`, or at a time.")
+            return comparing.compare(store, before, after, pair_by)
 
     def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""

@@ -82,7 +82,9 @@ def test_the_interval_of_sessions_is_near_a_bootstrap_of_sessions():
         def mean(totals, counts, axis):
             return totals.sum(axis) / counts.sum(axis)
 
-        return stats.bootstrap(tuple(sample), mean, paired=True, method="basic", rng=1).standard_error
+        return stats.bootstrap(
+            (sample.totals, sample.counts), mean, paired=True, method="basic", rng=1
+        ).standard_error
 
     margin = 1.96 * (error(a) ** 2 + error(b) ** 2) ** 0.5
     assert estimate.high - estimate.difference == pytest.approx(margin, rel=0.05)

@@ -5,6 +5,7 @@ The turns of one session resemble each other, so a session counts once, however 
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import mul
 from statistics import fmean
 from typing import NamedTuple
@@ -18,7 +19,8 @@ _ROUNDING = 1e-9  # A difference that is smaller, relative to the means, comes f
 _INTEGRATION_STEPS = 200
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Sample:
     """One side's observations: for each session, their sum and how many they are."""
 
     totals: Sequence[float]
@@ -87,6 +89,11 @@ def paired(cases: Sequence[tuple[Sample, Sample]]) -> Estimate:
     return _estimate(mean_a, mean_b, t_quantile(len(cases) - 1) * math.sqrt(error))
 
 
+def difference(a: float, b: float) -> float:
+    """b minus a, but 0 if that is only rounding."""
+    return 0.0 if _is_rounding(b - a, a, b) else b - a
+
+
 def t_quantile(freedom: float) -> float:
     """The half-width of Student's t interval, in standard errors. SciPy has it, at 100 MB."""
     # With t = sqrt(freedom) * tan(angle), the density is a power of the angle's cosine.
@@ -120,7 +127,7 @@ def _is_rounding(amount: float, *means: float) -> bool:
 
 
 def _estimate(a: float, b: float, margin: float | None) -> Estimate:
-    difference = 0.0 if _is_rounding(b - a, a, b) else b - a
+    change = difference(a, b)
     if margin is None:
-        return Estimate(a, b, difference, None, None)
-    return Estimate(a, b, difference, difference - margin, difference + margin)
+        return Estimate(a, b, change, None, None)
+    return Estimate(a, b, change, change - margin, change + margin)

@@ -12,6 +12,7 @@ from agenteye import __version__
 from agenteye._cli import (
     check,
     collect,
+    compare,
     demo,
     diagnose,
     errors,
@@ -58,6 +59,7 @@ app.command()(events.tail)
 app.command()(stats.stats)
 app.command()(errors.errors)
 app.command()(diagnose.diagnose)
+app.command()(compare.compare)
 app.command()(sessions.waiting)
 app.command()(sql.sql)
 app.command(context_settings={"ignore_unknown_options": True})(score.score)  # So that -1 is a value.

@@ -8,14 +8,14 @@ from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.where import Where
 
 _EXAMPLES = 5
-_GROUP = "printf('%012x', p.error_key)"
+ERROR_GROUP = "printf('%012x', p.error_key)"
 
 
 def error_groups(store: Store, filters: Filters) -> list[ErrorGroup]:
     """Largest first, and then the most recent."""
     where = for_spans(store, filters)
     query = f"""
-        SELECT {_GROUP}, p.kind, p.name, p.error, p.id, p.ended_at, s.session_id
+        SELECT {ERROR_GROUP}, p.kind, p.name, p.error, p.id, p.ended_at, s.session_id
         FROM span_rows p CROSS JOIN session_rows s ON s.key = p.session
         WHERE p.counted AND {where} ORDER BY p.ended_at DESC, p.id DESC"""
     groups: dict[str, ErrorGroup] = {}
@@ -43,4 +43,4 @@ def restrict_to_error_group(where: Where, group: str) -> None:
     """By a group's id, or the start of one."""
     start = group.strip().lower()
     where.add("p.counted")
-    where.add(f"substr({_GROUP}, 1, {len(start)}) = {where.bind(start)}")
+    where.add(f"substr({ERROR_GROUP}, 1, {len(start)}) = {where.bind(start)}")

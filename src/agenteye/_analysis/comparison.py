@@ -1,0 +1,181 @@
+"""Compare two groups of turns, metric by metric, and tell what accounts for a change."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypedDict
+
+from agenteye._analysis import confidence
+from agenteye._analysis.confidence import Estimate, Sample
+
+# Each is a mean over turns, and lower is better. For a score, higher is taken as better.
+FIGURES = ("failure_rate", "errors", "cost_usd", "duration_ms", "tokens", "model_calls", "tool_calls")
+
+_MOST_CAUSES = 3
+_LEAST_CAUSE = 0.1  # Of the change in the kind of step that changed the most.
+_MOST_CASES = 100
+
+
+class Cause(TypedDict):
+    """What a model, tool, hook or error group adds to a metric on each side."""
+
+    kind: str
+    name: str  # For an error, its group's id,
+    error: str | None  # and an example.
+    a: float
+    b: float
+
+
+class Case(TypedDict):
+    """A metric's mean on each side, for one value of the field that pairs them."""
+
+    case: str
+    a: float
+    b: float
+
+
+@dataclass
+class ComparisonRow:
+    """One metric on both sides. `low` and `high` bound `difference`, which is `b - a`, at 95%."""
+
+    metric: str
+    a: float | None
+    b: float | None
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: Literal["higher", "lower", "unclear"] = "unclear"
+    sessions_a: int = 0
+    sessions_b: int = 0
+    count_a: int = 0  # Turns, or scores.
+    count_b: int = 0
+    unknown_a: int = 0  # Turns that are left out, since their cost or tokens are unknown.
+    unknown_b: int = 0
+    pairs: int | None = None
+    causes: list[Cause] = field(default_factory=list)  # Only of a clear change.
+    worse_cases: list[Case] = field(default_factory=list)  # The worst hundred, the worst first.
+
+
+class Observations(NamedTuple):
+    """One metric on one side. For each session: its case if sides are paired, a sum, and how many it adds."""
+
+    cases: Sequence[str | None]
+    totals: Sequence[float]
+    counts: Sequence[int]
+    is_rate: bool = False  # Each observation is 0 or 1.
+    unknown: int = 0
+
+    def by_case(self) -> dict[str, Sample]:
+        totals: defaultdict[str, list[float]] = defaultdict(list)
+        counts: defaultdict[str, list[int]] = defaultdict(list)
+        for case, total, count in zip(self.cases, self.totals, self.counts, strict=True):
+            if case is not None:
+                totals[case].append(total)
+                counts[case].append(count)
+        return {case: Sample(totals[case], counts[case]) for case in totals}
+
+
+_NOTHING = Observations((), (), ())
+
+
+class Shares(NamedTuple):
+    """What each kind and name of step adds to one side's mean turn. An error's name is its group."""
+
+    by_metric: dict[str, dict[tuple[str, str], float]]
+    errors: dict[str, str]  # An example of each group.
+
+
+def compare(
+    a: Mapping[str, Observations], b: Mapping[str, Observations], *, is_paired: bool
+) -> list[ComparisonRow]:
+    """A row for each score that either side has, and then for each of FIGURES."""
+    scores = sorted({*a, *b}.difference(FIGURES))
+    row_of = _paired_row if is_paired else _independent_row
+    rows = []
+    for metric in (*scores, *FIGURES):
+        observed_a, observed_b = a.get(metric, _NOTHING), b.get(metric, _NOTHING)
+        row = row_of(metric, observed_a, observed_b)
+        row.unknown_a, row.unknown_b = observed_a.unknown, observed_b.unknown
+        rows.append(row)
+    return rows
+
+
+def add_causes(rows: Iterable[ComparisonRow], shares_a: Shares, shares_b: Shares) -> None:
+    """Name the steps whose share of a metric moved the most, in the metric's own direction."""
+    examples = shares_a.errors | shares_b.errors
+    for row in filter(has_causes, rows):
+        a, b = shares_a.by_metric.get(row.metric, {}), shares_b.by_metric.get(row.metric, {})
+        sign = 1 if row.verdict == "higher" else -1
+        moves = {step: sign * (b.get(step, 0) - a.get(step, 0)) for step in sorted({*a, *b})}
+        row.causes = [
+            Cause(
+                kind=kind,
+                name=name,
+                error=examples[name] if kind == "error" else None,
+                a=a.get((kind, name), 0.0),
+                b=b.get((kind, name), 0.0),
+            )
+            for kind, name in _largest(moves)
+        ]
+
+
+def _largest(moves: Mapping[tuple[str, str], float]) -> list[tuple[str, str]]:
+    """A model that only took another's place explains nothing, so a step's kind must have moved too."""
+    by_kind: defaultdict[str, float] = defaultdict(float)
+    for (kind, _), move in moves.items():
+        by_kind[kind] += move
+    least = _LEAST_CAUSE * max([0, *by_kind.values()])
+    telling = [step for step, move in moves.items() if min(move, by_kind[step[0]]) > least]
+    return sorted(telling, key=lambda step: -moves[step])[:_MOST_CAUSES]
+
+
+def has_causes(row: ComparisonRow) -> bool:
+    return row.metric in FIGURES and row.verdict != "unclear"
+
+
+def _independent_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
+    sample_a, sample_b = Sample(a.totals, a.counts), Sample(b.totals, b.counts)
+    if sample_a and sample_b:
+        row = _row(metric, confidence.independent(sample_a, sample_b, is_rate=a.is_rate and b.is_rate))
+    else:
+        row = ComparisonRow(
+            metric, sample_a.mean() if sample_a else None, sample_b.mean() if sample_b else None
+        )
+    _count(row, [(sample_a, sample_b)])
+    return row
+
+
+def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
+    cases_a, cases_b = a.by_case(), b.by_case()
+    pairs = {case: (cases_a[case], cases_b[case]) for case in cases_a if case in cases_b}
+    row = (
+        _row(metric, confidence.paired(list(pairs.values()))) if pairs else ComparisonRow(metric, None, None)
+    )
+    _count(row, pairs.values())
+    row.pairs = len(pairs)
+    row.worse_cases = _worse_cases(metric, pairs)
+    return row
+
+
+def _row(metric: str, estimate: Estimate) -> ComparisonRow:
+    row = ComparisonRow(metric, **estimate._asdict())
+    if estimate.low is not None and estimate.low > 0:
+        row.verdict = "higher"
+    elif estimate.high is not None and estimate.high < 0:
+        row.verdict = "lower"
+    return row
+
+
+def _count(row: ComparisonRow, pairs: Iterable[tuple[Sample, Sample]]) -> None:
+    for a, b in pairs:
+        row.sessions_a += len(a)
+        row.sessions_b += len(b)
+        row.count_a += sum(a.counts)
+        row.count_b += sum(b.counts)
+
+
+def _worse_cases(metric: str, pairs: Mapping[str, tuple[Sample, Sample]]) -> list[Case]:
+    sign = 1 if metric in FIGURES else -1
+    cases = [Case(case=case, a=a.mean(), b=b.mean()) for case, (a, b) in pairs.items()]
+    worse = [case for case in cases if sign * confidence.difference(case["a"], case["b"]) > 0]
+    return sorted(worse, key=lambda case: (sign * (case["a"] - case["b"]), case["case"]))[:_MOST_CASES]
