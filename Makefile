@@ -21,7 +21,7 @@ bench: .venvs/bench/ready .venvs/phoenix/ready
 	.venvs/bench/bin/python -m benchmarks $(ARGS)
 
 # Real back ends and frameworks. Without them, `make test` skips the tests that need them.
-backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready
+backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready .venvs/node/ready
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv
@@ -40,4 +40,11 @@ PACKAGES = --group $*
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(INSTALL) --python $(@D) $(PACKAGES)
+	touch $@
+
+# Node's stock OTLP exporters, which send to `agenteye serve` in its tests.
+.venvs/node/ready:
+	mkdir -p $(@D)
+	npm install --silent --no-audit --no-fund --prefix $(@D) $(addprefix @opentelemetry/,\
+		api sdk-trace-node exporter-trace-otlp-http exporter-trace-otlp-proto)
 	touch $@

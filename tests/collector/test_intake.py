@@ -60,7 +60,8 @@ def test_a_file_that_a_listing_misses_is_still_taken_in_its_turn(store, monkeypa
 
 def test_a_backlog_that_cannot_be_removed_is_stored_and_the_drain_ends(store, monkeypatch, troubles):
     def refuse(path, missing_ok):
-        raise PermissionError(13, "Permission denied")
+        if path.suffix == ".jsonl":
+            raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(Path, "unlink", refuse)
     drain(store)
