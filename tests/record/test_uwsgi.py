@@ -9,10 +9,12 @@ from tests.backends import free_port, installed, wait_for
 from tests.record.programs import published
 
 APPLICATION = """
+import os
 import agenteye
 
 with agenteye.agent("start-up"):
     pass
+assert len(os.listdir("/proc/self/task")) == 1, "A thread in the master can hang the workers that it forks."
 
 def application(environ, start_response):
     with agenteye.agent("support"):

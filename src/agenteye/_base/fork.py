@@ -40,6 +40,12 @@ def _start_afresh() -> None:
         _is_resetting = False
 
 
+def is_uwsgi_master() -> bool:
+    """Whether this is the process that uWSGI forks, where a second thread can leave a worker hung."""
+    uwsgi = sys.modules.get("uwsgi")
+    return uwsgi is not None and hasattr(uwsgi, "worker_id") and uwsgi.worker_id() == 0 == uwsgi.mule_id()
+
+
 def _flag_that_forks_clear() -> mmap.mmap | bytearray:
     """One byte, which the kernel zeroes in a child. Reading it is far cheaper than asking for the pid."""
     if sys.platform == "linux":

@@ -18,6 +18,3 @@ def warn(key: str, message: str, *args: object) -> None:
         import logging  # Slow to import, and a healthy process never needs it.
 
         logging.getLogger("agenteye").warning("agenteye: " + message, *args)
-
-
-trouble = warn

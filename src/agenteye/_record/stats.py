@@ -40,6 +40,7 @@ def stats() -> Stats:
 
     `recorded` is every event taken in, `published` those that readers can see, and `truncated` those cut
     to fit a line. `dropped` maps a reason (`sampled_out`, `memory_full`) to the events given up for it.
+    The bridge counts spans there too: `span_not_understood`, `span_queue_full` and `span_export_failed`.
     `low_disk` appears once the disk has run low, and counts what was done to spare it.
     """
     found = Stats(

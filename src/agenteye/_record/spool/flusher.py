@@ -43,8 +43,6 @@ class Flusher:
             self._requests.put(None)
 
     def flush(self, timeout: float) -> bool:
-        if not sys.is_finalizing():
-            self.start()
         if sys.is_finalizing() or not self.started:
             return self._try_work(True)
         reply: list[bool] = []

@@ -34,9 +34,6 @@ def recover(events_dir: str | os.PathLike[str], file_mode: int = 0o600) -> int:
 def _recover(folder: Folder, name: str) -> bool:
     path = os.path.join(folder.buffers, name)
     stem, suffix = os.path.splitext(name)
-    writer = writer_of(name)
-    if writer is not None and writer_state(folder.events, writer) == "alive":
-        return False
     if suffix == ".part" and _is_silent(folder, path):  # A copy that was never finished.
         remove(path)
     if suffix not in (".buffer", ".claimed") and not (suffix == ".new" and _is_silent(folder, path)):
@@ -48,7 +45,7 @@ def _recover(folder: Folder, name: str) -> bool:
             return False
         if suffix == ".buffer":
             # This fixes the published name, so a recovery that is killed and redone doubles nothing.
-            stem = new_stem(writer)
+            stem = new_stem(writer_of(name))
             claimed = os.path.join(folder.buffers, f"{stem}.claimed")
             os.rename(path, claimed)
             path = claimed
@@ -62,4 +59,7 @@ def _recover(folder: Folder, name: str) -> bool:
 
 
 def _is_silent(folder: Folder, path: str) -> bool:
+    writer = writer_of(os.path.basename(path))
+    if writer is not None and writer_state(folder.events, writer) == "alive":
+        return False
     return folder.disk_time() - os.path.getmtime(path) > SILENT_SECONDS

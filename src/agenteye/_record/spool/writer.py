@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from time import monotonic
-from typing import Any
 
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
@@ -29,6 +28,7 @@ from agenteye._record.stats import counts
 
 MOST_IN_MEMORY = 64 * 1024 * 1024
 MOST_OPEN_FILES = 64  # Past this a buffer outgrows a file, and is split when it is published.
+MOST_LEFT_FOR_RECOVERY = 200  # Enough for a start-up. Past this, even uWSGI's master gets its thread.
 EXIT_SECONDS = 5.0
 RECOVERY_SECONDS = 10.0  # A long-lived parent picks up after its killed workers this often.
 SPARING_SECONDS = 60.0  # Between published files, on a disk that is low on inodes.
@@ -48,11 +48,14 @@ class Writer:
         self._target: tuple[Folder, str, bool, float] | None = None
         self._recover_at = 0.0
         self._published_at = monotonic()
+        self._lines_to_leave = MOST_LEFT_FOR_RECOVERY
         self._exiting = _is_exiting()
         self._exit_seconds = EXIT_SECONDS
 
     def write(self, line: bytes) -> None:
         """Take a line that the buffer in use has refused."""
+        if self._must_stay_single_threaded() and self._leave_for_recovery(line):
+            return
         self._start()
         failure = previous = None
         while not (buffer := self.buffer).append(line):
@@ -100,15 +103,30 @@ class Writer:
             self._flusher.nudge()
 
     def _start(self) -> None:
-        if self._flusher.started or sys.is_finalizing():
+        if self._flusher.started or sys.is_finalizing() or self._must_stay_single_threaded():
             return
         self._flusher.start()
-        if uwsgi := sys.modules.get("uwsgi"):
-            _close_with_uwsgi(uwsgi)
         if multiprocessing := sys.modules.get("multiprocessing.util"):
             self._close_last()
             # A worker that records while it imports the main module has its finalizers cleared after that.
             multiprocessing.register_after_fork(self._flusher, lambda _: self._close_last())
+
+    def _must_stay_single_threaded(self) -> bool:
+        return self._lines_to_leave > 0 and fork.is_uwsgi_master()
+
+    def _leave_for_recovery(self, line: bytes) -> bool:
+        """Write a line to a file that the next worker or reader will publish, or return False."""
+        self._lines_to_leave -= 1
+        try:
+            buffer = self._new_file_buffer(_folder(), len(line))
+            is_written = buffer.append(line)
+            buffer.abandon()
+        except OSError as error:
+            raise_if_interruption(error)
+            is_written = False
+        if not is_written:
+            self._lines_to_leave = 0
+        return is_written
 
     def _close_last(self) -> None:
         # A worker skips atexit, and a parent ends its workers only after ours. This runs last in both.
@@ -116,7 +134,7 @@ class Writer:
             sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=-100)
 
     def _mark_alive(self, folder: Folder) -> None:
-        if not self._exiting:
+        if not self._exiting and not fork.is_uwsgi_master():  # That one runs no exit handlers.
             self._markers.place(folder)
 
     def _new_buffer(self, failure: OSError | None, needed: int = 1) -> Buffer:
@@ -234,19 +252,6 @@ def _is_exiting() -> bool:
 
 def _report(folder: Folder, error: OSError) -> None:
     warn(f"write {folder.events}", "cannot write to %s (%s); events wait in memory", folder.events, error)
-
-
-def _close_with_uwsgi(uwsgi: Any) -> None:
-    """uWSGI's master runs no exit handlers of Python's, only this one of its own."""
-    hosts_handler = getattr(uwsgi, "atexit", lambda: None)
-
-    def close() -> None:
-        try:
-            hosts_handler()
-        finally:
-            writer.close()
-
-    uwsgi.atexit = close
 
 
 writer = Writer()
