@@ -17,7 +17,9 @@ from agenteye._base.quantities import Zone, parse_time
 from agenteye._model.conditions import Condition, Unit, parse_amount
 from agenteye._model.filters import Filters
 from agenteye._model.model_names import canonical_model
+from agenteye._model.sessions.replay import MAX_CLOCK_SKEW
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
+from agenteye._model.vocabulary import OPENS
 from agenteye._store import text
 from agenteye._store.queries.labels import is_field, is_score
 from agenteye._store.queries.where import Where, any_of
@@ -26,7 +28,12 @@ from agenteye._store.queries.where import Where, any_of
 FIELD_PREFIX = "field:"
 SCORE_PREFIX = "score:"
 
-IS_ITS_STEP = "(p.id = e.id OR (p.ended_at = e.at AND p.closer = e.id))"
+# The step that the event `e` begins or closes, or opens though another machine stamped its closer earlier.
+IS_ITS_STEP = f"""p.id = coalesce(
+    (SELECT id FROM span_rows WHERE id = e.id),
+    (SELECT id FROM span_rows WHERE ended_at = e.at AND closer = e.id),
+    (SELECT id FROM span_rows WHERE e.type IN {tuple(OPENS)}
+        AND ended_at BETWEEN e.at - {MAX_CLOCK_SKEW} AND e.at AND opener = e.id))"""
 TURN_FIELDS = "(SELECT fields FROM span_rows WHERE id = t.id)"
 SCORES_OF_SPAN = "c.session = p.session AND c.span_id = p.span_id AND p.span_id != ''"
 
@@ -222,7 +229,7 @@ class CustomField(NamedTuple):
         own = self.test.of_text(self._value(TURN_FIELDS))
         if self.test.operator == "!=":
             return own
-        return f"{own} OR ({_labelled(self.test, 't.session')} AND {in_some_step(self.for_span())})"
+        return f"{_labelled(self.test, 't.session')} AND ({own} OR {in_some_step(self.for_span())})"
 
     def for_span(self) -> str:
         own = self.test.of_text(self._value("p.fields"))
