@@ -17,8 +17,10 @@ from agenteye._cli import (
     diagnose,
     errors,
     events,
+    keys,
     maintenance,
     score,
+    serve,
     sessions,
     skill,
     sql,
@@ -70,6 +72,8 @@ app.command()(collect.collect)
 app.command()(maintenance.status)
 app.command()(maintenance.prune)
 app.command()(ui.ui)
+app.command()(serve.serve)
+app.add_typer(keys.app, name="keys")
 app.command()(demo.demo)
 app.add_typer(skill.app, name="skill")
 
