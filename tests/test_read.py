@@ -140,7 +140,7 @@ def test_one_reader_follows_a_folder_through_its_life(home):
     assert len(store.turns()) == 2
     shutil.rmtree(home)
     spool(home, turn(0, 1, session="anew"))
-    assert store.session("last").session_id == "anew"
+    assert [step.session_id for step in store.tree("last")] == ["anew"]
 
 
 def test_the_judging_loop_needs_no_flush(tmp_path):

@@ -51,6 +51,7 @@ from agenteye._store.queries import (
 )
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, dimension, field_dimension
+from agenteye._store.text import read_lines
 
 if TYPE_CHECKING:
     from agenteye._analysis.findings.context import Context
@@ -92,7 +93,9 @@ def _as_list(
     @functools.wraps(method, assigned=["__module__", "__doc__"])
     def as_list(reader: "Reader", /, *arguments: _P.args, **keywords: _P.kwargs) -> list[_Row]:
         with reader._lock:
-            return list(method(reader, *arguments, **keywords))
+            rows = method(reader, *arguments, **keywords)
+            with reader._store.explained():
+                return list(rows)
 
     as_list.__name__ = as_list.__qualname__ = method.__name__.removeprefix("iter_")
     return as_list
@@ -230,9 +233,8 @@ class Reader:
 
     def iter_tree(self, session_id: str, *, limit: int | None = None, offset: int = 0) -> Iterator[TreeRow]:
         """A session's steps, each before its children."""
-        return spans.session_tree(
-            self._store, self.session(session_id).session_id, limit=limit, offset=offset
-        )
+        session_id = self.session(session_id).session_id
+        return spans.session_tree(self._store, session_id, limit=limit, offset=offset)
 
     def iter_transcript(self, session_id: str) -> Iterator[Entry]:
         """What was said in a session, each message once."""
@@ -326,18 +328,12 @@ class Reader:
 
     def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
-        with self._query(query, parameters) as (_, rows):
+        with self._reading() as store, run_query(store, query, parameters) as (_, rows):
             return list(rows)
 
-    @contextmanager
-    def _query(
-        self, query: str, parameters: SqlParameters = ()
-    ) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
-        with self._reading() as store, run_query(store, query, parameters) as result:
-            yield result
-
     def _session_events(self, session_id: str) -> Iterator[PlacedEvent]:
-        return placing.placed_events(self._store, self.session(session_id).session_id)
+        session_id = self.session(session_id).session_id
+        return placing.placed_events(self._store, session_id)
 
     def _diagnosis(self, *, progress: Progress | None = None, **filters: Unpack[FilterKeywords]) -> Diagnosis:
         from agenteye._store.queries.findings import diagnosis
@@ -368,9 +364,12 @@ class Reader:
 class Explorer(Reader):
     """A reader with the further queries that commands and pages need. These may change in any release."""
 
-    query = Reader._query
     diagnosis = Reader._diagnosis
     session_events = Reader._session_events
+
+    def query(self, query: str) -> AbstractContextManager[tuple[list[str], Iterator[SqlRow]]]:
+        """`sql`, with the names of its columns, and its rows as they are needed."""
+        return run_query(self._store, query)
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Let several queries see the store as it was at one moment."""
@@ -399,6 +398,10 @@ class Explorer(Reader):
 
     def events_by_id(self, ids: Sequence[int]) -> Iterator[EventRow]:
         return events.events_by_id(self._store, ids)
+
+    def lines(self, ids: Sequence[int]) -> Iterator[bytes]:
+        """The events as they were recorded, and nothing else."""
+        return (line for _, line in read_lines(self._store, ids))
 
     def event_ids(self, *, limit: int | None = None, **filters: Unpack[FilterKeywords]) -> Sequence[int]:
         return events.event_ids(self._store, Filters.parse(**filters), limit=limit)

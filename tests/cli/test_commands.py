@@ -222,7 +222,12 @@ def test_tables_fit_80_columns_and_stats_loses_none_of_its_own(home):
 def test_a_closed_pipe_gets_silence(home):
     write_spool(home, 2000)
     run("status")
-    for command in ["events", "--limit", "0"], ["sessions"], ["export", "last"]:
+    for command in (
+        ["events", "--limit", "0"],
+        ["sessions"],
+        ["export", "last"],
+        ["sql", "SELECT * FROM events"],
+    ):
         reader, writer = os.pipe()
         os.close(reader)
         done = subprocess.run([*COMMAND, *command], stdout=writer, stderr=subprocess.PIPE)

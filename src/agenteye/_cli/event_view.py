@@ -1,5 +1,6 @@
 """Print events one line at a time, so that they can stream."""
 
+import sys
 from collections.abc import Iterable
 from datetime import tzinfo
 
@@ -42,7 +43,11 @@ class EventPrinter:
         if self._format == "table":
             for row in reader.events_by_id(newest[:_MEASURED_EVENTS]):
                 self._widen(row)
-        self.print(reader.events_by_id(newest))
+        if self._format == "json":
+            self.count += len(newest)
+            sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(newest))
+        else:
+            self.print(reader.events_by_id(newest))
         return len(ids) > len(newest)
 
     def print(self, rows: Iterable[EventRow]) -> None:

@@ -14,8 +14,8 @@ def export(session: SessionName, home: Home = None) -> None:
     from agenteye._cli.reading import reading
 
     with reading(home) as reader:
-        events = reader.iter_events(session=reader.session(session).session_id)
-        sys.stdout.buffer.writelines(f"{event.line}\n".encode() for event in events)
+        ids = reader.event_ids(session=reader.session(session).session_id)
+        sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(ids))
 
 
 def import_(

@@ -1,6 +1,7 @@
 """Queries for events."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import Filters
@@ -8,7 +9,7 @@ from agenteye._model.rows import EventRow, Histogram, column_names
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import for_events
-from agenteye._store.queries.where import Where, select_by_id
+from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
 from agenteye._store.text import read_events, read_lines
 
 HISTOGRAM_EVENTS = 20_000
@@ -28,11 +29,12 @@ def event_ids(
 
 
 def events_by_id(store: Store, ids: Sequence[int]) -> Iterator[EventRow]:
-    """Lines are read one at a time, since each may be megabytes."""
-    envelope = [name for name in column_names(EventRow) if name != "line"]
-    for values in select_by_id(store, envelope, "events", ids):
-        for _, line in read_lines(store, values[:1]):
-            yield EventRow(*values, line.decode())  # type: ignore[call-arg]
+    """Lines are read only as they are needed, since each may be megabytes."""
+    columns = [name for name in column_names(EventRow) if name != "line"]
+    rows = select_by_id(store, columns, "events", ids)
+    while envelopes := {row[0]: row for row in islice(rows, ROWS_AT_ONCE)}:
+        for id_, line in read_lines(store, envelopes):
+            yield EventRow(*(*envelopes[id_], line.decode()))
 
 
 def parsed_events(store: Store, filters: Filters) -> Iterator[Event]:

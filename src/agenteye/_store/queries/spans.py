@@ -13,7 +13,7 @@ from agenteye._store.queries.errors import restrict_to_error_group
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.stats import restrict_to_group
-from agenteye._store.queries.where import row_maker, select_by_id
+from agenteye._store.queries.where import ROWS_AT_ONCE, row_maker, select_by_id
 from agenteye._store.text import read_events
 
 _SORTABLE = Sortable(
@@ -26,7 +26,6 @@ _SORTABLE = Sortable(
     fields="p.fields",
     scores=SCORES_OF_SPAN,
 )
-_AT_ONCE = 200
 _make_row = row_maker(SpanRow)
 _make_tree_row = row_maker(TreeRow)
 
@@ -95,7 +94,7 @@ def session_tree(
     """A session's steps, each before its children. Time and memory follow the part that is read."""
     session = store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id)
     places = islice(_walk(store, session), offset, None if limit is None else min(offset + limit, 2**62))
-    while some := {id_: place for id_, *place in islice(places, _AT_ONCE)}:
+    while some := {id_: place for id_, *place in islice(places, ROWS_AT_ONCE)}:
         for values in select_by_id(store, column_names(SpanRow), "spans", list(some)):
             yield _make_tree_row([*values, *some[values[0]]])
 
@@ -118,12 +117,12 @@ def _children(store: Store, session: int, parent: int) -> Iterator[tuple[int, bo
     query = f"""
         SELECT started_at, id, EXISTS (SELECT 1 FROM span_rows WHERE session = p.session AND parent = p.id)
         FROM span_rows p WHERE session = ? AND parent = ? AND (started_at, id) >= (?, ?)
-        ORDER BY started_at, id LIMIT {_AT_ONCE + 1}"""
+        ORDER BY started_at, id LIMIT {ROWS_AT_ONCE + 1}"""
     first = (0, 0)
     while True:
         page = store.db.execute(query, (session, parent, *first)).fetchall()
-        for place, (_, id_, has_children) in enumerate(page[:_AT_ONCE], 1):
+        for place, (_, id_, has_children) in enumerate(page[:ROWS_AT_ONCE], 1):
             yield id_, has_children, place == len(page)
-        if len(page) <= _AT_ONCE:
+        if len(page) <= ROWS_AT_ONCE:
             return
         first = page[-1][:2]

@@ -14,7 +14,7 @@ from agenteye._store.database import Store
 Row = TypeVar("Row")
 
 _MOST_PARAMETERS = 100  # A longer list is bound as one JSON array.
-_ROWS_AT_ONCE = 200
+ROWS_AT_ONCE = 200
 
 
 class Where:
@@ -84,8 +84,8 @@ def select_by_id(store: Store, columns: Iterable[str], source: str, ids: Sequenc
     """Some columns of a view or subquery, in the order of the ids. Rows deleted since are left out."""
     selected = ", ".join(f'found."{name}"' for name in columns)
     query = f"SELECT {selected} FROM json_each(?) wanted CROSS JOIN {source} found ON found.id = wanted.value"
-    for start in range(0, len(ids), _ROWS_AT_ONCE):
-        yield from store.db.execute(query, [text_of(list(ids[start : start + _ROWS_AT_ONCE]))]).fetchall()
+    for start in range(0, len(ids), ROWS_AT_ONCE):
+        yield from store.db.execute(query, [text_of(list(ids[start : start + ROWS_AT_ONCE]))]).fetchall()
 
 
 def row_maker(row_type: type[Row]) -> Callable[[Sequence[Any]], Row]:
