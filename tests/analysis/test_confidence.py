@@ -41,6 +41,14 @@ def rare_failure(rng, size):
     return single([rng.random() < 0.02 for _ in range(size)])
 
 
+def paired_cases(pairs):
+    """From a sample of each side for each case."""
+    sides = list(zip(*pairs, strict=True))
+    samples = [single([total for sample in side for total in sample.totals]) for side in sides]
+    cases = [[case for case, sample in enumerate(side) for _ in sample.totals] for side in sides]
+    return paired(*samples, *cases)
+
+
 def is_clear(estimate):
     return estimate.low is not None and not estimate.low <= 0 <= estimate.high
 
@@ -68,7 +76,7 @@ def test_the_interval_is_welchs(size_a, size_b):
 def test_the_paired_interval_is_scipys():
     rng = random.Random(2)
     cases = [(normal(rng, 4), normal(rng, 4)) for _ in range(30)]
-    estimate = paired(cases)
+    estimate = paired_cases(cases)
     expected = stats.ttest_rel([b.mean() for _, b in cases], [a.mean() for a, _ in cases])
     assert (estimate.low, estimate.high) == pytest.approx(expected.confidence_interval(), abs=1e-4)
 
@@ -107,7 +115,7 @@ def test_few_sessions_bring_no_more_false_alarms(source, size_a, size_b):
 @pytest.mark.parametrize(("source", "runs_a", "least"), [(normal, 1, 0.03), (rare_failure, 30, 0)])
 def test_paired_cases_of_one_source(source, runs_a, least):
     rng = random.Random(4)
-    trials = (paired([(source(rng, runs_a), source(rng, 1)) for _ in range(20)]) for _ in range(TRIALS))
+    trials = (paired_cases([(source(rng, runs_a), source(rng, 1)) for _ in range(20)]) for _ in range(TRIALS))
     assert least <= sum(map(is_clear, trials)) / TRIALS <= 0.07
 
 

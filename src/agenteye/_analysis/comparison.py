@@ -1,8 +1,10 @@
 """Compare two groups of turns, metric by metric, and tell what accounts for a change."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal, NamedTuple, TypedDict
 
 from agenteye._analysis import confidence
@@ -65,14 +67,11 @@ class Observations(NamedTuple):
     is_rate: bool = False  # Each observation is 0 or 1.
     unknown: int = 0
 
-    def by_case(self) -> dict[str, Sample]:
-        totals: defaultdict[str, list[float]] = defaultdict(list)
-        counts: defaultdict[str, list[int]] = defaultdict(list)
-        for case, total, count in zip(self.cases, self.totals, self.counts, strict=True):
-            if case is not None:
-                totals[case].append(total)
-                counts[case].append(count)
-        return {case: Sample(totals[case], counts[case]) for case in totals}
+    def among(self, cases: Container[str | None]) -> tuple[Sample, list[str]]:
+        """The sessions of some cases, and the case of each."""
+        chosen = list(map(cases.__contains__, self.cases))
+        sample = Sample(list(compress(self.totals, chosen)), list(compress(self.counts, chosen)))
+        return sample, list(map(str, compress(self.cases, chosen)))
 
 
 _NOTHING = Observations((), (), ())
@@ -141,20 +140,18 @@ def _independent_row(metric: str, a: Observations, b: Observations) -> Compariso
         row = ComparisonRow(
             metric, sample_a.mean() if sample_a else None, sample_b.mean() if sample_b else None
         )
-    _count(row, [(sample_a, sample_b)])
-    return row
+    return _counted(row, sample_a, sample_b)
 
 
 def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
-    cases_a, cases_b = a.by_case(), b.by_case()
-    pairs = {case: (cases_a[case], cases_b[case]) for case in cases_a if case in cases_b}
-    row = (
-        _row(metric, confidence.paired(list(pairs.values()))) if pairs else ComparisonRow(metric, None, None)
-    )
-    _count(row, pairs.values())
-    row.pairs = len(pairs)
-    row.worse_cases = _worse_cases(metric, pairs)
-    return row
+    shared = set(a.cases).intersection(b.cases) - {None}
+    if not shared:
+        return ComparisonRow(metric, None, None, pairs=0)
+    (sample_a, cases_a), (sample_b, cases_b) = a.among(shared), b.among(shared)
+    row = _row(metric, confidence.paired(sample_a, sample_b, cases_a, cases_b))
+    row.pairs = len(shared)
+    row.worse_cases = _worse_cases(metric, sample_a.means_by(cases_a), sample_b.means_by(cases_b))
+    return _counted(row, sample_a, sample_b)
 
 
 def _row(metric: str, estimate: Estimate) -> ComparisonRow:
@@ -166,16 +163,12 @@ def _row(metric: str, estimate: Estimate) -> ComparisonRow:
     return row
 
 
-def _count(row: ComparisonRow, pairs: Iterable[tuple[Sample, Sample]]) -> None:
-    for a, b in pairs:
-        row.sessions_a += len(a)
-        row.sessions_b += len(b)
-        row.count_a += sum(a.counts)
-        row.count_b += sum(b.counts)
+def _counted(row: ComparisonRow, a: Sample, b: Sample) -> ComparisonRow:
+    return replace(row, sessions_a=len(a), sessions_b=len(b), count_a=sum(a.counts), count_b=sum(b.counts))
 
 
-def _worse_cases(metric: str, pairs: Mapping[str, tuple[Sample, Sample]]) -> list[Case]:
+def _worse_cases(metric: str, a: Mapping[str, float], b: Mapping[str, float]) -> list[Case]:
     sign = 1 if metric in FIGURES else -1
-    cases = [Case(case=case, a=a.mean(), b=b.mean()) for case, (a, b) in pairs.items()]
-    worse = [case for case in cases if sign * confidence.difference(case["a"], case["b"]) > 0]
-    return sorted(worse, key=lambda case: (sign * (case["a"] - case["b"]), case["case"]))[:_MOST_CASES]
+    worst = heapq.nlargest(_MOST_CASES, a, key=lambda case: sign * (b[case] - a[case]))
+    worse = [case for case in worst if sign * confidence.difference(a[case], b[case]) > 0]
+    return [Case(case=case, a=a[case], b=b[case]) for case in worse]

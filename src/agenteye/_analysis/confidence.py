@@ -4,6 +4,7 @@ The turns of one session resemble each other, so a session counts once, however 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import mul
@@ -31,6 +32,19 @@ class Sample:
 
     def mean(self) -> float:
         return math.fsum(self.totals) / sum(self.counts)
+
+    def means_by(self, cases: Sequence[str]) -> dict[str, float]:
+        totals, counts = dict.fromkeys(cases, 0.0), dict.fromkeys(cases, 0)
+        for case, total, count in zip(cases, self.totals, self.counts, strict=True):
+            totals[case] += total
+            counts[case] += count
+        return {case: total / counts[case] for case, total in totals.items()}
+
+    def split_by(self, cases: Sequence[str]) -> dict[str, "Sample"]:
+        sessions: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+        for case, total, count in zip(cases, self.totals, self.counts, strict=True):
+            sessions[case].append((total, count))
+        return {case: Sample(*zip(*own, strict=True)) for case, own in sessions.items()}
 
     def spread(self) -> float:
         """The variance that one session adds to the mean. With one turn each, the plain sample variance."""
@@ -72,17 +86,18 @@ def independent(a: Sample, b: Sample, *, is_rate: bool = False) -> Estimate:
     return _estimate(a.mean(), b.mean(), max(welch, pooled))
 
 
-def paired(cases: Sequence[tuple[Sample, Sample]]) -> Estimate:
-    """The paired t interval over cases that both sides ran. Each case weighs the same."""
-    means_a, means_b = [a.mean() for a, _ in cases], [b.mean() for _, b in cases]
-    mean_a, mean_b = fmean(means_a), fmean(means_b)
+def paired(a: Sample, b: Sample, cases_a: Sequence[str], cases_b: Sequence[str]) -> Estimate:
+    """The paired t interval. Each session belongs to a case that both sides ran, and cases weigh the same."""
+    means_a, means_b = a.means_by(cases_a), b.means_by(cases_b)
+    mean_a, mean_b, cases = fmean(means_a.values()), fmean(means_b.values()), list(means_a)
     if len(cases) < 2:
         return _estimate(mean_a, mean_b, None)
-    differences = Sample([b - a for a, b in zip(means_a, means_b, strict=True)], [1] * len(cases))
+    differences = Sample([means_b[case] - means_a[case] for case in cases], [1] * len(cases))
     error = differences.spread() / len(cases)
-    sessions = sum(len(a) for a, _ in cases), sum(len(b) for _, b in cases)
-    if max(sessions) > _LOPSIDED * min(sessions):  # For the same reason as in `independent`.
-        within_cases = [_pooled_error(a.spread(), len(a), b.spread(), len(b)) for a, b in cases]
+    if max(len(a), len(b)) > _LOPSIDED * min(len(a), len(b)):  # For the same reason as in `independent`.
+        parts_a, parts_b = a.split_by(cases_a), b.split_by(cases_b)
+        parts = [(parts_a[case], parts_b[case]) for case in cases]
+        within_cases = [_pooled_error(x.spread(), len(x), y.spread(), len(y)) for x, y in parts]
         error = max(error, fmean(within_cases) / len(cases))
     if _is_rounding(math.sqrt(error), mean_a, mean_b):
         return _estimate(mean_a, mean_b, 0.0 if len(cases) >= _LEAST_WITHOUT_SPREAD else None)
