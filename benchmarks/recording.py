@@ -1,4 +1,7 @@
-"""What recording costs the agent's process."""
+"""What recording costs the agent's process.
+
+By default each case runs once. `--full` takes the best of several rounds, and adds latency and memory.
+"""
 
 import resource
 import statistics
@@ -168,28 +171,33 @@ def compare_cpu(title, names, peer, columns, rounds):
         table(f"{title}: {meaning}", header, [[name, *(cell(name, c) for c in columns)] for name in names])
 
 
-def main():
+def main(full):
+    def rounds(count):
+        return count if full else 1
+
     usual = [(size, "resent") for size in SIZES]
     plain = [*LATENCY_CONTENDERS, *OPENTELEMETRY, "floor: orjson.dumps", "floor: dumps and write"]
-    compare_cpu("Plain events", plain, PEER, [*usual, ("large", "new")], rounds=7)
+    compare_cpu("Plain events", plain, PEER, [*usual, ("large", "new")], rounds=rounds(7))
     scoped = ["agenteye, scopes", "agenteye, decorators", f"{PEER}, scopes", "Langfuse", "Logfire"]
-    compare_cpu("Scopes", scoped, f"{PEER}, scopes", usual[:2], rounds=5)
+    compare_cpu("Scopes", scoped, f"{PEER}, scopes", usual[:2], rounds=rounds(5))
     compare_cpu(
-        "With masking", ["agenteye, masking", f"{PEER}, masking"], f"{PEER}, masking", usual[:2], rounds=3
+        "With masking",
+        ["agenteye, masking", f"{PEER}, masking"],
+        f"{PEER}, masking",
+        usual[:2],
+        rounds=rounds(3),
     )
     odd = ["agenteye", "agenteye, decorators", "agenteye, masking", PEER]
-    compare_cpu("Odd inputs", odd, PEER, [(shape, "resent") for shape in ODD_SHAPES], rounds=3)
+    compare_cpu("Odd inputs", odd, PEER, [(shape, "resent") for shape in ODD_SHAPES], rounds=rounds(3))
 
     shapes = "prose", "records", "code"
-    rates = measure(MODULE, [("masking", name, shape) for shape in shapes for name in ("agenteye", PEER)], 3)
+    rates = measure(
+        MODULE, [("masking", name, shape) for shape in shapes for name in ("agenteye", PEER)], rounds(3)
+    )
     rows = [
         [shape, *(rates["masking", name, shape]["rate"] for name in ("agenteye", PEER))] for shape in shapes
     ]
     table("Masking alone", ["MB/s", "agenteye", PEER, "ratio"], [[*row, row[1] / row[2]] for row in rows])
-
-    figures = measure(MODULE, [("latency", name) for name in LATENCY_CONTENDERS], rounds=3)
-    header = ["wall µs a run", "after a pause", "8 threads, p50", "8 threads, p99", "idle CPU, %"]
-    table("Latency", header, [[case[1], *each.values()] for case, each in figures.items()])
 
     figures = measure(MODULE, [("beside_busy_thread", name) for name in LATENCY_CONTENDERS], rounds=1)
     header = ["wall µs a run", "median", "mean", "worst"]
@@ -204,8 +212,18 @@ def main():
     )
     table("Import", ["module", "CPU ms"], [[case[1], *each.values()] for case, each in figures.items()])
 
+    if not full:
+        return
+    figures = measure(MODULE, [("latency", name) for name in LATENCY_CONTENDERS], rounds=rounds(3))
+    header = ["wall µs a run", "after a pause", "8 threads, p50", "8 threads, p99", "idle CPU, %"]
+    table("Latency", header, [[case[1], *each.values()] for case, each in figures.items()])
+
     table("Peak memory", ["events", "MiB"], measure(MODULE, [("memory",)], rounds=1)["memory",].items())
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main()
+    match sys.argv[1:]:
+        case [] | ["--full"]:
+            main(full=bool(sys.argv[1:]))
+        case [case, *arguments]:
+            globals()[case](*arguments)
