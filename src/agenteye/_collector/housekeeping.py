@@ -5,10 +5,10 @@ import shutil
 import sqlite3
 
 from agenteye._base.log import warn
+from agenteye._base.quantities import now
 from agenteye._base.wording import plural, size_text
 from agenteye._store.database import Store
 from agenteye._store.pruning import Criteria, prune
-from agenteye._store.quantities import now
 
 LOW_BYTES = 10**9  # Or a tenth of a disk that is smaller than ten times this.
 

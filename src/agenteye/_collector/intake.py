@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenteye._base.log import warn
+from agenteye._base.quantities import now
 from agenteye._base.wording import plural
 from agenteye._record.spool.folder import BUFFERS
 from agenteye._store import outbox
 from agenteye._store.database import Store, cause_of
 from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
-from agenteye._store.quantities import now
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agenteye._store.quantities import now
+from agenteye._base.quantities import now
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

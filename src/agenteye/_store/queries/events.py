@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import Filters
@@ -34,7 +35,8 @@ def events_by_id(store: Store, ids: Sequence[int]) -> Iterator[EventRow]:
     rows = select_by_id(store, columns, "events", ids)
     while envelopes := {row[0]: row for row in islice(rows, ROWS_AT_ONCE)}:
         for id_, line in read_lines(store, envelopes):
-            yield EventRow(*(*envelopes[id_], line.decode()))
+            values: list[Any] = [*envelopes[id_], line.decode()]
+            yield EventRow(*values)
 
 
 def parsed_events(store: Store, filters: Filters) -> Iterator[Event]:
