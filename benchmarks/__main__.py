@@ -3,6 +3,14 @@
 import subprocess
 import sys
 
-for name in sys.argv[1:] or ("recording", "bridge", "store", "store_text", "collector", "dashboard"):
+for name in sys.argv[1:] or (
+    "recording",
+    "bridge",
+    "store",
+    "store_text",
+    "diagnose",
+    "collector",
+    "dashboard",
+):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
 from tests.analysis.conversations import SONNET, Session, opened, prose, say
+from tests.kit import event as any_event
 
 PROMPT = prose(20_000)
 TOOLS = [
@@ -79,9 +82,9 @@ def with_retries(session):
 def with_sub_agents(session):
     for task in range(5):
         session.add("agent_start", "helper")
-        history = [say("user", f"Task {task}")]
-        session.step(history, "today", {}, "Monday", agent="helper", system=PROMPT)
-        session.ask(history, "Done", agent="helper", system=PROMPT)
+        history, prompt = [say("user", "Begin")], f"Your task is number {task}.\n{PROMPT}"
+        session.step(history, "today", {}, "Monday", agent="helper", system=prompt)
+        session.ask(history, "Done", agent="helper", system=prompt)
         session.add("agent_end", "helper")
     return session
 
@@ -117,6 +120,15 @@ def polling(session):
     return work(session, 9, each=lambda n, _: {"arguments": {"job": 1}, "output": results[n]})
 
 
+def polling_with_sleeps(session):
+    def each(round_, history):
+        if round_ % 2:
+            return {"name": "sleep", "arguments": {"seconds": 5}, "output": "ok"}
+        return {"arguments": {"job": 1}, "output": f"{round_ * 10}%"}
+
+    return work(session, 11, each=each)
+
+
 def checking_now_and_then(session):
     return work(session, 30, each=lambda n, _: {} if n % 4 else {"arguments": {}, "output": "clean"})
 
@@ -132,6 +144,7 @@ HEALTHY = {
     "pipeline": in_a_pipeline,
     "a week's pause": back_the_next_week,
     "polling": polling,
+    "polling with sleeps": polling_with_sleeps,
     "checking now and then": checking_now_and_then,
 }
 
@@ -306,3 +319,36 @@ def test_what_filled_the_context_adds_up_to_what_was_billed(tmp_path, caching):
     assert sum(share.input_tokens for share in context.shares) == pytest.approx(row.input_tokens, abs=5)
     assert sum(share.cost_usd for share in context.shares) == pytest.approx(row.cost_usd - 8 * 50 * OUTPUT)
     assert [call.previous_id for call in context.calls[1:]] == [call.step_id for call in context.calls[:-1]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_odd_values_in_any_field_are_told_and_diagnosed(tmp_path, seed):
+    rng = random.Random(seed)
+    odd = [
+        None,
+        "",
+        0,
+        -1,
+        1.5,
+        True,
+        "text",
+        [],
+        {},
+        [None],
+        [[]],
+        {"type": 5},
+        [{"role": []}],
+        [{"role": "tool"}],
+    ]
+    events = work(Session(), 30, each=timestamped, output="same", arguments={}).events
+    names = [
+        *{name for event in events for name in event} - {"timestamp", "session_id", "type"},
+        "max_tokens",
+    ]
+    events = [event | {rng.choice(sorted(names)): rng.choice(odd) for _ in range(2)} for event in events]
+    events = rng.sample(events, 100) + [any_event(5, type_) for type_ in ("score", "human_input", "novel")]
+    with opened(tmp_path, events) as store:
+        numbers = [entry.number for entry in store.transcript("s")]
+        assert numbers == list(range(1, len(numbers) + 1))
+        assert sum(finding.wasted_usd or 0 for finding in store.diagnose()) <= store.session("s").cost_usd
+        assert sum(share.token_share for share in store.context("s").shares) == pytest.approx(1)

@@ -218,6 +218,16 @@ def test_parallel_runs_that_share_a_call_id_each_keep_their_own_result(entries, 
     assert results == [("/tmp", "removed", False), ("/", "Denied", True)]
 
 
+def test_a_result_that_only_the_model_is_told_is_an_error_says_so(told):
+    session, history = Session(), [say("user", "Go")]
+    session.step(history, "look", {}, "Not found")
+    session.ask([*history[:-1], say("user", [tool_result("Not found", is_error=True)])], "Sorry")
+    assert told(session)[2:4] == [
+        "result look: Not found",
+        "look failed: (its result was sent to the model as an error)",
+    ]
+
+
 def test_calls_without_ids_are_answered_in_order(entries):
     session, cities = Session(), ["Paris", "Oslo"]
     asked = [{"function_call": {"name": "weather", "args": {"city": city}}} for city in cities]

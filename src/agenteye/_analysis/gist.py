@@ -5,12 +5,13 @@ from itertools import islice
 from typing import Any
 
 from agenteye._base.encoding import text_of
-from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text
-from agenteye._model.failure import is_failure
+from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text, usage_text
+from agenteye._model.failure import failure_text, is_failure
 from agenteye._model.messages.items import message_items
 from agenteye._model.messages.model import ToolCall
 from agenteye._model.messages.reading import items_of
-from agenteye._model.sessions.span import NAME_FIELD, count_of, failure_text, usage_of
+from agenteye._model.sessions.steps import NAME_FIELD
+from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
 
 # By event type, the fields that tell the most about it.
@@ -41,7 +42,7 @@ def telling_line(event: Event, width: int = 200) -> str:
     parts = [
         name,
         None if duration is None else duration_text(duration),
-        usage and tokens_text(sum(usage) - usage[1], usage[1]),
+        tokens_text(usage.input_tokens, usage.output_tokens or 0) if usage and any(usage[:4]) else None,
         gist(event, width),
     ]
     return one_line(_SEPARATOR.join(text_of(part) for part in parts if part), width)
@@ -99,7 +100,7 @@ def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) ->
     if span["kind"] == "model":
         parts = [gist(event, width) for event in events if event["type"] == "model_response"]
         if span["input_tokens"] is not None:
-            parts[:0] = tokens_text(span["input_tokens"], span["output_tokens"]), cost_text(span)
+            parts[:0] = usage_text(span), cost_text(span)
         elif span["cost_usd"]:
             parts.insert(0, cost_text(span))
         return _SEPARATOR.join(filter(None, parts))

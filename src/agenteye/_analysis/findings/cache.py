@@ -122,10 +122,16 @@ def _explain(call: ModelCall, link: Link) -> _Miss | None:
         rules = cache_rules(call.model)
         fix = UNKNOWN_RULES.how_to_keep if link.previous.caches_for_an_hour else rules.how_to_keep
         return _Miss("the cache had expired", fix) if link.previous.cached_tokens else None
+    if link.evidence == "prompt":
+        # Two conversations may each have a prompt of their own. Calls with no history should share theirs.
+        before = link.previous.link
+        if link.difference is None or (before and before.evidence == "conversation"):
+            return None
+        return _Miss(link.difference.description, _FIXES[link.difference.where], least_calls=2)
     if difference := link.difference:
         cause = "an earlier message changes" if difference.where == "message" else difference.description
         return _Miss(cause, _FIXES[difference.where])
-    if not pays_to_write or link.evidence == "prompt":
+    if not pays_to_write:
         return None  # An automatic cache misses now and then.
     if link.evidence == "counts":
         least_calls = 1 if link.previous.usage.cache_read_tokens else 2
@@ -154,7 +160,7 @@ def _stable_tokens(call: ModelCall) -> int:
         return call.repeated_tokens
     if cache_rules(call.model).is_automatic:
         return 0  # The difference explains it.
-    return round(call.usage.input_tokens * link.difference.same_size / sum(call.sizes.values()))
+    return round(call.usage.input_tokens * link.difference.same_size / (sum(call.sizes.values()) or 1))
 
 
 def _overpaid(call: ModelCall, tokens: int) -> Claim:

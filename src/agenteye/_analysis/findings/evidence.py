@@ -117,6 +117,7 @@ class DeadStep(NamedTuple):
     agent_id: str
     kind: str
     name: str
+    at: int
 
 
 @dataclass(slots=True)
@@ -126,5 +127,5 @@ class Evidence:
     model_calls: list[ModelCall] = field(default_factory=list)
     tool_runs: list[ToolRun] = field(default_factory=list)
     large_items: list[LargeItem] = field(default_factory=list)
-    step_times: dict[int, int] = field(default_factory=dict)  # Of each step's last event.
+    step_times: dict[int, int] = field(default_factory=dict)  # Of each call's last event.
     dead_steps: list[DeadStep] = field(default_factory=list)

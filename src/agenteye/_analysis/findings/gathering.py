@@ -27,6 +27,8 @@ from agenteye._model.model_names import canonical_model
 from agenteye._model.pricing import TokenRatesOf
 from agenteye._model.usage import count_of, usage_of
 
+CALL_EVENTS = ("model_request", "model_response", "tool_use", "tool_result")  # The only types that it needs.
+
 _LARGE_SIZE = 30_000  # Characters. Nothing shorter has enough tokens to be bloat.
 _LEAST_GROWTH_SHARE = 0.75
 _KEPT_SIZE = 300  # Longer arguments are kept only in brief.
@@ -61,8 +63,6 @@ class _Gatherer:
 
     def add(self, placed: PlacedEvent) -> None:
         type_ = placed.event["type"]
-        if type_ == "score":
-            return
         entries = self._transcript.add(placed)
         self.evidence.step_times[placed.step_id] = placed.at
         call = None

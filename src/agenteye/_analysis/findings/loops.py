@@ -13,9 +13,12 @@ _WINDOW = 8
 
 def loops(evidence: Evidence) -> Iterator[Symptom]:
     """One symptom for each tool that an agent calls with the same input and result again and again."""
+    by_caller: defaultdict[tuple[str, int], list[ToolRun]] = defaultdict(list)
+    for run in evidence.tool_runs:
+        by_caller[run.agent_id, run.run_id].append(run)
     circles: defaultdict[tuple[str, str], list[list[ToolRun]]] = defaultdict(list)
-    for same_call in _same_calls(evidence.tool_runs):
-        if circle := _circle(same_call):
+    for runs in by_caller.values():
+        for circle in _circles(runs):
             circles[circle[0].agent_id, circle[0].name].append(circle)
     for (agent_id, name), found in circles.items():
         longest = max(found, key=len)
@@ -33,27 +36,27 @@ def loops(evidence: Evidence) -> Iterator[Symptom]:
         )
 
 
-def _same_calls(runs: list[ToolRun]) -> Iterator[dict[ToolRun, int]]:
-    """The calls of one tool with one input by one run of an agent, each with its place among that run's."""
-    groups: defaultdict[tuple[object, ...], dict[ToolRun, int]] = defaultdict(dict)
-    counts: defaultdict[tuple[str, int], int] = defaultdict(int)
-    for run in runs:
-        caller = run.agent_id, run.run_id
-        counts[caller] += 1
+def _circles(runs: list[ToolRun]) -> Iterator[list[ToolRun]]:
+    """Among the tool calls of one run of an agent, each set of close repeats."""
+    same_calls: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # Their places.
+    for place, run in enumerate(runs):
         if run.arguments_key is not None and run.result_key is not None:
-            groups[caller, run.name, run.arguments_key][run] = counts[caller]
-    return (group for group in groups.values() if len(group) >= _REPEATS)
+            same_calls[run.name, run.arguments_key].append(place)
+    # A call whose result changes later is polling. So is what runs between its polls, such as a sleep.
+    polls = {place for places in same_calls.values() for place in _before_last_result(places, runs)}
+    for places in same_calls.values():
+        circle: dict[int, None] = {}
+        for first in range(len(places) - _REPEATS + 1):
+            close = places[first : first + _REPEATS]
+            if close[-1] - close[0] < _WINDOW and polls.isdisjoint(range(close[0], close[-1])):
+                circle |= dict.fromkeys(close)
+        if circle:
+            yield [runs[place] for place in circle]
 
 
-def _circle(places: dict[ToolRun, int]) -> list[ToolRun]:
-    """Those that came close together and got the last result. A result that later changed was polling."""
-    runs = list(places)
-    start = len(runs)
-    while start and runs[start - 1].result_key == runs[-1].result_key:
-        start -= 1
-    circle: dict[ToolRun, None] = {}
-    for first in range(start, len(runs) - _REPEATS + 1):
-        close = runs[first : first + _REPEATS]
-        if places[close[-1]] - places[close[0]] < _WINDOW:
-            circle |= dict.fromkeys(close)
-    return list(circle)
+def _before_last_result(places: list[int], runs: list[ToolRun]) -> list[int]:
+    """Of the places of one call, those before its result changed for the last time."""
+    end = len(places)
+    while end and runs[places[end - 1]].result_key == runs[places[-1]].result_key:
+        end -= 1
+    return places[:end]

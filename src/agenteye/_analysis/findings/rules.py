@@ -22,13 +22,14 @@ _RULES = (
 
 def diagnose(session_id: str, evidence: Evidence) -> list[Finding]:
     findings = []
+    step_times = evidence.step_times | {step.step_id: step.at for step in evidence.dead_steps}
     counted: defaultdict[int, float] = defaultdict(float)  # By model call, what earlier kinds have claimed.
     for rule in _RULES:
         awarded: list[tuple[Claim, float | None]] = []
         for symptom in rule(evidence):
             amounts = [_uncounted(claim, counted[claim.step_id]) for claim in symptom.claims]
             awarded += zip(symptom.claims, amounts, strict=True)
-            times = [evidence.step_times.get(step_id, 0) for step_id in symptom.step_ids]
+            times = [step_times[step_id] for step_id in symptom.step_ids]
             finding = Finding(
                 kind=symptom.kind,
                 session_id=session_id,

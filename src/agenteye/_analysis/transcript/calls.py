@@ -5,7 +5,9 @@ an id of its own and wrap the arguments.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from agenteye._analysis.transcript.entry import PlacedEvent
@@ -30,29 +32,43 @@ class Call:
     sources: set[Source]
     number: int = 0  # Of its entry.
     has_result: bool = False
+    has_failed: bool = False
 
 
 class Calls:
     def __init__(self) -> None:
         self._open: deque[Call] = deque(maxlen=_MOST_OPEN)
+        self._not_run: deque[Call] = deque(maxlen=_MOST_OPEN)  # Those of them that no step has run.
 
     def see(self, part: ToolCall, source: Source, placed: PlacedEvent, *, order: int, since: int = 0) -> Call:
         """The call that another source showed after `since`, or else a new one, whose `number` is 0."""
         key = value_key(part.arguments)
-        unseen = [call for call in self._open if source not in call.sources and call.order > since]
+        if source == "step":
+            unseen = list(self._not_run)
+        else:
+            recent = takewhile(lambda call: call.order > since, reversed(self._open))
+            unseen = [call for call in recent if source not in call.sources][::-1]
         call = _likeliest(unseen, part, key, placed)
         if call is None:
             call = Call(part.name, set(), key, placed.event["agent_id"], placed.parent_id, order, set())
             self._open.append(call)
+            self._not_run.append(call)
+        if source == "step":
+            self._not_run.remove(call)
         call.ids.add(part.id)
         call.sources.add(source)
         return call
 
     def close(self, part: ToolCall, placed: PlacedEvent) -> Call | None:
         """The call whose result a request now sends. `part` is that call as the request has it."""
-        call = _likeliest(list(self._open), part, value_key(part.arguments), placed)
+        with_its_id = [call for call in self._open if part.id in call.ids]
+        key = value_key(part.arguments)
+        call = _likeliest(with_its_id if part.id else (), part, key, placed)
+        call = call or _likeliest(self._open, part, key, placed)
         if call is not None:
             self._open.remove(call)
+            if "step" not in call.sources and call in self._not_run:
+                self._not_run.remove(call)
         return call
 
 
@@ -61,7 +77,7 @@ def recorded_call(event: Event) -> ToolCall:
     return ToolCall(event.get("tool_call_id") or "", text_of(event.get("tool_name", "")), event.get("input"))
 
 
-def _likeliest(calls: list[Call], part: ToolCall, key: int, placed: PlacedEvent) -> Call | None:
+def _likeliest(calls: Iterable[Call], part: ToolCall, key: int, placed: PlacedEvent) -> Call | None:
     """Of equally likely calls, the one that was made first, unless its id was given out again."""
     best, best_rank = None, (False, False, False, False)
     for call in calls:

@@ -176,10 +176,15 @@ class Transcript:
         if call is None or not call.has_result:
             name = call.name if call else result.name or (asked.name if asked else "")
             self._tell_result(call, name, item.text, result.content, is_error=result.is_error)
+        elif result.is_error and not call.has_failed:
+            text = "(its result was sent to the model as an error)"
+            self._tell(
+                "error", f"{call.name} failed", text, name=call.name, answers=call.number, is_error=True
+            )
 
     def _tell_result(self, call: Call | None, name: str, text: str, value: object, *, is_error: bool) -> None:
         if call:
-            call.has_result = True
+            call.has_result, call.has_failed = True, is_error
         self._tell(
             "result",
             (f"{name} failed" if is_error else f"result {name}").strip(),

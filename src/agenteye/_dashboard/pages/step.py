@@ -33,7 +33,7 @@ def one_liners(reader: Explorer, spans: Iterable[SpanRow]) -> Iterator[str]:
     wanted = (replace(span, opener_id=None) if _is_told_by_its_end(span) else span for span in spans)
     for step in reader.with_events(wanted):
         withheld = any("content_withheld" in event for event in step.events)
-        yield step_line(as_dict(step.span) | {"input_tokens": None}, step.events) or (
+        yield step_line(as_dict(step.span) | {"input_tokens": None, "cost_usd": None}, step.events) or (
             WITHHELD if withheld else ""
         )
 

@@ -1,5 +1,6 @@
 """Where a request first differs from an earlier one, in the order in which a prompt cache reads them."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import Literal
@@ -46,14 +47,14 @@ def size_of(items: list[Item]) -> int:
 
 def likeness(first: str, second: str) -> float:
     """Roughly how much of the longer text the other holds too, from 0 to 1."""
-    if first == second:
-        return 1.0
+    if first == second or not (first and second):
+        return float(first == second)
     lines = set(first.splitlines())
     in_same_lines = sum(len(line) + 1 for line in second.splitlines() if line in lines)
     longer = max(len(first), len(second))
     if in_same_lines > 0.9 * longer:
         return min(in_same_lines / longer, 1.0)
-    at_the_ends = common_length(first, second) + common_length(first[::-1], second[::-1])
+    at_the_ends = _same_start(first, second) + _same_start(first[::-1], second[::-1])
     return min(max(in_same_lines, at_the_ends), len(first), len(second)) / longer
 
 
@@ -92,9 +93,14 @@ def _in_messages(earlier: Request, request: Request) -> Difference:
     return Difference("message", f"message {number} changes", *excerpts, same_size)
 
 
+def _same_start(first: str, second: str) -> int:
+    """How many characters both begin with. Halving is far quicker than comparing them one by one."""
+    return bisect(range(1, len(first) + 1), False, key=lambda length: not second.startswith(first[:length]))
+
+
 def _excerpts(before: str, after: str) -> tuple[str, str]:
     """Both texts around the first character that differs."""
-    at = common_length(before, after)
+    at = _same_start(before, after)
     start = 0 if at < _EXCERPT * 2 // 3 else at - _EXCERPT // 3
     lead = "…" if start else ""
     return one_line(lead + before[start:], _EXCERPT), one_line(lead + after[start:], _EXCERPT)

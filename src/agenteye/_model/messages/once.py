@@ -41,7 +41,7 @@ class Converter(Generic[T]):
         """The recent list that `items` goes on from, its results, and how many items both begin with."""
         closest: tuple[Sequence[Any], list[T], int] = (), [], 0
         for place, (earlier, results) in enumerate(self._recent):
-            shared = common_length(earlier, items)
+            shared = common_length(earlier, items) if earlier[0] == items[0] else 0
             # The last message or two may have lost a cache marker.
             if shared > len(earlier) // 2 and shared >= len(earlier) - 2:
                 del self._recent[place]

@@ -8,7 +8,7 @@ import orjson
 
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
 from agenteye._analysis.findings.finding import Diagnosis, Finding, dearest_first
-from agenteye._analysis.findings.gathering import gather
+from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._base.clock import format_timestamp
 from agenteye._model.filters import Filters
@@ -27,7 +27,7 @@ _KEEP = """
     INSERT OR REPLACE INTO finding_rows
     SELECT key, revision, ?3 FROM session_rows WHERE key = ?1 AND revision = ?2"""
 _DEAD_STEPS = f"""
-    SELECT p.id, p.parent, p.agent_id, p.kind, p.name
+    SELECT p.id, p.parent, p.agent_id, p.kind, p.name, p.started_at
     FROM session_rows s JOIN span_rows p ON p.session = s.key
     WHERE s.session_id = ? AND {SPAN_DIED} ORDER BY p.started_at"""
 
@@ -52,7 +52,7 @@ def diagnosis(
 
 
 def evidence_of(store: Store, session_id: str, prices: Prices | None = None) -> Evidence:
-    evidence = gather(placed_events(store, session_id), (prices or Prices(store)).token_rates)
+    evidence = gather(placed_events(store, session_id, CALL_EVENTS), (prices or Prices(store)).token_rates)
     evidence.dead_steps = [DeadStep(*row) for row in store.db.execute(_DEAD_STEPS, [session_id])]
     return evidence
 

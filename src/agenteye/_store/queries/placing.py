@@ -1,14 +1,13 @@
 """Read a session's events in order, each with its step, parent and turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import orjson
 
 from agenteye._analysis.transcript.entry import PlacedEvent, awaits_content, with_late_content
-from agenteye._model.filters import Filters
 from agenteye._store.database import Store
-from agenteye._store.queries.events import event_ids
+from agenteye._store.queries.where import Where
 from agenteye._store.text import read_events
 
 _PAGE = 1000
@@ -28,9 +27,13 @@ class _Place(NamedTuple):
     position: int
 
 
-def placed_events(store: Store, session_id: str) -> Iterator[PlacedEvent]:
-    """The events may share parts, so change none."""
-    ids = event_ids(store, Filters(session=[session_id]))
+def placed_events(store: Store, session_id: str, types: Sequence[str] | None = None) -> Iterator[PlacedEvent]:
+    """All of them, or those of some types. They may share parts, so change none."""
+    where = Where(store)
+    where.add(f"e.session = (SELECT key FROM session_rows WHERE session_id = {where.bind(session_id)})")
+    if types is not None:
+        where.among("+e.type", types)
+    ids = where.ids(f"SELECT id FROM event_rows e WHERE {where} ORDER BY at, id")
     open_steps: dict[int, _Place] = {}  # By closer. A step's id is that of its opener.
     for start in range(0, len(ids), _PAGE):
         places = _places(store, list(ids[start : start + _PAGE]), open_steps)
