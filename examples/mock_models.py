@@ -2,7 +2,8 @@
 
 Offered tools, the model calls the first one with {"city": "Paris"}. Given a tool's result, or no tools, it
 answers in ten words. A conversation that says FAIL is refused with a 429, and a stream
-that says STALL stops midway until the client hangs up.
+that says STALL stops midway until the client hangs up. Asked to GRADE a text, it says whether that holds its
+own answer in full.
 """
 
 import json
@@ -41,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": "rate_limit_error", "message": "too many requests"}
             return self.send(429, "application/json", [json.dumps({"type": "error", "error": error})])
         build, stream = APIS[self.path.partition("?")[0]]
-        reply = build(request["model"], tool_to_call(request))
+        reply = build(request["model"], tool_to_call(request), answer_to(request))
         if request.get("stream"):
             pieces = self.stalled(stream(reply)) if "STALL" in json.dumps(request) else stream(reply)
             return self.send(200, "text/event-stream", pieces, self.server.chunk_seconds)
@@ -75,6 +76,13 @@ def tool_to_call(request):
     return None
 
 
+def answer_to(request):
+    asked = json.dumps(request)
+    if "GRADE" in asked:
+        return "yes" if ANSWER in asked else "no"
+    return ANSWER
+
+
 def words(text):
     first, *rest = text.split(" ")
     return [first, *(f" {word}" for word in rest)]
@@ -84,14 +92,14 @@ def new_id(prefix):
     return prefix + uuid4().hex[:16]
 
 
-def anthropic_message(model, tool):
+def anthropic_message(model, tool, answer):
     call = {"type": "tool_use", "id": new_id("toolu_"), "name": tool, "input": ARGUMENTS}
     return {
         "id": new_id("msg_"),
         "type": "message",
         "role": "assistant",
         "model": model,
-        "content": [call if tool else {"type": "text", "text": ANSWER}],
+        "content": [call if tool else {"type": "text", "text": answer}],
         "stop_reason": "tool_use" if tool else "end_turn",
         "usage": {
             "input_tokens": FRESH_TOKENS,
@@ -129,11 +137,11 @@ def openai_usage(input_name, output_name):
     }
 
 
-def chat_completion(model, tool):
+def chat_completion(model, tool, answer):
     function = {"name": tool, "arguments": json.dumps(ARGUMENTS)}
     call = {"index": 0, "id": new_id("call_"), "type": "function", "function": function}
     message = {"role": "assistant"} | (
-        {"content": None, "tool_calls": [call]} if tool else {"content": ANSWER}
+        {"content": None, "tool_calls": [call]} if tool else {"content": answer}
     )
     return {
         "id": new_id("chatcmpl-"),
@@ -161,14 +169,14 @@ def chat_stream(reply):
     yield "data: [DONE]\n\n"
 
 
-def openai_response(model, tool):
+def openai_response(model, tool, answer):
     call = {
         "type": "function_call",
         "call_id": new_id("call_"),
         "name": tool,
         "arguments": json.dumps(ARGUMENTS),
     }
-    text = {"type": "output_text", "text": ANSWER, "annotations": []}
+    text = {"type": "output_text", "text": answer, "annotations": []}
     message = {"type": "message", "role": "assistant", "content": [text]}
     return {
         "id": new_id("resp_"),

@@ -148,7 +148,9 @@ def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
     if not shared:
         return ComparisonRow(metric, None, None, pairs=0)
     (sample_a, cases_a), (sample_b, cases_b) = a.among(shared), b.among(shared)
-    row = _row(metric, confidence.paired(sample_a, sample_b, cases_a, cases_b))
+    row = _row(
+        metric, confidence.paired(sample_a, sample_b, cases_a, cases_b, is_rate=a.is_rate and b.is_rate)
+    )
     row.pairs = len(shared)
     row.worse_cases = _worse_cases(metric, sample_a.means_by(cases_a), sample_b.means_by(cases_b))
     return _counted(row, sample_a, sample_b)

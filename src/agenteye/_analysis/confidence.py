@@ -86,7 +86,9 @@ def independent(a: Sample, b: Sample, *, is_rate: bool = False) -> Estimate:
     return _estimate(a.mean(), b.mean(), max(welch, pooled))
 
 
-def paired(a: Sample, b: Sample, cases_a: Sequence[str], cases_b: Sequence[str]) -> Estimate:
+def paired(
+    a: Sample, b: Sample, cases_a: Sequence[str], cases_b: Sequence[str], *, is_rate: bool = False
+) -> Estimate:
     """The paired t interval. Each session belongs to a case that both sides ran, and cases weigh the same."""
     means_a, means_b = a.means_by(cases_a), b.means_by(cases_b)
     mean_a, mean_b, cases = fmean(means_a.values()), fmean(means_b.values()), list(means_a)
@@ -94,6 +96,8 @@ def paired(a: Sample, b: Sample, cases_a: Sequence[str], cases_b: Sequence[str])
         return _estimate(mean_a, mean_b, None)
     differences = Sample([means_b[case] - means_a[case] for case in cases], [1] * len(cases))
     error = differences.spread() / len(cases)
+    if is_rate:
+        error = max(error, _least_spread(len(a)) / len(a) + _least_spread(len(b)) / len(b))
     if max(len(a), len(b)) > _LOPSIDED * min(len(a), len(b)):  # For the same reason as in `independent`.
         parts_a, parts_b = a.split_by(cases_a), b.split_by(cases_b)
         parts = [(parts_a[case], parts_b[case]) for case in cases]

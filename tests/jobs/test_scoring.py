@@ -1,0 +1,17 @@
+from tests.commands import ROOT, python, rows
+
+
+def test_feedback_a_judge_the_worst_turns_and_the_gate(tmp_path):
+    done = python(ROOT / "examples/scoring.py", cwd=tmp_path)
+    assert "The gate exited with 1" in done.stdout
+    assert "Failed helpful<-5%: the change is -0.5 (-50%).\nPassed cost_usd>+10%." in done.stderr
+
+    by_release = {row["release"]: row for row in rows("stats", "--by", "release")}
+    assert by_release["v1"]["scores"] == {"helpful": 1, "thumbs": 1}
+    assert by_release["v2"]["scores"] == {"helpful": 0.5, "thumbs": 0.5}
+    assert [by_release[release]["model_calls"] for release in ("v1", "v2", None)] == [24, 24, 48]
+
+    cases = "-m", "pytest", "-q", ROOT / "examples/worst_turns_test.py"
+    variables = {"PYTHONPATH": str(ROOT / "examples")}
+    assert "12 failed" in python(*cases, cwd=tmp_path, env=variables | {"RELEASE": "v2"}, status=1).stdout
+    assert "12 passed" in python(*cases, cwd=tmp_path, env=variables).stdout
