@@ -70,7 +70,7 @@ def test_a_capture_counts_alike_where_its_spans_name_no_library(name):
     assert_matches_truth(converted(*(replace(it, library="") for it in spans_of(name))), TRUTH[name])
 
 
-@pytest.mark.parametrize("name", [name for name in TRUTH if TRUTH[name]["sessions"] and "smol" not in name])
+@pytest.mark.parametrize("name", [name for name in TRUTH if TRUTH[name]["sessions"]])
 def test_a_transcript_tells_each_message_and_call_once(name):
     run("import", "--content", FOLDER / f"{name}.json")
     told = command("show", "last", "--transcript")
