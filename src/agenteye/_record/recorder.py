@@ -28,6 +28,7 @@ from agenteye._record.spool.writer import writer
 from agenteye._record.stats import counts
 
 NO_FIELDS: Mapping[str, Any] = {}
+_NOWHERE = Place("", NO_FIELDS)  # For an event that takes nothing from the scope that happens to be current.
 
 listener: Listener | None = None
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
@@ -119,8 +120,10 @@ def record(
 
 def record_converted(event: Event, place: Place | None) -> None:
     """Write an event that was made from another library's span. It has its time, and skips the listener."""
-    fields = NO_FIELDS if place is None else place.fields
-    record(_BLANKS[event["type"]] | event, NO_FIELDS, Place(event["session_id"], fields))
+    event = _BLANKS[event["type"]] | event
+    if place is not None and place.fields:
+        _add_shared_fields(event, place.fields)
+    record(event, NO_FIELDS, _NOWHERE)
 
 
 def flush(timeout: float = 5.0) -> bool:

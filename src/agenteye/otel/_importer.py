@@ -3,10 +3,11 @@
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
@@ -28,6 +29,8 @@ from agenteye.otel._sdk import attributes_of, events_of
 
 MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
 MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
+_NOTHING: Mapping[str, Any] = {}
+_ERROR, _SERVER = StatusCode.ERROR, SpanKind.SERVER
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +41,18 @@ class OwnTool:
     is_open: bool = True
 
 
+@dataclass(slots=True)
+class _Started:
+    """A span, and what was going on around its start."""
+
+    span: ReadableSpan
+    library: str
+    place: Place | None
+    own_requests: tuple[OwnRequest, ...]
+    own_tools: tuple[str, ...]
+    cancellation: int | None
+
+
 _plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-requests", default=())
 _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", default=())
 
@@ -45,8 +60,8 @@ _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", defau
 class Importer:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        self._converted: list[tuple[Event, Node]] = []  # Under the lock, until they are recorded.
-        self._converter = Converter(self._keep, self._count_unread, "import_content")
+        self._started: dict[int, _Started] = {}  # By span id, those that the converter has not seen yet.
+        self._converter = Converter(self._count_unread, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
         self._stop_watching: threading.Event | None = None
 
@@ -54,23 +69,26 @@ class Importer:
         self._converter.placer.withheld_by = None if keep else "import_content"
 
     def start(self, span: ReadableSpan, library: str, place: Place | None) -> None:
+        """Note the span's surroundings. It is read when any span ends, so most spans are read only once."""
         if self._stop_watching is None:
             self._start_watching()
-        foreign = _foreign(span, library)
-        with self._guard.lock:
-            node = self._converter.start(foreign, place)
-            node.reread = partial(attributes_of, span)
-            if place is not None and place.span_id in self._scoped_requests:
-                node.own_requests = (self._scoped_requests[place.span_id],)
-            elif _plain_requests.get():
-                node.own_requests = tuple(
-                    own for own in _open_plain_requests() if own.may_cause(foreign, place)
-                )
-            if tools := _own_tools.get():
-                node.own_tools = tuple(tool.name for tool in tools if tool.is_open)
-            if error := sys.exception():
-                node.cancellation = _cancellation(error)
-        self.record()
+        error = sys.exception()
+        scoped = self._scoped_requests.get(place.span_id or "") if place else None
+        requests = (scoped,) if scoped else _plain_requests.get()
+        tools = _own_tools.get()
+        self._started[span.context.span_id] = _Started(
+            span,
+            library,
+            place,
+            requests
+            and tuple(own for own in requests if own is scoped or own.may_cause(span.start_time or 0, place)),
+            tuple(tool.name for tool in tools if tool.is_open) if tools else (),
+            _cancellation(error) if error else None,
+        )
+        if span.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
+            with self._guard.lock:
+                self._read_started()
+            self.record()
 
     def end(self, span: ReadableSpan, library: str) -> None:
         if self._guard.is_inside():  # The garbage collector has closed a stream.
@@ -80,12 +98,21 @@ class Importer:
         foreign.end_ns = span.end_time or 0
         if events := events_of(span):
             foreign.events = [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in events]
-        if status.status_code is StatusCode.ERROR:
+        if status.status_code is _ERROR:
             foreign.failed, foreign.status_message = True, status.description or ""
+        converter = self._converter
         with self._guard.lock:
-            node = self._converter.end(foreign, _cancellation(error) if error else None)
+            started = self._started.pop(span.context.span_id, None) if len(self._started) == 1 else None
+            if started is not None:
+                node = self._node_for(foreign, started)
+            else:
+                self._read_started()
+                node = converter.find(foreign.trace_id, foreign.span_id) or converter.node_for(foreign)
+            if error:  # A span that began during the same cancellation is part of the cleanup.
+                node.cancelled = _cancellation(error) not in (None, node.cancellation)
+            converter.end(node, foreign)
             # The node is kept for children that may yet start, and must keep no content alive.
-            node.span.attributes, node.span.events, node.span.status_message = {}, (), ""
+            node.span.attributes, node.span.events, node.span.status_message = _NOTHING, (), ""
         self.record()
         # The scope around it must not record the same exception as a failure of its own.
         if error and foreign.failed and node.kind and node.scope:
@@ -94,24 +121,27 @@ class Importer:
     def drain(self) -> bool:
         """Write the calls that are held back and the openers of open ones. Tell whether there were any."""
         with self._guard.lock:
+            self._read_started()
             self._converter.drain()
             self._converter.show_open_steps(started_before_ns=time.time_ns())
-            drained = bool(self._converted)
+            drained = bool(self._converter.written)
         self.record()
         return drained
 
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
-        guard = self._guard
-        if self._converted and not guard.is_inside():
-            with guard.lock:
-                converted, self._converted = self._converted, []
-            for event, node in converted:
-                recorder.record_converted(event, cast(Place | None, node.scope))
-        guard.catch_up()
+        written = self._converter.written
+        while written and not self._guard.is_inside():
+            try:
+                event, node = written.popleft()
+            except IndexError:  # Another thread has taken it.
+                break
+            recorder.record_converted(event, node.scope)  # type: ignore[arg-type]
+        self._guard.catch_up()
 
     def position_in(self, trace_id: str, span_id: str, place: Place | None, kind: str) -> Position | None:
         with self._guard.lock:
+            self._read_started()
             return self._converter.position_in(trace_id, span_id, place, kind)
 
     def expect_call(self, opener: Event, ids: dict[str, str], time_ns: int, scoped: bool) -> OwnRequest:
@@ -152,9 +182,24 @@ class Importer:
             stop.set()
 
     def forked(self) -> None:
+        self._read_started()
         self._converter.forget_calls()
-        self._converted = []
+        self._converter.written.clear()
         self._stop_watching = None
+
+    def _read_started(self) -> None:
+        """Give the converter the spans that have started since the last time. The caller holds the lock."""
+        for span_id in list(self._started):
+            started = self._started.pop(span_id)
+            node = self._node_for(_foreign(started.span, started.library), started)
+            node.reread = partial(attributes_of, started.span)
+            self._converter.start(node)
+
+    def _node_for(self, span: ForeignSpan, started: _Started) -> Node:
+        node = self._converter.node_for(span, started.place)
+        node.own_requests, node.own_tools = started.own_requests, started.own_tools
+        node.cancellation = started.cancellation
+        return node
 
     def _start_watching(self) -> None:
         self._stop_watching = stop = threading.Event()
@@ -168,13 +213,11 @@ class Importer:
         while not stop.wait(seconds := min(settings.current().flush_interval / 4, 3600)):
             try:
                 with self._guard.lock:
+                    self._read_started()
                     self._converter.show_open_steps(time.time_ns() - int(3 * seconds * 1e9))
                 self.record()
             except Exception as error:
                 warn("span", "the OpenTelemetry bridge failed on an open span: %r", error)
-
-    def _keep(self, event: Event, node: Node) -> None:
-        self._converted.append((event, node))
 
     def _count_unread(self, span: ForeignSpan) -> None:
         self._guard.postpone(partial(_report_unread, UnreadSpan(span.span_id, span.library, span.name)))
@@ -210,13 +253,11 @@ def _cancellation(error: BaseException) -> int | None:
 
 def _foreign(span: ReadableSpan, library: str) -> ForeignSpan:
     context, parent = span.context, span.parent
-    return ForeignSpan(
-        name=span.name,
-        library=library,
-        trace_id=context.trace_id.to_bytes(16).hex(),
-        span_id=context.span_id.to_bytes(8).hex(),
-        parent_span_id=parent.span_id.to_bytes(8).hex() if parent else None,
-        start_ns=span.start_time or 0,
-        attributes=attributes_of(span),
-        server=span.kind is SpanKind.SERVER,
+    trace_id, span_id = context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
+    parent_id = parent.span_id.to_bytes(8).hex() if parent else None
+    # Keywords would double the cost of this call.
+    foreign = ForeignSpan(
+        span.name, library, trace_id, span_id, parent_id, span.start_time or 0, attributes_of(span)
     )
+    foreign.server = span.kind is _SERVER
+    return foreign

@@ -61,10 +61,27 @@ def test_every_capture_gives_its_true_counts(name, content):
         assert not [word for word in words if word in repr(events)]
 
 
+class Live:
+    """Feeds a converter as the bridge does."""
+
+    def __init__(self):
+        self._converter = Converter(pytest.fail, None)
+
+    @property
+    def events(self):
+        return [event for event, _ in self._converter.written]
+
+    def start(self, span):
+        self._converter.start(self._converter.node_for(span))
+
+    def end(self, span):
+        converter = self._converter
+        converter.end(converter.find(span.trace_id, span.span_id) or converter.node_for(span), span)
+
+
 @pytest.mark.parametrize("name", TRUTH)
 def test_spans_that_say_nothing_until_they_end_give_the_same_counts(name):
-    events = []
-    converter = Converter(lambda event, _: events.append(event), pytest.fail, None)
+    converter = Live()
     spans = read_spans(document(name))
     moments = [
         (it.start_ns, converter.start, replace(it, attributes={}, events=(), end_ns=0)) for it in spans
@@ -72,7 +89,7 @@ def test_spans_that_say_nothing_until_they_end_give_the_same_counts(name):
     moments += [(it.end_ns, converter.end, it) for it in spans]
     for _, happen, each in sorted(moments, key=lambda moment: moment[0]):
         happen(each)
-    found = tally(events)
+    found = tally(converter.events)
     del found["failures"]  # An ancestor that gives no sign of its kind is not known as a parent in time.
     assert found.items() <= TRUTH[name].items()
 
@@ -181,14 +198,13 @@ def test_overlapping_calls_of_two_libraries_with_their_own_response_ids_stay_two
 
 
 def test_a_call_is_not_held_for_ever_by_a_span_that_never_ends():
-    events = []
-    converter = Converter(lambda event, _: events.append(event), pytest.fail, None)
+    converter = Live()
     converter.start(span(1, CHAT, library="instrumentor"))
     converter.end(span(2, CHAT, parent=1))
     converter.end(span(3, {}, end=30))
-    assert not events
+    assert not converter.events
     converter.end(span(4, {}, end=90))
-    assert tally(events)["model_calls"] == 1
+    assert tally(converter.events)["model_calls"] == 1
 
 
 def test_a_child_with_a_wrong_clock_or_a_cycle_of_parents_still_converts():

@@ -1,11 +1,11 @@
 """Read a model call's messages, reply and tools from wherever a span holds them."""
 
 import re
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 from agenteye._model.genai.foreign import SpanEvent, as_dict, indexed, parsed
+from agenteye._model.genai.histories import read_history
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
 from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text
@@ -22,44 +22,10 @@ _WORDS_KEYS = {
 _REPR = re.compile(r"\w+\(\w+=|<[\w.]+ object")
 
 
-class _Histories:
-    """Reads JSON lists of messages. Where a history is sent again, only what it has gained is read."""
-
-    SHORTEST, MOST_CHARACTERS = 4096, 4_000_000
-
-    def __init__(self) -> None:
-        self._recent: deque[tuple[str, list[Any]]] = deque(maxlen=32)  # Each text without its last bracket.
-
-    def read(self, value: object) -> list[Any]:
-        if type(value) is not str or len(value) < self.SHORTEST:
-            return blocks.messages(parsed(value))
-        recent = self._recent
-        for entry in tuple(recent):
-            start, earlier = entry
-            if value.startswith(start) and value[len(start) : len(start) + 1] in (",", "]"):
-                added = parsed("[" + value[len(start) :].removeprefix(","))
-                break
-        else:
-            entry, earlier, added = None, [], parsed(value)
-        if type(added) is not list:
-            return blocks.messages(parsed(value))
-        messages = earlier + blocks.messages(added)
-        kept = [each for each in recent if each is not entry]
-        if messages and value.endswith("]"):
-            kept.append((value[:-1], messages.copy()))
-        while sum(len(start) for start, _ in kept) > self.MOST_CHARACTERS:
-            del kept[0]
-        self._recent = deque(kept, recent.maxlen)  # Replaced whole, as threads share it.
-        return messages
-
-
-_histories = _Histories()
-
-
 def input_messages(node: Node) -> list[Any]:
     span, layout = node.span, node.layout
     if key := layout.content.get("messages"):
-        return _histories.read(span.attributes[key])
+        return read_history(span.attributes[key])
     flattened = _flattened(node, "llm.input_messages", "gen_ai.prompt")
     given = node.content("input")
     # A long conversation pushes flattened messages past the limit on attributes.
@@ -76,7 +42,11 @@ def input_messages(node: Node) -> list[Any]:
 def reply(node: Node) -> list[Any]:
     """The blocks that the model answered with."""
     span = node.span
-    content = blocks.blocks(node.content("reply"))
+    said = node.content("reply")
+    is_one_message = type(said) is list and len(said) == 1 and type(said[0]) is dict
+    content = (
+        blocks.of_parts(said[0]["parts"]) if is_one_message and "parts" in said[0] else blocks.blocks(said)
+    )
     if node.layout.flattened and not blocks.tool_uses(content):  # LiteLLM has only its tool calls there.
         flattened = blocks.reply(_flattened(node, "llm.output_messages", "gen_ai.completion")) or []
         content = content + blocks.tool_uses(flattened) if content else flattened
@@ -95,8 +65,12 @@ def reply(node: Node) -> list[Any]:
 
 
 def system(node: Node) -> Any:
-    told = node.content("system")
-    if told is None and "messages" not in node.layout.content and not node.layout.flattened:
+    content = node.layout.content
+    if "system" in content:
+        told = node.content("system")
+    elif "messages" in content or node.layout.flattened:
+        return None  # If there is one, it is among the messages.
+    else:
         request = as_dict(node.content("input"))
         told = request.get("system") or as_dict(request.get("config")).get("system_instruction")
     return None if told is None else blocks.message("system", blocks.blocks(told))["content"]

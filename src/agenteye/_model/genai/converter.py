@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import Any
 
 from agenteye._model.content import withhold_content
 from agenteye._model.genai import names, steps
@@ -17,35 +18,41 @@ from agenteye._model.vocabulary import Event
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
 
 _MODEL_EVENTS, _TOOL_EVENTS = ("model_request", "model_response"), ("tool_use", "tool_result")
+_PROMPT_MESSAGES = 6
 _WAITING = {"outcome": "waiting"}
 
 
 class Converter:
-    """`write` gets each event with the node of its span, and `unread` each span that was not understood.
+    """Events gather in `written`. `unread` is told of each span that was not understood.
 
     `withheld_by` names the setting that would keep content, or is None to keep it.
     """
 
     def __init__(
-        self,
-        write: Callable[[Event, Node], None],
-        unread: Callable[[ForeignSpan], None],
-        withheld_by: str | None,
-        capacity: int = CAPACITY,
+        self, unread: Callable[[ForeignSpan], None], withheld_by: str | None, capacity: int = CAPACITY
     ) -> None:
-        self.placer = Placer(write, withheld_by, capacity)
+        self.placer = Placer(withheld_by, capacity)
+        self.written = self.placer.written
         self._unread = unread
         self._capacity = capacity
         self._open = self.placer.open
         self._ended: OrderedDict[tuple[str, str], Node] = OrderedDict()
         self._duplicates = Duplicates()
 
-    def start(self, span: ForeignSpan, scope: EnclosingScope | None = None) -> Node:
+    def node_for(self, span: ForeignSpan, scope: EnclosingScope | None = None) -> Node:
+        """Put a span in its tree, to `start` it, or to `end` it at once."""
         parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
-        node = Node(span, parent, scope or (parent.scope if parent else None))
-        if parent is not None and parent.watched and parent.kind != "model" and not node.is_outermost():
+        if parent is None:
+            return Node(span, None, scope)
+        if parent.watched and parent.kind != "model" and parent.span.library == span.library:
             # A span that holds other spans of its own library is a wrapper, not a call.
             self._write_calls(self._duplicates.end(parent))
+        if scope is None or scope is parent.scope:
+            return Node(span, parent, parent.scope, parent)
+        return Node(span, parent, scope, parent if same_scope(parent.scope, scope) else None)
+
+    def start(self, node: Node) -> None:
+        span = node.span
         self._open[span.trace_id, span.span_id] = node
         if len(self._open) > self._capacity:
             self._write_calls(self._duplicates.end(self._open.popitem(last=False)[1]))
@@ -54,27 +61,23 @@ class Converter:
         if kind == "model" or (kind in (None, "workflow") and node.dialect.may_become_model(node)):
             self._duplicates.watch(node)
         elif (
-            kind == "agent" and node.dialect.agent_name(node) and (node.scope or self.placer.session_of(node))
+            kind == "agent" and (node.scope or self.placer.session_of(node)) and node.dialect.agent_name(node)
         ):
             _reread_ancestors(node)
             self.placer.inside(node)
-        return node
 
-    def end(self, span: ForeignSpan, cancellation: int | None = None) -> Node:
-        """`cancellation` identifies one that is under way."""
+    def end(self, node: Node, span: ForeignSpan) -> None:
+        """`span` is the node's span as it has ended."""
         key = span.trace_id, span.span_id
-        node = self._open.get(key) or self.start(span)
-        del self._open[key]
-        has_changed = span is not node.span or node.reread is not None or span.events
+        has_changed = self._open.pop(key, None) is None or span is not node.span or span.events
         node.span, node.reread, node.ended = span, None, True
-        if cancellation is not None:  # A span that began during the same one is part of the cleanup.
-            node.cancelled = cancellation != node.cancellation
         if span.events:
             with_event_attributes(node)
         if has_changed:
             classify(node)
         node.dialect.inform_ancestors(node)
-        if node.kind is not None:
+        is_placed = node.inside or (node.above and node.above.inside)
+        if node.kind is not None and not is_placed:
             _reread_ancestors(node)
             # Its agent may name the session only as it ends.
             if node.scope is None and "session" in node.facts:
@@ -86,7 +89,6 @@ class Converter:
             self._ended[key] = node
             if len(self._ended) > self._capacity:
                 self._ended.popitem(last=False)
-        return node
 
     def find(self, trace_id: str, span_id: str) -> Node | None:
         key = trace_id, span_id
@@ -231,7 +233,8 @@ class Converter:
                 node.outer.repeated = use, result
             return
         position = self.placer.around(node)
-        self._write_own_usage(node, inside)
+        if node.layout.has_usage:
+            self._write_own_usage(node, inside)
         self._write_pair(_TOOL_EVENTS, node, position, use, result)
         self._write_human_events(node, position)
         if result.get("outcome") == "waiting":
@@ -254,13 +257,11 @@ class Converter:
         end = steps.agent_end_fields(node, placer.withheld_by)
         if node.last_ending and "error" not in end and "outcome" not in end:
             end = node.last_ending | end
-        if (
-            not node.goal_written
-            and placer.withheld_by is None
-            and (goal := node.dialect.goal(node) or node.goal)
-        ):
+        lacks_goal = not node.goal_written and placer.withheld_by is None
+        if lacks_goal and (goal := node.dialect.goal(node) or node.goal):
             end["goal"] = goal
-        self._write_own_usage(node, inside)
+        if node.layout.has_usage:
+            self._write_own_usage(node, inside)
         self._write_human_events(node, inside)
         container = node.container()
         if node.is_repeat and container:
@@ -268,16 +269,13 @@ class Converter:
             end.pop("goal", None)
             return
         end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": span.span_id}
-        position = Position(
-            inside.session_id, inside.agent_id, inside.trace_id, placer.around(node).parent_span_id
-        )
-        placer.emit("agent_end", node, position, _end_ns(span), end)
+        placer.emit("agent_end", node, node.shown_at or inside, _end_ns(span), end)
         if container and container.kind == "workflow" and container.dialect.fails_with_last_agent(container):
             container.last_ending = {name: end[name] for name in ("error", "error_type") if name in end}
 
     def _write_own_usage(self, node: Node, inside: Position) -> None:
         """The usage on an agent's or a tool's span is one model call, unless it sums up calls below."""
-        if not node.layout.has_usage or node.usage_below:
+        if node.usage_below:
             return
         usage, span = steps.usage_fields(node), node.span
         if not (
@@ -321,7 +319,7 @@ class Converter:
 
     def _write_calls(self, calls: list[ModelCall]) -> None:
         for call in calls:
-            requests = _own_requests_for(call.node)
+            requests = call.node.own_requests and _own_requests_for(call.node)
             if not requests or call.node.opener:
                 self._write_call(call, self.placer.around(call.node))
                 continue
@@ -363,15 +361,23 @@ def _reread_ancestors(node: Node) -> None:
         above = above.above
 
 
-def _tell_agents(child: Node, ending: Event | None, messages: object = None) -> None:
+def _tell_agents(child: Node, ending: Event | None, messages: list[Any] | None = None) -> None:
     """Tell the agents above a span how their latest step ended, and what their first was asked."""
     above = child.above
     while above is not None:
         if above.kind in AGENTS and not above.ended:
             above.last_ending = ending
             if messages and above.goal is None and not above.goal_written:
-                above.goal = newest_text(messages, "user")
+                above.goal = _prompt_in(messages)
         above = above.above
+
+
+def _prompt_in(messages: list[Any]) -> str | None:
+    """What an agent was asked is at the end of its first request, however long the history before it."""
+    last = messages[-1]
+    if last.get("role") == "user" and type(last.get("content")) is str:
+        return last["content"] or None
+    return newest_text(messages[-_PROMPT_MESSAGES:], "user")
 
 
 def _note_usage(node: Node | None) -> None:
@@ -388,8 +394,6 @@ def _is_wrapper(node: Node, response: Event) -> bool:
 
 
 def _own_requests_for(node: Node) -> list[OwnRequest]:
-    if not node.own_requests:
-        return []
     container = node.container()  # A request that was open before that began is not for this call.
     return [own for own in node.own_requests if not (container and own in container.own_requests)]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.tree import EnclosingScope, Node, Position, same_scope
 from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, USAGE_FIELDS, Event
 
@@ -22,7 +21,7 @@ class ModelCall:
     request: Event
     response: Event
     libraries: set[str]
-    awaited: set[Node] = field(default_factory=set)  # The open spans that may be of the same call.
+    awaited: set[Node] = field(init=False)  # Once it is held, the open spans that may be of the same call.
     released: bool = False  # It was written while they were still open.
 
 
@@ -39,9 +38,9 @@ class OwnRequest:
     answered: bool = False
     end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
 
-    def may_cause(self, span: ForeignSpan, scope: EnclosingScope | None) -> bool:
+    def may_cause(self, start_ns: int, scope: EnclosingScope | None) -> bool:
         """A plain request whose call raised stays open for good, and must not claim whatever comes later."""
-        return same_scope(self.scope, scope) and span.start_ns - self.start_ns < RETRIES_NS
+        return not self.answered and same_scope(self.scope, scope) and start_ns - self.start_ns < RETRIES_NS
 
     def take(self, call: ModelCall) -> ModelCall | None:
         """Take a client's span as this request's. Return any call that proves to be another attempt."""
@@ -136,7 +135,8 @@ class Duplicates:
             if above.kind == "model" and not above.ended:
                 return {above}
             above = above.above
-        span, found = node.span, set[Node]()
+        span = node.span
+        found: set[Node] = set()
         for library, traces in self._open.items():
             if library not in libraries or not library:
                 groups = (

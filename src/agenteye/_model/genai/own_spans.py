@@ -94,7 +94,7 @@ def _event(type_: str, span: ForeignSpan, fields: Event, who: Event) -> Event:
 
 
 def _add_model_call(request: Event, response: Event, span: ForeignSpan) -> None:
-    node = Node(span, None, None)
+    node = Node(span)
     classify(node)
     response |= steps.usage_fields(node)
     if content := node.dialect.reply(node):

@@ -1,7 +1,6 @@
 """Decide the session, agent and parent of each converted event, and write it."""
 
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import OrderedDict, deque
 from itertools import islice
 
 from agenteye._base.clock import format_timestamp
@@ -14,12 +13,10 @@ _MOST_SEARCHED = 200  # Open spans, for the one that a tool span without a paren
 
 
 class Placer:
-    """`write` gets each event with the node of its span. `withheld_by` names what would keep content."""
-
-    def __init__(self, write: Callable[[Event, Node], None], withheld_by: str | None, capacity: int) -> None:
-        self.withheld_by = withheld_by
+    def __init__(self, withheld_by: str | None, capacity: int) -> None:
+        self.withheld_by = withheld_by  # The setting that would keep content, or None to keep it.
+        self.written: deque[tuple[Event, Node]] = deque()  # Each event with its span's node, to be taken.
         self.open: OrderedDict[tuple[str, str], Node] = OrderedDict()  # By trace id and span id.
-        self._write = write
         self._capacity = capacity
         self._sessions: OrderedDict[str, str] = OrderedDict()  # By trace.
 
@@ -35,10 +32,15 @@ class Placer:
         }
         if parent_span_id is not None:
             event["parent_span_id"] = parent_span_id
-        self._write(event if self.withheld_by is None else withhold_content(event, self.withheld_by), node)
+        if self.withheld_by is not None:
+            event = withhold_content(event, self.withheld_by)
+        self.written.append((event, node))
 
     def around(self, node: Node) -> Position:
         """Where a node's own events go."""
+        container = node.above
+        if container is not None and container.inside is not None:  # The usual case, and the quickest.
+            return container.inside
         if container := node.container():
             return container.inside or self.inside(container)
         scope, trace_id = node.scope, node.span.trace_id
@@ -83,13 +85,12 @@ class Placer:
         if parent_agent is not None:
             start["parent_id"] = parent_agent
         start["span_id"] = span.span_id
-        self.emit(
-            "agent_start", node, Position(session_id, name, trace_id, parent_span_id), span.start_ns, start
-        )
+        node.shown_at = Position(session_id, name, trace_id, parent_span_id)
+        self.emit("agent_start", node, node.shown_at, span.start_ns, start)
         return Position(session_id, name, trace_id, span.span_id)
 
     def _enter_tool(self, node: Node) -> Position:
-        container = node.container()
+        container, span = node.container(), node.span
         outer = container if container is not None and container.kind == "tool" else None
         if outer is None and node.dialect.is_transport:
             outer = self._open_tool_beside(node)
@@ -97,11 +98,12 @@ class Placer:
             node.is_repeat, node.outer = True, outer
             return self.inside(outer)
         session_id, agent_id, trace_id, _ = around = self.around(node)
-        in_own_tool = container is None and any(_is_named(node, name) for name in node.own_tools)
+        own_tools = node.own_tools if container is None else ()
+        in_own_tool = own_tools and any(_is_named(node, name) for name in own_tools)
         if in_own_tool or node.dialect.is_served_for_caller(node):
             node.is_repeat = True
             return around
-        return Position(session_id, agent_id, trace_id, node.span.span_id)
+        return Position(session_id, agent_id, trace_id, span.span_id)
 
     def _open_tool_beside(self, node: Node) -> Node | None:
         """An instrumentor that works by callbacks does not make its tool's span the current one."""

@@ -52,11 +52,10 @@ def events_from_spans(
             replay.start(span)
         else:
             replay.end(span)
-        if replay.events:
-            yield from replay.events
-            replay.events.clear()
+        if replay.events or replay.converter.written:
+            yield from replay.take_events()
     replay.converter.drain()
-    yield from replay.events
+    yield from replay.take_events()
 
 
 @dataclass(slots=True, eq=False)
@@ -80,7 +79,8 @@ class _Replay:
         self, capacity: int, withheld_by: str | None, environment: str, unread: Callable[[ForeignSpan], None]
     ) -> None:
         self.events: list[Event] = []
-        self.converter = Converter(self._write_converted, unread, withheld_by, capacity)
+        self.converter = Converter(unread, withheld_by, capacity)
+        self._nodes: dict[ForeignSpan, Node] = {}  # Of the other libraries' spans that are open.
         self._withheld_by = withheld_by
         self._environment = environment
         self._scopes: dict[
@@ -92,7 +92,8 @@ class _Replay:
         if is_own(span):
             self._scopes[span.trace_id, span.span_id] = self._start_own(span, around)
             return
-        node = self.converter.start(span, around)
+        node = self._nodes[span] = self.converter.node_for(span, around)
+        self.converter.start(node)
         if around is not None:
             self._scopes[span.trace_id, span.span_id] = around
             node.own_requests = (around.request,) if around.request else ()
@@ -100,16 +101,23 @@ class _Replay:
                 node.own_tools = (str(around.step.opener["tool_name"]),)
 
     def end(self, span: ForeignSpan) -> None:
-        scope = self._scopes.get((span.trace_id, span.span_id))
-        if scope is None or scope.span_id != span.span_id:
-            self.converter.end(span)
+        if node := self._nodes.pop(span, None):
+            self.converter.end(node, span)
             return
+        scope = self._scopes[span.trace_id, span.span_id]
         closer, request = scope.step.closer, scope.request
         if request is not None:
             self.converter.answer(request, closer)
         if closer is not None:
             shortest_ns = 1000 if scope.step.opener else 0  # A closer comes after its opener.
             self._write_own(closer, scope, span, max(span.end_ns, span.start_ns + shortest_ns))
+
+    def take_events(self) -> list[Event]:
+        written = self.converter.written
+        while written:
+            self._write_converted(*written.popleft())
+        events, self.events = self.events, []
+        return events
 
     def _start_own(self, span: ForeignSpan, around: _RecordedScope | None) -> _RecordedScope:
         step = read_own_span(span)

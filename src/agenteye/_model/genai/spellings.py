@@ -5,7 +5,8 @@ In each row the preferred spelling comes first. To read one more, add it to its 
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from agenteye._model.genai import names
 from agenteye._model.genai.foreign import parsed
@@ -175,7 +176,7 @@ def _unusual_label(value: object) -> str | None:
 
 
 def _first_reason(value: object) -> str | None:
-    reasons = items_of(parsed(value) if isinstance(value, str) and value.startswith("[") else value)
+    reasons = items_of(parsed(value) if type(value) is str and value.startswith("[") else value)
     return _text(reasons[0]) if reasons else None
 
 
@@ -201,7 +202,8 @@ _USAGE_KEYS = frozenset((*COUNTS["input_tokens"], *COUNTS["output_tokens"]))
 _IDENTITY_KEYS = frozenset(key for keys in IDENTITY.values() for key in keys)
 
 
-class Layout(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class Layout:
     """Which spellings a span uses. Spans with the same keys share one, so that reading them is quick.
 
     A fact's spellings are listed with the preferred one last.

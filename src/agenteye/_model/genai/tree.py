@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agenteye._model.genai.foreign import ForeignSpan, parsed
@@ -41,36 +42,42 @@ class Position(NamedTuple):
     parent_span_id: str | None
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """A span in its tree. Most spans never set most attributes, so their defaults are on the class."""
+    """A span in its tree."""
+
+    span: ForeignSpan
+    parent: Node | None = None
+    scope: EnclosingScope | None = None
+    above: Node | None = None  # Its parent, unless a scope of ours comes between the two.
 
     # What the span has said of itself so far.
-    dialect: Dialect
-    layout: Layout
-    facts: dict[str, str]  # By the names in spellings.IDENTITY.
+    dialect: Dialect = field(init=False)
+    layout: Layout = field(init=False)
+    facts: dict[str, str] = field(init=False)  # By the names in spellings.IDENTITY.
     kind: str | None = None  # One of CONTAINERS, "model" or "score", or None for a span that gives no step.
-    understood = False  # Its dialect knows what it is, even if that is no step.
+    understood: bool = False  # Its dialect knows what it is, even if that is no step.
     revealed_kind: str | None = None  # What a descendant has shown it to be.
 
     # Of a span in this process.
     reread: Callable[[], Mapping[str, Any]] | None = None  # Gives its attributes while it is open.
     cancellation: int | None = None  # Identifies one that was under way when it started.
-    cancelled = False
-    inherited = False  # It was open when this process was forked.
+    cancelled: bool = False
+    inherited: bool = False  # It was open when this process was forked.
 
     # Our own steps that were open around its start, of which it may be a second record.
     own_requests: tuple[OwnRequest, ...] = ()
     own_tools: tuple[str, ...] = ()  # Their names.
 
     # What has been written.
-    ended = False
-    watched = False  # It is open, and may be a second span of some model call.
+    ended: bool = False
+    watched: bool = False  # It is open, and may be a second span of some model call.
     opener: Event | None = None  # The fields of a call's opener, if that was written while it was open.
     shown_as: Node | None = None  # Another span of the same call, for which that opener was written.
-    shown_at: Position | None = None  # Where that opener went.
-    goal_written = False
+    shown_at: Position | None = None  # Where its opener, or an agent's start, went.
+    goal_written: bool = False
     inside: Position | None = None  # Where its children go.
-    is_repeat = False  # It is a second span of the agent run or tool call around it.
+    is_repeat: bool = False  # It is a second span of the agent run or tool call around it.
     outer: Node | None = None  # The first span of that, unless that is ours or in another process.
 
     # What its descendants have told it.
@@ -80,14 +87,7 @@ class Node:
     asked_tools: list[Any] | None = None  # The calls in its latest model response that have not run yet.
     repeated: tuple[Event, Event] | None = None  # The fields of a second span of the same step.
     wrapped: Event | None = None  # The response of the latest model call directly inside it.
-    usage_below = False
-
-    def __init__(self, span: ForeignSpan, parent: Node | None, scope: EnclosingScope | None) -> None:
-        self.span = span
-        self.parent = parent
-        self.scope = scope
-        # Its parent, unless a scope of ours comes between the two.
-        self.above = parent if parent is not None and same_scope(parent.scope, scope) else None
+    usage_below: bool = False
 
     def content(self, part: str) -> Any:
         """A part of spellings.CONTENT, parsed if it is JSON."""

@@ -7,7 +7,7 @@ from agenteye._model.failure import EXCEPTION_OUTCOMES
 from agenteye._model.genai import conversation, names
 from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.providers import provider_named
-from agenteye._model.genai.tree import AGENTS, Node
+from agenteye._model.genai.tree import Node
 from agenteye._model.messages.reading import newest_text, reply_text
 from agenteye._model.vocabulary import Event
 
@@ -45,7 +45,7 @@ class Dialect:
         stated = KINDS.get(facts.get("operation", "")) or KINDS.get(facts.get("label", "").lower())
         if stated is None and name.startswith(_NAMED_BY_OPERATION):
             stated = KINDS[name.partition(" ")[0]]
-        if stated in AGENTS or stated in ("model", "tool"):
+        if stated is not None and stated != NO_STEP:
             return stated
         if "model" in facts and node.layout.has_usage:
             return "model"
@@ -86,14 +86,14 @@ class Dialect:
     def goal(self, node: Node) -> str | None:
         if "messages" in node.layout.content or node.span.events:
             return newest_text(self.input_messages(node), "user")
-        return conversation.words_in(node.content("input"), "user")
+        return conversation.words_in(node.content("input"), "user") if node.layout.content else None
 
     def summary(self, node: Node) -> str | None:
         if "reply" in node.layout.content:
             return newest_text(node.content("reply"), "assistant")
         if node.span.events and "output" not in node.layout.content:
             return reply_text(self.reply(node))
-        return conversation.words_in(node.content("output"), "assistant")
+        return conversation.words_in(node.content("output"), "assistant") if node.layout.content else None
 
     def request(self, node: Node) -> Event:
         """The fields of a model request, without its content."""
