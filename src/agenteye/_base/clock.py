@@ -45,7 +45,7 @@ def stamp() -> tuple[int, str]:
     start, prefix = _millisecond
     fraction = micros - start
     # Most events follow another within its millisecond, and need no second look at the clock.
-    if 0 <= fraction < 1000 and start <= _latest < micros:
+    if fraction < 1000 and start <= _latest < micros:
         _latest = micros
         return micros, prefix + _ENDINGS[fraction]
     micros = now()

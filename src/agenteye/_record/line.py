@@ -12,6 +12,7 @@ from agenteye._record.truncation import fit_line
 
 _LINE_OPTIONS = OPTIONS | orjson.OPT_APPEND_NEWLINE
 _NEWLINE = ord("\n")
+_SHORT = 512  # Up to here, to copy a line is cheaper than to call find() on it.
 
 
 def encode_line(event: Event) -> bytes:
@@ -20,10 +21,13 @@ def encode_line(event: Event) -> bytes:
         line = dumps(event, None, _LINE_OPTIONS)
     except JSONEncodeError:
         return _encode_odd(with_client_objects_encoded(event))
-    if line.find(_NEWLINE) == len(line) - 1 < MAX_LINE_BYTES:
+    # An orjson.Fragment is copied as it is, line breaks included.
+    if len(line) < _SHORT and _NEWLINE not in line[:-1]:
         return line
-    if line.find(_NEWLINE) < len(line) - 1:  # An orjson.Fragment is copied as it is, line breaks included.
+    if line.find(_NEWLINE) < len(line) - 1:
         return encode_line(coerce(event, set()))
+    if len(line) <= MAX_LINE_BYTES:
+        return line
     counts.truncated += 1
     return fit_line(event, line)
 
