@@ -157,6 +157,7 @@ def test_a_condition_that_makes_no_sense_is_refused(read):
         ("tier>gold", "not a number"),
         ("tokens>2s", "length of time"),
         ("cost>5%", "percentage"),
+        ("duration>30", "give the time a unit"),
     ):
         with pytest.raises(UserError, match=cause):
             store.sessions(where=condition)
@@ -243,3 +244,11 @@ def test_a_field_or_score_may_have_the_name_of_a_figure(read):
     assert everywhere(store, where="errors>2") == []
     assert sessions_of(store.sessions(where="score:errors>2")) == ["s"]
     assert store.sessions(sort="score:errors")[0].session_id == "s"
+
+
+def test_a_pause_by_a_person_is_listed_until_something_follows_it(read):
+    store = read([event(0, "agent_start"), event(1, "human_pause", reason="audit", user_id="kim")])
+    (pause,) = store.waiting(since="1h")
+    has(pause, kind="pause", status="waiting", reason="audit", duration_ms=None)
+    read(tool(2, 3))
+    assert store.waiting() == []

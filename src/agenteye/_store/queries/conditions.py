@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from agenteye._base.encoding import text_of
+from agenteye._base.errors import UserError
 from agenteye._base.quantities import Zone, parse_time
 from agenteye._model.conditions import Condition, Unit, parse_amount
 from agenteye._model.filters import Filters
@@ -59,7 +60,7 @@ class Meaning(Protocol):
     def for_event(self) -> str: ...
 
 
-class Test(NamedTuple):
+class Predicate(NamedTuple):
     """One condition, or several `=` on one name, which are alternatives."""
 
     where: Where
@@ -101,17 +102,19 @@ def meanings(where: Where, filters: Filters) -> Iterator[list[Meaning]]:
         key = condition.name if condition.operator == "=" else condition
         alternatives.setdefault(key, []).append(condition)
     for conditions in alternatives.values():
-        yield list(_meanings_of(Test(where, conditions), filters.zone))
+        yield list(_meanings_of(Predicate(where, conditions), filters.zone))
 
 
-def _meanings_of(test: Test, zone: Zone) -> Iterator[Meaning]:
+def _meanings_of(test: Predicate, zone: Zone) -> Iterator[Meaning]:
     written, store = test.conditions[0].name, test.where.store
     is_custom = is_field(store, test.name)
     measure = _SHORT_NAMES.get(written, written)
     if measure in _SESSION_MEASURES and not (is_custom and test.operator == "="):
+        if measure != written and measure.endswith("_ms"):
+            _require_unit(test)
         yield Measure(test, measure)
     elif written.startswith(SCORE_PREFIX):
-        yield Score(test)
+        yield ScoreName(test)
     elif written == "started_at" and not is_custom:
         yield Start(test, zone)
     elif written == "user_id":
@@ -124,13 +127,20 @@ def _meanings_of(test: Test, zone: Zone) -> Iterator[Meaning]:
         if is_custom:
             yield CustomField(test)
         if is_score(store, written):
-            yield Score(test)
+            yield ScoreName(test)
         if written == "model" and not test.conditions[0].is_ordering:
-            yield Model(test)
+            yield ModelName(test)
         elif test.name in _STANDARD_FIELDS or (
             test.operator == "=" and not all(map(_fits_a_label, test.texts()))
         ):
             yield EventField(test)
+
+
+def _require_unit(test: Predicate) -> None:
+    for condition in test.conditions:
+        number, unit = condition.amount("ms")
+        if number and not unit:
+            raise UserError(f"In {str(condition)!r}, give the time a unit, as in 500ms, 30s or 2h.")
 
 
 def _fits_a_label(value: str) -> bool:
@@ -167,7 +177,7 @@ def in_its_session(column: str, term: str) -> str:
 class Measure(NamedTuple):
     """A figure of the row itself. A row that has no such figure takes its turn's or session's."""
 
-    test: Test
+    test: Predicate
     name: str
 
     def for_session(self) -> str:
@@ -194,7 +204,7 @@ class Measure(NamedTuple):
 class Start(NamedTuple):
     """When the row started. Unlike periods, these never count a row twice."""
 
-    test: Test
+    test: Predicate
     zone: Zone
 
     def for_session(self) -> str:
@@ -217,11 +227,13 @@ class Start(NamedTuple):
 class CustomField(NamedTuple):
     """A step has its own fields and its ancestors', and an event has those of its step."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         if self.test.operator == "!=":
-            equal = Test(self.test.where, [Condition(self.test.name, "=", self.test.conditions[0].value)])
+            equal = Predicate(
+                self.test.where, [Condition(self.test.name, "=", self.test.conditions[0].value)]
+            )
             return f"{_labelled(self.test, 's.key')} AND NOT {_labelled(equal, 's.key')}"
         return _labelled(self.test, "s.key")
 
@@ -250,7 +262,7 @@ class CustomField(NamedTuple):
 class Owner(NamedTuple):
     """`user_id` is whose session it is, and holds for all of it, except where a step names another."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         return CustomField(self.test).for_session()
@@ -275,7 +287,7 @@ class Owner(NamedTuple):
 class EventField(NamedTuple):
     """A field that has no labels, and so is looked for in the lines themselves."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         return in_some_event(self.for_event())
@@ -294,9 +306,9 @@ class EventField(NamedTuple):
 
 
 class Approver(NamedTuple):
-    """Who answered a wait, or paused, resumed or interrupted an agent. Or a custom field of this name."""
+    """Who answered a question or ended a pause. Or a custom field of this name."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         return CustomField(self.test).for_session()
@@ -315,10 +327,10 @@ class Approver(NamedTuple):
         return f"{_labelled(self.test, 'e.session')} AND {of_its_step(self.for_span())}"
 
 
-class Model(NamedTuple):
+class ModelName(NamedTuple):
     """A model call's model, as it was recorded or as `stats` names it."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         return f"EXISTS (SELECT 1 FROM span_rows p WHERE p.session = s.key AND {self.for_span()})"
@@ -338,10 +350,10 @@ class Model(NamedTuple):
         return of_its_step(self.for_span())
 
 
-class Score(NamedTuple):
+class ScoreName(NamedTuple):
     """The mean of a row's scores, or any of its categories. A step has those of its turn and session too."""
 
-    test: Test
+    test: Predicate
 
     def for_session(self) -> str:
         return self._of("c.session = s.key")
@@ -359,7 +371,7 @@ class Score(NamedTuple):
     def _of(self, owned: str) -> str:
         where, name, conditions = self.test.where, self.test.name, self.test.conditions
         numeric = [each for each in conditions if each.is_ordering or parse_amount(each.value)]
-        terms = [Test(where, numeric).of_number(mean_score(where, name, owned))]
+        terms = [Predicate(where, numeric).of_number(mean_score(where, name, owned))]
         if not conditions[0].is_ordering:
             terms.append(has_score(where, [name], f"{owned} AND {self.test.of_text('c.category')}"))
         return any_of(terms)
@@ -374,12 +386,12 @@ def has_score(where: Where, names: Sequence[str], owned: str) -> str:
     return f"EXISTS (SELECT 1 FROM score_rows c WHERE {owned} AND +c.name IN {where.bind_all(names)})"
 
 
-def labelled_sessions(test: Test) -> str:
+def labelled_sessions(test: Predicate) -> str:
     """A query for the keys of the sessions in which a custom field passes a test."""
     return f"SELECT session FROM labels WHERE name = {test.where.bind(test.name)} AND {test.of_text('value')}"
 
 
-def _labelled(test: Test, session: str) -> str:
+def _labelled(test: Predicate, session: str) -> str:
     if test.operator == "=":
         return f"EXISTS ({labelled_sessions(test)} AND session = {session})"
     return f"+{session} IN ({labelled_sessions(test)})"

@@ -7,11 +7,10 @@ from typing import Any
 from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import Filters
 from agenteye._model.rows import EventRow, Histogram, column_names
-from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import for_events
 from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
-from agenteye._store.text import read_events, read_lines
+from agenteye._store.text import read_lines
 
 HISTOGRAM_EVENTS = 20_000
 
@@ -37,11 +36,6 @@ def events_by_id(store: Store, ids: Sequence[int]) -> Iterator[EventRow]:
         for id_, line in read_lines(store, envelopes):
             values: list[Any] = [*envelopes[id_], line.decode()]
             yield EventRow(*values)
-
-
-def parsed_events(store: Store, filters: Filters) -> Iterator[Event]:
-    """Oldest first. They may share parts, so change none."""
-    return (event for _, _, event in read_events(store, event_ids(store, filters)))
 
 
 def events_after(store: Store, filters: Filters, after_id: int, *, limit: int) -> tuple[list[EventRow], int]:

@@ -1,12 +1,13 @@
 """Queries for questions to people, and for pauses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agenteye._base.encoding import text_of
 from agenteye._base.quantities import now
 from agenteye._model.filters import Filters
 from agenteye._model.rows import StepEvents, WaitAnswer, WaitRow
-from agenteye._model.vocabulary import CLOSES, OPENS, Event
+from agenteye._model.vocabulary import CLOSES, Event
 from agenteye._store.database import Store
 from agenteye._store.derived import WAIT_LIMIT
 from agenteye._store.queries.filters import for_spans
@@ -14,29 +15,44 @@ from agenteye._store.queries.spans import spans_by_id, with_events
 from agenteye._store.text import read_events
 
 _IS_WAIT = "p.kind IN ('human', 'pause')"
-_IS_OPEN = "p.ended_at = 0"
+_OPEN_WAITS = f"SELECT id FROM span_rows p WHERE {_IS_WAIT} AND ended_at = 0"
+# A human_pause is a single event, which holds its session until something follows it.
+_HELD_BY_A_PERSON = """
+    SELECT p.id FROM session_rows s CROSS JOIN span_rows p ON p.ended_at = s.paused_at AND p.session = s.key
+    WHERE s.waiting_since AND s.paused_at AND p.kind = 'human_pause'"""
+_IS_OPEN = f"p.id IN ({_OPEN_WAITS} UNION ALL {_HELD_BY_A_PERSON})"
 
 
 def list_waits(
     store: Store, filters: Filters, *, answered: bool = False, limit: int | None = None, offset: int = 0
 ) -> Iterator[WaitRow]:
     """Open waits, oldest first and the expired ones last; or closed ones, newest first."""
-    where = for_spans(store, filters)
-    where.add(_IS_WAIT)
-    where.add("p.ended_at > 0" if answered else _IS_OPEN)
-    order = "p.ended_at DESC" if answered else f"p.started_at <= {now() - WAIT_LIMIT}, p.started_at"
+    if answered:
+        where, order = for_spans(store, filters), "p.ended_at DESC"
+        where.add(f"{_IS_WAIT} AND p.ended_at > 0")
+    else:  # What is open now was open in every period since it began.
+        where = for_spans(store, replace(filters, since=None))
+        order = f"p.started_at <= {now() - WAIT_LIMIT}, p.started_at"
+        where.add(_IS_OPEN)
     ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}", limit, offset)
-    return (_wait_row(store, step) for step in with_events(store, spans_by_id(store, ids)))
+    make_row = _wait_row if answered else _open_wait_row
+    return (make_row(store, step) for step in with_events(store, spans_by_id(store, ids)))
 
 
 def count_waiting(store: Store) -> int:
-    query = f"SELECT count(*) FROM span_rows p WHERE {_IS_WAIT} AND {_IS_OPEN} AND p.started_at > ?"
+    query = f"SELECT count(*) FROM span_rows p WHERE {_IS_OPEN} AND p.started_at > ?"
     return int(store.value(query, now() - WAIT_LIMIT))
+
+
+def _open_wait_row(store: Store, step: StepEvents) -> WaitRow:
+    age = max(0, now() - step.span.start)
+    status = "waiting" if age < WAIT_LIMIT else "expired"
+    return replace(_wait_row(store, step), status=status, age_ms=age // 1000, duration_ms=None)
 
 
 def _wait_row(store: Store, step: StepEvents) -> WaitRow:
     span, events = step.span, [*step.events, *_further_events(store, step.span.id)]
-    questions = [event for event in events if event["type"] in OPENS]
+    questions = [event for event in events if event["type"] not in CLOSES]
     answers = [
         WaitAnswer(response=_text(event.get("response")), approver=_text(event.get("user_id")))
         for event in events
@@ -52,12 +68,12 @@ def _wait_row(store: Store, step: StepEvents) -> WaitRow:
         agent_id=span.agent_id,
         environment=span.environment,
         started_at=span.started_at,
-        age_ms=None if span.ended_at else max(0, now() - span.start) // 1000,
+        age_ms=None,
         prompt=_text(question.get("prompt")),
         options=options,
         reason=_text(question.get("reason")),
         id=span.id,
-        kind=span.kind,
+        kind="human" if span.kind == "human" else "pause",
         status=span.status,
         response=answers[0]["response"] if answers else None,
         approver=span.approver,
