@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from agenteye._base.errors import UserError
-from agenteye._store import health, indexing
+from agenteye._store import batch, health, indexing
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
@@ -230,3 +230,13 @@ def test_a_collector_that_is_killed_at_any_moment_loses_nothing(home):
             time.sleep(dice.random() / 4)
             collector.kill()
     assert run("events", "--json", "--limit", 0).stdout.encode() == b"".join(lines)
+
+
+def test_events_past_the_limit_for_one_instant_are_kept_as_rejected_and_the_session_goes_on(
+    home, monkeypatch
+):
+    monkeypatch.setattr(batch, "MAX_AT_ONE_TIME", 3)
+    files = [[event(1, "note", number=number)] for number in range(5)]
+    with indexed(home, *files, [event(2, "note")]) as store:
+        has(health.overview(store), events=4, rejected_lines=2)
+        assert "with this timestamp" in health.rejected_lines(store)[0]["reason"]

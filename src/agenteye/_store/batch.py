@@ -16,12 +16,15 @@ from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.text import Addition, Line
 
+# Events of one time can be put in order only all together, so each new one costs as much as all the others.
+MAX_AT_ONE_TIME = 100_000
+_CROWDED = BadLine(f"its session already has {MAX_AT_ONE_TIME:,} events with this timestamp, the limit")
 _BOM = b"\xef\xbb\xbf"
 _STORED_SESSION = """SELECT key, (SELECT ifnull(max(at), -1) FROM event_rows WHERE session = key)
     FROM session_rows WHERE session_id = ?"""
 
-# A time, the event, its line, the form in which the line is stored, and its source. Plain, for speed.
-Entry = tuple[int, Event, bytes, Line, str]
+# A time, the event, its line, the form in which the line is stored, its source and its number there.
+Entry = tuple[int, Event, bytes, Line, str, int]
 _time_of = itemgetter(0)
 
 
@@ -48,6 +51,7 @@ class Batch:
         self.sessions: defaultdict[str, list[Entry]] = defaultdict(list)
         self.rejected: list[Rejection] = []
         self.retried: list[tuple[str, int]] = []  # Lines that may have been rejected while half written.
+        self.crowded_out = 0
         self.lines = 0
         self.size = 0
 
@@ -62,7 +66,7 @@ class Batch:
             except BadLine as error:
                 self.rejected.append(Rejection.of(line, error, source, number))
             else:
-                sessions[event["session_id"]].append((at, event, line, form, source))
+                sessions[event["session_id"]].append((at, event, line, form, source, number))
         self.lines += len(lines)
         self.size += sum(map(len, lines))
 
@@ -82,7 +86,7 @@ class Batch:
             if not entries:
                 continue
             events, lines = [], {}
-            for at, event, line, form, source in entries:
+            for at, event, line, form, source, _ in entries:
                 last_id += 1
                 events.append((last_id, at, event))
                 lines[last_id] = form
@@ -100,6 +104,7 @@ class Batch:
 
     def _without_stored(self, entries: list[Entry], key: int, *, imported: bool) -> list[Entry]:
         """Leave out the entries that are stored already, and delete the events that the others replace."""
+        entries = self._without_crowded(entries, key)
         new, replaced = duplicates.against_stored(
             self._store, key, {entry[2]: entry[:2] for entry in entries}, imported=imported
         )
@@ -107,6 +112,16 @@ class Batch:
             delete_events(self._store, key, replaced)
             deriving.forget_events(self._store.db, replaced)
         return [entry for entry in entries if entry[2] in new]
+
+    def _without_crowded(self, entries: list[Entry], key: int) -> list[Entry]:
+        query = f"SELECT at FROM event_rows WHERE session = ? AND at {AMONG} GROUP BY at HAVING count(*) >= ?"
+        times = json_text(list(set(map(_time_of, entries))))
+        crowded = {at for (at,) in self._store.db.execute(query, (key, times, MAX_AT_ONE_TIME))}
+        for at, _, line, _, source, number in entries:
+            if at in crowded:
+                self.rejected.append(Rejection.of(line, _CROWDED, source, number))
+                self.crowded_out += 1
+        return [entry for entry in entries if entry[0] not in crowded]
 
 
 def delete_events(store: Store, session: int, ids: list[int]) -> None:

@@ -54,7 +54,7 @@ class Indexer:
 
     def refresh(self, progress: Progress | None = None) -> Indexed:
         """Recover dead writers' files and index the new ones. Nothing is removed from the spool."""
-        deriving.catch_up(self._store, self._prices, progress)
+        self._catch_up()
         self._begin()
         try:
             mtime = self._store.events_dir.stat().st_mtime_ns
@@ -76,7 +76,7 @@ class Indexer:
 
     def take(self, max_bytes: int = BATCH_BYTES) -> Indexed:
         """Index the oldest files, and name those that are now on disk in the store and so safe to remove."""
-        deriving.catch_up(self._store, self._prices)
+        self._catch_up()
         result = self._begin()
         # A listing serves until it is used up. If this call fails, the next one lists again.
         backlog, self._backlog = self._backlog, []
@@ -101,7 +101,7 @@ class Indexer:
 
     def add_imported(self, sources: Iterable[tuple[str, Iterable[list[bytes]]]]) -> Indexed:
         """Store lines that the collector must never ship, from named sources that give some at a time."""
-        deriving.catch_up(self._store, self._prices)
+        self._catch_up()
         self._begin(recovering=False)
         for source, chunks in sources:
             number = 1
@@ -221,7 +221,7 @@ class Indexer:
         result.events += new
         result.lines += batch.lines
         result.size += batch.size
-        result.parsed += sum(map(len, batch.sessions.values()))
+        result.parsed += sum(map(len, batch.sessions.values())) - batch.crowded_out
         result.rejected += len(batch.rejected)
         if batch.rejected and not result.first_rejection:
             first = batch.rejected[0]

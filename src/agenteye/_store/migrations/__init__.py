@@ -9,19 +9,17 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-import time
 from typing import TYPE_CHECKING
 
 from agenteye._base.errors import UserError
 from agenteye._store import schema
 from agenteye._store.migrations import to_2
+from agenteye._store.progress import UpgradeProgress
 
 if TYPE_CHECKING:
     from agenteye._store.database import Store
 
 _STEPS = {1: to_2.migrate}  # By the version that each starts from.
-_QUIET_SECONDS = 1
-_REPORT_SECONDS = 5
 
 log = logging.getLogger("agenteye")
 
@@ -50,10 +48,6 @@ def _run_step(store: Store, version: int) -> None:
     with store.transaction() as db:
         if store.value("PRAGMA user_version") != version:
             return  # Another process came first.
-        due = time.monotonic() + _QUIET_SECONDS
-        for share in _STEPS[version](store):
-            if time.monotonic() >= due:
-                log.warning("Upgrading %s: %d%%. It is safe to interrupt.", store.path, 100 * share)
-                due = time.monotonic() + _REPORT_SECONDS
+        _STEPS[version](store, UpgradeProgress(store.path, "events"))
         db.execute(f"PRAGMA user_version = {version + 1}")
         db.execute("PRAGMA auto_vacuum = FULL")

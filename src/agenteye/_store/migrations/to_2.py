@@ -12,7 +12,7 @@ from agenteye._store import derived, schema, text, trace_tables
 from agenteye._store.bulk import Row, insert, run_script
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable
 
     from agenteye._store.database import Store
 
@@ -45,14 +45,13 @@ CREATE TRIGGER old_release_deletes BEFORE DELETE ON event_rows WHEN 0 BEGIN SELE
 """
 
 
-def migrate(store: Store) -> Iterator[float]:
-    """Yields the share that is done."""
+def migrate(store: Store, progress: Callable[[int, int], None]) -> None:
     run_script(store.db, _BEFORE)
     total, done, last_id = store.value("SELECT count(*) FROM old_event_rows"), 0, 0
     while rows := _next_rows(store, last_id):
         _copy(store, rows)
         done, last_id = done + len(rows), rows[-1][0]
-        yield done / total
+        progress(done, total)
     derived.rebuild(store.db)
     run_script(store.db, _AFTER + _LOCK_OUT_OLD_RELEASE)
 

@@ -14,7 +14,7 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.vocabulary import Event
 
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
-CACHE_BYTES = 64 * 2**20
+CACHE_BYTES = 56 * 2**20  # For the parts, and as much again for their values.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
@@ -76,7 +76,7 @@ class _Values(dict[bytes, Any]):
     def __missing__(self, part: bytes) -> Any:
         # As deep as it is in its line, so that the parser's limit on nesting is never laxer here.
         value = self[part] = orjson.loads(b"[[%b]]" % part)[0][0]
-        self.weight += 3 * len(part) + 600
+        self.weight += 2 * len(part) + 500
         return value
 
 
@@ -114,11 +114,14 @@ class LineParser:
         return at, event
 
     def _make_room(self) -> None:
-        if self._values.weight > CACHE_BYTES:
+        if self._weight > CACHE_BYTES:
             self._forget()
+        elif self._values.weight > CACHE_BYTES:
+            self._values = _Values()  # They take more room than the parts, and are quicker to make again.
 
     def _forget(self) -> None:
         self._values = _Values()
+        self._weight = 0
         self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
         self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
 
@@ -171,7 +174,7 @@ class LineParser:
 
     def _part_at(self, line: bytes, text: str, start: int) -> bytes:
         part = line[start : _scan(text, start)[1]]
-        self._values.weight += 150 if part in self._known else len(part)
+        self._weight += 150 if part in self._known else len(part) + 250
         return self._known.setdefault(part, part)
 
 

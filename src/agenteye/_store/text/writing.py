@@ -13,7 +13,7 @@ from agenteye._store.text.prompts import FIRST_MESSAGE, MIN_BYTES, CutLine, Line
 from agenteye._store.text.reading import LineReader
 from agenteye._store.text.shared import SharedPrompts
 
-CACHE_BYTES = 32 * 2**20
+CACHE_BYTES = 48 * 2**20  # Mostly the very parts that the parser holds.
 MAX_CONVERSATIONS = 32  # That a session can have going at once, and still store each once.
 _RECENT_EVENTS = 256  # Where a process that is new to a session looks for them.
 
