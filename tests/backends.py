@@ -228,8 +228,10 @@ def _is_listening(port):
 
 
 class Phoenix:
-    def __init__(self, url):
+    def __init__(self, url, folder):
         self.url = url
+        self.folder = Path(folder)
+        self.pid = None
         self.traces_url = f"{url}/v1/traces"
 
     def get(self, path, **query):
@@ -279,16 +281,19 @@ def phoenix():
             "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
             "PHOENIX_ENABLE_MCP_SERVER": "false",
         }
-        server = Phoenix(f"http://127.0.0.1:{door.getsockname()[1]}")
+        server = Phoenix(f"http://127.0.0.1:{door.getsockname()[1]}", folder)
         command = [*unshare, sys.executable, "-P", __file__, str(program), str(door.fileno())]
         with _running(command, server.ready, env=environment, pass_fds=[door.fileno()]):
+            server.pid = int(Path(folder, "pid").read_text())
             yield server
 
 
 def _host_phoenix(program, door):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     threading.Thread(target=_relay, args=(door,), daemon=True).start()
-    sys.exit(subprocess.call([program, "serve"]))
+    process = subprocess.Popen([program, "serve"])
+    Path(os.environ["PHOENIX_WORKING_DIR"], "pid").write_text(str(process.pid))
+    sys.exit(process.wait())
 
 
 def _relay(door):

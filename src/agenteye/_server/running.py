@@ -64,10 +64,14 @@ def _receive(listening: Listening, options: daemon.Options, store: Store, stoppi
         server.config.ssl = listening.tls
         http = threading.Thread(target=server.run, args=[[listening.socket]], daemon=True)
         http.start()
-        _announce(store.base_dir, listening, keys, token)
-        while http.is_alive():
-            server.should_exit = stopping.is_set()
-            writer.work(patience=0.1)
+        try:
+            _announce(store.base_dir, listening, keys, token)
+            while http.is_alive():
+                server.should_exit = stopping.is_set()
+                writer.work(patience=0.1)
+        finally:
+            server.should_exit = True  # After a failure, those who wait still get their answers.
+            http.join()
     if not stopping.is_set():
         raise UserError("The HTTP server has stopped.")
     writer.catch_up(give_up_on_roots=options.final)

@@ -28,10 +28,11 @@ CREATE INDEX traces_by_session ON trace_sessions (session_id);
 
 -- The model calls among the held spans, by which two traces are found to tell of one call.
 CREATE TABLE held_calls (
-    trace INTEGER, response_id TEXT, ended_ns INTEGER, library TEXT, is_root INTEGER,
-    PRIMARY KEY (trace, response_id, library)
+    trace INTEGER, started_ns INTEGER, ended_ns INTEGER, library TEXT, output_tokens INTEGER, is_root INTEGER,
+    PRIMARY KEY (trace, started_ns, ended_ns)
 ) WITHOUT ROWID;
-CREATE INDEX held_calls_by_response ON held_calls (response_id, ended_ns);
+CREATE INDEX held_calls_by_end ON held_calls (ended_ns);
+CREATE INDEX held_root_calls ON held_calls (ended_ns) WHERE is_root;
 """
 
 

@@ -21,6 +21,7 @@ from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye._store import trace_tables
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
+from agenteye._store.traces.held_calls import HeldCall, note_calls
 from agenteye._store.traces.held_spans import HeldSpans
 from agenteye._store.traces.trace_events import TraceEvents
 
@@ -31,7 +32,6 @@ HOLD_WITHOUT_ROOT = 86400 * _SECOND  # For a root that stays open while a person
 REST_FACTOR = 20  # A trace that took a while to convert rests this many times as long,
 MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND  # unless that is less than the first, and at most the second.
 MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
-SAME_CALL_NS = 60 * 10**9  # The spans of one call end no further apart than this.
 
 _KEY_BYTES = 8
 
@@ -165,23 +165,25 @@ class Assembler:
         """Return the ids of the other traces that tell of some of the same calls."""
         started = time.thread_time_ns()
         spans = spans or self._held.of(trace.id, trace.held_bytes)
-        responses: list[Event] = []
+        calls: list[HeldCall] = []
         self._events.replace(
-            trace.id, self._events_of(trace, spans, responses), is_final=is_final, was_final=trace.is_final
+            trace.id, self._events_of(trace, spans, calls), is_final=is_final, was_final=trace.is_final
         )
         rest = REST_FACTOR * (time.thread_time_ns() - started) // 1000
         trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
         trace.is_final, trace.is_stale = is_final, False
-        return self._note_calls(trace, spans, responses)
+        return note_calls(self._store.db, calls)
 
-    def _events_of(self, trace: Trace, spans: list[ForeignSpan], responses: list[Event]) -> Iterator[Event]:
+    def _events_of(self, trace: Trace, spans: list[ForeignSpan], calls: list[HeldCall]) -> Iterator[Event]:
+        """Adds the model calls among them to `calls`."""
+        by_id = {span.span_id: span for span in spans}
         unread: list[ForeignSpan] = []
         try:
             for event in events_from_spans(
                 spans, content=True, session_id=trace.earlier_session, unread=unread.append
             ):
-                if "response_id" in event and "span_id" in event:
-                    responses.append({name: event[name] for name in ("response_id", "span_id")})
+                if event["type"] == "model_response" and event.get("span_id") in by_id:
+                    calls.append(HeldCall.of(trace.id, by_id[event["span_id"]], event))
                 yield event
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             # A fault of ours must not keep every other trace out of the store.
@@ -189,22 +191,6 @@ class Assembler:
         if unread:
             noted = [UnreadSpan(span.span_id, span.library, span.name) for span in unread]
             note_unread(str(self._store.base_dir), noted)
-
-    def _note_calls(self, trace: Trace, spans: list[ForeignSpan], responses: list[Event]) -> set[int]:
-        """An instrumentor that works by callbacks leaves the client's span in a trace of its own."""
-        db, related = self._store.db, set()
-        by_id = {span.span_id: span for span in spans}
-        note = "INSERT OR IGNORE INTO held_calls VALUES (?1, ?2, ?3, ?4, ?5)"
-        find = f"""SELECT trace FROM held_calls WHERE trace != ?1 AND response_id = ?2
-            AND ended_ns BETWEEN ?3 - {SAME_CALL_NS} AND ?3 + {SAME_CALL_NS} AND library != ?4
-            AND (is_root OR ?5)"""
-        for response in responses:
-            if span := by_id.get(response["span_id"]):
-                is_root = span.parent_span_id is None
-                call = trace.id, str(response["response_id"]), span.end_ns, span.library, is_root
-                if db.execute(note, call).rowcount:
-                    related |= {other for (other,) in db.execute(find, call)}
-        return related
 
     def _merge(self, one: Trace, other: Trace) -> Trace:
         """From now on the two are converted together, as the one that has more to it."""

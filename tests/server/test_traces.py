@@ -1,0 +1,204 @@
+"""Spans in any order, over many requests and across restarts."""
+
+import json
+import random
+import time
+
+import pytest
+
+import agenteye
+from agenteye._model.genai.formats.otlp_json import read_otlp_json
+from agenteye._store.database import Store
+from agenteye._store.indexing import Indexer
+from agenteye._store.traces import assembly, held_spans
+from agenteye._store.traces.assembly import Assembler
+from tests.backends import Sink, wait_for
+from tests.collector.rig import Ingest
+from tests.commands import run
+from tests.server.rig import (
+    CAPTURES,
+    agent_span,
+    lines,
+    model_span,
+    query,
+    request_of,
+    server,
+    span,
+    steps,
+    tool_span,
+)
+
+SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86400 * 10**6
+WHOLE = [("chat", "agent", "planner", "success", None), ("chat", "tool", "search", "success", "planner")]
+
+
+class Receiving:
+    """The server's way with spans, by a clock of the test's own."""
+
+    def __init__(self, store):
+        self.store = store
+        self.clock = time.time_ns() // 1000
+        self.restart()
+
+    def restart(self):
+        self._assembler = Assembler(self.store, Indexer(self.store, lazy_prices=True), HOUR, lambda: None)
+
+    def add(self, spans, then_wait=0):
+        with self._assembler.transaction():
+            self._assembler.add(spans)
+            self.clock += then_wait
+            while self._assembler.do_next_due():
+                pass
+
+    def send(self, *spans, then_wait=0):
+        self.add(read_otlp_json(request_of(*spans)).spans, then_wait)
+
+    def count(self, rows):
+        return self.store.value(f"SELECT count(*) FROM {rows}")
+
+
+@pytest.fixture
+def receiving(home, monkeypatch):
+    with Store(home) as store:
+        receiving = Receiving(store)
+        monkeypatch.setattr(assembly, "now", lambda: receiving.clock)
+        yield receiving
+
+
+def imported(folder, *documents):
+    (file := folder / "spans.jsonl").write_text("\n".join(map(json.dumps, documents)))
+    run("import", "--content", file, "--home", folder / "imported")
+    return folder / "imported"
+
+
+def figures(home):
+    return query(
+        home,
+        "SELECT session_id, status, turns, model_calls, tool_calls, input_tokens FROM sessions ORDER BY 1",
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_real_traces_in_any_order_end_as_import_makes_them(home, tmp_path, receiving, seed, monkeypatch):
+    if seed == 0:  # As if every trace were too large for memory.
+        monkeypatch.setattr(held_spans, "LOADED_BYTES", 0)
+    chance = random.Random(seed)
+    documents = []
+    for number, path in enumerate(sorted(CAPTURES.glob("*.json"))[seed::3]):
+        document = json.loads(path.read_text())
+        for group in document["resourceSpans"]:
+            for each in (each for scope in group["scopeSpans"] for each in scope["spans"]):
+                each["traceId"] = f"{number + 1:04x}{each['traceId'][4:]}"  # Ids repeat from file to file.
+        documents.append(document)
+    spans = [each for document in documents for each in read_otlp_json(document).spans]
+    spans += chance.sample(spans, len(spans) // 4)
+    chance.shuffle(spans)
+    while spans:
+        size = chance.randint(1, 8)
+        receiving.add(spans[:size], then_wait=chance.choice([0, 0, 10 * SECOND]))
+        del spans[:size]
+        if chance.random() < 0.2:
+            receiving.restart()
+    receiving.add([], then_wait=2 * DAY)
+    expected = imported(tmp_path, *documents)
+    assert lines(home) == lines(expected)
+    assert (steps(home), figures(home)) == (steps(expected), figures(expected))
+    assert receiving.count("event_rows WHERE imported") == receiving.count("held_spans") == 0
+
+
+def test_provisional_events_are_replaced_and_never_in_a_feed(home, receiving):
+    receiving.send(tool_span(2, 1), then_wait=10 * SECOND)
+    assert steps(home) == [(f"{1:032x}", "tool", "search", "success", None)]
+    assert receiving.count("outbox") == receiving.count("event_rows WHERE NOT imported") == 0
+    receiving.send(agent_span(1), then_wait=6 * HOUR)
+    assert steps(home) == WHOLE
+    assert (receiving.count("sessions"), receiving.count("outbox")) == (1, 2)
+
+
+def test_a_root_that_comes_hours_late_still_takes_its_spans_in(home, receiving):
+    receiving.send(tool_span(2, 1), then_wait=6 * HOUR)
+    assert receiving.count("outbox") == 1
+    receiving.send(agent_span(1))
+    assert steps(home) == WHOLE
+
+
+def test_a_late_child_adds_only_itself(home, receiving):
+    receiving.send(agent_span(1), tool_span(2, 1))
+    before = query(home, "SELECT id FROM events")
+    receiving.send(tool_span(3, 1, "fetch"), then_wait=60 * SECOND)
+    assert set(before) < set(query(home, "SELECT id FROM events"))
+    assert (receiving.count("events"), receiving.count("outbox")) == (6, 3)
+
+
+def test_once_spans_are_dropped_a_resend_counts_once_and_a_straggler_finds_its_session(home, receiving):
+    receiving.send(agent_span(1), tool_span(2, 1), span(1, trace=9, http__route="/"), then_wait=2 * HOUR)
+    assert (receiving.count("held_spans"), receiving.count("traces")) == (0, 1)
+    receiving.send(tool_span(2, 1), then_wait=60 * SECOND)
+    assert steps(home) == WHOLE
+    for number in 3, 4:
+        receiving.send(tool_span(number, 1, "late"), then_wait=60 * SECOND)
+    assert query(home, "SELECT session_id, tool_calls FROM sessions") == [("chat", 3)]
+
+
+def test_a_trace_that_never_ends_is_held_in_parts(home, receiving, monkeypatch):
+    monkeypatch.setattr(assembly, "MAX_HELD_SPANS", 10)
+    for number in range(2, 27):
+        receiving.send(tool_span(number, 1), then_wait=60 * SECOND)
+    assert receiving.count("held_spans") == 5
+    assert query(home, "SELECT tool_calls FROM sessions") == [(25,)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_call_told_by_two_traces_is_one_call(home, tmp_path, receiving, seed):
+    spans = [
+        agent_span(1),
+        model_span(2, 1, start=1, end=3),
+        model_span(3, None, trace=2, start=1.1, end=2.9, library="client"),
+    ]
+    for each in random.Random(seed).sample(spans, 3) + spans:
+        receiving.send(each, then_wait=10 * SECOND)
+    assert lines(home) == lines(imported(tmp_path, request_of(*spans)))
+    assert query(home, "SELECT session_id, model_calls FROM sessions") == [("chat", 1)]
+
+
+def test_pruning_a_session_takes_its_held_spans(receiving):
+    receiving.send(agent_span(1), agent_span(1, trace=2, session="other"))
+    run("prune", "--session", "chat", "--yes")
+    assert receiving.count("held_spans") == receiving.count("traces") == 1
+
+
+def test_a_trace_shows_before_its_root_and_is_sent_on_after_it_across_a_kill(home):
+    with Sink() as sink, Ingest() as ingest:
+        options = "--otlp", sink.url, "--forward", ingest.url
+        with server(*options) as running:
+            running.send_spans(tool_span(2, 1))
+            wait_for(lambda: "data-row" in running.get("/sessions").data.decode(), "a provisional session")
+            assert running.stop() == 0
+        assert (sink.count(), ingest.lines) == (0, set())
+        with server(*options) as running:
+            running.send_spans(tool_span(3, 1, "fetch"))
+        with server(*options) as running:
+            running.send_spans(agent_span(1))
+            assert running.stop() == 0
+    assert sorted((each.name, each.parent_span_id) for each in sink.spans()) == [
+        ("execute_tool fetch", f"{1:016x}"),
+        ("execute_tool search", f"{1:016x}"),
+        ("invoke_agent planner", ""),
+    ]
+    assert sorted(map(bytes.decode, ingest.lines)) == lines(home)
+
+
+@pytest.mark.parametrize("options", [["--unfinished-after", "1s"], ["--final"]])
+def test_a_trace_without_a_root_is_sent_on_when_it_is_given_up(options):
+    with Sink() as sink, server("--otlp", sink.url, *options) as running:
+        running.send_spans(tool_span(2, 1))
+        if "--final" in options:
+            assert running.stop() == 0
+        assert [each.name for each in sink.wait_for_spans(1)] == ["execute_tool search"]
+
+
+def test_content_is_kept(home):
+    with server() as running:
+        running.send_spans(agent_span(1), tool_span(2, 1, gen_ai__tool__call__result="Hauptstraße 5"))
+    with agenteye.open(home) as store:
+        assert len(store.events(search="Hauptstraße 5")) == 1
