@@ -12,6 +12,7 @@ from agenteye._store import deriving
 from agenteye._store.batch import Batch, delete_events, delete_sessions
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.prices import Prices
+from agenteye._store.progress import UpgradeProgress
 from agenteye._store.spool_file import NO_MEMORY, FileRead, SpoolFile, is_being_written, may_grow, stamp_of
 
 BATCH_FILES = 5_000
@@ -139,6 +140,9 @@ class Indexer:
         if is_quick or (store.base_dir / DAMAGE_MARK).exists():
             store.verify()
         self._is_trusted = True
+
+    def _catch_up(self) -> None:
+        deriving.catch_up(self._store, self._prices, UpgradeProgress(self._store.path, "sessions"))
 
     def _stamp(self, name: str) -> str:
         return stamp_of(self._store.events_dir / name)
