@@ -12,7 +12,11 @@ from agenteye._model.filters import FilterKeywords, Filters, comma_list
 LISTS = ("environment", "type", "status")  # Joined by commas. An agent or session id may hold a comma.
 FILTERS = tuple(FilterKeywords.__annotations__)
 
-_POSITION = ("before", "page", "event", "step", "raw", "chunk")  # Forgotten by a link to another view.
+ALL_TIME = "all"  # As `since`, on a page that would otherwise choose a recent period.
+
+_MAY_BE_EMPTY = ("id", "value", "across_value")
+_PANEL = ("event", "step", "turn", "line", "raw")
+_POSITION = ("before", "page", "chunk", *_PANEL)  # Forgotten by a link to another view.
 
 # What `link` adds to every link of a page: the path under which a proxy shows it, like /eye, and the token
 # of a visitor who has nowhere else to keep it.
@@ -23,14 +27,17 @@ Change = str | int | Sequence[str] | None
 
 
 class Address:
-    def __init__(self, path: str, query: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, path: str, query: Iterable[tuple[str, str]], default_zone: str = "local") -> None:
         self.path = path
-        self.query = [(name, value) for name, value in query if value or name in ("id", "value")]
+        self.query = [(name, value) for name, value in query if value or name in _MAY_BE_EMPTY]
+        self.zone = self.get("tz") or default_zone
 
     @property
     def filters(self) -> FilterKeywords:
         """As the reader takes them."""
-        once = {name: self.get(name) for name in ("since", "until", "tz", "search", "failed")}
+        once = {name: self.get(name) for name in ("since", "until", "search", "failed")} | {"tz": self.zone}
+        if once["since"] == ALL_TIME:
+            once["since"] = ""
         return cast(FilterKeywords, {name: once.get(name, self.all(name)) or None for name in FILTERS})
 
     @cached_property
@@ -75,6 +82,9 @@ class Address:
         chosen = self.chosen(name)
         values = [other for other in chosen if other != value] if value in chosen else [*chosen, value]
         return self.but(**{name: ",".join(values) or None if name in LISTS else values})
+
+    def without_panel(self) -> str:
+        return self.at(**dict.fromkeys(_PANEL))
 
     def unfiltered(self) -> str:
         return self.but(**dict.fromkeys(FILTERS))

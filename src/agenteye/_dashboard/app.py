@@ -1,9 +1,10 @@
 """The routes, and what every page shares."""
 
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from starlette.applications import Starlette
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -13,7 +14,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import parse_zone
 from agenteye._dashboard.address import Address, link_prefix, link_token
+from agenteye._dashboard.captions import shown_zone
 from agenteye._dashboard.pages import breakdown, events, lists, session
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
@@ -22,6 +25,8 @@ from agenteye.read import Explorer
 
 View = Callable[..., Page]
 Panel = Callable[..., Page | None]
+
+_ZONE_COOKIE = "agenteye-zone"  # Set by static/live.js.
 
 
 class _AnyText(PathConvertor):
@@ -78,30 +83,66 @@ class _Endpoint:
     def respond(self, request: Request) -> Response:
         link_prefix.set(request.state.site.prefix)
         link_token.set(request.query_params.get("token"))
-        query = [pair for pair in request.query_params.multi_items() if pair[0] != "part"]
-        address = Address(quote(request.scope["raw_path"], safe="/%"), query)
-        # The version is read first, so that a change made meanwhile leads to one more refresh.
-        shared = {"address": address, "watcher": self._watcher, "version": self._watcher.version}
-        shared["key"] = request.state.key
-        try:
-            with Explorer(self._watcher.base_dir, live=False) as reader:
-                return HTMLResponse(self._html(reader, request, address, shared))
-        except UserError as error:
-            template = "parts/problem.html" if request.query_params.get("part") == "panel" else "problem.html"
-            status = 404 if isinstance(error, NotFound) else 400
-            return HTMLResponse(render(template, shared | {"problem": error, "status": status}), status)
-
-    def _html(self, reader: Explorer, request: Request, address: Address, shared: dict[str, Any]) -> str:
         part = request.query_params.get("part")
-        panel = ""
-        if self._panel and part != "page" and (found := self._panel(reader, address, **request.path_params)):
-            panel = render(found.template, shared | found.context)
-        if part == "panel":
-            return panel
-        page = self._view(reader, address, **request.path_params)
-        counts = {
-            "is_empty": reader.is_empty(),
-            "waiting_count": reader.count_waiting(),
-            "rejected_count": reader.count_rejected(),
+        query = [pair for pair in request.query_params.multi_items() if pair[0] != "part"]
+        browser_zone = unquote(request.cookies.get(_ZONE_COOKIE, ""))
+        address = Address(quote(request.scope["raw_path"], safe="/%"), query, _known_zone(browser_zone))
+        shared = {
+            "address": address,
+            "browser_zone": browser_zone,
+            "key": request.state.key,
+            "watcher": self._watcher,
+            # These are read first, so that a change made meanwhile leads to one more refresh.
+            "version": self._watcher.version,
+            "state": self._watcher.state,
         }
-        return render(page.template, shared | counts | page.context | {"panel": panel})
+        try:
+            shown_zone.set(parse_zone(address.zone))
+            with Explorer(self._watcher.base_dir, live=False) as reader:
+                panel, status = ("", 200) if part == "page" else self._panel_html(reader, request, shared)
+                if part == "panel":
+                    return _panel_response(panel, status)
+                page = self._view(reader, address, **request.path_params)
+                context = shared | _top_bar(reader) | page.context | {"panel": panel}
+                return HTMLResponse(render(page.template, context), status)
+        except UserError as error:
+            status = _status_of(error)
+            shared |= {"problem": error, "status": status} | ({"state": "stopped"} if status == 503 else {})
+            if part == "panel":
+                return _panel_response(render("parts/problem.html", shared), status)
+            return HTMLResponse(render("problem.html", shared), status)
+
+    def _panel_html(self, reader: Explorer, request: Request, shared: dict[str, Any]) -> tuple[str, int]:
+        """With the response's status. A row that is gone leaves the list beside it in use."""
+        try:
+            found = self._panel(reader, shared["address"], **request.path_params) if self._panel else None
+        except NotFound as error:
+            return render("parts/problem.html", shared | {"problem": error}), 404
+        return render(found.template, shared | found.context) if found else "", 200
+
+
+def _top_bar(reader: Explorer) -> dict[str, Any]:
+    return {
+        "is_empty": reader.is_empty(),
+        "waiting_count": reader.count_waiting(),
+        "rejected_count": reader.count_rejected(),
+    }
+
+
+def _panel_response(html: str, status: int) -> Response:
+    return HTMLResponse(f'<aside id="panel">{html}</aside>', status)
+
+
+def _status_of(error: UserError) -> int:
+    if isinstance(error, NotFound):
+        return 404
+    return 503 if isinstance(error.__cause__, sqlite3.Error | OSError | MemoryError) else 400
+
+
+def _known_zone(name: str) -> str:
+    """The browser's time zone, or else this machine's."""
+    try:
+        parse_zone(name or "local")
+    except UserError:
+        return "local"
+    return name or "local"

@@ -1,14 +1,18 @@
 """Words that only pages need. Those shared with the terminal are in `_base.wording`."""
 
 import re
-import time
+from contextvars import ContextVar
+from datetime import datetime
 
-from agenteye._base.quantities import now, parse_time
+from agenteye._base.quantities import Zone, micros_of, now, time_in
 from agenteye._base.wording import cost_text
 from agenteye._model.filters import kind_of
 
 FAMILIES = ("model", "tool", "hook", "agent", "human", "error", "other")  # Each has a colour and an icon.
+_LAST_SHOWN = micros_of("9999-12-30T00:00:00Z")
 _NEEDLESS_ZEROS = re.compile(r"\.0(?=[a-zA-Z])|(?<=[dhm])00[hms]|(?<=\.\d\d)0+$|(?<=\.\d{3})0$")
+
+shown_zone: ContextVar[Zone] = ContextVar("shown_zone", default=None)  # Of every time on a page.
 
 
 def family_of(type_or_kind: str) -> str:
@@ -18,24 +22,25 @@ def family_of(type_or_kind: str) -> str:
     return kind if kind in FAMILIES else "other"
 
 
-def micros_of(moment: int | str) -> int:
-    return moment if isinstance(moment, int) else parse_time(moment)
+def shown_time(moment: int | str) -> datetime:
+    """From microseconds or a stored time. One too far off for a calendar is shown as the nearest that fits."""
+    micros = moment if isinstance(moment, int) else micros_of(moment)
+    return time_in(shown_zone.get(), min(max(micros, 0), _LAST_SHOWN))
 
 
 def clock_text(moment: int | str, *, precise: bool = False) -> str:
-    """In the local time zone, with as much of the date as differs from today's."""
-    seconds, fraction = divmod(micros_of(moment), 10**6)
-    then, today = time.localtime(seconds), time.localtime()
-    date = "" if then[:3] == today[:3] else "%b %-d " if then.tm_year == today.tm_year else "%Y-%m-%d "
-    return time.strftime(f"{date}%H:%M:%S", then) + (f".{fraction // 1000:03}" if precise else "")
+    """With as much of the date as differs from today's."""
+    then, today = shown_time(moment), shown_time(now())
+    date = "" if then.date() == today.date() else "%b %-d " if then.year == today.year else "%Y-%m-%d "
+    return then.strftime(f"{date}%H:%M:%S") + (f".{then.microsecond // 1000:03}" if precise else "")
 
 
 def date_text(moment: int | str) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(micros_of(moment) // 10**6))
+    return shown_time(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def ago_text(moment: int | str) -> str:
-    seconds = (now() - micros_of(moment)) // 10**6
+    seconds = int(now() / 10**6 - shown_time(moment).timestamp())
     if not -60 < seconds < 30 * 86400:
         return date_text(moment)[:10]
     for size, unit in (86400, "d"), (3600, "h"), (60, "m"):

@@ -1,12 +1,12 @@
 """The geometry of charts over time, in percent, for `parts/chart.html` to draw."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from agenteye._base.quantities import bucket_width
-from agenteye._dashboard.captions import clock_text, round_text
+from agenteye._dashboard.captions import clock_text, round_text, shown_time
 
 _FEWEST_BUCKETS = 24  # So that a short period does not make slabs.
 _DAY = 86400 * 10**6
@@ -116,9 +116,9 @@ def _chart(
 def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:
     """Round local times, clear of the edges."""
     step = bucket_width(end - start, 6)
-    offset = time.localtime(end // 10**6).tm_gmtoff * 10**6
+    offset = (shown_time(end).utcoffset() or timedelta()) // timedelta(microseconds=1)
     for at in range(start - (start + offset) % step, end, step):
         if 5 < (x := 100 * (at - start) / (end - start)) < 95:
             is_midnight = (at + offset) % _DAY == 0
             pattern = "%b %-d" if is_midnight else "%H:%M" if step >= 60 * 10**6 else "%H:%M:%S"
-            yield round(x, 2), time.strftime(pattern, time.localtime(at // 10**6))
+            yield round(x, 2), shown_time(at).strftime(pattern)

@@ -1,29 +1,32 @@
 """Keep the store up to date with the spool, in a thread, and tell pages when it has changed."""
 
+import secrets
 import threading
 import time
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from agenteye._base.errors import UserError
-from agenteye._store.database import Store, explained
+from agenteye._store.database import FILE_NAME, Store, explained
 from agenteye._store.prices import Prices
 from agenteye.read import Explorer
 
 _POLL_SECONDS = 0.1
 _ADVICE_SECONDS = 5
 _QUIET_SECONDS = 0.5  # Indexing that is done sooner shows no progress, and holds up the first page.
+_BEHIND_SECONDS = 3  # After so long in one look at the spool, pages no longer claim to be live.
 
 
 class Watcher:
     def __init__(self, base_dir: Path) -> None:
         self.base_dir = base_dir
         self.progress: tuple[int, int] | None = None  # Files done and in all, during a long catch-up.
-        self.problem = ""  # Why some events cannot be shown.
+        self.failure = ""  # Why no new event is being read.
+        self.warnings: tuple[str, ...] = ()  # Why some events or prices are missing.
         self.advice: str | None = None  # What to do about a large spool.
         self.caught_up = threading.Event()
-        self._contents = (0, 0, 0, "")
-        self._began = 0.0
+        self._contents = ""  # Replaced at each change of the store.
+        self._began = time.monotonic()
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
@@ -36,47 +39,60 @@ class Watcher:
         self._stopped.set()
 
     @property
+    def state(self) -> Literal["live", "behind", "stopped"]:
+        """It is behind while it reads a backlog, or waits for another process to let go of the store."""
+        if self.failure:
+            return "stopped"
+        is_slow = time.monotonic() - self._began > _BEHIND_SECONDS
+        return "behind" if is_slow or not self.caught_up.is_set() else "live"
+
+    @property
     def version(self) -> str:
-        """It differs whenever pages may."""
-        return str(
-            hash((self._contents, self.progress, self.problem, bool(self.advice), self.caught_up.is_set()))
-        )
+        """It differs whenever pages may, apart from the passing of time."""
+        notices = self.state, self.progress, self.failure, self.warnings, bool(self.advice)
+        return str(hash((self._contents, notices)))
 
     def _run(self) -> None:
         try:
             while not self._stopped.is_set():
                 try:
                     with (
-                        explained(self.base_dir),
+                        explained(self.base_dir / FILE_NAME),
                         Store(self.base_dir) as store,
                         Explorer(self.base_dir, live=False) as reader,
                     ):
                         self._follow(store, reader)
                 except UserError as error:
-                    self._rest(str(error))
+                    self._rest(failure=str(error))
         finally:
-            self._rest("New events are no longer being read. The terminal says why.")
+            self._rest(failure="New events are no longer being read. The terminal says why.")
 
     def _follow(self, store: Store, reader: Explorer) -> None:
         """Until the store is deleted or replaced."""
         prices, inode = Prices(store), store.path.stat().st_ino
-        advice_due = 0.0
+        advice_due, last_seen = 0.0, None
         while not self._stopped.is_set() and store.path.exists() and store.path.stat().st_ino == inode:
-            self._began = time.monotonic()
-            prices.reload()
             unreadable = reader.refresh(self._advance).unreadable
-            self._contents = inode, reader.last_event_id(), reader.count_rejected(), prices.version
+            # `store` never writes, so SQLite tells it of every commit: ours, a collector's, prune's, erase's.
+            # The file's time tells of what was done to it behind SQLite's back.
+            seen = store.value("PRAGMA data_version"), store.path.stat().st_mtime_ns
+            if seen != last_seen:
+                self._contents, last_seen = secrets.token_hex(8), seen
             if time.monotonic() > advice_due:
                 self.advice, advice_due = reader.spool_advice(), time.monotonic() + _ADVICE_SECONDS
-            problems = (f"Cannot read {name}: {reason}." for name, reason in unreadable.items())
-            self._rest(next(problems, prices.problem or ""))
+            prices.reload()
+            files = [f"Cannot read {name}: {reason}." for name, reason in unreadable.items()]
+            self.warnings = tuple(filter(None, [prices.problem, *files[:1]]))
+            self._rest()
 
-    def _rest(self, problem: str) -> None:
+    def _rest(self, *, failure: str = "") -> None:
         """For as long as the work took, within limits, so that pages get their turn."""
-        self.problem, self.progress = problem, None
+        worked = time.monotonic() - self._began
+        pause = 1 if failure or self.warnings else min(max(_POLL_SECONDS, worked), 1)
+        self.failure, self.progress, self._began = failure, None, time.monotonic() + pause
         self.caught_up.set()
-        self._stopped.wait(1 if problem else min(max(_POLL_SECONDS, time.monotonic() - self._began), 1))
+        self._stopped.wait(pause)
 
     def _advance(self, done: int, total: int) -> None:
-        if not self.caught_up.is_set() or time.monotonic() - self._began > 4 * _QUIET_SECONDS:
+        if self.state == "behind":
             self.progress = done, total

@@ -1,8 +1,8 @@
 // Clicks and keys. Every page also works without this, by links and forms alone.
 
 import { highlight } from "./highlight.js";
-import { fillTimeline, refresh, stayCurrent } from "./live.js";
-import { afterRefresh, follow, here, jump, move, showSelected } from "./selection.js";
+import { afterRefresh, fillTimeline, refresh, stayCurrent } from "./live.js";
+import { follow, here, jump, move, showSelected } from "./selection.js";
 
 const click = (selector) => document.querySelector(selector)?.click();
 
@@ -15,7 +15,7 @@ const KEYS = {
   "/": () => document.getElementById("search")?.select(),
   "?": () => document.getElementById("keys").togglePopover(),
 };
-for (const number of [1, 2, 3, 4, 5]) KEYS[number] = () => click(`#top nav a:nth-child(${number})`);
+for (const number of [1, 2, 3, 4, 5, 6]) KEYS[number] = () => click(`#top nav a:nth-child(${number})`);
 
 const CLICKS = {
   "a[data-panel]": (link) => follow(link.href),
@@ -24,17 +24,17 @@ const CLICKS = {
     history.replaceState(null, "", here("bars", link.dataset.bars));
     refresh();
   },
-  "[data-copy]": async (link) => {
-    await navigator.clipboard.writeText(link.href);
-    link.querySelector("use").setAttribute("href", "#icon-check");
-  },
-  "#liveness[data-state=paused]": () => {
-    click("#close-panel");
-    getSelection().removeAllRanges();
-    scrollTo(0, 0);
-    refresh();
-  },
+  "[data-copy]": copy,
+  "#liveness[data-state=paused]": () => location.assign(document.getElementById("page").dataset.newest),
 };
+
+// A link copies its address, and a button the text of the element that it names.
+async function copy(control) {
+  await navigator.clipboard.writeText(control.href ?? document.getElementById(control.dataset.copy).textContent);
+  control.querySelector("use").setAttribute("href", "#icon-check");
+}
+
+const isField = (element) => element.matches("input, textarea, select");
 
 function dismiss() {
   const menu = document.querySelector(".menu[open]");
@@ -42,15 +42,15 @@ function dismiss() {
     menu.open = false;
     menu.querySelector("summary").focus();
   } else if (!document.querySelector(":popover-open")) {
-    if (!document.activeElement.matches("input")) click("#close-panel");
+    if (!isField(document.activeElement)) click("#close-panel");
     document.activeElement.blur();
   }
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
   if (event.key === "Escape") return dismiss();
-  if (event.key in KEYS && !event.target.matches("input")) {
+  if (event.key in KEYS && !isField(event.target)) {
     event.preventDefault();
     KEYS[event.key]();
   }
@@ -68,8 +68,8 @@ document.addEventListener("click", (event) => {
   }
 });
 
-document.addEventListener("refreshed", afterRefresh);
-document.addEventListener("refreshed", highlight);
+afterRefresh(highlight);
+document.addEventListener("panel", highlight);
 addEventListener("scroll", fillTimeline, { passive: true });
 showSelected();
 if (document.querySelector("#panel:empty")) click("#next-match");

@@ -1,5 +1,6 @@
 // Change an element to match a fresh copy. Nodes stay, and with them focus, selected text and scrolling.
 
+// An element with `data-keep` is left alone.
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
@@ -9,18 +10,18 @@ export function morph(old, fresh) {
   }
 }
 
+// Whether a menu or a fold is open is for the reader to say.
 function morphAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
-    // Whether a menu is open is for the reader to say.
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
 }
 
 // Children with an id are matched by it, and the others in order.
-function morphChildren(old, fresh) {
+export function morphChildren(old, fresh) {
   const spare = Map.groupBy(old.childNodes, keyOf);
   const children = [...fresh.childNodes].map((child) => {
     const match = spare.get(keyOf(child))?.shift();
