@@ -23,7 +23,7 @@ def family_of(type_or_kind: str) -> str:
 
 
 def shown_time(moment: int | str) -> datetime:
-    """From microseconds or a stored time. One too far off for a calendar is shown as the nearest that fits."""
+    """From microseconds or a stored time. One that no calendar holds is shown as the nearest that fits."""
     micros = moment if isinstance(moment, int) else micros_of(moment)
     return time_in(shown_zone.get(), min(max(micros, 0), _LAST_SHOWN))
 
