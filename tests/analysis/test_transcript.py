@@ -154,6 +154,21 @@ def test_of_a_changing_system_prompt_only_the_changes_are_told(told):
     ]
 
 
+def test_a_prompt_of_examples_is_told_once_though_replies_repeat_them(told):
+    session = Session()
+    examples = [
+        say("user", "Buy now"),
+        say("assistant", "spam"),
+        say("user", "Lunch?"),
+        say("assistant", "ham"),
+    ]
+    for text in "Win!", "Free!", "Free!":
+        session.add("agent_start")
+        session.ask([*examples, say("user", text)], "spam")
+        session.add("agent_end")
+    assert told(session)[4:] == ["user: Win!", "assistant: spam", *["user: Free!", "assistant: spam"] * 2]
+
+
 def test_a_retry_or_a_second_sample_does_not_tell_its_question_again(told):
     session, history = Session(), [say("user", "Hi")]
     session.ask(history, None, error="Overloaded")

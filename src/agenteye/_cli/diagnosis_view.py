@@ -6,7 +6,7 @@ import typer
 
 from agenteye._analysis.findings import gate
 from agenteye._analysis.findings.context import Context
-from agenteye._analysis.findings.finding import Cause, Finding, by_cause
+from agenteye._analysis.findings.finding import CauseGroup, Finding, by_cause
 from agenteye._base.errors import UserError
 from agenteye._base.wording import cost_text, count_text, plural
 from agenteye._cli.output import Column, Limited, note, paint, print_rows
@@ -86,5 +86,5 @@ def _cannot_judge(reason: str) -> typer.BadParameter:
     return typer.BadParameter(reason, param_hint="--fail-if")
 
 
-def _waste(cause: Cause) -> str:
+def _waste(cause: CauseGroup) -> str:
     return cost_text({"cost_usd": cause.wasted_usd, "calls_without_price": cause.calls_without_price})

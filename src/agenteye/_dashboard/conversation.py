@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from agenteye._analysis.transcript.calls import Calls, recorded_call
+from agenteye._analysis.transcript.calls import CallMatcher, recorded_call
 from agenteye._analysis.transcript.entry import PlacedEvent, with_late_content
 from agenteye._model.messages.blocks import block_of
 from agenteye._model.messages.history import History, Request
@@ -75,7 +75,7 @@ def _sent(request: Request) -> list[Shown]:
 
 def _replied(reply: list[Item], call: StepEvents, tool_steps: Iterable[StepEvents]) -> list[Shown]:
     entries = [_shown(item, is_new=True) for item in reply]
-    calls = Calls()
+    calls = CallMatcher()
     asked = {
         calls.see(item.part, "reply", _placed(call), order=1): shown
         for item, shown in zip(reply, entries, strict=True)

@@ -13,16 +13,18 @@ _IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=\s]+"
 _CUT = re.compile(r"…\[cut: (\d{1,18}) bytes in all\]\Z")
 
 
-class Text(NamedTuple):
+class ShownText(NamedTuple):
     shown: str
     hidden: int  # Characters that were recorded and are not shown.
     true_size: int | None  # In bytes, if the recorder cut the value.
 
 
-def text_parts(text: str) -> Text:
+def text_parts(text: str) -> ShownText:
     cut = _CUT.search(text[-50:])
     text = text.removesuffix(cut[0]) if cut else text
-    return Text(text[:MOST_CHARACTERS], max(0, len(text) - MOST_CHARACTERS), int(cut[1]) if cut else None)
+    return ShownText(
+        text[:MOST_CHARACTERS], max(0, len(text) - MOST_CHARACTERS), int(cut[1]) if cut else None
+    )
 
 
 def image_of(value: object) -> str | None:

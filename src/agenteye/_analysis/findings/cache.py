@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agenteye._analysis.findings.cache_rules import HOUR, UNKNOWN_RULES, cache_rules
-from agenteye._analysis.findings.evidence import Evidence, Link, ModelCall
+from agenteye._analysis.findings.evidence import CallLink, Evidence, ModelCall
 from agenteye._analysis.findings.finding import Claim, Symptom
 from agenteye._base.wording import count_text, duration_text, plural
 from agenteye._model.model_names import canonical_model
@@ -81,7 +81,7 @@ def unused_caches(evidence: Evidence) -> Iterator[Symptom]:
             )
 
 
-def _could_hit(call: ModelCall, link: Link) -> bool:
+def _could_hit(call: ModelCall, link: CallLink) -> bool:
     """Whether the call reports its cache reads, and came when the earlier call's prefix could be cached."""
     previous = link.previous
     is_in_time = (
@@ -92,7 +92,7 @@ def _could_hit(call: ModelCall, link: Link) -> bool:
     return is_in_time and is_reported and is_cheaper
 
 
-def _has_missed(call: ModelCall, link: Link) -> bool:
+def _has_missed(call: ModelCall, link: CallLink) -> bool:
     if not _could_hit(call, link):
         return False
     rules, previous = cache_rules(call.model), link.previous
@@ -106,12 +106,12 @@ def _has_missed(call: ModelCall, link: Link) -> bool:
     return is_cacheable and lost >= max(_LEAST_LOST_TOKENS, _LEAST_LOST_SHARE * expected)
 
 
-def _has_expired(call: ModelCall, link: Link) -> bool:
+def _has_expired(call: ModelCall, link: CallLink) -> bool:
     lifetime = HOUR if link.previous.caches_for_an_hour else cache_rules(call.model).lifetime
     return lifetime is not None and call.at - link.previous.at > lifetime
 
 
-def _explain(call: ModelCall, link: Link) -> _Miss | None:
+def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
     """None for a miss that is nobody's fault."""
     pays_to_write = bool(call.usage.cache_write_tokens)
     if link.is_shortened:

@@ -14,7 +14,7 @@ from agenteye._model.usage import Usage
 TOOL_DEFINITIONS, SYSTEM_PROMPT = "tool definitions", "system prompt"
 
 
-class Link(NamedTuple):
+class CallLink(NamedTuple):
     """How a call repeats an earlier one."""
 
     previous: ModelCall
@@ -39,7 +39,7 @@ class ModelCall:
     # those that the previous call did not send.
     sizes: dict[str, int] = field(default_factory=dict)
     added_sizes: dict[str, int] = field(default_factory=dict)
-    link: Link | None = None
+    link: CallLink | None = None
     tools_before: tuple[ToolRun, ...] = ()  # What ran since its run's last call.
     ended_at: int | None = None
     stop_reason: str = ""

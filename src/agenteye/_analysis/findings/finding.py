@@ -48,7 +48,7 @@ class Finding:
 
 
 @dataclass
-class Cause:
+class CauseGroup:
     """The findings of many sessions that have one cause."""
 
     kind: str
@@ -68,13 +68,13 @@ def dearest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=_dearness, reverse=True)
 
 
-def by_cause(findings: Iterable[Finding]) -> list[Cause]:
+def by_cause(findings: Iterable[Finding]) -> list[CauseGroup]:
     """Dearest first, and those of unknown cost last."""
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.kind, finding.cause), []).append(finding)
     causes = [
-        Cause(
+        CauseGroup(
             kind=kind,
             cause=cause,
             sessions=len({finding.session_id for finding in members}),
@@ -93,5 +93,5 @@ def known_total(amounts: Iterable[float | None]) -> float | None:
     return round(sum(known), 12) if known else None
 
 
-def _dearness(row: Finding | Cause) -> float:
+def _dearness(row: Finding | CauseGroup) -> float:
     return -1 if row.wasted_usd is None else row.wasted_usd

@@ -9,9 +9,9 @@ from agenteye._analysis.findings.cache_rules import asks_for_an_hour
 from agenteye._analysis.findings.evidence import (
     SYSTEM_PROMPT,
     TOOL_DEFINITIONS,
+    CallLink,
     Evidence,
     LargeItem,
-    Link,
     ModelCall,
     ToolRun,
 )
@@ -136,7 +136,7 @@ class _Gatherer:
         call.sizes = {TOOL_DEFINITIONS: size_of(request.tools), SYSTEM_PROMPT: 0, **sizes}
         call.sizes[SYSTEM_PROMPT] += size_of(request.system)
 
-    def _link(self, call: ModelCall, request: Request) -> Link | None:
+    def _link(self, call: ModelCall, request: Request) -> CallLink | None:
         earlier = request.previous or self._transcript.history.last_like(request)
         # Another agent, or another prompt over the same history, is another job with a cache of its own.
         if earlier is None or earlier not in self._known or earlier.agent_id != request.agent_id:
@@ -151,12 +151,14 @@ class _Gatherer:
             shared_tools = size_of([tool for tool in request.tools if tool in earlier.tools])
             shared = shared_tools + alike * size_of(request.system) + size_of(request.items[: request.known])
             is_in_prompt = difference is not None and difference.where not in ("message", "dropped")
-            return Link(previous, "prompt", shared / size, difference if is_in_prompt else None)
+            return CallLink(previous, "prompt", shared / size, difference if is_in_prompt else None)
         if difference is None or difference.where not in ("message", "dropped"):
-            return Link(previous, "conversation", 1, difference)
+            return CallLink(previous, "conversation", 1, difference)
         kept = size - sum(call.added_sizes.values())
         is_shortened = difference.where == "dropped" or kept < 0.8 * sum(previous.sizes.values())
-        return Link(previous, "conversation", kept / size if is_shortened else 1, difference, is_shortened)
+        return CallLink(
+            previous, "conversation", kept / size if is_shortened else 1, difference, is_shortened
+        )
 
     def _add_tool_run(self, entry: Entry, placed: PlacedEvent, *, asked_by: ModelCall | None) -> None:
         run = ToolRun(
@@ -206,4 +208,4 @@ def _link_by_counts(calls: list[ModelCall]) -> None:
                 grown.append((previous, call))
         if len(grown) >= _LEAST_GROWTH_SHARE * (len(same_agent) - 1):
             for previous, call in grown:
-                call.link = Link(previous, "counts", 1)
+                call.link = CallLink(previous, "counts", 1)

@@ -22,7 +22,7 @@ _MOST_OPEN = 500  # Calls whose result has not been sent to a model yet.
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class SeenCall:
     name: str
     ids: set[str]
     arguments_key: int
@@ -35,12 +35,14 @@ class Call:
     has_failed: bool = False
 
 
-class Calls:
+class CallMatcher:
     def __init__(self) -> None:
-        self._open: deque[Call] = deque(maxlen=_MOST_OPEN)
-        self._not_run: deque[Call] = deque(maxlen=_MOST_OPEN)  # Those of them that no step has run.
+        self._open: deque[SeenCall] = deque(maxlen=_MOST_OPEN)
+        self._not_run: deque[SeenCall] = deque(maxlen=_MOST_OPEN)  # Those of them that no step has run.
 
-    def see(self, part: ToolCall, source: Source, placed: PlacedEvent, *, order: int, since: int = 0) -> Call:
+    def see(
+        self, part: ToolCall, source: Source, placed: PlacedEvent, *, order: int, since: int = 0
+    ) -> SeenCall:
         """The call that another source showed after `since`, or else a new one, whose `number` is 0."""
         key = value_key(part.arguments)
         if source == "step":
@@ -50,7 +52,7 @@ class Calls:
             unseen = [call for call in recent if source not in call.sources][::-1]
         call = _likeliest(unseen, part, key, placed)
         if call is None:
-            call = Call(part.name, set(), key, placed.event["agent_id"], placed.parent_id, order, set())
+            call = SeenCall(part.name, set(), key, placed.event["agent_id"], placed.parent_id, order, set())
             self._open.append(call)
             self._not_run.append(call)
         if source == "step":
@@ -59,7 +61,7 @@ class Calls:
         call.sources.add(source)
         return call
 
-    def close(self, part: ToolCall, placed: PlacedEvent) -> Call | None:
+    def close(self, part: ToolCall, placed: PlacedEvent) -> SeenCall | None:
         """The call whose result a request now sends. `part` is that call as the request has it."""
         with_its_id = [call for call in self._open if part.id in call.ids]
         key = value_key(part.arguments)
@@ -77,7 +79,7 @@ def recorded_call(event: Event) -> ToolCall:
     return ToolCall(event.get("tool_call_id") or "", text_of(event.get("tool_name", "")), event.get("input"))
 
 
-def _likeliest(calls: Iterable[Call], part: ToolCall, key: int, placed: PlacedEvent) -> Call | None:
+def _likeliest(calls: Iterable[SeenCall], part: ToolCall, key: int, placed: PlacedEvent) -> SeenCall | None:
     """Of equally likely calls, the one that was made first, unless its id was given out again."""
     best, best_rank = None, (False, False, False, False)
     for call in calls:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agenteye._analysis.gist import gist
-from agenteye._analysis.transcript.calls import Call, Calls, Source, recorded_call
+from agenteye._analysis.transcript.calls import CallMatcher, SeenCall, Source, recorded_call
 from agenteye._analysis.transcript.entry import Entry, EntryKind, PlacedEvent
 from agenteye._base.encoding import text_of
 from agenteye._model.failure import is_failure, outcome_of
@@ -48,8 +48,8 @@ class Transcript:
     def __init__(self) -> None:
         self.requests: dict[int, Request] = {}  # Of the model calls under way, by step.
         self.history = History()
-        self._calls = Calls()
-        self._running: dict[int, Call] = {}  # By step.
+        self._calls = CallMatcher()
+        self._running: dict[int, SeenCall] = {}  # By step.
         self._waits: dict[int, int] = {}  # The number of each wait's entry, by step.
         self._turn_starts: dict[int, int] = {}
         self._tellings: dict[int, _Telling] = {}
@@ -149,7 +149,7 @@ class Transcript:
                 _remember(self._tellings, item.key, _Telling(self._order, {"reply"}))
                 self._tell_item(item)
 
-    def _tell_call(self, part: ToolCall, source: Source, since: int = 0) -> Call:
+    def _tell_call(self, part: ToolCall, source: Source, since: int = 0) -> SeenCall:
         call = self._calls.see(part, source, self._placed, order=self._order, since=since)
         if not call.number:
             text = item_of(part, "assistant").text
@@ -158,7 +158,7 @@ class Transcript:
             )
         return call
 
-    def _tell_tool_use(self) -> Call:
+    def _tell_tool_use(self) -> SeenCall:
         return self._tell_call(recorded_call(self._placed.event), "step")
 
     def _tell_tool_result(self) -> None:
@@ -182,7 +182,9 @@ class Transcript:
                 "error", f"{call.name} failed", text, name=call.name, answers=call.number, is_error=True
             )
 
-    def _tell_result(self, call: Call | None, name: str, text: str, value: object, *, is_error: bool) -> None:
+    def _tell_result(
+        self, call: SeenCall | None, name: str, text: str, value: object, *, is_error: bool
+    ) -> None:
         if call:
             call.has_result, call.has_failed = True, is_error
         self._tell(

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from agenteye._base.encoding import text_of
 from agenteye._model.messages.items import Item, is_cut_note, items_in, message_items, tool_items
 from agenteye._model.messages.model import Media, ToolCall, ToolResult
-from agenteye._model.messages.once import Converter, common_length
+from agenteye._model.messages.once import ConvertOnce, common_length
 from agenteye._model.messages.reading import items_of, read_parts
 from agenteye._model.messages.reprs import revived_blocks
 from agenteye._model.vocabulary import Event
@@ -78,6 +78,14 @@ class Request:
         return calls[answered] if answered < len(calls) else None
 
 
+class _Overlap(NamedTuple):
+    """A run of items that an earlier call, with its reply, and a request both hold."""
+
+    run_length: int
+    known: int  # Where it ends in the request,
+    end: int  # and in the earlier call.
+
+
 class _Match(NamedTuple):
     """How a request follows an earlier call. The better match is the greater."""
 
@@ -92,9 +100,9 @@ class History:
     """Give it a session's model requests in time order, and each reply as it comes."""
 
     def __init__(self) -> None:
-        self._read_messages = Converter(message_items)
-        self._read_system = Converter(lambda block: message_items(block, "system"))
-        self._read_tools = Converter(tool_items)
+        self._read_messages = ConvertOnce(message_items)
+        self._read_system = ConvertOnce(lambda block: message_items(block, "system"))
+        self._read_tools = ConvertOnce(tool_items)
         self._recent: dict[Request, None] = {}  # Oldest first.
         self._by_landmark: dict[int, list[Request]] = {}
         self._seen: set[int] = set()  # Items that a window leaves out may come back.
@@ -138,13 +146,8 @@ class History:
 
     def last_like(self, request: Request) -> Request | None:
         """The agent's latest call before this one to the same model, of whichever conversation."""
-        for call in reversed(self._recent):
-            if call.order < request.order and (call.agent_id, call.model) == (
-                request.agent_id,
-                request.model,
-            ):
-                return call
-        return None
+        of_agent = (call for call in reversed(self._recent) if call.agent_id == request.agent_id)
+        return next((call for call in of_agent if call.model == request.model and call is not request), None)
 
     def _find_previous(self, request: Request) -> None:
         matches = [
@@ -210,15 +213,11 @@ def _match(call: Request, request: Request) -> _Match | None:
     """How much of the request the earlier call accounts for, if any."""
     said, keys = [*call.keys, *map(_key_of, call.reply)], request.keys
     sent = len(call.keys)
-    shared = len(said) if keys[: len(said)] == said else common_length(said, keys)
-    known, run_length, end = shared, shared, shared
-    if shared < len(said):
-        known, run_length, end = _realigned(said, keys, shared, later_turn=call.turn_id != request.turn_id)
-
+    run_length, known, end = _overlap(said, keys, later_turn=call.turn_id != request.turn_id)
     holds_reply = end > sent
     if not holds_reply:
         # One equal message, such as a "yes", is no sign of one conversation unless both begin with it.
-        if not shared and run_length < 2:
+        if said[0] != keys[0] and run_length < 2:
             return None
         # Another agent takes over a conversation only with what was answered in it.
         is_handed_over = any(item.role == "assistant" for item in islice(request.items, known))
@@ -233,27 +232,25 @@ def _match(call: Request, request: Request) -> _Match | None:
     )
 
 
-def _realigned(said: list[int], keys: list[int], shared: int, *, later_turn: bool) -> tuple[int, int, int]:
-    """Find the newest thing said that the request still holds, after their `shared` beginning.
-
-    Return where it ends in `keys`, how many items up to there are the same, and where it ends in `said`.
-    """
-    present = set(keys)
+def _overlap(said: list[int], keys: list[int], *, later_turn: bool) -> _Overlap:
+    """Find the newest thing said that the request still holds."""
+    shared = len(said) if keys[: len(said)] == said else common_length(said, keys)
+    present = set(keys) if shared < len(said) else ()
     for end in range(len(said), shared, -1):
         if said[end - 1] not in present:
             continue
-        backwards = said[end - 1 :: -1]
         found = []
         for known in _ends_of(said[end - 1], keys):
-            run_length = common_length(backwards, keys[known - 1 :: -1])
-            # Within the shared beginning, it is a window that slid over the same words, or mere chance.
-            has_slid = end == len(said) and known < len(keys) and (run_length == known or later_turn)
-            if known > shared or has_slid:
-                found.append((known < len(keys) or end < len(said), run_length, known))
+            run_length = common_length(said[end - 1 :: -1], keys[known - 1 :: -1])
+            # Inside the shared beginning a match is chance, unless a window has slid over repeated words.
+            is_window = run_length == known or (later_turn and run_length > 1)
+            if known > shared or (is_window and end == len(said) and known < len(keys)):
+                found.append(_Overlap(run_length, known, end))
+        # A request that holds the reply has something after it.
+        leaving_news = [overlap for overlap in found if overlap.known < len(keys) or end < len(said)]
         if found:
-            _, run_length, known = max(found)
-            return known, run_length, end
-    return shared, shared, shared
+            return max(leaving_news or found)
+    return _Overlap(shared, shared, shared)
 
 
 def _ends_of(key: int, keys: list[int]) -> Iterator[int]:

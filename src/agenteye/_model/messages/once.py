@@ -16,7 +16,7 @@ def common_length(first: Sequence[Any], second: Sequence[Any]) -> int:
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
-class Converter(Generic[T]):
+class ConvertOnce(Generic[T]):
     """Maps `convert` over lists, and reuses its results for the items that a recent list held.
 
     Results are shared between the lists returned, so neither they nor the items may be changed.
