@@ -430,6 +430,13 @@ class Explorer(Reader):
         """`stats`, read once to be summed up in several ways."""
         return Breakdown(self._store, Filters.parse(**filters), by, bucket=bucket)
 
+    def turn_means(self, **filters: Unpack[FilterKeywords]) -> dict[str, float]:
+        """The metrics of `compare`, over the turns that pass the filters."""
+        return comparing.turn_means(self._store, Filters.parse(**filters))
+
+    def count_sessions(self, **filters: Unpack[FilterKeywords]) -> int:
+        return sessions.count_sessions(self._store, Filters.parse(**filters))
+
     def count_waiting(self) -> int:
         return waits.count_waiting(self._store)
 

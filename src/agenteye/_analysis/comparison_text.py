@@ -1,27 +1,16 @@
 """A comparison in words, the same in the terminal and on its page."""
 
 from agenteye._analysis.comparison import Cause, ComparisonRow
-from agenteye._base.wording import duration_text
+from agenteye._base import wording
+
+_UNITS = {"failure_rate": "%", "duration_ms": "ms", "cost_usd": "$"}
 
 
 def amount_text(metric: str, amount: float | None, *, signed: bool = False) -> str:
     """A metric's value, or a difference between two, in its own unit."""
     if amount is None:
         return ""
-    size = abs(amount)
-    if metric == "failure_rate":
-        text = f"{size:.1%}"
-    elif metric == "duration_ms":
-        text = duration_text(size)
-    else:
-        text = (
-            f"{size:,.0f}"
-            if size >= 999.5
-            else f"{size:.3g}"
-            if size >= 0.001
-            else f"{size:.6f}".rstrip("0.")
-        )
-        text = ("$" if metric == "cost_usd" else "") + (text or "0")
+    text = wording.amount_text(abs(amount), _UNITS.get(metric, ""))
     return ("-" if amount < 0 else "+" if signed and amount > 0 else "") + text
 
 

@@ -27,6 +27,19 @@ def duration_text(milliseconds: float | None) -> str:
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
 
 
+def amount_text(amount: float, unit: str = "") -> str:
+    """A mean or a sum to three digits or so. The unit is "ms", "$", "%" for a share of 1, or none."""
+    if unit == "ms":
+        return duration_text(amount)
+    if unit == "%":
+        return f"{amount:.1%}"
+    if abs(amount) >= 999.5:
+        return f"{unit}{amount:,.0f}"
+    if 0 < abs(amount) < 0.0001:  # Or it would have an exponent.
+        return f"{unit}{amount:.7f}"
+    return f"${amount:.2f}" if unit and amount >= 1 else f"{unit}{amount:.3g}"
+
+
 def count_text(count: int | None) -> str:
     if count is None:
         return ""

@@ -10,6 +10,7 @@ import typer
 
 from agenteye import __version__
 from agenteye._cli import (
+    alerts,
     check,
     collect,
     compare,
@@ -69,6 +70,7 @@ app.command()(check.check)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
 app.command()(collect.collect)
+app.command()(alerts.alerts)
 app.command()(maintenance.status)
 app.command()(maintenance.prune)
 app.command()(ui.ui)

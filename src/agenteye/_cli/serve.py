@@ -1,5 +1,6 @@
 """`agenteye serve`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,7 @@ def serve(
     options = given.for_daemon(once=False, takes_spool=given.says_where)
     destinations = given.destinations()
     listening = Listening(host, port, public_url=public_url, tls_cert=tls_cert, tls_key=tls_key)
+    options = replace(options, dashboard=listening.site.origin + listening.site.prefix)
     collect.log_to_stderr()
     if left := running.serve(base_dir, listening, destinations, options):
         collect.report_undelivered(left, base_dir, failed=given.final)

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._collector import registry
+from agenteye._collector.alerting import Alerting
 from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
@@ -29,6 +30,7 @@ from agenteye._store.delivery_feed import Feed
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
+ALERT_SECONDS = 2
 TASK_SHARE = 0.05  # Of the time. A periodic task that takes longer runs less often.
 
 log = logging.getLogger("agenteye")
@@ -49,6 +51,7 @@ class Options:
     keep: int | None
     max_size: int | None
     takes_spool: bool  # If not, the spool and the destinations are left to some other collector.
+    dashboard: str | None = None  # Where the links in alerts lead.
 
 
 class PeriodicTask(NamedTuple):
@@ -56,14 +59,19 @@ class PeriodicTask(NamedTuple):
 
     run: Callable[[Store], None]
     seconds: float
+    finish: Callable[[], None] = lambda: None
 
 
-def _periodic_tasks(options: Options) -> list[PeriodicTask]:
+def _periodic_tasks(base_dir: Path, options: Options) -> list[PeriodicTask]:
     def keep_house(store: Store) -> None:
         apply_retention(store, options.keep, options.max_size)
         warn_if_disk_is_low(store)
 
-    return [PeriodicTask(keep_house, HOUSEKEEPING_SECONDS)]
+    alerting = Alerting(base_dir, options.dashboard)
+    return [
+        PeriodicTask(keep_house, HOUSEKEEPING_SECONDS),
+        PeriodicTask(alerting.step, ALERT_SECONDS, alerting.finish),
+    ]
 
 
 def collect(
@@ -74,7 +82,7 @@ def collect(
     if not options.takes_spool:
         daemon.run()
         return []
-    with registry.collector_lock(base_dir) as alone:
+    with registry.folder_lock(base_dir) as alone:
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:
@@ -92,7 +100,7 @@ class _Daemon:
         self._inbox: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
         self._threads = 0
         self._senders: list[Sender] = []
-        self._tasks = _periodic_tasks(options)
+        self._tasks = _periodic_tasks(base_dir, options)
         self._draining = threading.Event()
         self._delivered = threading.Event()
         self._deadline = 0.0
@@ -190,5 +198,6 @@ class _Daemon:
             last, started = self._delivered.is_set(), time.monotonic()
             task.run(store)
             if last:
+                task.finish()
                 return
             self._delivered.wait(max(task.seconds, (time.monotonic() - started) / TASK_SHARE))

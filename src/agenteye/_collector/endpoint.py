@@ -77,7 +77,8 @@ class Endpoint:
         secrets = {secret for secret in (*address.secrets, *words) if len(secret) >= _SHORTEST_KEY}
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def post(self, body: bytes, read: Reader) -> Reply:
+    def post(self, body: bytes, read: Reader | None) -> Reply:
+        """Without `read`, any 2xx is an acceptance."""
         try:
             response = self._pool.urlopen(
                 "POST", self._url, body=body, headers=self._headers, redirect=False, preload_content=False
@@ -106,11 +107,13 @@ def header(name: str, value: str, source: str) -> dict[str, str]:
     return {name.lower(): value}
 
 
-def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader) -> Reply:
+def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader | None) -> Reply:
     status, content_type = response.status, response.headers.get("content-type", "").lower()
     is_page = "html" in content_type or data.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
     words = "a web page" if is_page else _legible(data)
     if 200 <= status < 300:
+        if read is None:
+            return Reply(Outcome.ACCEPTED)
         reply = None if is_page else read(data)
         unknown = f"HTTP {status}, but not the reply of this protocol (check the URL): {words or 'no body'}"
         return reply or Reply(Outcome.UNAVAILABLE, unknown)

@@ -52,9 +52,9 @@ def from_environment() -> Destination:
 
 
 @contextmanager
-def collector_lock(base_dir: Path) -> Iterator[bool]:
-    """Hold the folder's lock if it is free, and say whether it was. Any death lifts it."""
-    path = base_dir / LOCK_NAME
+def folder_lock(base_dir: Path, name: str = LOCK_NAME) -> Iterator[bool]:
+    """Hold one of the folder's locks if it is free, and say whether it was. Any death lifts it."""
+    path = base_dir / name
     with explained(path):
         base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -86,7 +86,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
     fingerprints = set()
     with suppress(UserError):
         fingerprints = {Address.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
-    with collector_lock(base_dir) as alone, Store(base_dir) as store:
+    with folder_lock(base_dir) as alone, Store(base_dir) as store:
         known = delivery.known(store)
         rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]
         if not rows:

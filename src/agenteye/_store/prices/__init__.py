@@ -15,6 +15,7 @@ import orjson
 
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
+from agenteye._base.toml_file import read_file
 from agenteye._base.version import __version__
 from agenteye._model.pricing import Cost, PriceList, Rates, TokenRates, cost_of, token_rates_of
 from agenteye._model.usage import Usage
@@ -51,10 +52,10 @@ class Prices:
     def reload(self) -> None:
         """Read prices.toml again, and bring `version` and `problem` up to date."""
         try:
-            data = own.read_file(self._path)
-            version = f"{_package_versions()} {hashlib.sha256(data).hexdigest()}"
+            text = read_file(self._path)
+            version = f"{_package_versions()} {hashlib.sha256(text.encode()).hexdigest()}"
             if version != self.version:
-                self._own, self.version = own.parse(data), version
+                self._own, self.version = own.parse(text), version
             self.problem = None
         except UserError as error:
             cause = " ".join(str(error).split())

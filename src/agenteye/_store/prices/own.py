@@ -1,13 +1,11 @@
 """The user's own prices, from prices.toml."""
 
-import tomllib
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from agenteye._base.errors import UserError
+from agenteye._base.toml_file import parse_toml
 from agenteye._model.pricing import STANDARD, UNITS, PriceList, Rates
 
-MAX_FILE_BYTES = 2**20
 _MAX_PRICE = 10**9
 
 _UNIT_OF_KEY = {unit.removesuffix("_tokens"): unit for unit in UNITS}
@@ -16,30 +14,9 @@ _TIERS = ("batch", "flex", "priority", "fast")
 OwnPrices = dict[str, PriceList]  # By a model's name or a pattern, in lower case.
 
 
-def read_file(path: Path) -> bytes:
-    """The file's bytes, or none if there is no such file."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise UserError(f"{error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise UserError(f"It is larger than {MAX_FILE_BYTES >> 20} MiB.")
-    return data
-
-
-def parse(data: bytes) -> OwnPrices:
+def parse(text: str) -> OwnPrices:
     """Raise a UserError that names the first mistake."""
-    try:
-        models = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UserError("It is in another encoding, such as UTF-16. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise UserError(f"{error}.") from None
-    except RecursionError:
-        raise UserError("It is nested too deeply.") from None
+    models = parse_toml(text)
     return {model.lower(): _price_list(model, table) for model, table in models.items()}
 
 

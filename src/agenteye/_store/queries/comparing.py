@@ -60,6 +60,14 @@ def compare(store: Store, filters_a: Filters, filters_b: Filters, pair_by: str |
     return rows
 
 
+def turn_means(store: Store, filters: Filters) -> dict[str, float]:
+    """Each metric of one side alone."""
+    with _side(store, "a", filters, None) as side:
+        return {
+            name: sum(each.totals) / sum(each.counts) for name, each in side.metrics.items() if each.counts
+        }
+
+
 def split_by_field(store: Store, filters: Filters, field: str, *values: object) -> list[Filters]:
     """The filters of one side for each value of `environment`, `agent`, `model` or a custom field."""
     texts = [text_of(value) if isinstance(value, bool | int | float) else str(value) for value in values]

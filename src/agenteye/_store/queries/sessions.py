@@ -46,6 +46,11 @@ def list_sessions(
     return map(_make_row, select_by_id(store, column_names(SessionRow), _WITH_IDS, keys))
 
 
+def count_sessions(store: Store, filters: Filters) -> int:
+    where = for_sessions(store, filters)
+    return int(next(where.fetch(f"SELECT count(*) FROM session_rows s WHERE {where}"))[0])
+
+
 def find_session(store: Store, session_id: str) -> SessionRow | None:
     query = f"SELECT {', '.join(column_names(SessionRow))} FROM sessions WHERE session_id = ?"
     found = store.db.execute(query, [session_id]).fetchall()
