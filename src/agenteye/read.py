@@ -6,7 +6,7 @@ The commands and the dashboard read through this module too.
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
@@ -50,7 +50,7 @@ from agenteye._store.queries import (
     waits,
 )
 from agenteye._store.queries.sql import SqlParameters, run_query
-from agenteye._store.queries.stats import BUCKET, Breakdown, dimension, field_dimension
+from agenteye._store.queries.stats import BUCKET, Breakdown, Group, OtherThan, dimension, field_dimension
 from agenteye._store.text import read_lines
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ __all__ = [
     "Explorer",
     "FilterKeywords",
     "Finding",
+    "Group",
+    "OtherThan",
     "Reader",
     "ScoreRow",
     "SessionRow",
@@ -172,7 +174,7 @@ class Reader:
     def iter_spans(
         self,
         *,
-        group: Mapping[str, str | None] | None = None,
+        group: Group | None = None,
         error_group: str | None = None,
         sort: str | None = None,
         reverse: bool = False,
@@ -396,6 +398,25 @@ class Explorer(Reader):
         """By its whole id only."""
         return sessions.find_session(self._store, session_id)
 
+    def find_turn(self, turn_id: int) -> TurnRow | None:
+        return turns.find_turn(self._store, turn_id)
+
+    def title(self, session: SessionRow) -> str:
+        """Its goal, or else what its user first said, or else its id."""
+        return session.goal or turns.first_message(self._store, session.session_id) or session.session_id
+
+    def last_known_findings(self, session_id: str) -> list[Finding]:
+        """Those of its last diagnosis, if it has had one. This reads no event."""
+        from agenteye._store.queries.findings import last_known
+
+        return last_known(self._store, session_id)
+
+    def start_of_newest(
+        self, count: int, *, errors: bool = False, **filters: Unpack[FilterKeywords]
+    ) -> int | None:
+        """When the period began that holds the newest so many steps, or errors. None if there are no more."""
+        return spans.start_of_newest(self._store, Filters.parse(**filters), count, errors=errors)
+
     def events_by_id(self, ids: Sequence[int]) -> Iterator[EventRow]:
         return events.events_by_id(self._store, ids)
 
@@ -443,8 +464,8 @@ class Explorer(Reader):
     def count_rejected(self) -> int:
         return health.rejected_count(self._store)
 
-    def rejected_lines(self, *, limit: int) -> list[dict[str, Any]]:
-        return health.rejected_lines(self._store, limit=limit)
+    def rejected_lines(self, *, limit: int, offset: int, most_bytes: int) -> list[dict[str, Any]]:
+        return health.rejected_lines(self._store, limit=limit, offset=offset, most_bytes=most_bytes)
 
     def spool_advice(self) -> str | None:
         """What to tell the user if the spool is large, and no collector empties it."""

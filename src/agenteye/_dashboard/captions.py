@@ -58,6 +58,10 @@ def percent_text(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{100 * share:.1f}%".replace(".0%", "%")
 
 
+def score_text(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}" if abs(value) >= 1 else f"{value:.2g}"
+
+
 def dollars_text(dollars: float) -> str:
     return cost_text({"cost_usd": dollars})
 

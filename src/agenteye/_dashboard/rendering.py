@@ -9,7 +9,7 @@ from markupsafe import Markup
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
 from agenteye._dashboard import captions, payloads
-from agenteye._dashboard.address import link, session_link
+from agenteye._dashboard.address import ALL_TIME, link, session_link
 from agenteye._dashboard.graph import ROW_HEIGHT
 from agenteye._dashboard.pages.page import PAGE_SIZE, page_number
 from agenteye._model.rows import as_dict
@@ -24,6 +24,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
+    ALL_TIME=ALL_TIME,
     PAGE_SIZE=PAGE_SIZE,
     PAIR_ID=PAIR_ID,
     ROW_HEIGHT=ROW_HEIGHT,
@@ -51,6 +52,7 @@ _templates.filters.update(
     plural=wording.plural,
     raw_json=payloads.raw_json,
     round_text=captions.round_text,
+    score=captions.score_text,
     shape=payloads.shape_of,
     size=wording.size_text,
     text=text_of,

@@ -32,9 +32,12 @@ def rejected_count(store: Store) -> int:
     return int(store.value("SELECT count(*) FROM rejected_lines"))
 
 
-def rejected_lines(store: Store, *, limit: int = -1) -> list[dict[str, Any]]:
+def rejected_lines(
+    store: Store, *, limit: int = -1, offset: int = 0, most_bytes: int = 2**30
+) -> list[dict[str, Any]]:
     """The lines that are no events, newest first."""
     query = f"""
-        SELECT source, line_number, reason, {iso("seen_at")} AS seen_at, line
-        FROM rejected_lines ORDER BY rowid DESC LIMIT ?"""
-    return [row | {"line": row["line"].decode(errors="backslashreplace")} for row in store.rows(query, limit)]
+        SELECT source, line_number, reason, {iso("seen_at")} AS seen_at, substr(line, 1, ?) AS line
+        FROM rejected_lines ORDER BY rowid DESC LIMIT ? OFFSET ?"""
+    rows = store.rows(query, most_bytes, limit, offset)
+    return [row | {"line": (row["line"] or b"").decode(errors="backslashreplace")} for row in rows]

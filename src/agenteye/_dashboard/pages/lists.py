@@ -3,7 +3,7 @@
 from collections import Counter
 
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, paged, window
+from agenteye._dashboard.pages.page import Page, filter_choices, paged, window
 from agenteye.read import Explorer, SessionRow
 
 _FIELD_COLUMNS = 2
@@ -46,4 +46,4 @@ def waiting(reader: Explorer, address: Address) -> Page:
 
 
 def rejected(reader: Explorer, address: Address) -> Page:
-    return Page("rejected.html", lines=reader.rejected_lines(limit=PAGE_SIZE))
+    return Page("rejected.html", lines=reader.rejected_lines(**window(address), most_bytes=1000))

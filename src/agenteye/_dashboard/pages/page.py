@@ -2,13 +2,17 @@
 
 from typing import Any, TypeVar
 
+from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
-from agenteye._dashboard.address import Address
+from agenteye._dashboard.address import ALL_TIME, Address
 from agenteye._model.filters import STATUSES
 from agenteye._model.vocabulary import FIELDS
 from agenteye.read import Explorer
 
 PAGE_SIZE = 100
+RECENT_STEPS = 20_000
+RECENT_ERRORS = 2_000
+_MINUTE = 60 * 10**6
 
 Row = TypeVar("Row")
 
@@ -32,6 +36,16 @@ def filter_choices(reader: Explorer) -> dict[str, Any]:
         "status": STATUSES,
         "where": {name: reader.label_values(name, limit=6) for name in reader.field_names()[:12]},
     }
+
+
+def recent_period(reader: Explorer, address: Address, *, errors: bool = False) -> Address:
+    """The address with a `since`. Unless one was chosen, it keeps a large store's page quick."""
+    if address.get("since"):
+        return address
+    count = RECENT_ERRORS if errors else RECENT_STEPS
+    start = reader.start_of_newest(count, errors=errors, **address.filters)
+    since = ALL_TIME if start is None else format_timestamp(start - start % _MINUTE)
+    return Address(address.path, [*address.query, ("since", since)], address.zone)
 
 
 def page_number(address: Address) -> int:

@@ -68,6 +68,7 @@ document.addEventListener("click", (event) => {
   }
 });
 
+document.addEventListener("rated", () => location.pathname.endsWith("/turns") && move(1));
 afterRefresh(highlight);
 document.addEventListener("panel", highlight);
 addEventListener("scroll", fillTimeline, { passive: true });

@@ -51,6 +51,12 @@ def diagnosis(
     return Diagnosis(dearest_first(findings), len(keys))
 
 
+def last_known(store: Store, session_id: str) -> list[Finding]:
+    """What was found when a session was last diagnosed, however it has changed since."""
+    query = "SELECT findings FROM session_rows JOIN finding_rows ON session = key WHERE session_id = ?"
+    return [Finding(**fields) for fields in orjson.loads(store.value(query, session_id) or "[]")]
+
+
 def evidence_of(store: Store, session_id: str, prices: Prices | None = None) -> Evidence:
     evidence = gather(placed_events(store, session_id, CALL_EVENTS), (prices or Prices(store)).token_rates)
     evidence.dead_steps = [DeadStep(*row) for row in store.db.execute(_DEAD_STEPS, [session_id])]

@@ -1,6 +1,6 @@
 """Queries for steps: lists of them, a session's tree, and their events."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from agenteye._base.errors import UserError
@@ -12,7 +12,7 @@ from agenteye._store.queries.conditions import IS_ITS_STEP, SCORES_OF_SPAN
 from agenteye._store.queries.errors import restrict_to_error_group
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.sorting import Sortable, order_by
-from agenteye._store.queries.stats import restrict_to_group
+from agenteye._store.queries.stats import Group, restrict_to_group
 from agenteye._store.queries.where import ROWS_AT_ONCE, row_maker, select_by_id
 from agenteye._store.text import read_events
 
@@ -34,7 +34,7 @@ def list_spans(
     store: Store,
     filters: Filters,
     *,
-    group: Mapping[str, str | None] | None = None,
+    group: Group | None = None,
     error_group: str | None = None,
     sort: str | None = None,
     reverse: bool = False,
@@ -49,6 +49,14 @@ def list_spans(
     order = order_by(where, _SORTABLE, sort or "started", reverse if sort else not reverse)
     ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}, id", limit, offset)
     return spans_by_id(store, ids)
+
+
+def start_of_newest(store: Store, filters: Filters, count: int, *, errors: bool) -> int | None:
+    """When the period began that holds the newest so many steps, or errors. None if there are no more."""
+    where = for_spans(store, filters)
+    where.add("p.ended_at > 0 AND p.counted" if errors else "p.ended_at > 0")
+    times = where.ids(f"SELECT ended_at FROM span_rows p WHERE {where} ORDER BY ended_at DESC", 1, count)
+    return times[0] if times else None
 
 
 def spans_by_id(store: Store, ids: Sequence[int]) -> Iterator[SpanRow]:

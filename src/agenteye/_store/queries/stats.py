@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -45,10 +45,20 @@ Key = tuple[Any, ...]
 Part = tuple[Sequence[Any], list[int]]  # Some calls' _SUMS, and their durations in microseconds, sorted.
 
 
+class OtherThan(NamedTuple):
+    """Stands for every group but some."""
+
+    values: Sequence[str | None]
+
+
+Group = Mapping[str, str | OtherThan | None]
+
+
 class Breakdown:
     """The calls that pass the filters, read once and summed up by `by`.
 
-    With `bucket` microseconds they are also split by BUCKET, the start of their bucket.
+    With `bucket` microseconds they are also split by BUCKET, the start of the bucket in which they started.
+    One that started before the period is in the period's first bucket.
     """
 
     def __init__(
@@ -56,7 +66,8 @@ class Breakdown:
     ) -> None:
         where = for_spans(store, filters)
         # Time comes first, since rows are stored nearly in its order and so sort faster.
-        keys = {BUCKET: f"p.started_at - p.started_at % {bucket:d}"} if bucket else {}
+        started = f"max(p.started_at, {filters.since or 0:d})"
+        keys = {BUCKET: f"{started} / {bucket:d} * {bucket:d}"} if bucket else {}
         keys |= {dimension(name): _expression(where, name, filters.zone) for name in by}
         self.keys = list(keys)
         self._where, self._expressions = where, keys
@@ -120,11 +131,15 @@ def field_dimension(field: str) -> str:
     )
 
 
-def restrict_to_group(where: Where, filters: Filters, group: Mapping[str, str | None]) -> None:
+def restrict_to_group(where: Where, filters: Filters, group: Group) -> None:
     """To the calls behind one row of stats, such as {"tool": "search"}."""
     where.add(_of_its_kinds(where, filters, list(group)))
     for name, value in group.items():
-        where.add(f"{_expression(where, name, filters.zone)} IS {where.bind(value)}")
+        expression = _expression(where, name, filters.zone)
+        if isinstance(value, OtherThan):
+            where.add(all_of(f"{expression} IS NOT {where.bind(each)}" for each in value.values))
+        else:
+            where.add(f"{expression} IS {where.bind(value)}")
 
 
 def _expression(where: Where, name: str, zone: Zone) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from agenteye._model.filters import Filters
+from agenteye._model.filters import Filters, kind_of
 from agenteye._model.rows import TurnRow, column_names
-from agenteye._model.sessions.turn_text import input_of, is_cut, output_of
+from agenteye._model.sessions.turn_text import cut, input_of, is_cut, output_of
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.derived import TURN_STATUS
@@ -14,6 +14,7 @@ from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.where import row_maker, select_by_id
 from agenteye._store.text import read_events
 
+_EARLY_EVENTS = 20
 _SORTABLE = Sortable(
     figures={
         "started": "t.started_at",
@@ -47,6 +48,23 @@ def list_turns(
     ids = where.ids(f"SELECT id FROM turn_rows t WHERE {where} ORDER BY {order}, id", limit, offset)
     turns = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", ids))
     return (_made_whole(store, turn) for turn in turns) if whole_text else turns
+
+
+def find_turn(store: Store, id_: int) -> TurnRow | None:
+    found = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", [id_]))
+    return next((_made_whole(store, turn) for turn in found), None)
+
+
+def first_message(store: Store, session_id: str) -> str | None:
+    """The start of what a session's user first said. One without agents has no turn, so its events tell."""
+    key = store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id)
+    of_turn = "SELECT input FROM turn_rows WHERE session = ? AND input != '' ORDER BY started_at LIMIT 1"
+    if said := store.value(of_turn, key):
+        return str(said)
+    early = f"SELECT id, type FROM event_rows WHERE session = ? ORDER BY at LIMIT {_EARLY_EVENTS}"
+    calls = [id_ for id_, type_ in store.db.execute(early, [key]) if kind_of(type_) == "model"]
+    messages = (input_of(event) for _, _, event in read_events(store, calls[:2]))
+    return next((cut(text) for text in messages if text), None)
 
 
 def _made_whole(store: Store, turn: TurnRow) -> TurnRow:
