@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 import agenteye
-from tests.kit import DAY, HOUR, MINUTE, NOW, event, has, model, session, tool, tree, turn
+from tests.kit import DAY, HOUR, MINUTE, NOW, event, has, indexed, model, session, tool, tree, turn
+from tests.store.views import view
 
 WAIT = {"input_id": "ok"}
 
@@ -224,3 +225,119 @@ def test_a_second_question_of_one_id_is_a_wait_of_its_own(home, second):
     first = [event(1, "human_wait", **WAIT), event(3, "human_input", duration_ms=2000, **WAIT)]
     assert [span["duration_ms"] for span in tree(home, first, second)] == [2000, 5000]
     has(session(home), waiting_ms=7000)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcomes"),
+    [
+        ("failed", ["fail", "Errored", "timed_out", "TimedOut", "aborted", "crashed", "killed", "max_turns"]),
+        ("failed", ["error_max_turns", "failed: no credit", "failed ", False, "tool_error", "rejected"]),
+        ("failed", ["MaxTurnsExceeded", "budget exceeded", "not ok"]),
+        ("cancelled", ["Canceled", "cancelled by user"]),
+        ("success", ["escalated", "no_error", "error_free", "not failed", "failover", "success with errors"]),
+        ("success", ["recovered from error", "解決済み", True]),
+    ],
+)
+def test_an_outcome_is_a_failure_if_it_plainly_says_so_and_is_shown_as_given(home, status, outcomes):
+    events = [each for n, word in enumerate(outcomes) for each in turn(2 * n, 2 * n + 1, word)]
+    given = [word.strip() if isinstance(word, str) else str(word).lower() for word in outcomes]
+    assert [(row["status"], row["outcome"]) for row in view(home, "turns", events)] == [
+        (status, word) for word in given
+    ]
+    assert view(home, "sessions")[0]["outcome"] == given[-1]
+
+
+def test_what_a_decorator_captured_is_the_turns_text_and_no_field(home):
+    @agenteye.agent(capture=True)
+    def support(question):
+        return "It is on its way."
+
+    support("Refund?")
+    agenteye.flush()
+    has(view(home, "turns")[0], input="Refund?", output="It is on its way.", fields={})
+    assert view(home, "sessions")[0]["fields"] == {}
+
+
+def test_an_event_whose_type_is_the_name_of_a_kind_is_no_call(home):
+    odd = [event(n, kind, tool_call_id=["a"]) for n, kind in enumerate(["tool", "model", "agent", "human"])]
+    has(view(home, "sessions", odd)[0], events=4, tool_calls=0, model_calls=0, turns=0, status="success")
+
+
+def test_a_call_that_failed_under_an_alias_has_the_model_of_those_that_succeeded(home):
+    failed = model(0, 1, usage={"error": "TimeoutError"})
+    dated = model(2, 3, usage={"model": "gpt-4o-2024-08-06", "input_tokens": 1, "stop_reason": "length"})
+    rows = view(home, "spans", failed + dated)
+    assert [(row["model"], row["name"], row["stop_reason"]) for row in rows] == [
+        ("gpt-4o", "gpt-4o", None),
+        ("gpt-4o", "gpt-4o-2024-08-06", "length"),
+    ]
+
+
+def test_cache_counts_that_were_not_reported_differ_from_zero(home):
+    calls = model(0, 1) + model(2, 3, usage={"input_tokens": 5, "cache_read_input_tokens": 0})
+    rows = view(home, "spans", calls)
+    assert [(row["cache_read_tokens"], row["cache_reported"]) for row in rows] == [(0, 0), (0, 1)]
+
+
+def test_a_refused_call_leaves_the_cost_exact(home):
+    refused = model(0, 1, usage={"error": "BadRequestError: Error code: 400"})
+    row = view(home, "sessions", refused + model(2, 3))[0]
+    has(row, cost_usd=0.0035, calls_without_price=0, calls_without_usage=0)
+
+
+def test_a_refused_call_does_not_make_an_unknown_cost_zero(home):
+    refused = model(0, 1, usage={"error": "BadRequestError: Error code: 400"})
+    has(view(home, "sessions", refused + model(2, 3, "unheard-of"))[0], cost_usd=None, calls_without_price=1)
+
+
+@pytest.mark.parametrize(
+    ("status", "ending"),
+    [
+        ("cancelled", [event(5, "agent_end", outcome="cancelled")]),
+        ("interrupted", [event(5, "human_interrupt")]),
+        ("interrupted", [event(2, "agent_end", outcome="waiting"), event(5, "human_interrupt")]),
+    ],
+)
+def test_the_waits_of_a_run_that_was_stopped_are_closed(home, status, ending):
+    asked = [event(0, "agent_start"), event(1, "human_wait", **WAIT)]
+    has(view(home, "sessions", asked, ending)[0], status=status, waiting_since=None, waiting_ms=4000)
+    has(view(home, "turns")[0], status=status, waiting_ms=4000)
+    has(view(home, "spans")[1], status=status, duration_ms=4000)
+
+    late = [event(60, "human_input", user_id="kim", **WAIT)]
+    has(view(home, "sessions", late)[0], status=status, waiting_ms=4000)
+    assert [row["approver"] for row in view(home, "spans") if row["kind"] == "human"] == ["kim"]
+
+
+def test_cancelling_one_turn_leaves_the_wait_of_another_open(home):
+    events = [*turn(0, 2, "waiting"), event(1, "human_wait", **WAIT), *turn(3, 4, "cancelled")]
+    assert [row["status"] for row in view(home, "turns", events)] == ["waiting", "cancelled"]
+
+
+def test_a_wait_expires_after_30_days(home):
+    assert view(home, "spans", [event(-28 * DAY, "human_wait", **WAIT)])[0]["status"] == "expired"
+
+
+def test_every_question_and_answer_of_one_wait_is_kept(home):
+    prompts = enumerate(["Refund 10?", "Refund 10?", "Refund 9,000?"])
+    questions = [[event(at, "human_wait", prompt=prompt, **WAIT)] for at, prompt in prompts]
+    answers = [event(at, "human_input", user_id=who, **WAIT) for at, who in [(5, "kim"), (6, "lee")]]
+    wait, *further = view(home, "spans", *questions, answers)
+    has(wait, kind="human", approver="kim", duration_ms=5000)
+    assert [(row["kind"], row["parent_id"], row["approver"]) for row in further] == [
+        ("human_wait", wait["id"], None),
+        ("human_input", wait["id"], "lee"),
+    ]
+
+
+def test_who_answered_is_the_approver_and_not_the_sessions_user(home):
+    events = [*turn(0, 9, user_id="ana"), event(1, "human_wait", **WAIT)]
+    with indexed(home, events, [event(2, "human_input", user_id="kim", **WAIT)]) as store:
+        people = "SELECT name, value FROM labels WHERE name IN ('user_id', 'approver') ORDER BY name"
+        assert store.db.execute(people).fetchall() == [("approver", "kim"), ("user_id", "ana")]
+
+
+def test_both_values_are_kept_where_a_closer_changes_a_field(home):
+    opener, closer = tool(0, 1, attempt=1)
+    (row,) = view(home, "spans", [opener], [closer | {"attempt": 2}])
+    has(row, fields={"attempt": 2}, earlier_fields={"attempt": 1})

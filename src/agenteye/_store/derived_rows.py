@@ -1,5 +1,6 @@
 """Write what replays have changed, for many sessions at once, and read back what a replay asks for."""
 
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -17,9 +18,10 @@ from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.repricing import cost_columns
 from agenteye._store.schema import EVERYDAY_TYPES
-from agenteye._store.text import read_lines
+from agenteye._store.text import Line, read_lines
 
 TimedEvent = tuple[int, int, Event]  # An id, a time and the event.
+Lines = Mapping[int, Line]
 
 _FURTHER_QUESTIONS = ("human_wait", "agent_pause")  # They are part of their wait, and no spans of their own.
 
@@ -93,11 +95,13 @@ class RowWriter:
         self._scores: list[scores.StoredScore] = []
         self._scored_sessions: list[Row] = []
 
-    def add_replay(self, key: int, session_id: str, replay: SessionReplay, events: list[TimedEvent]) -> None:
-        """Take what a replay of these events has changed."""
+    def add_replay(
+        self, key: int, session_id: str, replay: SessionReplay, events: list[TimedEvent], lines: Lines
+    ) -> None:
+        """Take what a replay of these events has changed. `lines` has any of theirs that are at hand."""
         session = replay.session
         self._add_steps(key, replay, stored_up_to=session.events - len(events))
-        self._add_turns(key, replay, events)
+        self._add_turns(key, replay, events, lines)
         self._add_labels(key, replay, events)
         times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
         state = replay.status(), session.waiting_since(), *times, json_text(session.fields)
@@ -134,18 +138,22 @@ class RowWriter:
         cost = self._cost_of(call.name, call.provider, call.started_at, call.usage)
         return *call.usage.to_row(), *cost_columns(cost), 1
 
-    def _add_turns(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
+    def _add_turns(self, key: int, replay: SessionReplay, events: list[TimedEvent], lines: Lines) -> None:
         session = replay.session
-        span_ids = self._span_ids([(id_, event) for id_, _, event in events if id_ in replay.turns])
+        span_ids = {id_: self._span_id(id_, event, lines) for id_, _, event in events if id_ in replay.turns}
         waits = session.oldest_waits()
         for turn in replay.turns.values():
             values = _turn_values(turn, waits.get(turn.id))
             self._turns.append((turn.id, key, span_ids.get(turn.id, ""), *values))
 
-    def _span_ids(self, first_events: list[tuple[int, Event]]) -> dict[int, str]:
-        unnamed = [id_ for id_, event in first_events if not own_span_id(event)]
-        lines = dict(read_lines(self._store, unnamed)) if unnamed else {}
-        return {id_: span_id_of(event, lines.get(id_, b"")).hex() for id_, event in first_events}
+    def _span_id(self, id_: int, event: Event, lines: Lines) -> str:
+        recorded = own_span_id(event)
+        if recorded:
+            return recorded.hex()
+        line = lines.get(id_)
+        if not isinstance(line, bytes):
+            [(_, line)] = read_lines(self._store, [id_])
+        return span_id_of(event, line).hex()
 
     def _add_labels(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
         labels = replay.labels

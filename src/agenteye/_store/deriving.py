@@ -22,7 +22,7 @@ from agenteye._model.sessions.summary import SessionState
 from agenteye._store import derived, outbox, repricing, totals, writers
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derived_rows import RowWriter, StoredPast, TimedEvent
+from agenteye._store.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
 from agenteye._store.prices import Prices
 from agenteye._store.text import read_events, read_lines
 
@@ -39,6 +39,7 @@ class Arrival(NamedTuple):
     key: int
     last_at: int | None  # Of the events that it had before. None for a new session.
     events: list[TimedEvent]  # In the order of `in_order`.
+    lines: Lines = {}  # Theirs, by id.
 
 
 class Checkpoint(NamedTuple):
@@ -54,8 +55,8 @@ _END_OF_TIME = 2**62
 def derive(store: Store, arrivals: Iterable[Arrival], cost_of: CostOf) -> None:
     """Call this in the transaction that stored the events, once their rows and text can be read."""
     rows = RowWriter(store, cost_of, deliver=True)
-    for session_id, key, last_at, events in arrivals:
-        session = _SessionDeriver(store, rows, key, session_id)
+    for session_id, key, last_at, events, lines in arrivals:
+        session = _SessionDeriver(store, rows, key, session_id, lines)
         if last_at is None:
             session.advance(_START, events, is_whole=True)
         else:
@@ -67,7 +68,7 @@ def derive_again(store: Store, key: int, since: int, cost_of: CostOf) -> None:
     """In a transaction, after `forget_events` for events from the time `since` on that nothing replaces."""
     rows = RowWriter(store, cost_of, deliver=True)
     session_id = store.value("SELECT session_id FROM session_rows WHERE key = ?", key)
-    _SessionDeriver(store, rows, key, session_id).replay_from(since)
+    _SessionDeriver(store, rows, key, session_id, {}).replay_from(since)
     rows.flush()
 
 
@@ -130,7 +131,7 @@ def _derive_for_a_while(store: Store, prices: Prices) -> int:
     following = "SELECT key, session_id FROM session_rows WHERE key >= ? ORDER BY key"
     while found := db.execute(following, [key]).fetchone():
         key, session_id = found
-        session = _SessionDeriver(store, rows, key, session_id)
+        session = _SessionDeriver(store, rows, key, session_id, {})
         events, is_last = session.stored_events(after)
         if events:
             session.advance(session.checkpoint_before(_END_OF_TIME), events, is_whole=is_last and after < 0)
@@ -150,7 +151,8 @@ def _derive_for_a_while(store: Store, prices: Prices) -> int:
 
 
 class _SessionDeriver:
-    def __init__(self, store: Store, rows: RowWriter, key: int, session_id: str) -> None:
+    def __init__(self, store: Store, rows: RowWriter, key: int, session_id: str, lines: Lines) -> None:
+        self._lines = lines
         self._store = store
         self._db = store.db
         self._rows = rows
@@ -215,7 +217,7 @@ class _SessionDeriver:
                     error,
                 )
         replay.finish()
-        self._rows.add_replay(self._key, self._session_id, replay, events)
+        self._rows.add_replay(self._key, self._session_id, replay, events, self._lines)
 
         # Most sessions arrive whole and are never touched again, and a short one is quick to replay.
         if is_whole and not replay.pairing and session.events <= CHECKPOINT_EVENTS:

@@ -67,6 +67,9 @@ def read_parts(content: object) -> list[Part]:
 def newest_text(messages: object, role: str) -> str | None:
     """The latest words of one side of a conversation. Only the messages from there on are read."""
     for item in reversed(items_of(messages)):
+        is_plain = type(item) is dict and len(item) == 2 and type(item.get("content")) is str
+        if is_plain and item.get("role") == role and item["content"]:
+            return str(item["content"])  # The store asks this of every turn, so the usual case is quick.
         message = read_message(item)
         if message.role == role and message.text:
             return message.text
@@ -75,6 +78,9 @@ def newest_text(messages: object, role: str) -> str | None:
 
 def reply_text(content: object) -> str | None:
     """What the `content` of a model response says in words."""
+    match content:
+        case str(text) | [{"type": "text", "text": str(text)}]:
+            return text or None
     return Message("assistant", read_parts(content)).text or None
 
 

@@ -63,7 +63,7 @@ def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
     replay.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
     if is_behind:
         states = [step.state for step in (*pairing, *pairing.abandoned)] + list(replay.recent.values())
-        replay.steps = {state.id: state for state in states if state.kind != REPLAYED_WAIT}
+        replay.steps.update((state.id, state) for state in states if state.kind != REPLAYED_WAIT)
     return replay
 
 

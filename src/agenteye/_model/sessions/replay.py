@@ -18,7 +18,6 @@ from agenteye._model.sessions.steps import (
     NOT_CUSTOM,
     UNKNOWN_DURATION,
     EndedStep,
-    Fields,
     StepState,
 )
 from agenteye._model.sessions.summary import OpenWait, SessionState
@@ -32,7 +31,6 @@ REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. 
 
 _REMEMBERED = 20
 _MAX_WORD_LENGTH = 100
-_NO_FIELDS: Fields = {}
 _CALLS = frozenset({"model", "tool", "hook"})
 _WORK = _CALLS | {"agent", "error"}  # The kinds that give a resumed turn its status.
 _ANSWERS = frozenset({"human_input", "agent_resume"})
@@ -49,22 +47,38 @@ class Past(Protocol):
     def turn(self, id_: int) -> TurnState: ...
 
 
+class _EndedSteps:
+    """Finds a step that is no longer open, among those of this replay or else in the past."""
+
+    def __init__(self, past: Past) -> None:
+        self._past = past
+        self.begun: dict[str, StepState] = {}  # By span id.
+        self.changed: dict[int, StepState] = {}
+
+    def find(self, span_id: str) -> Step | None:
+        state = self.begun.get(span_id) or self._past.step(span_id)
+        if state is None:
+            return None
+        state = self.changed.get(state.id, state)  # It may have gained fields since it was stored.
+        return Step("ended", opener=None, state=EndedStep(state.id, state.turn, state.fields))
+
+
 class SessionReplay:
     """Give it events in time order, then `finish`. What they changed is in `steps`, `turns` and `labels`."""
 
     def __init__(self, session: SessionState, past: Past) -> None:
         self.session = session
-        self.pairing = Pairing(self._ended_step)
+        self._ended = _EndedSteps(past)
+        self.pairing = Pairing(self._ended.find)
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], StepState] = {}
         self.reported_once: list[FailureReport] = []
 
-        self.steps: dict[int, StepState] = {}
+        self.steps = self._ended.changed
         self.turns: dict[int, TurnState] = dict(session.active_turns)
         self.labels: set[tuple[str, str]] = set()  # The name and text of each custom field, and approvers.
 
         self._past = past
-        self._by_span_id: dict[str, StepState] = {}
         # By turn, the events that may hold its answer. Only the last with any words needs to be read.
         self._answers: defaultdict[int, list[tuple[int, Event]]] = defaultdict(list)
 
@@ -110,15 +124,6 @@ class SessionReplay:
             return session.status
         return "running" if self.pairing or session.paused_at else session.status
 
-    # Finding what came before
-
-    def _ended_step(self, span_id: str) -> Step | None:
-        state = self._by_span_id.get(span_id) or self._past.step(span_id)
-        if state is None:
-            return None
-        state = self.steps.get(state.id, state)  # It may have gained fields since it was stored.
-        return Step("ended", opener=None, state=EndedStep(state.id, state.turn, state.fields))
-
     def _turn(self, id_: int) -> TurnState:
         if id_ not in self.turns:
             self.turns[id_] = self._past.turn(id_)
@@ -129,11 +134,13 @@ class SessionReplay:
     def _begin(self, step: Step, id_: int, at: int, event: Event) -> StepState:
         kind = step.kind
         parent: StepState | EndedStep | None = step.parent.state if step.parent else None
-        is_resumed = isinstance(parent, EndedStep)
+        is_resumed = type(parent) is EndedStep
         if is_resumed:
             step.parent = None  # Nothing that happens from here on changes that step.
 
-        earlier = self.recent.get((kind, event.get(PAIR_ID[kind], ""))) if kind in PAIR_ID else None
+        earlier = None
+        if self.recent and kind in PAIR_ID:
+            earlier = self.recent.get((kind, event.get(PAIR_ID[kind], "")))
         if earlier and step.opener and _was_stamped_too_early(earlier, at):
             self.pairing.forget(step)
             del self.recent[kind, event[PAIR_ID[kind]]]
@@ -151,7 +158,7 @@ class SessionReplay:
         elif kind in PAIR_ID:
             state.started_at = _measured_start(at, event)
         if state.span_id and kind != REPLAYED_WAIT:
-            self._by_span_id[state.span_id] = state
+            self._ended.begun[state.span_id] = state
 
         if is_resumed and state.turn and kind in _WORK:
             state.is_resumed_work = True
@@ -169,22 +176,15 @@ class SessionReplay:
     def _new_step(
         self, kind: str, parent: StepState | EndedStep | None, id_: int, at: int, event: Event
     ) -> StepState:
+        state = StepState(id_, self.session.events, kind, at, event["agent_id"], event["environment"])
         name = event.get(NAME_FIELD.get(kind, ""))
-        return StepState(
-            id=id_,
-            position=self.session.events,
-            kind=kind,
-            name="" if name is None else text_of(name),
-            agent_id=event["agent_id"],
-            environment=event["environment"],
-            parent=parent.id if parent else 0,
-            turn=parent.turn if parent else 0,
-            fields=parent.fields if parent else _NO_FIELDS,
-            started_at=at,
-            opener=0,
-            span_id=event.get("span_id", ""),
-            parent_span_id=event.get("parent_span_id", ""),
-        )
+        if name is not None:
+            state.name = name if type(name) is str else text_of(name)
+        if parent:
+            state.parent, state.turn, state.fields = parent.id, parent.turn, parent.fields
+        state.span_id = event.get("span_id", "")
+        state.parent_span_id = event.get("parent_span_id", "")
+        return state
 
     def _begin_turn(self, agent: StepState, event: Event) -> None:
         session = self.session
@@ -207,7 +207,7 @@ class SessionReplay:
 
     def _offer_message(self, step: Step, call: StepState, id_: int, event: Event) -> None:
         turn = self.session.active_turns.get(call.turn)
-        if turn and not turn.has_message and "messages" in event and _is_spoken(step):
+        if turn and not turn.has_message and _is_spoken(step):
             turn.offer_message(id_, event, is_own_call=call.parent == turn.id)
 
     def _add_field(self, step: Step, name: str, value: object) -> None:
@@ -236,8 +236,8 @@ class SessionReplay:
             state.duration_ms = (at - state.started_at) / 1000
         if kind == "model":
             self._end_model_call(step, state, closer)
-        elif kind == "tool" and closer.get("tool_name"):
-            state.name = text_of(closer["tool_name"])
+        elif kind == "tool" and closer.get("tool_name", state.name) != state.name:
+            state.name = text_of(closer["tool_name"] or state.name)
 
         status = status_of(closer)
         if status == "failed":
@@ -277,7 +277,7 @@ class SessionReplay:
             step.parent.state.has_failed_child = True
 
     def _end_model_call(self, step: Step, call: StepState, response: Event) -> None:
-        if response.get("model"):
+        if response.get("model") and response["model"] != call.name:
             call.name = text_of(response["model"])
             call.model = canonical_model(call.name)
         if response.get("stop_reason"):
@@ -285,7 +285,8 @@ class SessionReplay:
         if "provider" in call.fields:
             call.provider = text_of(call.fields["provider"])
         call.usage = usage_of(response)
-        self._offer_message(step, call, call.closer, response)  # Some frameworks tell it only at the end.
+        if "messages" in response:  # Some frameworks tell them only at the end.
+            self._offer_message(step, call, call.closer, response)
         if call.turn and "content" in response and _is_spoken(step):
             self._answers[call.turn].append((call.closer, response))
 

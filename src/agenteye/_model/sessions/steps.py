@@ -1,6 +1,6 @@
 """What is kept of a step: its place, times, result and usage, but no payload."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from agenteye._model.usage import Usage
@@ -37,16 +37,17 @@ class StepState:
     id: int  # Of its first event.
     position: int  # That event's place in the session.
     kind: str
-    name: str
+    started_at: int
     agent_id: str
     environment: str
-    parent: int
-    turn: int  # The root agent that it belongs to, or is.
-    fields: Fields  # Custom fields, its ancestors' too. Shared between steps, so never changed in place.
-    started_at: int
-    opener: int
-    span_id: str  # These two are as recorded, or "".
-    parent_span_id: str
+    name: str = ""
+    span_id: str = ""  # These two are as recorded.
+    parent_span_id: str = ""
+    parent: int = 0
+    turn: int = 0  # The root agent that it belongs to, or is.
+    # Custom fields, its ancestors' too. They are shared between steps, so never changed in place.
+    fields: Fields = field(default_factory=dict)
+    opener: int = 0
     closer: int = 0
     ended_at: int = 0
     duration_ms: float = UNKNOWN_DURATION

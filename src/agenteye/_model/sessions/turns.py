@@ -43,7 +43,7 @@ class TurnState:
     def begin_work(self, at: int) -> None:
         if self.activity is None:
             self.last_at = max(at, self.last_at)
-            self.activity = Activity(started_at=self.last_at, waited=Coverage(floor=self.last_at))
+            self.activity = Activity(self.last_at, waited=Coverage(self.last_at))
         self.activity.open_steps += 1
 
     def end_work(self) -> int:

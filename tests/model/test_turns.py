@@ -1,0 +1,149 @@
+"""A turn's row, and the work that resumes a turn."""
+
+import contextlib
+import hashlib
+
+import pytest
+
+import agenteye
+from agenteye._model.sessions.turn_text import input_of, is_cut, output_of
+from agenteye._store.text import read_events
+from tests.kit import HOUR, NOW, event, has, indexed, jsonl, model, tool, turn
+from tests.store.views import view
+
+ROOT, OTHER, CALL = "1" * 16, "2" * 16, "3" * 16
+WAIT = {"input_id": "ok"}
+
+
+def chat(start, asked, answered, **fields):
+    messages = [{"role": "user", "content": "earlier"}, {"role": "assistant", "content": "yes"}]
+    request, response = model(start, start + 0.5, **fields)
+    return [
+        request | {"messages": [*messages, {"role": "user", "content": asked}]},
+        response | {"content": answered},
+    ]
+
+
+def test_a_turn_has_its_users_message_its_final_answer_and_its_own_figures(home):
+    first = turn(0, 9, goal="Support", tenant="acme") + chat(1, "Where is it?", "Let me look.")
+    first += tool(2, 5, span_id=CALL, result={"error": "slow"}) + chat(6, "(the result)", "In Leeds.")
+    first += chat(7, "(more)", [{"type": "tool_use", "id": "1", "name": "close", "input": {}}])
+    one, two = view(home, "turns", first, turn(10, 11, "failed", goal="Thanks"))
+    has(one, input="Where is it?", output="In Leeds.", status="success", fields={"tenant": "acme"})
+    has(one, duration_ms=9000, model_calls=3, tool_calls=1, errors=1, input_tokens=3000, cost_usd=0.0105)
+    has(two, input="Thanks", output=None, status="failed", model_calls=0, cost_usd=0, scores={})
+
+
+def test_a_model_call_inside_a_tool_or_a_hook_is_not_the_conversation(home):
+    guard = tool(1, 3, span_id=CALL) + chat(2, "Is this safe?", "safe", parent_span_id=CALL)
+    last = tool(6, 8, span_id=OTHER) + chat(7, "Is that safe?", "safe", parent_span_id=OTHER)
+    has(
+        view(home, "turns", turn(0, 9) + guard + chat(4, "Hi", "Hello") + last)[0], input="Hi", output="Hello"
+    )
+
+
+def test_a_summary_is_the_answer_only_where_no_model_gave_one(home):
+    silent = [event(0, "agent_start"), event(1, "agent_end", summary="Filed")]
+    spoken = [event(2, "agent_start"), *chat(3, "Hi", "Hello"), event(4, "agent_end", summary="Greeted")]
+    assert [row["output"] for row in view(home, "turns", silent + spoken)] == ["Filed", "Hello"]
+
+
+def test_messages_may_come_with_the_response(home):
+    request, response = chat(1, "Hi", "Hello")
+    response["messages"] = request.pop("messages")
+    has(view(home, "turns", [*turn(0, 2), request, response])[0], input="Hi", fields={})
+
+
+def test_long_text_is_cut_and_its_event_has_the_whole(home):
+    asked, answered = "why " * 500, "because " * 500
+    (row,) = view(home, "turns", turn(0, 2) + chat(1, asked, answered))
+    assert is_cut(row["input"])
+    assert is_cut(row["output"])
+    with indexed(home) as store:
+        request, response = (
+            each for _, _, each in read_events(store, [row["input_event_id"], row["output_event_id"]])
+        )
+    assert (input_of(request), output_of(response)) == (asked, answered)
+
+
+def test_a_turn_from_plain_events_has_the_span_id_that_the_collector_sends(home):
+    start, end = turn(0, 1)
+    expected = hashlib.sha256(jsonl([start]).strip()).hexdigest()[:16]
+    assert view(home, "turns", [start])[0]["span_id"] == expected
+    assert [row["span_id"] for row in view(home, "turns", [end], turn(2, 3, span_id=ROOT))] == [
+        expected,
+        ROOT,
+    ]
+
+
+def test_work_after_resume_belongs_to_its_turn(home):
+    with agenteye.agent("planner", session_id="s", tenant="acme"):
+        agenteye.event.human_wait(**WAIT)
+        carried = agenteye.carrier()
+    agenteye.flush()
+    assert view(home, "turns")[0]["status"] == "waiting"
+
+    with contextlib.suppress(OSError), agenteye.resume(carried):
+        agenteye.event.human_input(**WAIT, response="yes")
+        with agenteye.tool("refund"):
+            agenteye.flush()
+            assert [view(home, name)[0]["status"] for name in ("sessions", "turns")] == ["running", "running"]
+            raise OSError("gateway down")
+    agenteye.flush()
+    (row,) = view(home, "turns")
+    has(row, status="failed", tool_calls=1, errors=1)
+    has(view(home, "sessions")[0], status="failed", turns=1, failed_turns=1)
+    has(
+        view(home, "spans")[-1],
+        name="refund",
+        parent_id=row["id"],
+        turn_id=row["id"],
+        fields={"tenant": "acme"},
+    )
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_old_turn_that_is_resumed_counts_the_work_and_not_the_gap(home, apart):
+    files = [
+        turn(0, 2, "waiting", span_id=ROOT),
+        turn(10, 11, span_id=OTHER),
+        turn(HOUR, HOUR + 4, agent="worker", parent_span_id=ROOT)
+        + chat(HOUR + 1, "Go", "Done", agent="worker"),
+    ]
+    old, other = view(home, "turns", *(files if apart else [[each for file in files for each in file]]))
+    has(old, status="success", duration_ms=6000, model_calls=1, output="Done")
+    has(other, duration_ms=1000, model_calls=0)
+    has(view(home, "sessions")[0], turns=2, duration_ms=7000)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome", "errors"),
+    [
+        ("success", "success", ["down", None]),
+        ("failed", "success", [None, "down"]),
+        ("failed", "failed", [None]),
+    ],
+)
+def test_resumed_work_that_ends_last_decides_unless_the_agent_failed(home, status, outcome, errors):
+    calls = [
+        tool(5 + 2 * n, 6 + 2 * n, result={"error": error}, parent_span_id=ROOT)
+        for n, error in enumerate(errors)
+    ]
+    row = view(home, "sessions", turn(0, 1, outcome, span_id=ROOT), *calls)[0]
+    has(row, status=status, failed_turns=int(status == "failed"))
+
+
+def test_work_that_resumes_an_old_turn_says_nothing_of_one_that_is_running(home):
+    running = [event(NOW - 9, "agent_start", span_id=OTHER)]
+    failed = tool(NOW - 5, NOW - 4, result={"error": "down"}, parent_span_id=ROOT)
+    rows = view(home, "turns", turn(0, 1, span_id=ROOT), running, failed)
+    assert [row["status"] for row in rows] == ["failed", "running"]
+    assert view(home, "sessions")[0]["status"] == "running"
+
+
+def test_a_turn_that_ended_to_wait_is_done_once_a_later_one_has_the_answer(home):
+    asked = [*turn(0, 2, "waiting"), event(1, "human_wait", **WAIT)]
+    assert view(home, "turns", asked)[0]["status"] == "waiting"
+    first, second = view(home, "turns", [*turn(60, 62), event(61, "human_input", **WAIT)])
+    has(first, status="success", outcome=None, waiting_ms=60_000)
+    has(second, status="success")
