@@ -93,7 +93,7 @@ class Batch:
                 rows.append((last_id, key, at, origin, *_envelope(event), writer_id(source), len(line)))
             ends_turn = last_at is not None and any(event["type"] == "agent_end" for _, _, event in events)
             additions.append(Addition(key, lines, is_first=last_at is None, ends_turn=ends_turn))
-            arrivals.append(deriving.Arrival(session_id, key, last_at, events))
+            arrivals.append(deriving.Arrival(session_id, key, last_at, events, lines))
         store.lines.add(additions)
         insert(db, "event_rows", rows)
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [last_id])

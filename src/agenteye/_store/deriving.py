@@ -39,7 +39,7 @@ class Arrival(NamedTuple):
     key: int
     last_at: int | None  # Of the events that it had before. None for a new session.
     events: list[TimedEvent]  # In the order of `in_order`.
-    lines: Lines = {}  # Theirs, by id.
+    lines: Lines  # Theirs, by id.
 
 
 class Checkpoint(NamedTuple):
