@@ -8,19 +8,20 @@ from tests.cli.command_reference import PAGE, reference
 from tests.kit import indexed, model, tool, turn
 
 STORE_PAGE = PAGE.with_name("store.md").read_text(encoding="utf-8")
+SQL_PAGE = PAGE.with_name("sql.md").read_text(encoding="utf-8")
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", STORE_PAGE, re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", SQL_PAGE, re.DOTALL)
 
 
 def test_the_command_reference_is_current():
     assert PAGE.read_text(encoding="utf-8") == reference(), "Run python -m tests.cli.command_reference"
 
 
-@pytest.mark.parametrize("view", ["events", "spans", "sessions"])
+@pytest.mark.parametrize("view", ["events", "spans", "turns", "sessions", "scores"])
 def test_every_column_of_a_view_is_documented(home, view):
-    section = STORE_PAGE.split(f"### `{view}`")[1].split("\n#")[0]
+    section = SQL_PAGE.split(f"## `{view}`")[1].split("\n#")[0]
     with indexed(home) as store, run_query(store, f"SELECT * FROM {view}") as (names, _):
         assert [name for name in names if f"`{name}`" not in section] == []
 

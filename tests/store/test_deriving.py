@@ -41,7 +41,7 @@ def test_deriving_again_goes_on_where_it_was_stopped_and_sends_nothing_twice(hom
 
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
-                Indexer(store).refresh(stop)
+                deriving.catch_up(store, Prices(store), stop)
         assert store.value("SELECT events FROM sessions") == 30
         assert [view(home, name) for name in VIEWS] == expected
         assert store.db.execute("SELECT * FROM outbox").fetchall() == sent
