@@ -173,3 +173,9 @@ def test_a_worker_that_died_leaves_its_living_parent_running(home):
     assert statuses(home) == ["running", "running", "running", "unfinished"]
     python("-c", prelude + "event.agent_end(outcome='failed', **who)")
     has(view(home, "spans")[1], status="unfinished", died=1)
+
+
+def test_a_late_event_leaves_no_rounding_error_in_a_long_sessions_cost(home, monkeypatch):
+    monkeypatch.setattr(deriving, "CHUNK_EVENTS", 100)
+    priced = calls(3000, usage={"cost_usd": 0.1})
+    assert view(home, "sessions", priced, [event(0, "agent_start")])[0]["cost_usd"] == 300

@@ -31,7 +31,7 @@ TOTALS = {
     "cache_write_tokens": "ifnull(sum(p.cache_write_tokens), 0)",
     "calls_with_usage": "sum(p.has_usage)",
     "priced_calls": "count(p.cost) - sum(p.partly_priced)",
-    "cost": "total(p.cost)",
+    "cost": "total(round(p.cost * 1e12)) / 1e12",  # Whole numbers add up with no rounding error.
 }
 
 

@@ -88,13 +88,16 @@ class SessionState:
         return starts
 
     def working_time(self) -> int:
-        waits = self.oldest_waits()
-        ongoing = sum(turn.activity_time(waits.get(turn.id)) for turn in self.active_turns.values())
-        return self.worked + self.outside_turns.total + ongoing
+        worked = self.worked + self.outside_turns.total
+        if self.active_turns:
+            waits = self.oldest_waits()
+            worked += sum(turn.activity_time(waits.get(turn.id)) for turn in self.active_turns.values())
+        return worked
 
     def waiting_time(self) -> int:
         """Up to the session's last event."""
-        return self.waited.total_with(min(self._open_wait_starts(), default=None), self.last_at)
+        starts = self._open_wait_starts()
+        return self.waited.total_with(min(starts) if starts else None, self.last_at)
 
     def waiting_since(self) -> int:
         """When the newest open wait began, or 0."""
