@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from tests.backends import Sink
+from tests.collector.rig import once
 from tests.kit import DAY, event, has, indexed, tool, turn
 from tests.store.views import view
 
@@ -70,3 +72,15 @@ def test_a_turn_from_plain_events_can_be_scored(home):
 
 def test_a_score_without_a_name_or_a_usable_value_is_only_an_event(home):
     assert view(home, "scores", RUN, [score(6, None, 1), score(7, "a", [1]), score(8, "b", None)]) == []
+
+
+def test_a_score_leaves_as_a_span_of_its_own_under_its_turn(home):
+    (row,) = view(home, "turns", turn(0, 1))
+    view(home, "scores", [score(DAY, "helpful", 1, span_id=row["span_id"])])
+    with Sink() as sink:
+        once("--otlp", sink.url)
+        agent, result = sink.spans()
+    assert (agent.span_id, result.name) == (row["span_id"], "gen_ai.evaluation.result")
+    assert (result.trace_id, result.parent_span_id) == (agent.trace_id, agent.span_id)
+    assert result.span_id != agent.span_id
+    assert result.start_ns == result.end_ns
