@@ -139,7 +139,7 @@ def masking(name, shape):
     import orjson
 
     event = {
-        "prose": {"messages": conversation(200_000)},
+        "prose": {"output": conversation(200_000)},  # As `messages`, it would be searched only once.
         "records": {
             "output": [
                 {"id": n, "url": f"https://shop.example/o/{n}", "state": "shipped"} for n in range(3_000)

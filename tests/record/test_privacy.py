@@ -386,3 +386,12 @@ def test_a_resent_history_is_masked_each_time_also_where_an_old_message_has_chan
     assert [str(event).count("[masked]") for event in events] == [2, 2, 3]
     assert "hunter2" not in str(events)
     assert history[1] == {"content": "password=hunter2"}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "kept"), [("Failed: Ada has no credit", "failed"), ("cancelled by Ada", "cancelled")]
+)
+def test_a_withheld_outcome_keeps_its_meaning(events, outcome, kept):
+    agenteye.configure(record_content=False)
+    agenteye.event.agent_end(session_id="s", agent_id="a", outcome=outcome)
+    assert events[0]["outcome"] == kept

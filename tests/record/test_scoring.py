@@ -111,6 +111,11 @@ def test_a_wrong_call_raises_at_once(wrong, error, enabled):
         agenteye.score(**{"name": "helpful", "value": 1, "session_id": "s"} | wrong)
 
 
+def test_it_is_an_event_function_too(events):
+    agenteye.event.score(session_id="s", agent_id=7, name="helpful", value=1)
+    assert (events[0]["type"], events[0]["agent_id"]) == ("score", "7")
+
+
 def test_a_score_is_sampled_with_its_session(events):
     agenteye.configure(sample_rate=0.5)
     for session_id in range(40):

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from agenteye._model.failure import is_failure
+from agenteye._model.failure import meaning_of, outcome_of
 from agenteye._model.secrets import has_secret, is_secret_name
 from agenteye._model.vocabulary import ENVELOPE, PAIR_ID, REQUIRED, SPAN_IDS, Event
 
@@ -75,7 +75,7 @@ def withhold_content(event: Event, setting: str) -> Event:
         withheld = True
         # A failure must still read as one, and a line needs its required fields.
         if name == "outcome":
-            kept[name] = "failed" if is_failure({"type": event_type, "outcome": value}) else WITHHELD
+            kept[name] = meaning_of(outcome_of(event)) or WITHHELD
         elif (name == "error" and value) or name in REQUIRED.get(event_type, ()):
             kept[name] = WITHHELD
     if withheld:

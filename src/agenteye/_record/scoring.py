@@ -17,6 +17,7 @@ def score(
     value: SupportsFloat | str,
     *,
     session_id: Id | None = None,
+    agent_id: Id | None = None,
     span_id: str | None = None,
     source: str | None = None,
     comment: str | None = None,
@@ -30,6 +31,7 @@ def score(
         name: What is judged, such as "helpful".
         value: A number, a boolean, or a category of a few words.
         session_id: The session. Given without `span_id`, the score is about all of it.
+        agent_id: Who is acting, as on any event. It does not change what the score is about.
         span_id: The turn or step that the score is about, such as `current().turn_span_id`.
         source: Who judged, such as "user" or the name of a model.
         comment: Why. It is content.
@@ -47,7 +49,9 @@ def score(
     elif place is None or place.session_id != as_id(session_id):
         place = Place(as_id(session_id), NO_FIELDS)
 
-    event = begin("score", place.session_id, place.agent_id or DEFAULT_AGENT, fields)
+    if agent_id is None:
+        agent_id = place.agent_id or DEFAULT_AGENT
+    event = begin("score", place.session_id, agent_id, fields)
     event["name"] = _checked_text("name", name)
     event["value"] = _checked_value(value)
     if source is not None:
