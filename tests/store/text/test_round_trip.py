@@ -11,7 +11,7 @@ from agenteye._store.batch import delete_events
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
-from agenteye._store.text import blocks, deltas, prompts, reading, writing
+from agenteye._store.text import blocks, deltas, prompts, reading
 from tests.kit import event, spool
 
 WORDS = "order", "Grüße", "订单", "😀", '"messages":[', "\\", "\x01", "}],", " " * 20, "x" * 90, '"system": '
@@ -47,7 +47,7 @@ def dice(request, monkeypatch):
     monkeypatch.setattr(deltas, "_COST_PER_BYTE", dice.choice([1, 4]))
     monkeypatch.setattr(deltas, "_FREE_COST", dice.choice([0, 10**6]))
     monkeypatch.setattr(reading, "_KEPT_LINKS", dice.choice([2, 64]))
-    for module in prompts, reading, writing:
+    for module in prompts, reading:
         monkeypatch.setattr(module, "CACHE_BYTES", dice.choice([0, 50_000, 10**7]))
     return dice
 

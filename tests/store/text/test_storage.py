@@ -33,7 +33,7 @@ def spooled_lines(home):
 
 @pytest.mark.parametrize("shape", sorted(SHAPES.keys() - {"support chat"}))
 def test_a_long_run_of_each_shape_takes_a_fiftieth_of_its_lines(home, shape):
-    size = record(home, shape, sessions=1, calls=250 if "window" in shape else 150)
+    size = record(home, shape, sessions=2 if "window" in shape else 1)
     indexed(home).close()
     assert (home / "store.db").stat().st_size < size / 50
 

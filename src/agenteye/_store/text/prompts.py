@@ -15,6 +15,7 @@ from agenteye._model.vocabulary import Event
 
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
 CACHE_BYTES = 56 * 2**20  # For the parts, and as much again for their values.
+_CACHE_BYTES_PER_MESSAGE = 2**20  # Of the longest request so far.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
@@ -84,7 +85,15 @@ class LineParser:
     """Remembers the parts that it has seen, and gives the same objects for them again."""
 
     def __init__(self) -> None:
-        self._forget()
+        self._values = _Values()
+        self._weight = 0
+        self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
+        self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
+        self._most_messages = 2
+
+    def cache_limit(self) -> int:
+        """How many bytes of parts are worth keeping. Where no conversation is long, few ever come again."""
+        return min(CACHE_BYTES, self._most_messages * _CACHE_BYTES_PER_MESSAGE)
 
     def parse(self, line: bytes) -> tuple[int, Event, Line]:
         """As `parse_event`, and also the line in the form in which to store it.
@@ -103,6 +112,7 @@ class LineParser:
         return at, event, line
 
     def event_of(self, cut: CutLine) -> tuple[int, Event]:
+        self._most_messages = max(self._most_messages, len(cut.parts) - FIRST_MESSAGE)
         self._make_room()
         at, event = parse_event(cut.without_parts(_PLACEHOLDER_JSON))
         for name, part in zip(_WHOLE_FIELDS, cut.parts, strict=False):
@@ -114,16 +124,12 @@ class LineParser:
         return at, event
 
     def _make_room(self) -> None:
-        if self._weight > CACHE_BYTES:
-            self._forget()
-        elif self._values.weight > CACHE_BYTES:
+        limit = self.cache_limit()
+        if self._weight > limit:
+            self._known, self._next, self._weight = {}, {}, 0
+            self._values = _Values()
+        elif self._values.weight > limit:
             self._values = _Values()  # They take more room than the parts, and are quicker to make again.
-
-    def _forget(self) -> None:
-        self._values = _Values()
-        self._weight = 0
-        self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
-        self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
 
     def _cut(self, line: bytes) -> CutLine:
         text = line.decode("latin-1")  # For finding where values end: a character is then a byte.

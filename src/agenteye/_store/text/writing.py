@@ -13,7 +13,6 @@ from agenteye._store.text.prompts import FIRST_MESSAGE, MIN_BYTES, CutLine, Line
 from agenteye._store.text.reading import LineReader
 from agenteye._store.text.shared import SharedPrompts
 
-CACHE_BYTES = 48 * 2**20  # Mostly the very parts that the parser holds.
 MAX_CONVERSATIONS = 32  # That a session can have going at once, and still store each once.
 _RECENT_EVENTS = 256  # Where a process that is new to a session looks for them.
 
@@ -98,7 +97,7 @@ class LineStore:
     def delete_sessions(self, keys: list[int]) -> None:
         self._db.execute(f"DELETE FROM text_blocks WHERE session {AMONG}", [json_text(keys)])
         self._shared.release(keys)
-        self.forget()
+        self.reader.forget()
 
     def delete_events(self, session: int, ids: Collection[int]) -> None:
         """Erase some lines of a session. Of their text, only what its other lines repeat is left.
@@ -113,7 +112,7 @@ class LineStore:
         for first in holding:
             records = self.blocks.around(session, first)
             self.blocks.rewrite(session, first, {id_: records[id_] for id_ in records if id_ not in doomed})
-        self.forget()
+        self.reader.forget()
 
     def _has_delta(self, session: int, first: int, among: set[int]) -> bool:
         records = self.blocks.around(session, first)
@@ -160,7 +159,7 @@ class LineStore:
         conversations = self._conversations.pop(session, None)
         if conversations:
             self._weight -= sum(conversations.sizes.values())
-            # Another process may have deleted some.
+            # Some may have been deleted since.
             if all(map(self.reader.session_of, conversations.sizes)):
                 return conversations
         conversations = _Conversations()
@@ -177,6 +176,7 @@ class LineStore:
     def _keep_conversations(self, session: int, conversations: _Conversations) -> None:
         self._conversations[session] = conversations
         self._weight += sum(conversations.sizes.values())
-        while self._weight > CACHE_BYTES and len(self._conversations) > 1:
+        # These are mostly the very parts that the parser holds.
+        while self._weight > self.parser.cache_limit() and len(self._conversations) > 1:
             unused = self._conversations.pop(next(iter(self._conversations)))
             self._weight -= sum(unused.sizes.values())
