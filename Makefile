@@ -22,6 +22,7 @@ bench: .venvs/bench/ready .venvs/phoenix/ready
 
 # Real back ends and frameworks. Without them, `make test` skips the tests that need them.
 backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready .venvs/node/ready
+backends: .venvs/frameworks/ready
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv
@@ -36,7 +37,7 @@ $(UV):
 PACKAGES = --group $*
 .venvs/demo/ready: PACKAGES = --editable '.[ui]'
 .venvs/core-test/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
-.venvs/bench/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
+.venvs/bench/ready .venvs/frameworks/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(INSTALL) --python $(@D) $(PACKAGES)

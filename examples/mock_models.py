@@ -1,9 +1,9 @@
-"""A loopback stand-in for the Anthropic and OpenAI APIs, so that the examples need no key.
+"""A loopback stand-in for the Anthropic, OpenAI and Gemini APIs, so that the examples need no key.
 
 Offered tools, the model calls the first one with {"city": "Paris"}. Given a tool's result, or no tools, it
 answers in ten words. A conversation that says FAIL is refused with a 429, and a stream
 that says STALL stops midway until the client hangs up. Asked to GRADE a text, it says whether that holds its
-own answer in full.
+own answer in full. One that says SLOW is answered a tenth of a second late.
 """
 
 import json
@@ -41,6 +41,10 @@ class Handler(BaseHTTPRequestHandler):
         if "FAIL" in json.dumps(request):
             error = {"type": "rate_limit_error", "message": "too many requests"}
             return self.send(429, "application/json", [json.dumps({"type": "error", "error": error})])
+        if "SLOW" in json.dumps(request):
+            time.sleep(0.1)
+        if self.path.endswith(":generateContent"):
+            return self.send(200, "application/json", [json.dumps(gemini_reply(request))])
         build, stream = APIS[self.path.partition("?")[0]]
         reply = build(request["model"], tool_to_call(request), answer_to(request))
         if request.get("stream"):
@@ -192,6 +196,21 @@ def openai_response(model, tool, answer):
 
 def response_stream(reply):
     yield f"data: {json.dumps({'type': 'response.completed', 'sequence_number': 0, 'response': reply})}\n\n"
+
+
+def gemini_reply(request):
+    part = {"text": answer_to(request)}
+    if request.get("tools") and "functionResponse" not in json.dumps(request["contents"][-1]):
+        tool = request["tools"][0]["functionDeclarations"][0]
+        part = {"functionCall": {"name": tool["name"], "args": ARGUMENTS}}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": FRESH_TOKENS + CACHED_TOKENS,
+            "cachedContentTokenCount": CACHED_TOKENS,
+            "candidatesTokenCount": OUTPUT_TOKENS,
+        },
+    }
 
 
 APIS = {

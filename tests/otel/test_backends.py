@@ -50,6 +50,7 @@ def test_phoenix_shows_agent_model_and_tool_with_session_tokens_and_messages():
         "llm.token_count.prompt": 1000,
         "llm.token_count.completion": 5,
         "llm.token_count.prompt_details.cache_read": 900,
+        "llm.token_count.prompt_details.cache_write": 90,
         "llm.input_messages.0.message.content": "Grüße, 请退款",
         "llm.output_messages.0.message.content": "Looking it up.",
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from examples.mock_models import mock_models
+from examples.mock_models import ANSWER, mock_models
 from tests.backends import installed
 from tests.model.genai.counting import mock_tally, of_type, tally
 from tests.record.programs import published
@@ -18,18 +18,23 @@ MANUAL = (ROOT / "docs" / "opentelemetry.md").read_text(encoding="utf-8")
 QUESTION = "What is the weather in Paris?"
 
 INSTALL = f"""
-import contextlib
+import asyncio, contextlib, time
 import agenteye, agenteye.otel
 agenteye.otel.install(set_global=True, import_content=True, export_content=False)
 QUESTION = {QUESTION!r}
 
 def get_weather(city: str) -> str:
     "The weather in a city."
+    time.sleep(0.05)
     return "sunny"
 """
-# Each agent is asked once in conversation "good", and once in "bad", where the model refuses.
-BOTH_QUESTIONS = """
+# Each agent is asked once in conversation "good", once in "slow", where openers are written before their
+# spans end, and once in "bad", where the model refuses.
+QUESTIONS = """
 ask("good", QUESTION)
+agenteye.configure(flush_interval=0.02)
+time.sleep(0.2)
+ask("slow", "SLOW: " + QUESTION)
 with contextlib.suppress(Exception):
     ask("bad", "FAIL")
 """
@@ -68,16 +73,41 @@ def ask(conversation, question):
     named = {"name": "forecaster", "trace_attributes": {"session.id": conversation}}
     Agent(model=model, tools=[tool(get_weather)], retry_strategy=None, **named)(question)
 """,
+    "Google ADK": """
+from google.adk import Agent
+from google.adk.runners import InMemoryRunner
+
+def ask(conversation, question):
+    runner = InMemoryRunner(Agent(name="forecaster", model="gemini-2.5-flash", tools=[get_weather]))
+    asyncio.run(runner.run_debug(question, session_id=conversation, quiet=True))
+""",
+    "LlamaIndex": """
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.llms.openai import OpenAI
+from openinference.instrumentation import using_session
+
+async def run(question):
+    model = OpenAI("gpt-4o", max_retries=0, additional_kwargs={"stream_options": {"include_usage": True}})
+    await FunctionAgent(name="forecaster", llm=model, tools=[get_weather]).run(question)
+
+def ask(conversation, question):
+    with using_session(conversation):
+        asyncio.run(run(question))
+""",
 }
+ENVIRONMENTS = {"Strands": "strands", "Google ADK": "frameworks", "LlamaIndex": "frameworks"}
 
 
-def lines_for(heading):
-    return re.search(rf"### {heading}\n.*?```python fragment\n(.*?)```", MANUAL, re.S)[1]
+def lines_for(*stacks):
+    """The cell "Switch on" of these rows in the manual's table."""
+    cells = [re.search(rf"^\| {stack} \|.*?\| (`\w+ .*?`|nothing) \|", MANUAL, re.M)[1] for stack in stacks]
+    return "".join(f"{line}\n" for cell in cells for line in re.findall("`(.*?)`", cell))
 
 
 @pytest.fixture
 def python(monkeypatch, tmp_path):
-    def run_python(*arguments, interpreter=sys.executable):
+    def run_python(*arguments, environment=None):
+        interpreter = installed(environment, "bin/python") if environment else sys.executable
         done = subprocess.run([interpreter, *arguments], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert "agenteye:" not in done.stderr
@@ -89,6 +119,10 @@ def python(monkeypatch, tmp_path):
             "ANTHROPIC_BASE_URL": url,
             "OPENAI_API_KEY": "unused",
             "ANTHROPIC_API_KEY": "unused",
+            "OPENAI_API_BASE": f"{url}/v1",
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GOOGLE_API_KEY": "unused",
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LANGSMITH_TRACING": "false",
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
             "PYTHONPATH": str(ROOT / "examples"),
@@ -100,36 +134,94 @@ def python(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("framework", AGENTS)
 def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework):
-    if framework == "Strands":
-        python(
-            "-c", INSTALL + AGENTS[framework] + BOTH_QUESTIONS, interpreter=installed("strands", "bin/python")
-        )
-    else:
-        python("-c", INSTALL + lines_for(framework) + AGENTS[framework] + BOTH_QUESTIONS)
+    switched_on = (
+        lines_for(framework, "OpenAI client") if framework == "OpenAI Agents" else lines_for(framework)
+    )
+    python(
+        "-c", INSTALL + switched_on + AGENTS[framework] + QUESTIONS, environment=ENVIRONMENTS.get(framework)
+    )
     events = published(home)
-    good, bad = ([event for event in events if event["session_id"] == name] for name in ("good", "bad"))
-    assert len(good) + len(bad) == len(events)
-    assert (tally(good), tally(bad)) == (mock_tally(2, tool_calls=1), mock_tally(1, refused=1))
-    assert {event["agent_id"] for event in good if not event["type"].startswith("agent")} == {"forecaster"}
-    assert QUESTION in [event.get("goal") for event in good]
-    assert of_type(good, "tool_use")[0]["input"] == {"city": "Paris"}
+    good, slow, bad = ([it for it in events if it["session_id"] == name] for name in ("good", "slow", "bad"))
+    assert len(good) + len(slow) + len(bad) == len(events)
+    assert tally(bad) == mock_tally(1, refused=1)
+    for run in good, slow:
+        assert tally(run) == mock_tally(2, tool_calls=1)
+        assert {event["agent_id"] for event in run if not event["type"].startswith("agent")} == {"forecaster"}
+        assert any(event.get("goal", "").endswith(QUESTION) for event in run)
+        assert [event["input"] for event in run if "input" in event] == [{"city": "Paris"}]
     # The store reads them as we do.
     sessions = map(json.loads, python("-m", "agenteye", "sessions", "--json").splitlines())
     assert sorted((it["session_id"], it["status"], it["turns"], it["errors"]) for it in sessions) == [
         ("bad", "failed", 1, 1),
         ("good", "success", 1, 0),
+        ("slow", "success", 1, 0),
     ]
+    told = python("-m", "agenteye", "show", "slow", "--transcript")
+    assert [told.count(words) for words in (QUESTION, "get_weather(", ANSWER)] == [1, 1, 1], told
+
+
+def test_litellm_s_calls_count_once_each_with_its_own_cost(python, home):
+    code = """
+def request(question):
+    return {"model": "gpt-4o", "messages": [{"role": "user", "content": question}], "max_retries": 0}
+
+async def main():
+    await litellm.acompletion(**request(QUESTION))
+    usage = {"include_usage": True}
+    async for _ in await litellm.acompletion(**request(QUESTION), stream=True, stream_options=usage):
+        pass
+    while agenteye.stats()["recorded"] < 9:  # It makes its spans afterwards, in the background.
+        await asyncio.sleep(0.01)
+
+with agenteye.agent("service", session_id="ours"):
+    litellm.completion(**request(QUESTION))
+    with contextlib.suppress(Exception):
+        litellm.completion(**request("FAIL"))
+    asyncio.run(asyncio.wait_for(main(), 60))
+"""
+    python("-c", INSTALL + lines_for("LiteLLM") + code, environment="frameworks")
+    events = published(home)
+    assert (tally(events), {event["session_id"] for event in events}) == (mock_tally(4, refused=1), {"ours"})
+    assert [it["cost_usd"] > 0 for it in of_type(events, "model_response") if "error" not in it] == [True] * 3
+
+
+def test_an_mcp_call_is_one_call_whether_its_server_is_in_this_process_or_another(python, home, tmp_path):
+    server = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("weather")
+server.tool()(get_weather)
+"""
+    (tmp_path / "server.py").write_text(INSTALL + server + "server.run()")
+    client = """
+import os, sys
+from mcp import Client, StdioServerParameters
+
+async def main(target):
+    async with Client(target) as client:
+        with agenteye.agent("service", session_id="ours"):
+            await client.call_tool("get_weather", {"city": "Paris"})
+            with agenteye.tool("get_weather"):
+                await client.call_tool("get_weather", {"city": "Paris"})
+            await client.call_tool("get_weather", {})
+
+asyncio.run(main(server))
+asyncio.run(main(StdioServerParameters(command=sys.executable, args=["server.py"], env=dict(os.environ))))
+"""
+    python("-c", INSTALL + lines_for("MCP client and server") + server + client, environment="frameworks")
+    events = published(home)
+    assert tally(events) == mock_tally(0, tool_calls=6) | {"failures": 2}
+    assert {(it["session_id"], it["tool_name"]) for it in of_type(events, "tool_use")} == {
+        ("ours", "get_weather")
+    }
 
 
 def test_a_framework_under_a_client_instrumentor_and_a_scope_counts_each_call_once(python, home):
     code = """
-from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
-OpenAIInstrumentor().instrument()
 with contextlib.suppress(Exception), agenteye.agent("service", session_id="ours"):
     ask("theirs", QUESTION)
     ask("theirs", "FAIL")
 """
-    python("-c", INSTALL + lines_for("Pydantic AI") + AGENTS["Pydantic AI"] + code)
+    python("-c", INSTALL + lines_for("Pydantic AI", "OpenAI client") + AGENTS["Pydantic AI"] + code)
     assert tally(published(home)) == mock_tally(3, tool_calls=1, refused=1)
     assert {event["session_id"] for event in published(home)} == {"ours"}
 

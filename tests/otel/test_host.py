@@ -92,7 +92,7 @@ def test_the_service_s_environment_is_ours_unless_we_were_given_one(events, give
 def test_what_a_slow_call_tells_late_comes_on_its_closer_and_it_stays_one_call(app, events):
     bridge = app.install(import_content=True)
     with (
-        app.span("request"),
+        app.span("request", {"session.id": "s"}),
         app.span("chat m", CHAT, "framework") as outer,
         app.span("chat m", CHAT, "client"),
     ):
@@ -103,22 +103,48 @@ def test_what_a_slow_call_tells_late_comes_on_its_closer_and_it_stays_one_call(a
     assert (response["request_id"], response["messages"][0]["content"]) == (request["request_id"], "Hi")
 
 
-def test_a_killed_run_shows_the_call_that_it_died_in():
-    code = """
-import os, time, agenteye
+SLOW_RUN = """
+import glob, os, time, agenteye
 from agenteye.otel import install
 agenteye.configure(flush_interval=0.05)
 span = install(set_global=True).tracer_provider.get_tracer("framework").start_as_current_span
-with span("invoke_agent a"), span("execute_tool load_huge_file"):
-    while agenteye.stats()["published"] < 2:
+
+def read(path):
+    try:
+        return open(path, "rb").read()
+    except OSError:
+        return b""
+
+def wait_for_the_opener():
+    files = os.environ["AGENTEYE_HOME"] + "/**"
+    while b"tool_use" not in b"".join(map(read, glob.glob(files, recursive=True, include_hidden=True))):
         time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize("named", [{}, {"gen_ai.conversation.id": "c"}], ids=["no session", "a session"])
+def test_a_killed_run_shows_the_call_that_it_died_in(named):
+    code = f"""
+with span("invoke_agent a", attributes={named}), span("execute_tool load_huge_file"):
+    wait_for_the_opener()
     os.kill(os.getpid(), 9)
 """
-    python("-c", code, status=-signal.SIGKILL)
-    assert [(row["agent_id"], row["tool_name"]) for row in of_type(rows("events"), "tool_use")] == [
-        ("a", "load_huge_file")
-    ]
+    python("-c", SLOW_RUN + code, status=-signal.SIGKILL)
+    [use] = of_type(rows("events"), "tool_use")
+    assert (use["agent_id"], use["tool_name"]) == ("a", "load_huge_file")
     assert [row["status"] for row in rows("sessions")] == ["unfinished"]
+
+
+def test_a_slow_call_that_names_its_session_as_it_ends_is_in_that_session_alone():
+    code = """
+with span("invoke_agent a"), span("execute_tool t") as tool:
+    wait_for_the_opener()
+    tool.set_attribute("gen_ai.conversation.id", "c")
+"""
+    python("-c", SLOW_RUN + code)
+    assert [(row["session_id"], row["status"], row["events"]) for row in rows("sessions")] == [
+        ("c", "success", 4)
+    ]
 
 
 def test_a_span_that_was_not_understood_is_counted_and_shows_in_check():

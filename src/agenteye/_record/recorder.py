@@ -126,6 +126,17 @@ def record_converted(event: Event, place: Place | None) -> None:
     record(event, NO_FIELDS, _NOWHERE)
 
 
+def converted_line(event: Event) -> bytes:
+    """The line that `record_converted` would append to a file, outside any scope, or none."""
+    config = settings.current()
+    uses_files = config.enabled and config.spool and config.buffer == "file" and divert is None
+    if not (uses_files and is_sampled(event["session_id"], config.sample_rate)):
+        return b""
+    event = _BLANKS[event["type"]] | event | {"environment": config.environment}
+    _add_shared_fields(event, config.fields)
+    return encode_line(as_recorded(event, config))
+
+
 def flush(timeout: float = 5.0) -> bool:
     """Publish every event recorded so far, and export the bridge's spans.
 

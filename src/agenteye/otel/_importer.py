@@ -1,7 +1,6 @@
 """Spans to events: feed the converter from the SDK, and the spool from the converter."""
 
 import sys
-import threading
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
@@ -25,6 +25,7 @@ from agenteye._record.scopes.ending import pass_up
 from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye.otel._guard import Guard
+from agenteye.otel._open_calls import CrashNote, Timer
 from agenteye.otel._sdk import attributes_of, events_of
 
 MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
@@ -48,6 +49,7 @@ class _Started:
     span: ReadableSpan
     library: str
     place: Place | None
+    context: Context
     own_requests: tuple[OwnRequest, ...]
     own_tools: tuple[str, ...]
     cancellation: int | None
@@ -63,15 +65,16 @@ class Importer:
         self._started: dict[int, _Started] = {}  # By span id, those that the converter has not seen yet.
         self._converter = Converter(self._count_unread, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
-        self._stop_watching: threading.Event | None = None
+        self._timer: Timer | None = None
+        self._crash_note = CrashNote()
 
     def keep_content(self, keep: bool) -> None:
         self._converter.placer.withheld_by = None if keep else "import_content"
 
-    def start(self, span: ReadableSpan, library: str, place: Place | None) -> None:
+    def start(self, span: ReadableSpan, library: str, place: Place | None, context: Context) -> None:
         """Note the span's surroundings. It is read when any span ends, so most spans are read only once."""
-        if self._stop_watching is None:
-            self._start_watching()
+        if self._timer is None:
+            self._timer = Timer(self._show_open_steps)
         error = sys.exception()
         scoped = self._scoped_requests.get(place.span_id or "") if place else None
         requests = (scoped,) if scoped else _plain_requests.get()
@@ -80,6 +83,7 @@ class Importer:
             span,
             library,
             place,
+            context,
             requests
             and tuple(own for own in requests if own is scoped or own.may_cause(span.start_time or 0, place)),
             tuple(tool.name for tool in tools if tool.is_open) if tools else (),
@@ -118,15 +122,11 @@ class Importer:
         if error and foreign.failed and node.kind and node.scope:
             pass_up(error, node.scope.span_id)
 
-    def drain(self) -> bool:
+    def drain(self, *, last_chance: bool = False) -> bool:
         """Write the calls that are held back and the openers of open ones. Tell whether there were any."""
         with self._guard.lock:
-            self._read_started()
             self._converter.drain()
-            self._converter.show_open_steps(started_before_ns=time.time_ns())
-            drained = bool(self._converter.written)
-        self.record()
-        return drained
+        return self._show_open_steps(time.time_ns(), last_chance)
 
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
@@ -176,16 +176,30 @@ class Importer:
         with self._guard.lock:
             return self._converter.answer(request, response)
 
-    def stop_watching(self) -> None:
-        stop, self._stop_watching = self._stop_watching, None
-        if stop is not None:
-            stop.set()
+    def stop(self) -> None:
+        timer, self._timer = self._timer, None
+        if timer is not None:
+            timer.stop()
 
     def forked(self) -> None:
         self._read_started()
         self._converter.forget_calls()
         self._converter.written.clear()
-        self._stop_watching = None
+        self._timer, self._crash_note = None, CrashNote()
+
+    def _show_open_steps(self, started_before_ns: int, last_chance: bool = False) -> bool:
+        converter = self._converter
+        with self._guard.lock:
+            self._read_started()
+            waiting = converter.show_open_steps(started_before_ns, last_chance=last_chance)
+            has_written = bool(converter.written)
+        self.record()
+        self._crash_note.update(waiting, self._openers_if_last)
+        return has_written
+
+    def _openers_if_last(self, waiting: list[Node]) -> list[Event]:
+        with self._guard.lock:
+            return self._converter.openers_if_last(waiting)
 
     def _read_started(self) -> None:
         """Give the converter the spans that have started since the last time. The caller holds the lock."""
@@ -193,6 +207,8 @@ class Importer:
             started = self._started.pop(span_id)
             node = self._node_for(_foreign(started.span, started.library), started)
             node.reread = partial(attributes_of, started.span)
+            if started.context and started.place is None:
+                node.ambient_session = _conversation_in(started.context)
             self._converter.start(node)
 
     def _node_for(self, span: ForeignSpan, started: _Started) -> Node:
@@ -200,24 +216,6 @@ class Importer:
         node.own_requests, node.own_tools = started.own_requests, started.own_tools
         node.cancellation = started.cancellation
         return node
-
-    def _start_watching(self) -> None:
-        self._stop_watching = stop = threading.Event()
-        try:
-            threading.Thread(target=self._watch, args=(stop,), name="agenteye-otel", daemon=True).start()
-        except RuntimeError:  # No thread is to be had, or Python is exiting.
-            warn("watch", "no thread could be started, so a framework's calls show only as they end")
-
-    def _watch(self, stop: threading.Event) -> None:
-        """Write each open call's opener within a flush interval. A quick call is written as it ends."""
-        while not stop.wait(seconds := min(settings.current().flush_interval / 4, 3600)):
-            try:
-                with self._guard.lock:
-                    self._read_started()
-                    self._converter.show_open_steps(time.time_ns() - int(3 * seconds * 1e9))
-                self.record()
-            except Exception as error:
-                warn("span", "the OpenTelemetry bridge failed on an open span: %r", error)
 
     def _count_unread(self, span: ForeignSpan) -> None:
         self._guard.postpone(partial(_report_unread, UnreadSpan(span.span_id, span.library, span.name)))
@@ -240,6 +238,14 @@ def _report_unread(span: UnreadSpan) -> None:
         and counts.dropped["span_not_understood"] <= MOST_UNREAD_LISTED
     ):
         note_unread(config.base_dir, [span], config.file_mode)
+
+
+def _conversation_in(context: Context) -> str | None:
+    """The official GenAI instrumentors carry it there, and put it on a span only as that ends."""
+    for key, value in context.items():
+        if key.startswith("opentelemetry.util.genai.conversation_id") and isinstance(value, str):
+            return value
+    return None
 
 
 def _open_plain_requests() -> tuple[OwnRequest, ...]:

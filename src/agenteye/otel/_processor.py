@@ -80,11 +80,12 @@ class AgentEyeSpanProcessor(SpanProcessor):
         try:
             if not self._joined:
                 self.tracer()
-            place = current() or place_in(get_current() if parent_context is None else parent_context)
+            context = get_current() if parent_context is None else parent_context
+            place = current() or place_in(context)
             if place is not None:
                 stamp(span, place, self._stamps_environment)
             if self.import_spans:
-                _importer.start(span, library, place)
+                _importer.start(span, library, place, context)
         except Exception as error:  # SDK 1.45 would pass it on to the app.
             raise_if_interruption(error)
             warn("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
@@ -164,7 +165,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
         if self is _active:
             recorder.set_listener(None)
             _end_open_work()
-            _importer.stop_watching()
+            _importer.stop()
             self._leave_provider()
             _active = None
 
@@ -193,7 +194,7 @@ def _activate(processor: AgentEyeSpanProcessor, import_content: bool) -> None:
 
 
 def _end_open_work() -> None:
-    _importer.drain()  # A call that was held back may be the answer to an open request.
+    _importer.drain(last_chance=True)  # A call that was held back may be the answer to an open request.
     _emitter.end_open_steps()
 
 

@@ -19,6 +19,7 @@ CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, 
 
 _MODEL_EVENTS, _TOOL_EVENTS = ("model_request", "model_response"), ("tool_use", "tool_result")
 _PROMPT_MESSAGES = 6
+_PROMPT = ("messages", "system", "tools")
 _WAITING = {"outcome": "waiting"}
 
 
@@ -94,12 +95,35 @@ class Converter:
         key = trace_id, span_id
         return self._open.get(key) or self._ended.get(key)
 
-    def show_open_steps(self, started_before_ns: int) -> None:
-        """Write the openers of slow steps, so that they show while they run, and after a kill."""
+    def show_open_steps(self, started_before_ns: int, *, last_chance: bool = False) -> dict[str, list[Node]]:
+        """Write the openers of slow steps, so that they show while they run, and after a kill.
+
+        Return by trace those that wait for a span to name their session. At the `last_chance`, none wait.
+        """
+        waiting: dict[str, list[Node]] = {}
         for node in list(self._open.values()):
-            is_agent_shown = node.inside is not None and node.kind != "tool"
-            if node.span.start_ns < started_before_ns and node.reread and not (node.opener or is_agent_shown):
-                self._show(node)
+            age_ns = started_before_ns - node.span.start_ns
+            is_shown = node.opener or node.inherited or (node.inside is not None and node.kind != "tool")
+            if is_shown or age_ns <= 0:
+                continue
+            if age_ns > 2 * node.read_at_age_ns or last_chance:  # A connection's span may be open for days.
+                node.read_at_age_ns = age_ns
+                _reread(node)
+            kind = node.kind if node.kind in ("agent", "model", "tool") else node.dialect.kind_by_name(node)
+            if kind and (last_chance or node.scope or self.placer.session_of(node)):
+                self._show(node, kind)
+            elif kind:
+                waiting.setdefault(node.span.trace_id, []).append(node)
+        return waiting
+
+    def openers_if_last(self, waiting: list[Node]) -> list[Event]:
+        """What these steps would write at the last chance, less their prompts. Nothing is changed."""
+        trial = Converter(self._unread, self.placer.withheld_by)
+        lineages = (each for node in waiting for each in reversed([node, *node.ancestors()]))
+        for node in dict.fromkeys(lineages):
+            trial.start(trial.node_for(node.span))
+        trial.show_open_steps(max(node.span.start_ns for node in waiting) + 1, last_chance=True)
+        return [{name: value for name, value in event.items() if name not in _PROMPT} for event, _ in trial.written]
 
     def forget_calls(self) -> None:
         """In a forked child, the calls that are open or held back are the parent's to write."""
@@ -148,14 +172,10 @@ class Converter:
             self._write_call(call, request.position)
         return response
 
-    def _show(self, node: Node) -> None:
+    def _show(self, node: Node, kind: str) -> None:
         placer = self.placer
         _reread(node)
-        if node.inherited or not (
-            node.scope or placer.session_of(node) or not node.dialect.names_session_late
-        ):
-            return
-        kind = node.kind if node.kind in ("agent", "model", "tool") else node.dialect.kind_by_name(node)
+        _reread_ancestors(node)
         if kind == "agent" and node.dialect.agent_name(node):
             placer.inside(node)
         elif kind == "tool":

@@ -61,7 +61,7 @@ class Placer:
         session_id = self._sessions.get(node.span.trace_id)
         above: Node | None = None if session_id else node
         while above is not None:
-            session_id = above.facts.get("session", session_id)
+            session_id = above.facts.get("session") or above.ambient_session or session_id
             above = above.above
         return session_id
 

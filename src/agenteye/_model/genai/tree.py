@@ -62,6 +62,8 @@ class Node:
     # Of a span in this process.
     reread: Callable[[], Mapping[str, Any]] | None = None  # Gives its attributes while it is open.
     cancellation: int | None = None  # Identifies one that was under way when it started.
+    ambient_session: str | None = None  # One that the tracing context named at its start.
+    read_at_age_ns: int = 0  # How old it was when it was last read for its opener.
     cancelled: bool = False
     inherited: bool = False  # It was open when this process was forked.
 

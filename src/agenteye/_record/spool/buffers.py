@@ -164,6 +164,11 @@ class FileBuffer(Buffer):
         """Let go of the file, as a death would."""
         locks.release(self._descriptor)
 
+    def discard(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+        locks.release(self._descriptor)
+
     def _rename(self) -> bool:
         """Publish the file itself, unless it is damaged, too large, or was taken from us."""
         if self._fragments or self.size > MAX_LINE_BYTES:

@@ -93,6 +93,10 @@ class Writer:
                 warn("exit", "exiting with %d events that could not be written", lost)
         self._exit_seconds -= monotonic() - started
 
+    def buffer_for_recovery(self, size: int) -> FileBuffer:
+        """A file that we never publish. Unless it is discarded, recovery does so after our death."""
+        return self._new_file_buffer(_folder(), size)
+
     def settings_changed(self) -> None:
         fork.notice_fork()
         target = _folder(), settings.current().buffer, _is_on(), settings.current().flush_interval

@@ -30,8 +30,6 @@ _DROPPED_STREAM = "abandoned stream"  # The official instrumentors' error, when 
 
 
 class Dialect:
-    # Whether an open span may be silent about a session that it names as it ends.
-    names_session_late = False
     # Whether its tool spans only carry a call that a framework may be making, and tracing too.
     is_transport = False
 

@@ -10,8 +10,6 @@ from agenteye._model.genai.tree import Node
 
 
 class LangChain(OpenInference):
-    names_session_late = True
-
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "openinference.instrumentation.langchain"
 

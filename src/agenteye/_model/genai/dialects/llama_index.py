@@ -24,10 +24,10 @@ class LlamaIndex(OpenInference):
         return "tool" if _TOOL_METHOD.fullmatch(node.span.name) and _only_asked_tool(node) else None
 
     def inform_ancestors(self, node: Node) -> None:
-        """Only the first step of an agent's run tells its name."""
-        if node.span.name.endswith(".init_run") and node.parent is not None:
-            named = _AGENT_NAME.search(node.span.text("output.value") or "")
-            node.parent.name = named and named[1]
+        """Only the steps of an agent's run tell its name, after the messages in their input."""
+        if node.span.name.endswith(".setup_agent") and node.parent is not None:
+            for name in _AGENT_NAME.findall(node.span.text("input.value") or "")[-1:]:
+                node.parent.name = node.parent.name or name
 
     def agent_name(self, node: Node) -> str | None:
         return node.name or node.span.name.partition(".")[0]

@@ -23,4 +23,5 @@ class MCP(Dialect):
 
     def is_served_for_caller(self, node: Node) -> bool:
         # A caller that sent its trace along is recording the call.
-        return node.span.server and node.span.parent_span_id is not None and node.parent is None
+        is_from_elsewhere = node.parent is None and node.scope is None
+        return node.span.server and node.span.parent_span_id is not None and is_from_elsewhere
