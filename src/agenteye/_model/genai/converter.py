@@ -123,7 +123,10 @@ class Converter:
         for node in dict.fromkeys(lineages):
             trial.start(trial.node_for(node.span))
         trial.show_open_steps(max(node.span.start_ns for node in waiting) + 1, last_chance=True)
-        return [{name: value for name, value in event.items() if name not in _PROMPT} for event, _ in trial.written]
+        return [
+            {name: value for name, value in event.items() if name not in _PROMPT}
+            for event, _ in trial.written
+        ]
 
     def forget_calls(self) -> None:
         """In a forked child, the calls that are open or held back are the parent's to write."""
