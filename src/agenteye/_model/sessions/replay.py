@@ -25,7 +25,7 @@ from agenteye._model.sessions.turns import TurnState
 from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import OPENS, PAIR_ID, WAITS, Event
 
-MAX_OPEN_STEPS = 20_000  # Beyond this a session is leaking them, and the oldest are given up.
+MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest are given up.
 MAX_CLOCK_SKEW = 60_000_000  # How long before its opener another machine may have stamped a closer.
 REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. It is not a step of its own.
 
