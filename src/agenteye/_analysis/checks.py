@@ -104,18 +104,21 @@ class SessionCheck:
         self._newest: dict[tuple[str, str, str | None], Step] = {}  # By kind, agent and id.
         self._overlapped: set[Step] = set()
         self._starts: list[Event] = []
+        self._agent_ids: set[str] = set()
 
-    def run(self, events: list[Event], may_go_on: bool) -> Iterator[Mistake]:
-        """The events must be one session's, in time order."""
-        for event in events:
-            yield from _check_fields(event)
-            step = self._pairing.add(event)
-            if step.opener is event:
-                yield from self._opened(step, event)
-            elif event["type"] in CLOSES:
-                yield from self._closed(step, event)
+    def add(self, event: Event) -> Iterator[Mistake]:
+        """Give it one session's events, in time order."""
+        self._agent_ids.add(event["agent_id"])
+        yield from _check_fields(event)
+        step = self._pairing.add(event)
+        if step.opener is event:
+            yield from self._opened(step, event)
+        elif event["type"] in CLOSES:
+            yield from self._closed(step, event)
+
+    def finish(self, may_go_on: bool) -> Iterator[Mistake]:
         yield from self._left_open(may_go_on)
-        yield from self._check_agents({event["agent_id"] for event in events})
+        yield from self._check_agents(self._agent_ids)
 
     def _opened(self, step: Step, opener: Event) -> Iterator[Mistake]:
         key = _key(step.kind, opener)
@@ -136,6 +139,8 @@ class SessionCheck:
 
     def _closed(self, step: Step, closer: Event) -> Iterator[Mistake]:
         self._unclosed.pop(step, None)
+        if step.kind not in WAITS and self._newest.get(key := _key(step.kind, closer)) is step:
+            del self._newest[key]  # Or a long session would be held whole.
         if step.opener is None:
             answered = step.kind in WAITS and (
                 "duration_ms" in closer or _key(step.kind, closer) in self._newest

@@ -10,17 +10,15 @@ from agenteye._analysis.checks import MISTAKES, Mistake, SessionCheck
 from agenteye._base.quantities import now
 from agenteye._base.wording import one_line
 from agenteye._model.filters import Filters
-from agenteye._model.lines import parse_event
 from agenteye._model.secrets import mask_text
-from agenteye._model.sessions.order import in_order
 from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.derived import SILENCE_LIMIT
-from agenteye._store.leaks import leaks
+from agenteye._store.deriving import stored_events
+from agenteye._store.leaks import LeakCheck
 from agenteye._store.queries.filters import for_sessions
-from agenteye._store.text import read_lines
 
 
 @dataclass
@@ -55,13 +53,9 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
     chosen = f"SELECT key, session_id, last_at FROM session_rows s WHERE {where} ORDER BY started_at"
     for key, session_id, last_at in store.db.execute(chosen, where.values):
-        ids = [id_ for (id_,) in store.db.execute("SELECT id FROM event_rows WHERE session = ?", [key])]
-        lines = read_lines(store, ids)
-        events = [event for _, _, event in in_order({line: parse_event(line) for _, line in lines})]
         report.sessions += 1
-        report.events += len(events)
         may_go_on = is_recording and last_at > now() - SILENCE_LIMIT
-        for code, example in (*SessionCheck().run(events, may_go_on), *leaks(events)):
+        for code, example in _session_mistakes(store, key, report, may_go_on=may_go_on):
             yield code, f"session {session_id}: {example}"
     if not report.events:
         yield (
@@ -73,3 +67,16 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
             yield "rejected-line", f"{line['source']}:{line['line_number']}: {line['reason']}"
     for span in read_unread(str(store.base_dir)):  # They have no session for a filter to choose.
         yield "unread-span", f"{span.name!r} from {span.library!r}"
+
+
+def _session_mistakes(store: Store, key: int, report: Report, *, may_go_on: bool) -> Iterator[Mistake]:
+    check, leaks = SessionCheck(), LeakCheck()
+    after, is_last = -1, False
+    while not is_last:
+        events, is_last = stored_events(store, key, after)
+        report.events += len(events)
+        for _, at, event in events:
+            yield from check.add(event)
+            yield from leaks.add(event)
+            after = at
+    yield from check.finish(may_go_on)

@@ -132,7 +132,7 @@ def _derive_for_a_while(store: Store, prices: Prices) -> int:
     while found := db.execute(following, [key]).fetchone():
         key, session_id = found
         session = _SessionDeriver(store, rows, key, session_id, {})
-        events, is_last = session.stored_events(after)
+        events, is_last = stored_events(store, key, after)
         if events:
             session.advance(session.checkpoint_before(_END_OF_TIME), events, is_whole=is_last and after < 0)
         if is_last:
@@ -175,7 +175,7 @@ class _SessionDeriver:
         self._rewind(start)
         after, is_last, is_behind = start.at, False, True
         while not is_last:
-            events, is_last = self.stored_events(after)
+            events, is_last = stored_events(self._store, self._key, after)
             steps = [event for event in events if event[2]["type"] != "score"]
             if steps or (is_behind and start.state):
                 start = self._replay(start, steps, is_behind=is_behind)
@@ -243,27 +243,28 @@ class _SessionDeriver:
         StoredPast(self._store, key, start.at).undo_turns()
         _delete_steps(db, "IN (SELECT id FROM event_rows WHERE session = ? AND at > ?)", key, start.at)
 
-    def stored_events(self, after: int) -> tuple[list[TimedEvent], bool]:
-        """The next chunk in order, and whether it is the last. No chunk ends between events of one time."""
-        later = "SELECT id, at, size FROM event_rows WHERE session = ? AND at > ? ORDER BY at"
-        cursor = self._db.execute(later, (self._key, after))
-        ids: list[int] = []
-        size, last_at, has_ties, is_last = 0, after, False, True
-        for id_, at, line_size in cursor:
-            if at > last_at and (len(ids) >= CHUNK_EVENTS or size >= CHUNK_BYTES):
-                is_last = False
-                break
-            ids.append(id_)
-            has_ties = has_ties or at == last_at
-            size, last_at = size + line_size, at
-        cursor.close()
-        events = list(read_events(self._store, ids))
-        if has_ties:
-            lines = dict(read_lines(self._store, ids))
-            id_of = {line: id_ for id_, line in lines.items()}
-            ordered = in_order({lines[id_]: (at, event) for id_, at, event in events})
-            events = [(id_of[line], at, event) for at, line, event in ordered]
-        return events, is_last
+
+def stored_events(store: Store, key: int, after: int) -> tuple[list[TimedEvent], bool]:
+    """A session's next chunk in order, and whether it is the last. None ends between events of one time."""
+    later = "SELECT id, at, size FROM event_rows WHERE session = ? AND at > ? ORDER BY at"
+    cursor = store.db.execute(later, (key, after))
+    ids: list[int] = []
+    size, last_at, has_ties, is_last = 0, after, False, True
+    for id_, at, line_size in cursor:
+        if at > last_at and (len(ids) >= CHUNK_EVENTS or size >= CHUNK_BYTES):
+            is_last = False
+            break
+        ids.append(id_)
+        has_ties = has_ties or at == last_at
+        size, last_at = size + line_size, at
+    cursor.close()
+    events = list(read_events(store, ids))
+    if has_ties:
+        lines = dict(read_lines(store, ids))
+        id_of = {line: id_ for id_, line in lines.items()}
+        ordered = in_order({lines[id_]: (at, event) for id_, at, event in events})
+        events = [(id_of[line], at, event) for at, line, event in ordered]
+    return events, is_last
 
 
 def _delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> None:

@@ -9,6 +9,7 @@ import orjson
 from agenteye._analysis.checks import Mistake
 from agenteye._base.encoding import text_of, to_json
 from agenteye._model.masking import mask_secrets
+from agenteye._model.messages.once import ConvertOnce
 from agenteye._model.secrets import MASK, mask_text
 from agenteye._model.vocabulary import Event
 
@@ -19,12 +20,17 @@ _ESCAPES = re.compile(r"\\+[nrt]")
 _is_placeholder = re.compile(r"example|your|xxxx|placeholder|dummy|fake|redacted|\*\*\*", re.I).search
 
 
-def leaks(events: list[Event]) -> Iterator[Mistake]:
-    """The events must be one session's, in time order."""
-    seen: set[int] = set()
-    for event in events:
-        if event["type"] == "model_request":
-            event = event | {name: _unseen(event[name], seen) for name in _REPEATED if name in event}
+class LeakCheck:
+    """Give it one session's events, in time order. What a request repeats is looked at only once."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self._new: list[Any] = []
+        self._readers = {name: ConvertOnce(self._note) for name in _REPEATED}
+
+    def add(self, event: Event) -> Iterator[Mistake]:
+        if event["type"] in ("model_request", "model_response"):
+            event = event | {name: self._unseen(name, event[name]) for name in _REPEATED if name in event}
         try:
             found = _codes_by_field(event)
         except RecursionError:
@@ -34,20 +40,22 @@ def leaks(events: list[Event]) -> Iterator[Mistake]:
                 yield code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
                 break
 
+    def _unseen(self, name: str, value: object) -> list[Any]:
+        """What earlier requests did not hold, without its inline files."""
+        self._new = []
+        self._readers[name](value if isinstance(value, list) else [value])
+        return self._new
+
+    def _note(self, item: object) -> None:
+        text = to_json(item)
+        if hash(text) not in self._seen:
+            self._seen.add(hash(text))
+            self._new.append(orjson.loads(_BASE64.sub(b"", text)))
+
 
 def _codes_by_field(event: Event) -> dict[str, set[str]]:
     masked = mask_secrets(event)
     return {} if masked is event else {name: {*_judged(event.get(name), masked[name])} for name in masked}
-
-
-def _unseen(value: object, seen: set[int]) -> list[Any]:
-    """What earlier requests did not hold, without its inline files."""
-    unseen = []
-    for text in map(to_json, value if isinstance(value, list) else [value]):
-        if (key := hash(text)) not in seen:
-            seen.add(key)
-            unseen.append(orjson.loads(_BASE64.sub(b"", text)))
-    return unseen
 
 
 def _judged(value: Any, masked: Any) -> Iterator[str]:
