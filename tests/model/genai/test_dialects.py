@@ -267,6 +267,26 @@ def test_metadata_gives_the_session_and_custom_fields(attributes):
     assert request == plain | {"session_id": "s", "user_id": "u", "release": "B", "tags": ["beta"]}
 
 
+def test_logfire_s_two_spans_of_a_stream_are_one_call():
+    asked = {"gen_ai.operation.name": "chat", "request_data": "{}", **MODEL}
+    began, read = asked | {"logfire.span_type": "span"}, asked | USAGE | {"logfire.span_type": "log"}
+    assert tally(converted(span(2, began, parent=1), span(3, read, parent=1)))["model_calls"] == 1
+
+
+def test_langfuse_s_usage_and_cost_are_read():
+    observation = {
+        "type": "generation",
+        "model.name": "gpt-4o",
+        "usage_details": '{"input": 800, "output": 20, "input_cached_tokens": 200}',
+        "cost_details": '{"input": 0.25, "output": 0.5}',
+    }
+    _, response = converted(
+        span(1, {f"langfuse.observation.{key}": value for key, value in observation.items()})
+    )
+    told = {"model": "gpt-4o", "input_tokens": 800, "cache_read_input_tokens": 200, "cost_usd": 0.75}
+    assert told.items() <= response.items()
+
+
 def test_a_retrieval_is_a_tool_call():
     found = {"input.value": "parcels", "retrieval.documents.0.document.content": "In Oslo."}
     use, result = converted(span(1, {"openinference.span.kind": "RETRIEVER"} | found, "search"))

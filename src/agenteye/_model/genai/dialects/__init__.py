@@ -12,6 +12,7 @@ from agenteye._model.genai.dialects.langchain import LangChain
 from agenteye._model.genai.dialects.langfuse import Langfuse
 from agenteye._model.genai.dialects.litellm import LiteLLM
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
+from agenteye._model.genai.dialects.logfire import Logfire
 from agenteye._model.genai.dialects.mcp import MCP
 from agenteye._model.genai.dialects.openinference import OpenInference
 from agenteye._model.genai.dialects.pydantic_ai import PydanticAI
@@ -25,7 +26,7 @@ from agenteye._model.genai.tree import Node
 # The first that claims a span reads it.
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
-    *(Bedrock(), Langfuse(), LiteLLM(), MCP(), PydanticAI(), Strands(), Traceloop(), Vercel()),
+    *(Bedrock(), Langfuse(), LiteLLM(), Logfire(), MCP(), PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
 _MOST_KEYS_CACHED = 200

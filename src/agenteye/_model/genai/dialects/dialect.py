@@ -105,10 +105,11 @@ class Dialect:
             fields["operation"] = "embeddings"
         if "parameters" in layout.content:
             given = as_dict(node.content("parameters"))
-            asked_for = ("model", *names.REQUEST_PARAMETERS)
-            fields |= {
-                name: given[name] for name in asked_for if isinstance(given.get(name), str | int | float)
-            }
+            if isinstance(given.get("model"), str):
+                fields["model"] = given["model"]
+            for name in names.REQUEST_PARAMETERS:
+                if isinstance(given.get(name), int | float):
+                    fields[name] = given[name]
         for name, key in layout.parameters:
             fields[name] = node.span.attributes[key]
         return fields
