@@ -1,6 +1,6 @@
 """What it costs to get spans to a back end through the collector, how soon they arrive, and in what memory.
 
-python -m benchmarks.collector [cpu] [odd] [latency] [memory]
+python -m benchmarks.collector [cpu] [long] [odd] [latency] [memory]
 """
 
 import json
@@ -13,8 +13,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks import workload
-from benchmarks.bridge import CROWD, ODD_INPUTS, event_runs, plain
+from benchmarks import long_histories, workload
+from benchmarks.bridge import CROWD, ODD_INPUTS, _provider, event_runs, plain
 from benchmarks.harness import expect_delivered, measure, otlp_sink, report, table, time_runs
 from benchmarks.workload import SPANS_PER_RUN
 
@@ -42,10 +42,9 @@ def collector(*arguments, home=None):
     usage.update(cpu=used.ru_utime + used.ru_stime, memory=used.ru_maxrss / 1024)
 
 
-def through_collector(url, inputs, crowd=False):
+def through_collector(url, inputs, record, finish):
     import agenteye
 
-    record, finish = event_runs(crowd)
     with collector("--otlp", url, "--content") as idle:  # The SDK's start-up is not counted either.
         pass
     with collector("--otlp", url, "--content") as usage:
@@ -59,7 +58,10 @@ def through_sdk(url, inputs, crowd=False):
     return {"agent": time_runs(*plain(url, crowd), inputs)["total"], "collector": 0}
 
 
-ROUTES = {"collector": through_collector, "sdk": through_sdk}
+ROUTES = {
+    "collector": lambda url, inputs, crowd=False: through_collector(url, inputs, *event_runs(crowd)),
+    "sdk": through_sdk,
+}
 
 
 def run_case(route, size):
@@ -109,6 +111,60 @@ def compare(title, sizes, rounds):
     table(title, header, rows)
 
 
+def run_long_case(encoder, compression, shape):
+    """`encoder` is the JSON library of the plain SDK's user, or `collector` for our way."""
+    import orjson
+
+    os.environ.update(OTEL_EXPORTER_OTLP_COMPRESSION=compression, OTEL_BSP_MAX_QUEUE_SIZE="100000")
+    os.environ["OTEL_BSP_MAX_EXPORT_BATCH_SIZE"] = "32"  # It drops a batch that is over 64 MiB.
+    events = long_histories.events_of(shape)
+    with otlp_sink() as (url, count):
+        if encoder == "collector":
+            figures = through_collector(url, events, long_histories.as_event, lambda: None)
+        else:
+            dumps = (
+                long_histories.with_json if encoder == "json" else lambda value: orjson.dumps(value).decode()
+            )
+            provider = _provider(url)
+            record = long_histories.as_spans(provider.get_tracer("benchmark"), dumps)
+            figures = {"agent": time_runs(record, provider.force_flush, events)["total"], "collector": 0}
+        expect_delivered(count(), len(events) // 2)
+    calls = sum(event["type"] == "model_request" for event in events)
+    report(**{name: figure * len(events) / calls for name, figure in figures.items()})
+
+
+def long(shapes=tuple(long_histories.SHAPES)):
+    """Our default is gzip, and the SDK's is none."""
+    ways = [
+        ("json", "none"),
+        ("orjson", "none"),
+        ("orjson", "gzip"),
+        ("collector", "gzip"),
+        ("collector", "none"),
+    ]
+    cases = [("long", *way, shape) for shape in shapes for way in ways]
+    least = measure("benchmarks.collector", cases, rounds=1, pick=min)
+    rows = []
+    for shape in shapes:
+        figures = [least["long", *way, shape] for way in ways]
+        by_json, by_orjson, gzipped, ours, ours_plain = (
+            each["agent"] + each["collector"] for each in figures
+        )
+        ratios = ours / by_json, ours / by_orjson, ours_plain / by_orjson, ours / gzipped
+        rows.append([shape, by_json, by_orjson, figures[3]["agent"], figures[3]["collector"], *ratios])
+    header = [
+        "input",
+        "SDK, json",
+        "SDK, orjson",
+        "agent",
+        "collector",
+        "both / SDK, json",
+        "both / SDK, orjson",
+    ]
+    header += ["neither gzips", "both gzip"]
+    table("CPU µs for each model call of a long history, with content", header, rows)
+
+
 def latency():
     import agenteye
     from tests.backends import Sink, decode_spans, wait_for
@@ -156,7 +212,7 @@ def _finished_spans(home):
         return store.value("SELECT count(*) FROM spans WHERE ended_at IS NOT NULL")
 
 
-PARTS = {"cpu": cpu, "odd": odd, "latency": latency, "memory": memory}
+PARTS = {"cpu": cpu, "long": long, "odd": odd, "latency": latency, "memory": memory}
 
 
 def main(names):
@@ -172,5 +228,7 @@ def main(names):
 if __name__ == "__main__":
     if sys.argv[1:2] and sys.argv[1] in ROUTES:
         run_case(*sys.argv[1:])
+    elif len(sys.argv) == 5 and sys.argv[1] == "long":
+        run_long_case(*sys.argv[2:])
     else:
         main(sys.argv[1:])

@@ -274,7 +274,7 @@ def test_every_kind_of_value_keeps_its_type_on_the_wire(name, attributes, size, 
     content = {"exception.message": "x" * size}
     span = SpanDraft(name, failed, attributes, {}, content, failed)
     encoded = protobuf.encode_span(
-        span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63)
+        span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63), {}
     )
     for read in decode_spans(protobuf.encode_request({"service.name": name}, [encoded] * 2)):
         assert repr(read.attributes) == repr(attributes | content)

@@ -34,8 +34,10 @@ def encode_request(resource: Mapping[str, str], spans: list[bytes]) -> bytes:
     return request.SerializeToString()
 
 
-def encode_span(span: SpanDraft, place: Placement, max_length: int | None = None) -> bytes:
-    """`max_length` is the most characters that an attribute's text may have."""
+def encode_span(
+    span: SpanDraft, place: Placement, prompt: Mapping[str, bytes], max_length: int | None = None
+) -> bytes:
+    """`prompt` has further attributes, in UTF-8. `max_length` is the most characters in any attribute."""
     message = trace_pb2.Span(
         trace_id=place.trace_id,
         span_id=place.span_id,
@@ -48,8 +50,10 @@ def encode_span(span: SpanDraft, place: Placement, max_length: int | None = None
     if span.failed:
         message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         message.status.message = span.status_message
-    for key, content in (span.content or {}).items():
-        message.attributes.add(key=key).value.string_value = content[:max_length]
+    for key, content in {**prompt, **(span.content or {})}.items():
+        if max_length is not None:
+            content = (content if isinstance(content, str) else content.decode())[:max_length]
+        message.attributes.add(key=key).value.string_value = content  # type: ignore[assignment]
     # Protobuf reads messages that are written one after another as one message.
     labels = [_attribute(key, value, max_length) for key, value in (span.attributes | span.fields).items()]
     return b"".join([*labels, message.SerializeToString()])

@@ -3,6 +3,7 @@
 from hashlib import sha256
 from typing import NamedTuple
 
+from agenteye._collector import prompts
 from agenteye._collector.destination import Record
 from agenteye._collector.protobuf import Placement, encode_span
 from agenteye._model.genai.outbound import to_span
@@ -25,6 +26,7 @@ class SpanEncoder:
     def __init__(self, *, content: bool, max_length: int | None) -> None:
         self._content = content
         self._max_length = max_length
+        self._prompts = prompts.PromptEncoder()
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
         batch = _Batch(store, rows)
@@ -42,12 +44,18 @@ class SpanEncoder:
                     start_ns=started_at * 1000,
                     end_ns=max(started_at, ended_at) * 1000,
                 )
-                span = to_span(opener, closer, content=self._content)
-                records.append((id_, encode_span(span, place, self._max_length)))
+                records.append((id_, self._encode_step(opener, closer, place)))
             except Exception as error:  # One event must never hold up the others.
                 reason = f"it cannot be written as a span ({type(error).__name__}: {error})"
                 refusals.append(Refusal(id_, reason))
         return records, refusals
+
+    def _encode_step(self, opener: Event | None, closer: Event | None, place: Placement) -> bytes:
+        prompt = {}
+        if self._content and opener and opener["type"] == "model_request":
+            prompt = self._prompts.attributes(opener)
+            opener = opener | dict.fromkeys(prompts.FIELDS)
+        return encode_span(to_span(opener, closer, content=self._content), place, prompt, self._max_length)
 
 
 class _Batch:

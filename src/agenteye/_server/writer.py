@@ -22,7 +22,7 @@ from agenteye._store.traces.trace_events import CHUNK_BYTES
 TRANSACTION_SECONDS = 0.1  # No further request joins a transaction that has lasted this long.
 LOCK_WAIT_MS = 3000  # For another process's transaction.
 RETRY_SECONDS = 0.1
-CACHE_KB = 8000
+CACHE_KB = 4000
 
 
 class Receipt(NamedTuple):

@@ -27,7 +27,7 @@ _values_of = attrgetter(*_FIELDS)
 class HeldSpans:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
+        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
     def add(self, trace: int, spans: list[ForeignSpan]) -> int:
         """Return their size in bytes, before compression."""

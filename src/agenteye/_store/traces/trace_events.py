@@ -17,7 +17,7 @@ from agenteye._store.indexing import Indexer
 from agenteye._store.text import read_lines
 
 SOURCE = "OTLP"
-CHUNK_BYTES = 100_000  # Of lines stored in one go, which takes a few milliseconds.
+CHUNK_BYTES = 200_000  # Of lines stored in one go, which takes a few milliseconds.
 _MEMORY_BYTES = 8 * 2**20
 
 # A mark stands for one event of a trace, by its time and the checksum of its line.
