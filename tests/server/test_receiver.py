@@ -107,7 +107,7 @@ def peak_megabytes(running):
 def test_a_body_past_the_limit_is_refused_in_bounded_memory(shared, path, headers):
     bomb = gzip.compress(bytes(2**24)) * 256
     assert shared.post(path, bomb, headers | GZIP).status == 413
-    assert shared.post(path, itertools.repeat(bytes(2**20), 33), headers).status == 413  # With no length.
+    assert shared.post(path, itertools.repeat(bytes(2**20), 65), headers).status == 413  # With no length.
     with sending_slowly(shared, path, MAX_BODY_BYTES + 1) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     assert peak_megabytes(shared) < 250

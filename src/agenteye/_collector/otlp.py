@@ -6,6 +6,7 @@ from isal import isal_zlib
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agenteye._collector import otel_variables
+from agenteye._collector.compression import Gzip
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Endpoint, Outcome, Reply
 from agenteye._collector.protobuf import encode_request
@@ -13,17 +14,17 @@ from agenteye._collector.spans import SpanEncoder
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
 
-_WBITS = {"gzip": 31, "deflate": 15}  # How zlib names each format.
-
 
 class Otlp(Destination):
     kind = "otlp"
 
     def __init__(self, url: str, *, content: bool) -> None:
+        _reuse_large_buffers()
         otel_variables.check_protocol()
         self._encoder = SpanEncoder(content=content, max_length=otel_variables.attribute_length_limit())
         self._resource = otel_variables.resource()
         self._compression = otel_variables.compression()
+        self._gzip = Gzip()
         headers = {"content-type": "application/x-protobuf"}
         if self._compression:
             headers["content-encoding"] = self._compression
@@ -41,9 +42,16 @@ class Otlp(Destination):
 
     def send(self, payloads: list[bytes]) -> Reply:
         body = encode_request(self._resource, payloads)
-        if self._compression:
-            body = isal_zlib.compress(body, 1, _WBITS[self._compression])
+        if self._compression == "gzip":
+            body = self._gzip.compress(body)
+        elif self._compression == "deflate":
+            body = isal_zlib.compress(body, 1)
         return self.endpoint.post(body, _read_reply)
+
+
+def _reuse_large_buffers() -> None:
+    """glibc maps each large buffer afresh, until a larger one has been freed. Prompts need many."""
+    bytes(8 * 2**20)
 
 
 def _read_reply(body: bytes) -> Reply | None:

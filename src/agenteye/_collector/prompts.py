@@ -9,43 +9,46 @@ from agenteye._model.messages.parts import input_message
 from agenteye._model.vocabulary import Event
 
 FIELDS = ("messages", "system", "tools")
-CACHE_BYTES = 16 * 2**20  # Of JSON. The values that it was made from take about twice as much again.
+CACHE_BYTES = 12 * 2**20  # Of JSON, for each field. Its values take about twice as much again.
 
 
 class PromptEncoder:
-    """The store gives the same object for a message that it has given before, and never changes one."""
-
     def __init__(self) -> None:
-        self._forget()
+        self._message = _Encoded(input_message)
+        self._fields = {name: _Encoded(CONTENTS["model_request"][name][1]) for name in FIELDS}
 
     def attributes(self, request: Event) -> dict[str, bytes]:
         """As `to_span` would give them, but in UTF-8."""
-        if self._size > CACHE_BYTES:
-            self._forget()
         attributes = {}
         for name in FIELDS:
-            value = request.get(name)
-            key, convert = CONTENTS["model_request"][name]
-            assert convert is not None
+            value, (key, _) = request.get(name), CONTENTS["model_request"][name]
             if name == "messages" and type(value) is list:
-                attributes[key] = b"[%b]" % b",".join(self._messages(value))
+                attributes[key] = b"[%b]" % b",".join(self._message.of(value))
             elif value is not None:
-                attributes[key] = self._json.get((name, id(value))) or self._convert(name, value, convert)
+                (attributes[key],) = self._fields[name].of([value])
         return attributes
 
-    def _messages(self, messages: list[Any]) -> list[bytes]:
-        known = self._json.get
-        return [
-            known(("message", id(each))) or self._convert("message", each, input_message) for each in messages
-        ]
 
-    def _convert(self, kind: str, value: object, convert: Callable[[Any], object]) -> bytes:
-        encoded = self._json[kind, id(value)] = to_json(convert(value))
+class _Encoded:
+    """Remembers by identity: the store gives the same object for the same text, and never changes it."""
+
+    def __init__(self, convert: Callable[[Any], object] | None) -> None:
+        self._convert = convert or (lambda value: value)
+        self._forget()
+
+    def of(self, values: list[Any]) -> list[bytes]:
+        if self._size > CACHE_BYTES:
+            self._forget()
+        known = self._json.get
+        return [known(id(value)) or self._add(value) for value in values]
+
+    def _add(self, value: object) -> bytes:
+        encoded = self._json[id(value)] = to_json(self._convert(value))
         self._values.append(value)
         self._size += len(encoded) + 300
         return encoded
 
     def _forget(self) -> None:
-        self._json: dict[tuple[str, int], bytes] = {}
+        self._json: dict[int, bytes] = {}
         self._values: list[object] = []  # While they live, no other object can have their ids.
         self._size = 0

@@ -50,7 +50,8 @@ def encode_span(
     if span.failed:
         message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         message.status.message = span.status_message
-    for key, content in {**prompt, **(span.content or {})}.items():
+    contents: dict[str, str | bytes] = {**prompt, **(span.content or {})}
+    for key, content in contents.items():
         if max_length is not None:
             content = (content if isinstance(content, str) else content.decode())[:max_length]
         message.attributes.add(key=key).value.string_value = content  # type: ignore[assignment]

@@ -22,6 +22,9 @@ class _Ids(NamedTuple):
     turn_trace: bytes = b""  # The trace that the span begins, if it is a turn.
 
 
+_NO_IDS = _Ids()
+
+
 class SpanEncoder:
     def __init__(self, *, content: bool, max_length: int | None) -> None:
         self._content = content
@@ -29,21 +32,23 @@ class SpanEncoder:
         self._prompts = prompts.PromptEncoder()
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
-        batch = _Batch(store, rows)
+        wanted = {id_ for _, _, *event_ids, _, _ in rows for id_ in event_ids}
+        events = {id_: event for id_, _, event in read_events(store, sorted(wanted))}
+        firsts = {id_ for *_, first, parent, turn, _, _ in rows for id_ in (first, parent, turn)}
+        ids = _read_ids(store, {id_: event for id_, event in events.items() if id_ in firsts})
         records, refusals = [], []
         for id_, _size, opener_id, closer_id, first, parent, turn, started_at, ended_at in rows:
-            opener, closer = batch.events.get(opener_id), batch.events.get(closer_id)
-            if first not in batch.events:
+            if first not in ids:
                 continue  # It was deleted a moment ago.
             try:
-                trace_id, parent_id = _place(batch.events[first], *map(batch.ids, (first, parent, turn)))
-                place = Placement(
-                    trace_id=trace_id,
-                    span_id=batch.ids(first).span,
-                    parent_id=parent_id,
-                    start_ns=started_at * 1000,
-                    end_ns=max(started_at, ended_at) * 1000,
+                own = ids[first]
+                trace_id, parent_id = _place(
+                    events[first], own, ids.get(parent, _NO_IDS), ids.get(turn, _NO_IDS)
                 )
+                place = Placement(
+                    trace_id, own.span, parent_id, started_at * 1000, max(started_at, ended_at) * 1000
+                )
+                opener, closer = events.get(opener_id), events.get(closer_id)
                 records.append((id_, self._encode_step(opener, closer, place)))
             except Exception as error:  # One event must never hold up the others.
                 reason = f"it cannot be written as a span ({type(error).__name__}: {error})"
@@ -58,27 +63,18 @@ class SpanEncoder:
         return encode_span(to_span(opener, closer, content=self._content), place, prompt, self._max_length)
 
 
-class _Batch:
-    """The events of some spans, and of their parents and turns."""
-
-    def __init__(self, store: Store, rows: list[Row]) -> None:
-        self._store = store
-        wanted = {id_ for _, _, *event_ids, _, _ in rows for id_ in event_ids if id_}
-        self.events = {id_: event for id_, _, event in read_events(store, sorted(wanted))}
-        self._ids: dict[int, _Ids] = {}
-
-    def ids(self, event_id: int) -> _Ids:
-        if event_id not in self._ids:
-            self._ids[event_id] = self._read_ids(event_id) if event_id in self.events else _Ids()
-        return self._ids[event_id]
-
-    def _read_ids(self, event_id: int) -> _Ids:
-        event = self.events[event_id]
-        trace, span = recorded_id(event, "trace_id"), own_span_id(event)
-        if trace and span:
-            return _Ids(trace, span, trace)
-        ((_, line),) = read_lines(self._store, [event_id])
-        return _Ids(trace, span_id_of(event, line), turn_trace_id_of(event, line))
+def _read_ids(store: Store, events: dict[int, Event]) -> dict[int, _Ids]:
+    """Only where an event lacks ids is its line read, to derive them from."""
+    ids = {}
+    for id_, event in events.items():
+        if "trace_id" in event and (trace := recorded_id(event, "trace_id")) and (span := own_span_id(event)):
+            ids[id_] = _Ids(trace, span, trace)
+    for id_, line in read_lines(store, [id_ for id_ in events if id_ not in ids]):
+        event = events[id_]
+        ids[id_] = _Ids(
+            recorded_id(event, "trace_id"), span_id_of(event, line), turn_trace_id_of(event, line)
+        )
+    return ids
 
 
 def _place(event: Event, own: _Ids, parent: _Ids, turn: _Ids) -> tuple[bytes, bytes]:

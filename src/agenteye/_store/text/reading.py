@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sqlite3
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from agenteye._model.lines import parse_event
+from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.text import deltas
 from agenteye._store.text.blocks import Blocks, Records
 from agenteye._store.text.deltas import Link
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from agenteye._store.database import Store
 
 CACHE_BYTES = 32 * 2**20
+_IDS_AT_ONCE = 200
 _KEPT_TESTS = 1000
 _KEPT_LINKS = 64  # Of a replayed chain, the last so many links are kept, and one in so many before them.
 
@@ -62,11 +65,14 @@ class LineReader:
         self._weight = 0
 
     def each(self, ids: Iterable[int]) -> Iterator[tuple[int, Line]]:
-        for id_ in ids:
-            session = self.session_of(id_)
-            line = None if session is None else self.line(session, id_)
-            if line is not None:
-                yield id_, line
+        query = f"SELECT id, session FROM event_rows WHERE id {AMONG}"
+        remaining = iter(ids)
+        while some := list(islice(remaining, _IDS_AT_ONCE)):
+            sessions = dict(self._db.execute(query, [json_text(some)]).fetchall())
+            for id_ in some:
+                line = self.line(sessions[id_], id_) if id_ in sessions else None
+                if line is not None:
+                    yield id_, line
 
     def add_test(self, test: Callable[[Line], bool]) -> int:
         """Return the number by which the next queries can name a test to `agenteye_line_passes`."""
@@ -76,8 +82,7 @@ class LineReader:
         return self._last_test
 
     def agenteye_line_passes(self, test: int, session: int, id_: int) -> bool:
-        record = self._records.get(id_)
-        line = record if record and not deltas.is_delta(record) else self.line(session, id_)
+        line = self.line(session, id_)
         return line is not None and self._tests[test](line)
 
     def agenteye_line(self, session: int, id_: int) -> str | None:
@@ -90,6 +95,9 @@ class LineReader:
 
     def line(self, session: int, id_: int) -> Line | None:
         """None if the event has just been deleted."""
+        record = self._records.get(id_)
+        if record and not deltas.is_delta(record):
+            return record
         found = self.record_or_link(session, id_)
         return found.line if isinstance(found, Link) else found
 
