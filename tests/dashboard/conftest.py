@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard import awkward as awkward_sessions
+from tests.dashboard.releases import publish_releases
 from tests.dashboard.running import chromium, dashboard
 
 expect.set_options(timeout=30_000)
@@ -26,6 +27,15 @@ def demo(tmp_path_factory):
 def awkward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("awkward")
     awkward_sessions.publish_all(folder)
+    with dashboard("ui", "--home", folder) as running:
+        running.wait_until_indexed()
+        yield running
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("releases")
+    publish_releases(folder)
     with dashboard("ui", "--home", folder) as running:
         running.wait_until_indexed()
         yield running

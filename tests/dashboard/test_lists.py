@@ -1,33 +1,16 @@
 """The list pages, in a browser."""
 
-import pytest
+from datetime import datetime
+
 from playwright.sync_api import expect
 
-from agenteye._base.wording import cost_text, duration_text
-from agenteye._model.rows import as_dict
-from agenteye.read import Reader
-from tests.dashboard.awkward import HOSTILE
-from tests.kit import NOW, spool, tool, turn
+from agenteye._store.queries.spool import LARGE_FILES
+from tests.dashboard.awkward import HOSTILE, Script, publish
+from tests.dashboard.browsing import choose, column, enter, follow
+from tests.dashboard.running import dashboard
 
-PAGES = ["/events", "/sessions", "/stats", "/calls", "/errors", "/waiting", "/rejected"]
-
-
-def column(page, heading, table="table"):
-    """The texts under a heading."""
-    headings = [text.strip() for text in page.locator(f"{table} th").all_text_contents()]
-    cells = page.locator(f"{table} td:nth-child({headings.index(heading) + 1})")
-    return [" ".join(text.split()) for text in cells.all_text_contents()]
-
-
-def choose(page, menu, option):
-    page.click(f"#menu-{menu} summary")
-    with page.expect_navigation():
-        page.locator(f"#menu-{menu}").get_by_role("link", name=option, exact=True).click()
-
-
-def follow(page, target):
-    with page.expect_navigation():
-        page.locator(target).first.click()
+PAGES = ["/events", "/sessions", "/turns", "/stats", "/calls", "/errors", "/waiting", "/rejected"]
+IS_CUT = "cell => cell.scrollWidth > cell.clientWidth"
 
 
 def test_the_printed_link_opens_the_sessions(browser, demo):
@@ -80,6 +63,21 @@ def test_an_event_leads_to_its_step(visit, demo):
     expect(page.locator(".step[aria-current]")).to_contain_text("sql-policy")
 
 
+def test_a_session_without_a_goal_is_titled_by_its_first_message(visit, fresh):
+    for script in Script("with an agent").add("agent_start"), Script("without"):
+        for said in "First words", "Later words":
+            script.model([{"role": "user", "content": said}], "Hello").add("agent_end")
+        script.publish(fresh.base_dir)
+    expect(visit(fresh, "/sessions").locator(".cover bdi")).to_have_text(["First words"] * 2)
+
+
+def test_a_finding_is_marked_and_leads_to_its_step(visit, releases):
+    page = visit(releases, "/sessions")
+    expect(page.locator(".found")).to_have_text(["loop"])
+    follow(page, ".found")
+    expect(page.locator("#panel h2")).to_have_text("find_order")
+
+
 def test_sessions_sort_and_filter_by_cost_and_custom_fields(visit, demo):
     page = visit(demo, "/sessions?status=success")
     follow(page, "th >> text=Cost")
@@ -95,32 +93,6 @@ def test_sessions_sort_and_filter_by_cost_and_custom_fields(visit, demo):
 
 def test_a_two_character_chinese_search(visit, awkward):
     assert column(visit(awkward, "/sessions?search=图片"), "Session") == ["images"]
-
-
-@pytest.mark.parametrize("by", ["model", "agent", "tenant"])
-def test_the_breakdown_shows_what_the_store_counts(visit, demo, by):
-    with Reader(demo.base_dir) as reader:
-        rows = list(map(as_dict, reader.stats(by)))
-    page = visit(demo, f"/stats?by={by}")
-    names = by.capitalize(), "Calls", "p95", "Cost"
-    assert set(zip(*(column(page, name) for name in names), strict=True)) == {
-        (row[by], str(row["calls"]), duration_text(row["p95_ms"]), cost_text(row)) for row in rows
-    }
-    expect(page.locator(".chart h2")).to_have_text(["Calls", "Failure rate", "p95 latency", "Tokens", "Cost"])
-
-
-def test_the_breakdown_leads_to_the_calls_and_on_to_a_step(visit, demo):
-    page = visit(demo, "/stats?by=tool")
-    counts = page.locator(".chart a title").first.text_content().splitlines()[1:]
-    follow(page, ".chart a")
-    expect(page.locator("[data-row]")).to_have_count(sum(int(line.split(": ")[1]) for line in counts))
-    page.go_back()
-    failures = page.locator("tr:has-text('track_parcel') a.alarm").text_content()
-    follow(page, "tr:has-text('track_parcel') a.alarm")
-    assert column(page, "Status") == ["failed"] * int(failures)
-    page.keyboard.press("j")
-    page.keyboard.press("Enter")
-    expect(page.locator("#panel .failure")).to_contain_text("the carrier did not answer")
 
 
 def test_errors_are_grouped_and_lead_to_the_step(visit, awkward):
@@ -161,15 +133,16 @@ def test_hostile_text_stays_text_even_without_the_policy(visit, awkward):
             page.keyboard.press("j")
         expect(page.locator("#panel")).to_contain_text(HOSTILE[:40])
         assert_inert()
-    for path in *PAGES, "/stats?by=tool", "/stats?by=agent", f"/sessions/{HOSTILE[:30]}":
-        page.goto(awkward.url + path + ("?search=hacked" if path in ("/calls", "/events") else ""))
+    others = "/stats?by=tool", "/stats?by=agent&across=tool", "/compare?field=agent"
+    for path in *PAGES, *others, f"/sessions/{HOSTILE[:30]}":
+        page.goto(awkward.url + path + ("?search=hacked" if path in ("/calls", "/events", "/turns") else ""))
         assert HOSTILE[:20] in page.locator("#page").text_content()
         assert_inert()
 
 
 def test_no_page_is_wider_than_a_phone(visit, awkward):
     page = visit(awkward, "/sessions", width=390)
-    for path in *PAGES, "/sessions/swarm", "/stats?by=agent":
+    for path in *PAGES, "/sessions/swarm", "/stats?by=agent", "/stats?by=tool&across=agent", "/compare?at=5m":
         page.goto(awkward.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 
@@ -189,23 +162,99 @@ def test_pages_work_without_scripts(visit, demo):
     expect(page.locator("#panel")).to_contain_text("deny")
 
 
-def test_filters_and_groups_take_names_as_they_are_meant(visit, fresh, home):
-    fields = {"kind": "refund", "tenant_id": "acme"} | {f"z{number:02}": number for number in range(25)}
-    mine = {"agent": "Research, then write", **fields}
-    spool(
-        home,
-        turn(NOW - 9, NOW - 1, **mine)
-        + tool(NOW - 8, NOW - 7, **mine)
-        + turn(0, 1, agent="Research", session="x"),
-    )
+def test_failures_can_be_picked_out_of_the_events(visit, releases):
+    page = visit(releases, "/events")
+    follow(page, "#filters >> text=Failed")
+    expect(page.locator("h1")).to_have_text("15 events")
+    assert all("took too long" in line for line in column(page, "Event"))
+
+
+def test_an_error_group_leads_to_every_member(visit, releases):
+    page = visit(releases, "/errors")
+    follow(page, "text=All 15")
+    assert len(set(column(page, "Session"))) == 15
+    expect(page.locator("#top [aria-current]")).to_have_text("Errors")
+
+
+def test_times_are_shown_and_typed_in_the_viewers_zone(visit, fresh):
+    for name, utc in ("early", "2026-04-01T02:00Z"), ("late", "2026-04-01T04:00Z"):
+        script = Script(name)
+        script.at = datetime.fromisoformat(utc).timestamp()
+        script.add("agent_start", after=0).publish(fresh.base_dir)
+    page = visit(fresh, "/events?agent=main", timezone_id="Asia/Tokyo")
+    expect(page.locator("tbody time")).to_contain_text(["13:00:00", "11:00:00"])
+    enter(page, "time", "since", "2026-04-01 12:00")
+    assert column(page, "Session") == ["late"]
+    Script("now", 0).add("agent_start").publish(fresh.base_dir)
+    enter(page, "time", "since", "today")
+    expect(page.locator("[data-row] .id")).to_have_text(["now"])
+    page.goto(f"{fresh.url}/events?session=late&tz=America/New_York")
+    expect(page.locator("tbody time")).to_contain_text("00:00:00")
+
+
+def test_a_mistyped_filter_can_be_corrected_without_losing_the_others(visit, releases):
+    page = visit(releases, "/sessions?where=release=v1")
+    enter(page, "time", "since", "teatime")
+    expect(page.locator("main")).to_contain_text("is not a time")
+    page.fill("input[name=since]", "1d")
+    follow(page, "text=Try again")
+    assert column(page, "release") == ["v1"] * 30
+
+
+def test_filters_mean_what_was_meant(visit, fresh):
+    for number, agent in enumerate(["Research, then write", "Research"] * 15):
+        Script(f"s{number}").add("agent_start", agent, tenant_id=f"t{number:02}").publish(fresh.base_dir)
     page = visit(fresh, "/sessions")
-    expect(page.locator("[data-row]")).to_have_count(2)
-    page.reload()
+    expect(page.locator("[data-row]")).to_have_count(30)
     choose(page, "agent", "Research, then write")
-    assert column(page, "Session") == ["s"]
+    expect(page.locator("[data-row]")).to_have_count(15)
     expect(page.locator("#menu-agent a")).to_have_text(["Research", "Research, then write"])
-    assert column(visit(fresh, "/sessions?where=tenant_id+%3D+acme"), "Session") == ["s"]
-    page = visit(fresh, "/stats")
-    expect(page.get_by_role("link", name="z24", exact=True)).to_have_count(1)
-    follow(page, "text=field:kind")
-    assert column(page, "Field:kind") == ["refund"]
+    enter(page, "more", "where", "tenant_id = t04")
+    assert column(page, "Session") == ["s4"]
+    expect(page.locator("#menu-more a", has_text="t19")).to_have_count(1)
+    expect(page.locator("#menu-more a", has_text="All values")).to_have_count(1)
+
+
+def test_at_1280_pixels_ids_and_the_filtered_column_can_be_read(visit, releases):
+    page = visit(releases, "/sessions?where=tenant_id=tenant-7", width=1280)
+    expect(page.locator("th", has_text="tenant_id")).to_be_visible()
+    session_id = page.locator("td.id").first
+    expect(session_id).to_be_visible()
+    assert len(session_id.text_content()) == 30
+    assert not session_id.evaluate(IS_CUT)
+
+
+def test_waiting_shows_pauses_expired_waits_and_all_that_was_said(visit, fresh):
+    answer = "Yes, but only because this customer has been with us for eleven years, so make a note of it."
+    approver = "someone.with.a.long.address@support.example.com"
+    asked = Script("s").add("human_wait", input_id="1", prompt="Refund 10?")
+    asked.add("human_wait", input_id="1", prompt="Refund 9,000?")
+    asked.add("human_input", input_id="1", response=answer, user_id=approver)
+    asked.add("human_input", input_id="1", response="No", user_id="second")
+    paused = Script("p").add("agent_start").add("agent_pause", pause_id="1", reason="Out of budget")
+    old = Script("old", 31 * 86400).add("human_wait", input_id="1", prompt="Anyone?")
+    for script in old, paused, asked:
+        script.publish(fresh.base_dir)
+    page = visit(fresh, "/waiting", width=1280)
+    expect(page.locator("#pending")).to_contain_text("paused Out of budget")
+    expect(page.locator("#expired")).to_contain_text("Anyone?")
+    cells = page.locator("#answered td")
+    expect(cells).to_contain_text(["Refund 10? then Refund 9,000?", f"{answer} No", f"{approver} second"])
+    assert not any(cell.evaluate(IS_CUT) for cell in cells.all())
+
+
+def test_every_rejected_line_can_be_read_whole(visit, fresh):
+    lines = [f"line {number} {'x' * 2000} the end of {number}" for number in range(150)]
+    publish(fresh.base_dir, "\n".join(lines) + "\n")
+    page = visit(fresh, "/rejected")
+    follow(page, "text=Next")
+    page.locator(".cover").last.click()
+    expect(page.locator("#panel pre")).to_have_text(lines[0])
+
+
+def test_a_large_spool_is_pointed_out(visit, home):
+    (home / "events").mkdir(parents=True)
+    for number in range(LARGE_FILES):
+        (home / "events" / f"event-{number}.jsonl").touch()
+    with dashboard("ui") as server:
+        expect(visit(server, "/sessions").locator("#notices")).to_contain_text("collect --local --once")

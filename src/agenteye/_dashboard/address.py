@@ -1,12 +1,13 @@
 """A page's URL holds all of its state. Read that, and make links that change a part of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from typing import cast
 from urllib.parse import quote, urlencode
 
 from agenteye._base.errors import UserError
+from agenteye._dashboard.captions import time_parameter
 from agenteye._model.filters import FilterKeywords, Filters, comma_list
 
 LISTS = ("environment", "type", "status")  # Joined by commas. An agent or session id may hold a comma.
@@ -14,7 +15,7 @@ FILTERS = tuple(FilterKeywords.__annotations__)
 
 ALL_TIME = "all"  # As `since`, on a page that would otherwise choose a recent period.
 
-_MAY_BE_EMPTY = ("id", "value", "across_value")
+_MAY_BE_EMPTY = ("id", "value", "across_value", "not")
 _PANEL = ("event", "step", "turn", "line", "raw")
 _POSITION = ("before", "page", "chunk", *_PANEL)  # Forgotten by a link to another view.
 
@@ -46,7 +47,7 @@ class Address:
 
     @property
     def is_filtered(self) -> bool:
-        return any(name in FILTERS for name, _ in self.query)
+        return any(name in FILTERS and name != "tz" for name, _ in self.query)
 
     def all(self, name: str) -> list[str]:
         return [value for key, value in self.query if key == name]
@@ -78,6 +79,15 @@ class Address:
         shared = [pair for pair in self.kept("type", "failed", *changes) if pair[0] in FILTERS]
         return link(path, shared, **changes)
 
+    def to_calls(self, **changes: Change) -> str:
+        """The calls behind a figure on this page, which every filter has had a say in."""
+        return self.to("/calls", **{name: self.get(name) or None for name in ("type", "failed")} | changes)
+
+    def narrowed(self, start: int, end: int) -> dict[str, Change]:
+        """`since` and `until` for the part of a chart's bucket that lies in this page's period."""
+        since, until = max(start, self.parsed.since or start), min(end, self.parsed.until or end)
+        return {"since": time_parameter(since), "until": time_parameter(max(since, until))}
+
     def toggled(self, name: str, value: str) -> str:
         chosen = self.chosen(name)
         values = [other for other in chosen if other != value] if value in chosen else [*chosen, value]
@@ -87,7 +97,7 @@ class Address:
         return self.at(**dict.fromkeys(_PANEL))
 
     def unfiltered(self) -> str:
-        return self.but(**dict.fromkeys(FILTERS))
+        return self.but(**{name: None for name in FILTERS if name != "tz"})
 
     def kept(self, *dropped: str) -> list[tuple[str, str]]:
         return [(name, value) for name, value in self.query if name not in (*dropped, *_POSITION)]
@@ -95,10 +105,13 @@ class Address:
 
 def link(path: str, query: Iterable[tuple[str, str]] = (), /, **more: Change) -> str:
     more["token"] = link_token.get()
-    pairs: list[tuple[str, Change]] = [pair for pair in query if pair[0] != "token"]
-    pairs += [(name, value) for name, value in more.items() if value is not None]
-    text = urlencode(pairs, doseq=True, safe=",:")
+    text = query_text(more, [pair for pair in query if pair[0] != "token"])
     return link_prefix.get() + (f"{path}?{text}" if text else path)
+
+
+def query_text(named: Mapping[str, Change], first: Sequence[tuple[str, str]] = ()) -> str:
+    pairs = [*first, *((name, value) for name, value in named.items() if value is not None)]
+    return urlencode(pairs, doseq=True, safe=",:")
 
 
 def session_link(session_id: str, step: int | None = None, **more: Change) -> str:

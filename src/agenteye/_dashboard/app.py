@@ -17,7 +17,7 @@ from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_zone
 from agenteye._dashboard.address import Address, link_prefix, link_token
 from agenteye._dashboard.captions import shown_zone
-from agenteye._dashboard.pages import breakdown, events, lists, session
+from agenteye._dashboard.pages import breakdown, calls, compare, events, lists, session, sessions, turns
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
 from agenteye._dashboard.watcher import Watcher
@@ -43,13 +43,15 @@ def _no_such_page(reader: Explorer, address: Address, rest: str) -> Page:
 # Each page, and the panel that it opens beside its list.
 _VIEWS: list[tuple[str, View, Panel | None]] = [
     ("/events", events.stream, events.panel),
-    ("/sessions", lists.sessions, None),
+    ("/sessions", sessions.sessions, None),
+    ("/turns", turns.turns, turns.panel),
     ("/sessions/{session_id:any_text}", session.timeline, session.panel),
     ("/stats", breakdown.breakdown, None),
-    ("/calls", breakdown.calls, None),
+    ("/calls", calls.calls, None),
+    ("/compare", compare.compare, None),
     ("/errors", lists.errors, None),
     ("/waiting", lists.waiting, None),
-    ("/rejected", lists.rejected, None),
+    ("/rejected", lists.rejected, lists.rejected_line),
     ("/{rest:any_text}", _no_such_page, None),
 ]
 

@@ -7,7 +7,9 @@ from datetime import datetime
 from agenteye._base.quantities import Zone, micros_of, now, time_in
 from agenteye._base.wording import cost_text
 from agenteye._model.filters import kind_of
+from agenteye.read import OtherThan
 
+RATING = "rating"  # The score that readers give.
 FAMILIES = ("model", "tool", "hook", "agent", "human", "error", "other")  # Each has a colour and an icon.
 _LAST_SHOWN = micros_of("9999-12-30T00:00:00Z")
 _NEEDLESS_ZEROS = re.compile(r"\.0(?=[a-zA-Z])|(?<=[dhm])00[hms]|(?<=\.\d\d)0+$|(?<=\.\d{3})0$")
@@ -39,6 +41,11 @@ def date_text(moment: int | str) -> str:
     return shown_time(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
+def time_parameter(micros: int) -> str:
+    """For a link: as it is shown, and with its offset, so that it means the same to every viewer."""
+    return shown_time(micros).isoformat().replace("+00:00", "Z")
+
+
 def ago_text(moment: int | str) -> str:
     seconds = int(now() / 10**6 - shown_time(moment).timestamp())
     if not -60 < seconds < 30 * 86400:
@@ -66,5 +73,12 @@ def dollars_text(dollars: float) -> str:
     return cost_text({"cost_usd": dollars})
 
 
-def group_text(value: str | None) -> str:
+def group_text(value: str | OtherThan | None) -> str:
+    if isinstance(value, OtherThan):
+        return "others"
     return "(not set)" if value is None else value or "(empty)"
+
+
+def dimension_text(name: str) -> str:
+    """`field:day` is the custom field, and not the day of a call."""
+    return f"{name.removeprefix('field:')} (field)" if name.startswith("field:") else name

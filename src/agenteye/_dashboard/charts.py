@@ -25,10 +25,12 @@ class Series(NamedTuple):
     name: str
     colour: str  # A class of the style sheet.
     values: Mapping[int, float]  # By bucket.
+    narrowing: str = ""  # A query that narrows a column's link down to this series.
 
 
 class Mark(NamedTuple):
-    colour: str
+    series: Series
+    text: str
     y: float
     height: float = 0  # Of a bar.
     previous_y: float | None = None  # Of a line that has a point in the bucket before.
@@ -36,7 +38,7 @@ class Mark(NamedTuple):
 
 class Column(NamedTuple):
     x: float
-    title: str
+    time: str
     link: str
     marks: list[Mark]
 
@@ -47,7 +49,8 @@ class Chart(NamedTuple):
     series: list[Series]
     columns: list[Column]
     column_width: float
-    top: str  # The value at the top edge.
+    bottom: str  # The values at the edges.
+    top: str
     ticks: list[tuple[float, str]]
 
 
@@ -60,42 +63,44 @@ def stacked(title: str, period: Period, series: list[Series], text: Format, link
         for one in series:
             if height := 100 * one.values.get(place, 0) / top:
                 y -= height
-                yield Mark(one.colour, round(y, 2), round(height, 2))
+                yield Mark(one, text(one.values[place]), round(y, 2), round(height, 2))
 
-    return _chart(title, True, period, series, marks, text, top, link)
+    return _chart(title, period, series, marks, link, is_stacked=True, edges=("0", round_text(text(top))))
 
 
 def lines(title: str, period: Period, series: list[Series], text: Format, link: Link) -> Chart:
-    top = _round_up(max((value for one in series for value in one.values.values()), default=0))
+    values = [0, *(value for one in series for value in one.values.values())]
+    top, bottom = _round_up(max(values)), -_round_up(-min(values)) if min(values) < 0 else 0
 
     def y(one: Series, place: int) -> float | None:
-        return round(100 - 100 * one.values[place] / top, 2) if place in one.values else None
+        return round(100 * (top - one.values[place]) / (top - bottom), 2) if place in one.values else None
 
     def marks(place: int) -> Iterator[Mark]:
         for one in series:
             if (here := y(one, place)) is not None:
-                yield Mark(one.colour, here, previous_y=y(one, place - 1))
+                yield Mark(one, text(one.values[place]), here, previous_y=y(one, place - 1))
 
-    return _chart(title, False, period, series, marks, text, top, link)
+    edges = text(bottom) if bottom else "0", round_text(text(top))
+    return _chart(title, period, series, marks, link, is_stacked=False, edges=edges)
 
 
 def _round_up(value: float) -> float:
     if value <= 0:
         return 1
     unit: float = 10 ** math.floor(math.log10(value))
-    top = next(step * unit for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * unit >= value)
+    top = next((step * unit for step in (1, 1.5, 2, 3, 4, 5, 6, 8) if step * unit >= value), 10 * unit)
     return int(top) if top == int(top) else top
 
 
 def _chart(
     title: str,
-    is_stacked: bool,
     period: Period,
     series: list[Series],
     marks: Callable[[int], Iterator[Mark]],
-    text: Format,
-    top: float,
     link: Link,
+    *,
+    is_stacked: bool,
+    edges: tuple[str, str],
 ) -> Chart:
     slots = max(period.buckets, _FEWEST_BUCKETS)
     end = period.start + period.buckets * period.width
@@ -103,13 +108,17 @@ def _chart(
     columns = []
     for place in sorted({place for one in series for place in one.values}):
         start = period.start + place * period.width
-        values = [f"{one.name}: {text(one.values[place])}" for one in series if place in one.values]
         x = round(100 * (start - left) / (end - left), 3)
-        tip = "\n".join([clock_text(start), *values])
-        columns.append(Column(x, tip, link(start, start + period.width), list(marks(place))))
-    drawn = [one for one in series if one.values]
+        columns.append(Column(x, clock_text(start), link(start, start + period.width), list(marks(place))))
     return Chart(
-        title, is_stacked, drawn, columns, 100 / slots, round_text(text(top)), list(_ticks(left, end))
+        title=title,
+        is_stacked=is_stacked,
+        series=[one for one in series if one.values],
+        columns=columns,
+        column_width=round(100 / slots, 3),
+        bottom=edges[0],
+        top=edges[1],
+        ticks=list(_ticks(left, end)),
     )
 
 

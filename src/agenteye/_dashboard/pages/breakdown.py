@@ -1,98 +1,95 @@
-"""Calls grouped by one dimension, and the calls behind a group."""
+"""Calls grouped by one dimension, in a table and in charts, or by two in a two-way table."""
 
-from collections import defaultdict
 from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from agenteye._base.clock import format_timestamp
-from agenteye._base.wording import count_text, duration_text
-from agenteye._dashboard import charts
+from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.captions import dollars_text, group_text, percent_text
-from agenteye._dashboard.pages.page import Page, filter_choices, paged, window
-from agenteye._dashboard.pages.step import one_liners
-from agenteye._model.filters import CALL_KINDS
-from agenteye.read import (
-    BUCKET,
-    Explorer,
-    StatsRow,
-    dimension,
-    field_dimension,
-)
+from agenteye._dashboard.pages.breakdown_charts import GroupCharts
+from agenteye._dashboard.pages.calls import naming
+from agenteye._dashboard.pages.page import Page, filter_choices, paged, recent_period
+from agenteye.read import Explorer, StatsRow, dimension, field_dimension
 
-_DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
-_CHARTED_GROUPS = 5
+SCORE_PREFIX = "score:"
+
+_USUAL_DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
+_OTHER_DIMENSIONS = ("kind", "session", "day", "hour")
+_MOST_COLUMNS = 30
+_FIGURES: dict[str, Callable[[StatsRow], float | None]] = {
+    **{name: attrgetter(name) for name in ("calls", "failures", "failure_rate", "total_ms", "cost_usd")},
+    **{name: attrgetter(name) for name in ("p50_ms", "p95_ms", "p99_ms", "input_tokens", "output_tokens")},
+    "cached": lambda row: row.cache_read_tokens / row.input_tokens if row.input_tokens else None,
+}
+
+
+class TwoWay(NamedTuple):
+    """Its rows and columns are also their totals."""
+
+    across: str
+    columns: list[StatsRow]
+    more_columns: int  # How many are left out.
+    cells: dict[tuple[str | None, str | None], StatsRow]
+    largest: float
 
 
 def breakdown(reader: Explorer, address: Address) -> Page:
-    by, filters = dimension(address.get("by") or "model"), address.filters
-    bucket = reader.chart_bucket(buckets=36, **filters)
-    measured = reader.breakdown([by], bucket=bucket, **filters)
-    groups = measured.rows([by])
-    leaders = [group.group[by] for group in groups[:_CHARTED_GROUPS]]
-    measured.lump(by, leaders)
-    return Page(
-        "breakdown.html",
-        by=by,
-        dimensions=list(dict.fromkeys([*_DIMENSIONS, *map(field_dimension, reader.field_names()), by])),
-        groups=paged(groups, address),
-        leaders=leaders,
-        charts=_charts(address, by, leaders, measured.rows(), bucket),
-        choices=filter_choices(reader),
-    )
+    by, across = dimension(address.get("by") or "model"), dimension(address.get("across"))
+    period = recent_period(reader, address)
+    shared = {
+        "by": by,
+        "period": period,
+        "naming": naming,
+        "usual_dimensions": _USUAL_DIMENSIONS,
+        "other_dimensions": [*map(field_dimension, reader.field_names()), *_OTHER_DIMENSIONS],
+        "choices": filter_choices(reader),
+    }
+    if across and across != by:
+        return Page("two_way.html", **shared, **_two_way(reader, period, by, across))
+    bucket = reader.chart_bucket(buckets=36, **period.filters)
+    measured = reader.breakdown([by], bucket=bucket, **period.filters)
+    groups = measured.rows([by], with_scores=True)
+    table = _table(address, by, groups, measured.rows([], with_scores=True))
+    drawn = GroupCharts(period, by, groups, bucket)
+    charts = drawn.draw(measured, score=address.get("score"))
+    return Page("breakdown.html", **shared, **table, charts=charts, colours=drawn.colours)
 
 
-def calls(reader: Explorer, address: Address) -> Page:
-    """With `by`, `value` names a group and `unset` the calls that lack the field. Otherwise it is all."""
-    by, filters = dimension(address.get("by") or "model"), address.filters
-    if by in CALL_KINDS:
-        filters = filters | {"type": by}
-    group: dict[str, str | None] = {}
-    if address.all("value") or address.get("unset"):
-        group[by] = None if address.get("unset") else address.get("value")
-    sort = "duration" if address.get("sort") == "slowest" else "started"
-    found = reader.spans(group=group, sort=sort, **window(address), **filters)
-    rows = list(zip(found, one_liners(reader, found), strict=True))
-    return Page("calls.html", by=by, group=group, calls=rows, choices=filter_choices(reader))
+def _table(address: Address, by: str, groups: list[StatsRow], totals: list[StatsRow]) -> dict[str, Any]:
+    """`totals` has one row, or none if no call matches."""
+    return {
+        "groups": paged(_sorted(groups, by, address), address),
+        "most_calls": max((group.calls for group in groups), default=0),
+        "total": totals[0] if totals else None,
+        "scores": sorted(totals[0].score_counts) if totals else [],
+    }
 
 
-def _charts(
-    address: Address, by: str, leaders: list[str], rows: list[StatsRow], bucket: int
-) -> list[charts.Chart]:
-    if not rows:
-        return []
-    first, last = rows[0].group[BUCKET], rows[-1].group[BUCKET]
-    period = charts.Period(first, bucket, (last - first) // bucket + 1)
+def _two_way(reader: Explorer, period: Address, by: str, across: str) -> dict[str, Any]:
+    measured = reader.breakdown([by, across], **period.filters)
+    shown = period.get("show") or "calls"
+    figure, with_scores = _figure(shown), shown.startswith(SCORE_PREFIX)
+    columns = measured.rows([across], with_scores=with_scores)
+    cells = {(row.group[by], row.group[across]): row for row in measured.rows(with_scores=with_scores)}
+    largest = max((abs(figure(cell) or 0) for cell in cells.values()), default=0)
+    table = TwoWay(across, columns[:_MOST_COLUMNS], len(columns[_MOST_COLUMNS:]), cells, largest)
+    rows, totals = measured.rows([by], with_scores=with_scores), measured.rows([], with_scores=True)
+    return _table(period, by, rows, totals) | {"table": table, "shown": shown, "figure": figure}
 
-    def series(measure: Callable[[StatsRow], float | None]) -> list[charts.Series]:
-        """One for each leader, and last the sum of the others."""
-        values: list[defaultdict[int, float]] = [defaultdict(int) for _ in range(len(leaders) + 1)]
-        for row in rows:
-            if (value := measure(row)) is not None:
-                rank = leaders.index(row.group[by]) if row.group[by] in leaders else -1
-                values[rank][(row.group[BUCKET] - first) // bucket] += value
-        named = [charts.Series(group_text(name), f"series-{n}", values[n]) for n, name in enumerate(leaders)]
-        return [*named, charts.Series("others", "other", values[-1])]
 
-    def calls_link(**more: str) -> Callable[[int, int], str]:
-        def link(start: int, end: int) -> str:
-            # A period would also hold the calls that started before it, and are in an earlier bar.
-            since, until = format_timestamp(start), format_timestamp(end)
-            where = [*address.all("where"), f"started_at>={since}", f"started_at<{until}"]
-            return address.to("/calls", by=by, where=where, since=address.get("since") or since, **more)
+def _sorted(groups: list[StatsRow], by: str, address: Address) -> list[StatsRow]:
+    """Groups that lack the figure come last."""
+    sort, descending = address.get("sort"), address.get("order") != "asc"
+    if not sort:
+        return groups
+    key: Callable[[StatsRow], Any] = (lambda row: row.group[by]) if sort == "name" else _figure(sort)
+    known = sorted((group for group in groups if key(group) is not None), key=key, reverse=descending)
+    return known + [group for group in groups if key(group) is None]
 
-        return link
 
-    failure_rates = series(lambda row: row.failure_rate)[:-1]
-    latencies = series(lambda row: row.p95_ms)[:-1]
-    made = [
-        charts.stacked("Calls", period, series(lambda row: row.calls), count_text, calls_link()),
-        charts.lines("Failure rate", period, failure_rates, percent_text, calls_link(failed="1")),
-        charts.lines("p95 latency", period, latencies, duration_text, calls_link(sort="slowest")),
-    ]
-    if any(row.model_calls for row in rows):
-        tokens = series(lambda row: row.input_tokens + row.output_tokens)
-        made.append(charts.stacked("Tokens", period, tokens, count_text, calls_link()))
-        made.append(
-            charts.stacked("Cost", period, series(lambda row: row.cost_usd), dollars_text, calls_link())
-        )
-    return made
+def _figure(name: str) -> Callable[[StatsRow], float | None]:
+    if name.startswith(SCORE_PREFIX):
+        return lambda row: row.scores.get(name.removeprefix(SCORE_PREFIX))
+    if name not in _FIGURES:
+        raise UserError(f"{name!r} is not a figure. Use {', '.join(_FIGURES)} or {SCORE_PREFIX}NAME.")
+    return _FIGURES[name]

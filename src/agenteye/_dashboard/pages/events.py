@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any
 
 from agenteye._analysis.gist import telling_line
-from agenteye._base.clock import format_timestamp
 from agenteye._base.wording import count_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
@@ -54,7 +53,9 @@ def _summary(stored: EventRow) -> dict[str, Any]:
 
 def _chart(counts: Histogram, address: Address) -> charts.Chart:
     by_family: dict[str, Counter[int]] = {family: Counter() for family in FAMILIES}
-    for place, bucket in enumerate(counts.buckets):
+    # Where only the newest events are counted, the oldest bucket holds just a part of its own.
+    whole = counts.buckets if counts.complete or len(counts.buckets) == 1 else [{}, *counts.buckets[1:]]
+    for place, bucket in enumerate(whole):
         for type_, count in bucket.items():
             by_family[family_of(type_)][place] += count
     return charts.stacked(
@@ -62,5 +63,5 @@ def _chart(counts: Histogram, address: Address) -> charts.Chart:
         charts.Period(counts.start, counts.width, len(counts.buckets)),
         [charts.Series(family, family, values) for family, values in by_family.items() if values],
         count_text,
-        lambda start, end: address.but(since=format_timestamp(start), until=format_timestamp(end)),
+        lambda start, end: address.but(**address.narrowed(start, end)),
     )

@@ -1,49 +1,43 @@
-"""The pages that are plain tables: sessions, errors, waits and rejected lines."""
-
-from collections import Counter
+"""The pages that are plain tables: errors, waits and rejected lines."""
 
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.page import Page, filter_choices, paged, window
-from agenteye.read import Explorer, SessionRow
+from agenteye._dashboard.pages.page import NotFound, Page, filter_choices, paged, recent_period, window
+from agenteye.read import Explorer
 
-_FIELD_COLUMNS = 2
-
-
-def sessions(reader: Explorer, address: Address) -> Page:
-    sort, ascending = address.get("sort") or "started", address.get("order") == "asc"
-    rows = reader.sessions(sort=sort, reverse=ascending, **window(address), **address.filters)
-    return Page(
-        "sessions.html",
-        sessions=rows,
-        sort=sort,
-        ascending=ascending,
-        fields=_field_columns(reader, address, rows),
-        choices=filter_choices(reader),
-    )
-
-
-def _field_columns(reader: Explorer, address: Address, rows: list[SessionRow]) -> list[str]:
-    """The custom fields that are sorted or filtered by, and then the commonest."""
-    asked = [address.get("sort"), *(condition.name for condition in address.parsed.where)]
-    common = Counter(name for row in rows for name in row.fields)
-    known = reader.field_names()
-    names = [name for name in asked if name in known] + [name for name, _ in common.most_common()]
-    return sorted(list(dict.fromkeys(names))[:_FIELD_COLUMNS])
+_BYTES_IN_LIST = 600  # Of a rejected line.
+_BYTES_IN_PANEL = 16 * 2**20
 
 
 def errors(reader: Explorer, address: Address) -> Page:
-    groups = paged(reader.errors(**address.filters), address)
-    return Page("errors.html", groups=groups, choices=filter_choices(reader))
+    period = recent_period(reader, address, errors=True)
+    groups = paged(reader.errors(**period.filters), address)
+    return Page("errors.html", groups=groups, period=period, choices=filter_choices(reader))
 
 
 def waiting(reader: Explorer, address: Address) -> Page:
     return Page(
         "waiting.html",
-        pending=reader.waiting(**window(address), **address.filters),
+        open_waits=reader.waiting(**window(address), **address.filters),
         answered=reader.waiting(answered=True, **window(address), **address.filters),
         choices=filter_choices(reader),
     )
 
 
 def rejected(reader: Explorer, address: Address) -> Page:
-    return Page("rejected.html", lines=reader.rejected_lines(**window(address), most_bytes=1000))
+    """Lines are numbered from the oldest, so that a number stays with its line as more come."""
+    with reader.snapshot():
+        first_number = reader.count_rejected() - window(address)["offset"]
+        lines = reader.rejected_lines(**window(address), most_bytes=_BYTES_IN_LIST)
+    return Page("rejected.html", lines=lines, first_number=first_number)
+
+
+def rejected_line(reader: Explorer, address: Address) -> Page | None:
+    number = address.number("line")
+    if number is None:
+        return None
+    with reader.snapshot():
+        count = reader.count_rejected()
+        if not 1 <= number <= count:
+            raise NotFound(f"There is no rejected line {number}. It may have been pruned.")
+        (line,) = reader.rejected_lines(limit=1, offset=count - number, most_bytes=_BYTES_IN_PANEL)
+    return Page("parts/rejected_line.html", line=line)

@@ -1,0 +1,127 @@
+"""The breakdown's charts. Each draws its own worst groups, and each mark leads to the calls behind it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from agenteye._base.wording import count_text, duration_text
+from agenteye._dashboard import charts
+from agenteye._dashboard.address import Address, query_text
+from agenteye._dashboard.captions import dollars_text, group_text, percent_text, score_text, time_parameter
+from agenteye._dashboard.pages.calls import naming
+from agenteye.read import BUCKET, Breakdown, OtherThan, StatsRow
+
+_GROUPS_DRAWN = 5
+_COLOURS = [f"series-{number}" for number in range(10)]
+
+Figure = Callable[[StatsRow], float | None]
+
+
+class Measure(NamedTuple):
+    title: str
+    figure: Figure
+    text: charts.Format
+    badness: Figure | None = None  # Lines are drawn for the worst groups. Without this, all groups stack up.
+    failed: str | None = None  # These two are for the list of calls.
+    sort: str | None = None
+
+
+_OF_ALL_CALLS = [
+    Measure("Calls", attrgetter("calls"), count_text),
+    Measure(
+        "Failure rate",
+        attrgetter("failure_rate"),
+        percent_text,
+        badness=lambda row: row.failures * row.failure_rate,  # So that one of one does not outrank 30 of 100.
+        failed="1",
+    ),
+    Measure("p95 latency", attrgetter("p95_ms"), duration_text, badness=attrgetter("p95_ms"), sort="slowest"),
+]
+_OF_MODEL_CALLS = [
+    Measure("Tokens", lambda row: row.input_tokens + row.output_tokens, count_text),
+    Measure("Cost", attrgetter("cost_usd"), dollars_text, sort="dearest"),
+]
+
+
+def _of_score(name: str) -> Measure:
+    def badness(row: StatsRow) -> float | None:
+        return -row.scores[name] if name in row.scores else None
+
+    return Measure(f"Score: {name}", lambda row: row.scores.get(name), score_text, badness)
+
+
+class GroupCharts:
+    """`groups` are the rows of the whole period, most calls first."""
+
+    def __init__(self, address: Address, by: str, groups: list[StatsRow], bucket: int) -> None:
+        self._address = address
+        self._by = by
+        self._groups = groups
+        self._bucket = bucket
+        self.colours: dict[str | None, str] = {}  # Each group's in the first chart that draws it.
+
+    def draw(self, measured: Breakdown, score: str) -> list[charts.Chart]:
+        """With a chart of the score that is named, or else of the first. This lumps `measured`."""
+        if not self._groups:
+            return []
+        measures = _OF_ALL_CALLS + (_OF_MODEL_CALLS if any(row.model_calls for row in self._groups) else [])
+        scores = sorted({name for group in self._groups for name in group.scores})
+        if scores:
+            measures.append(_of_score(score if score in scores else scores[0]))
+        worst = [self._worst(measure) for measure in measures]
+        measured.lump(self._by, [*chain(*worst)])
+        rows = measured.rows(with_scores=bool(scores))
+        return [self._chart(measure, names, rows) for measure, names in zip(measures, worst, strict=True)]
+
+    def _worst(self, measure: Measure) -> list[str | None]:
+        badness = measure.badness or measure.figure
+        known = [group for group in self._groups if badness(group) is not None]
+        if measure.failed:  # Lines along the floor would hide the points of those that do fail.
+            known = [group for group in known if group.failures] or known
+        known.sort(key=lambda group: -(badness(group) or 0))
+        return [group.group[self._by] for group in known[:_GROUPS_DRAWN]]
+
+    def _chart(self, measure: Measure, names: list[str | None], rows: list[StatsRow]) -> charts.Chart:
+        first, last = rows[0].group[BUCKET], rows[-1].group[BUCKET]
+        period = charts.Period(first, self._bucket, (last - first) // self._bucket + 1)
+        values: dict[str | None, dict[int, float]] = {name: defaultdict(int) for name in names}
+        rest: dict[int, float] = defaultdict(int)
+        for row in rows:
+            if (value := measure.figure(row)) is not None:
+                values.get(row.group[self._by], rest)[(row.group[BUCKET] - first) // self._bucket] += value
+        series = [
+            charts.Series(group_text(name), colour, values[name], query_text(naming(name)))
+            for name, colour in zip(names, self._colours_of(names), strict=True)
+        ]
+
+        def link(start: int, end: int) -> str:
+            return self._link(measure, start, end)
+
+        if measure.badness:
+            return charts.lines(measure.title, period, series, measure.text, link)
+        series.append(charts.Series("others", "other", rest, query_text(naming(OtherThan(names)))))
+        return charts.stacked(measure.title, period, series, measure.text, link)
+
+    def _colours_of(self, names: list[str | None]) -> Iterator[str]:
+        """A group keeps its colour from chart to chart. When colours run out, one chart's still differ."""
+        for name in names:
+            if name not in self.colours and len(self.colours) < len(_COLOURS):
+                self.colours[name] = _COLOURS[len(self.colours)]
+        taken = [self.colours.get(name) for name in names]
+        free = (colour for colour in _COLOURS if colour not in taken)
+        return (colour or next(free) for colour in taken)
+
+    def _link(self, measure: Measure, start: int, end: int) -> str:
+        """A period also holds the calls that started before it. Only the first bucket has those."""
+        address = self._address
+        is_first = address.parsed.since is not None and start <= address.parsed.since
+        started = [] if is_first else [f"started_at>={time_parameter(start)}"]
+        return address.to_calls(
+            by=self._by,
+            **address.narrowed(start, end),
+            where=[*address.all("where"), *started],
+            failed=measure.failed or address.get("failed") or None,
+            sort=measure.sort,
+        )

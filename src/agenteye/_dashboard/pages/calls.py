@@ -1,0 +1,53 @@
+"""The calls behind a row, a cell or a mark of the breakdown, and the members of an error group."""
+
+from agenteye._dashboard.address import Address, Change
+from agenteye._dashboard.pages.page import Page, filter_choices, recent_period, window
+from agenteye._dashboard.pages.step import one_liners
+from agenteye._model.filters import CALL_KINDS
+from agenteye.read import Explorer, Group, OtherThan, dimension
+
+_ORDERS = {"slowest": "duration", "dearest": "cost"}
+
+
+def calls(reader: Explorer, address: Address) -> Page:
+    by, error_group = dimension(address.get("by") or "model"), address.get("error") or None
+    period = recent_period(reader, address, errors=error_group is not None)
+    filters, group = period.filters, _group(address, by)
+    kinds = [name for name in (by, address.get("across")) if name in CALL_KINDS]
+    if kinds and not error_group:
+        filters["type"] = kinds
+    found = reader.spans(
+        group=None if error_group else group,  # An error need not be a call's.
+        error_group=error_group,
+        sort=_ORDERS.get(address.get("sort"), "started"),
+        **window(address),
+        **filters,
+    )
+    return Page(
+        "calls.html",
+        by=by,
+        group=group,
+        period=period,
+        calls=list(zip(found, one_liners(reader, found), strict=True)),
+        choices=filter_choices(reader),
+    )
+
+
+def naming(value: str | OtherThan | None, prefix: str = "") -> dict[str, Change]:
+    """The parameters that name a group. The second dimension of a two-way table has the prefix `across_`."""
+    if isinstance(value, OtherThan):
+        named = [each for each in value.values if each is not None]
+        return {"not": named, "not_unset": 1 if None in value.values else None}
+    return {f"{prefix}unset": 1} if value is None else {f"{prefix}value": value}
+
+
+def _group(address: Address, by: str) -> Group:
+    """The reverse of `naming`."""
+    group: dict[str, str | OtherThan | None] = {}
+    for name, prefix in (by, ""), (dimension(address.get("across")), "across_"):
+        if name and address.get(f"{prefix}unset"):
+            group[name] = None
+        elif name and address.all(f"{prefix}value"):
+            group[name] = address.get(f"{prefix}value")
+    left_out = [*address.all("not"), *(None for _ in address.all("not_unset"))]
+    return group | {by: OtherThan(left_out)} if left_out else group

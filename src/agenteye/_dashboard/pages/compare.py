@@ -1,0 +1,105 @@
+"""Two groups of turns side by side, with the interval of each difference."""
+
+from typing import NamedTuple
+
+from agenteye._analysis import comparison_text
+from agenteye._analysis.comparison import FIGURES
+from agenteye._base.errors import UserError
+from agenteye._dashboard.address import Address, Change
+from agenteye._dashboard.pages.page import Page, filter_choices, recent_period
+from agenteye.read import ComparisonRow, Explorer
+
+_BUILT_IN_FIELDS = ("environment", "agent", "model")
+_REACH = 45  # How far from the middle an interval may be drawn, in percent.
+_SESSION_ORDERS = {
+    "failure_rate": "errors",
+    "errors": "errors",
+    "cost_usd": "cost",
+    "duration_ms": "duration",
+    "tokens": "tokens",
+}
+
+
+class Interval(NamedTuple):
+    """In percent of its drawing, whose middle is no change. Each metric has a scale of its own."""
+
+    low: float
+    difference: float
+    high: float
+
+
+class Line(NamedTuple):
+    row: ComparisonRow
+    interval: Interval | None
+    judgement: str  # "better", "worse", or "" if the change is unclear or has no good direction.
+    worst_first: dict[str, Change]  # How to sort its sessions.
+
+
+def compare(reader: Explorer, address: Address) -> Page:
+    field, at = address.get("field"), address.get("at")
+    values = _values(reader, address, field) if field else []
+    usual = values if len(values) == 2 else ["", ""]
+    a, b = address.get("a") or usual[0], address.get("b") or usual[1]
+    rows, mistake = [], None
+    try:
+        pair_by = address.get("pair_by") or None
+        if field and a and b:
+            rows = reader.compare(field, a, b, pair_by=pair_by, **address.filters)
+        elif at and not field:
+            rows = reader.compare(at=at, pair_by=pair_by, **address.filters)
+    except UserError as error:
+        if error.__cause__:  # The store's fault, which no other choice would mend.
+            raise
+        mistake = error
+
+    def sessions_link(side: int, case: str | None = None, path: str = "/sessions", **more: Change) -> str:
+        where = address.all("where") + ([] if case is None else [f"{address.get('pair_by')}={case}"])
+        if not field:
+            where.append(f"started_at{('<', '>=')[side]}{at}")
+        elif field in ("environment", "agent"):
+            more[field] = (a, b)[side]
+        else:
+            where = [*(each for each in where if not each.startswith(f"{field}=")), f"{field}={(a, b)[side]}"]
+        return address.to(path, where=where, **more)
+
+    scores = reader.score_names()
+    return Page(
+        "compare.html",
+        field=field,
+        custom_fields=reader.field_names(),
+        built_in_fields=_BUILT_IN_FIELDS,
+        values=values,
+        sides=(a, b) if field else ("Before", "After"),
+        lines=[_line(row, scores) for row in rows if row.count_a or row.count_b],
+        is_chosen=bool(rows),
+        mistake=mistake,
+        sessions_link=sessions_link,
+        words=comparison_text,
+        choices=filter_choices(reader),
+    )
+
+
+def _values(reader: Explorer, address: Address, field: str) -> list[str]:
+    if field == "model":
+        models = reader.breakdown(["model"], **recent_period(reader, address).filters).rows()
+        return sorted(row.group["model"] for row in models if row.group["model"])
+    return reader.label_values("agent_id" if field == "agent" else field.removeprefix("field:"))
+
+
+def _line(row: ComparisonRow, scores: list[str]) -> Line:
+    if row.metric in FIGURES:
+        good, order = "lower", {"sort": _SESSION_ORDERS.get(row.metric)}
+    elif row.metric in scores:
+        good, order = "higher", {"sort": row.metric, "order": "asc"}
+    else:
+        good, order = "", {}  # The share of one category.
+    is_judged = good and row.verdict != "unclear"
+    judgement = ("better" if row.verdict == good else "worse") if is_judged else ""
+    return Line(row, _interval(row), judgement, dict(order))
+
+
+def _interval(row: ComparisonRow) -> Interval | None:
+    if row.low is None or row.high is None or row.difference is None:
+        return None
+    reach = max(abs(row.low), abs(row.high)) or 1
+    return Interval(*(round(50 + _REACH * end / reach, 2) for end in (row.low, row.difference, row.high)))

@@ -1,0 +1,26 @@
+"""The list of turns, with a panel in which to read one and rate it."""
+
+from agenteye._dashboard.address import Address
+from agenteye._dashboard.pages.page import NotFound, Page, extra_columns, filter_choices, ordering, window
+from agenteye.read import Explorer
+
+
+def turns(reader: Explorer, address: Address) -> Page:
+    rows = reader.turns(whole_text=False, **ordering(address), **window(address), **address.filters)
+    return Page(
+        "turns.html",
+        turns=rows,
+        columns=extra_columns(reader, address, rows),
+        choices=filter_choices(reader),
+    )
+
+
+def panel(reader: Explorer, address: Address) -> Page | None:
+    turn_id = address.number("turn")
+    if turn_id is None:
+        return None
+    turn = reader.find_turn(turn_id)
+    if turn is None:
+        raise NotFound(f"There is no turn {turn_id}. It may have been pruned.")
+    scores = [score for score in reader.iter_scores(session=turn.session_id) if score.turn_id == turn_id]
+    return Page("parts/turn.html", turn=turn, scores=scores)
