@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from agenteye._base.errors import UserError
@@ -51,6 +51,8 @@ def parse_time(moment: Moment, zone: Zone = UTC) -> int:
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     if moment.tzinfo is None:
+        if moment.year in (MINYEAR, MAXYEAR):
+            zone = zone or UTC  # Python cannot find this machine's offset at the ends of the calendar.
         moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
     return (moment - _EPOCH) // _MICROSECOND
 
