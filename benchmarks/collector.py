@@ -138,7 +138,6 @@ def long(shapes=tuple(long_histories.SHAPES)):
     ways = [
         ("json", "none"),
         ("orjson", "none"),
-        ("orjson", "gzip"),
         ("collector", "gzip"),
         ("collector", "none"),
     ]
@@ -147,11 +146,9 @@ def long(shapes=tuple(long_histories.SHAPES)):
     rows = []
     for shape in shapes:
         figures = [least["long", *way, shape] for way in ways]
-        by_json, by_orjson, gzipped, ours, ours_plain = (
-            each["agent"] + each["collector"] for each in figures
-        )
-        ratios = ours / by_json, ours / by_orjson, ours_plain / by_orjson, ours / gzipped
-        rows.append([shape, by_json, by_orjson, figures[3]["agent"], figures[3]["collector"], *ratios])
+        by_json, by_orjson, ours, ours_plain = (each["agent"] + each["collector"] for each in figures)
+        ratios = ours / by_json, ours / by_orjson, ours_plain / by_orjson
+        rows.append([shape, by_json, by_orjson, figures[2]["agent"], figures[2]["collector"], *ratios])
     header = [
         "input",
         "SDK, json",
@@ -161,7 +158,7 @@ def long(shapes=tuple(long_histories.SHAPES)):
         "both / SDK, json",
         "both / SDK, orjson",
     ]
-    header += ["neither gzips", "both gzip"]
+    header += ["neither gzips"]
     table("CPU µs for each model call of a long history, with content", header, rows)
 
 

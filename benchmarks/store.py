@@ -1,9 +1,8 @@
-"""Indexing against its floor and against Phoenix, and commands on a store ten times as large.
+"""Indexing against its floor, and commands on a store ten times as large.
 
 Every figure is of a whole process, start-up included, as a user runs it.
 """
 
-import gzip
 import json
 import os
 import shutil
@@ -11,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,10 +17,8 @@ from typing import NamedTuple
 from benchmarks.harness import table
 from benchmarks.store_events import write_long_session, write_spool
 from benchmarks.store_odd import ODD_INPUTS
-from tests.backends import Sink, phoenix
 
 SIZES = {100_000: 3, 1_000_000: 1}  # Events, and rounds.
-PHOENIX_EVENTS = 500
 ODD_COMMANDS = "show odd", "show odd --transcript", "events", "events --search absent", "stats", "check"
 
 # One table, no index, one transaction.
@@ -107,7 +103,6 @@ def check_answers(home, tally):
 
 
 def indexing(homes):
-    """Print the table, and return the wall-clock events a second at the smallest size."""
     rows = []
     for size, (home, tally) in homes.items():
         floors, ours = zip(*[(floor(home), index(home)) for _ in range(SIZES[size])], strict=True)
@@ -134,7 +129,6 @@ def indexing(homes):
         "peak MB",
     ]
     table("Indexing into a new store (target: at most 6 times the floor, in flat memory)", header, rows)
-    return rows[0][5]
 
 
 def commands(homes):
@@ -190,48 +184,15 @@ def odd_inputs(folder):
     table("Odd inputs, CPU seconds", header, rows)
 
 
-def against_phoenix(home, our_rate):
-    """Phoenix gets the same kind of runs as ready-made OTLP, and is timed until it has stored them."""
-    tally = write_spool(home, PHOENIX_EVENTS)
-    with Sink() as sink:
-        agenteye(home, "collect", "--once", "--content", "--otlp", sink.url)
-        bodies, spans = list(sink.bodies), sink.count()
-    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with phoenix() as server:
-        start = time.perf_counter()
-        for body in bodies:
-            direct.open(urllib.request.Request(server.traces_url, gzip.compress(body), headers)).close()
-        finished = time_stored(server, spans)
-    rate = tally.events / (finished - start)
-    header = ["Phoenix, events/s", "Phoenix, spans/s", "agenteye, events/s", "ratio"]
-    table(
-        "Against Phoenix (target: 100 times)",
-        header,
-        [[rate, spans / (finished - start), our_rate, our_rate / rate]],
-    )
-
-
-def time_stored(server, spans):
-    """The start of the poll that finds every span, so the time that reading takes is not held against it."""
-    deadline = time.perf_counter() + 120
-    while (asked := time.perf_counter()) < deadline:
-        if len(server.spans()) >= spans:
-            return asked
-        time.sleep(1)
-    sys.exit(f"Phoenix did not store {spans} spans")
-
-
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         homes = {size: (folder / str(size), write_spool(folder / str(size), size)) for size in SIZES}
         agenteye(folder / "empty", "sessions")  # Compiles the modules.
-        rate = indexing(homes)
+        indexing(homes)
         commands(homes)
         shapes(folder / "shapes")
         odd_inputs(folder)
-        against_phoenix(folder / "phoenix", rate)
 
 
 if __name__ == "__main__":

@@ -113,6 +113,10 @@ def test_a_body_past_the_limit_is_refused_in_bounded_memory(shared, path, header
     assert peak_megabytes(shared) < 250
 
 
+def test_a_request_of_countless_lines_is_refused(shared):
+    assert shared.post("/events", b"x\n" * 250_001).status == 413
+
+
 def sending_slowly(running, path, length):
     """A connection that has sent a request's head, and one byte of its body."""
     connection = socket.create_connection(("127.0.0.1", running.port), timeout=60)

@@ -114,6 +114,24 @@ def test_our_own_spans_come_back_as_the_same_steps(home, fresh, route):
     assert query(fresh.home, figures) == query(home, figures)
 
 
+def test_scores_leave_as_spans_and_come_back_as_scores(home, fresh):
+    with agenteye.agent("planner", session_id="run"):
+        turn = agenteye.current().turn_span_id
+        agenteye.score("helpful", 0.8)
+    for name, value, target in ("thumbs", False, {"span_id": turn}), ("topic", "refund", {}):
+        agenteye.flush()
+        once("--otlp", fresh.url, OTEL_EXPORTER_OTLP_HEADERS=f"Authorization=Bearer {fresh.write_key}")
+        agenteye.score(name, value, session_id="run", source="user", **target)
+    agenteye.flush()
+    once("--otlp", fresh.url, OTEL_EXPORTER_OTLP_HEADERS=f"Authorization=Bearer {fresh.write_key}")
+    scores = "SELECT session_id, name, value, category, source, span_id FROM scores ORDER BY name"
+    wait_for(lambda: len(query(fresh.home, scores)) == 3, "the scores")
+    assert query(fresh.home, scores) == query(home, scores)
+    assert query(fresh.home, "SELECT span_id, scores FROM turns") == query(
+        home, "SELECT span_id, scores FROM turns"
+    )
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_wait_asked_on_one_host_and_answered_on_another_is_one_wait(tmp_path, fresh, order):
     halves = [line("human_wait", 90, input_id="q"), line("human_input", 30, input_id="q", response="yes")]

@@ -3,6 +3,7 @@
 import json
 import random
 import time
+import tracemalloc
 
 import pytest
 
@@ -146,6 +147,26 @@ def test_a_trace_that_never_ends_is_held_in_parts(home, receiving, monkeypatch):
         receiving.send(tool_span(number, 1), then_wait=60 * SECOND)
     assert receiving.count("held_spans") == 5
     assert query(home, "SELECT tool_calls FROM sessions") == [(25,)]
+
+
+@pytest.mark.parametrize("library", ["framework", "agenteye"])
+def test_a_long_history_is_converted_in_a_fraction_of_its_size(home, receiving, monkeypatch, library):
+    monkeypatch.setattr(held_spans, "LOADED_BYTES", 10**6)
+    chance, messages, size = random.Random(0), [], 0
+    for number in range(2, 202):
+        messages.append(
+            {"role": "user", "parts": [{"type": "text", "content": chance.randbytes(1500).hex()}]}
+        )
+        prompt = json.dumps(messages)
+        size += len(prompt)
+        given = {"gen_ai__input__messages": prompt, "gen_ai__conversation__id": "chat"}
+        receiving.send(model_span(number, 1, library=library, start=number, end=number + 0.5, **given))
+    tracemalloc.start()
+    receiving.send(agent_span(1, library=library, end=300))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert query(home, "SELECT model_calls FROM sessions") == [(200,)]
+    assert peak < size / 2
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -19,6 +19,7 @@ from agenteye._store.indexing import Indexer
 from agenteye._store.traces.assembly import Assembler
 from agenteye._store.traces.trace_events import CHUNK_BYTES
 
+MAX_LINES = 250_000
 TRANSACTION_SECONDS = 0.1  # No further request joins a transaction that has lasted this long.
 LOCK_WAIT_MS = 3000  # For another process's transaction.
 RETRY_SECONDS = 0.1
@@ -119,7 +120,10 @@ class Writer:
         return Receipt(len(batch.spans), len(batch.rejected), next(iter(batch.rejected), ""))
 
     def _add_lines(self, data: bytes, source: str) -> Receipt:
-        file, number, given, rejected = io.BytesIO(data), 1, 0, 0
+        if data.count(b"\n") > MAX_LINES:
+            raise Refused(413, f"A request may have {MAX_LINES:,} lines at most. Send smaller batches.")
+        file = io.BytesIO(data)
+        number, given, rejected = 1, 0, 0
         while lines := file.readlines(CHUNK_BYTES):
             indexed = self._indexer.add_in_transaction(lines, source, imported=False, first_number=number)
             number += len(lines)

@@ -135,7 +135,10 @@ class _Replay:
         if step.opener is not None:
             self._write_own(step.opener, scope, span, span.start_ns)
             if step.kind == "model":
-                scope.request = OwnRequest(step.opener | ids, ids, span.start_ns, None)
+                # Scopes are kept to the end, and the prompts of a long history would fill the memory.
+                opener = step.opener | dict.fromkeys(("messages", "system", "tools"))
+                scope.step = step._replace(opener=opener)
+                scope.request = OwnRequest(opener | ids, ids, span.start_ns, None)
         return scope
 
     def _write_own(self, fields: Event, scope: _RecordedScope, span: ForeignSpan, time_ns: int) -> None:

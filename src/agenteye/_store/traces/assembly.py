@@ -225,5 +225,5 @@ class Assembler:
 
 
 def _key_of(span: ForeignSpan) -> bytes:
-    """A span that was sent unfinished, and comes again whole, is not a resend."""
-    return (int(span.span_id, 16) ^ zlib.crc32(b"%d" % span.end_ns)).to_bytes(_KEY_BYTES)
+    """A span is no resend if it was unfinished before, or is a collector's copy of a framework's span."""
+    return (int(span.span_id, 16) ^ zlib.crc32(f"{span.end_ns} {span.library}".encode())).to_bytes(_KEY_BYTES)

@@ -1,5 +1,6 @@
 """Keep a trace's spans on disk, and read them back in bounded memory."""
 
+import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from operator import attrgetter
@@ -15,7 +16,9 @@ from agenteye._store.database import Store
 BLOCK_BYTES = 4 * 2**20  # Spans are compressed together, since each call repeats the one before.
 LOADED_BYTES = 16 * 2**20  # Of a larger trace, the attributes of large spans are read when they are needed.
 LARGE_SPAN_BYTES = 2048
-_CACHED_BLOCKS = 4
+_CACHED_BLOCKS = 3
+_CACHED_SPANS = 6
+_NEAR_BYTES = 128 * 1024  # The quickest compression finds no repeats that are much further apart.
 
 _FIELDS = (
     *("name", "library", "trace_id", "span_id", "parent_span_id", "start_ns", "end_ns"),
@@ -27,7 +30,11 @@ _values_of = attrgetter(*_FIELDS)
 class HeldSpans:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self._for_short = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        far_back = zstandard.ZstdCompressionParameters.from_level(
+            1, window_log=23, enable_ldm=1, write_checksum=1
+        )
+        self._for_long = zstandard.ZstdCompressor(compression_params=far_back)
 
     def add(self, trace: int, spans: list[ForeignSpan]) -> int:
         """Return their size in bytes, before compression."""
@@ -35,13 +42,14 @@ class HeldSpans:
         for block in _blocks(spans):
             total += len(block)
             insert = "INSERT INTO held_spans (trace, spans) VALUES (?, ?)"
-            self._store.db.execute(insert, (trace, self._compress(block)))
+            compressor = self._for_long if len(block) > _NEAR_BYTES else self._for_short
+            self._store.db.execute(insert, (trace, compressor.compress(block)))
         return total
 
     def of(self, trace: int, size: int) -> list[ForeignSpan]:
         """In the order in which they came. `size` is the sum of what `add` has returned."""
         read_block = lru_cache(_CACHED_BLOCKS)(self._read_block)
-        read_span = lru_cache(16)(lambda block, place: _span(read_block(block)[place]))
+        read_span = lru_cache(_CACHED_SPANS)(lambda block, place: _span(read_block(block)[place]))
         blocks = self._store.db.execute("SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace])
         spans = []
         for (block,) in blocks.fetchall():
@@ -54,7 +62,10 @@ class HeldSpans:
 
     def _read_block(self, block: int) -> list[bytes]:
         packed = self._store.value("SELECT spans FROM held_spans WHERE id = ?", block)
-        return zstandard.decompress(packed).split(b"\n")
+        try:
+            return zstandard.decompress(packed).split(b"\n")
+        except zstandard.ZstdError as error:
+            raise sqlite3.DatabaseError(f"some held spans cannot be read: {error}") from error
 
 
 class _AttributesOnDisk(Mapping[str, Any]):
