@@ -41,8 +41,20 @@ def _image_run(number):
     return Run(f"run-{number}", [{"role": "user", "content": [image]}])
 
 
+def _unrelated(inputs):
+    """Give each run a first message of its own, or the bridge would read their common history only once."""
+    return [Run(it.session_id, [{"role": "user", "content": it.session_id}, *it.messages]) for it in inputs]
+
+
+def _growing_runs():
+    """An agent's loop: each call sends the last one's history, and one more turn."""
+    [whole] = odd_runs("300 turns", 1)
+    return [Run(f"run-{turns}", whole.messages[: 2 * turns]) for turns in range(200, 300)]
+
+
 ODD_INPUTS = {
-    "300 turns": partial(odd_runs, "300 turns", 100),
+    "300 turns": lambda: _unrelated(odd_runs("300 turns", 100)),
+    "growing to 300 turns": _growing_runs,
     "4 MB image": lambda: list(map(_image_run, range(10))),
     CROWD: partial(runs, "small", 3000),
 }
@@ -213,6 +225,8 @@ CONTENDERS = {
 
 def contend(name, size):
     inputs = ODD_INPUTS[size]() if size in ODD_INPUTS else runs(size, RUNS)
+    if size == "chat":
+        inputs = _unrelated(inputs)
     with CONTENDERS[name](**{"crowd": True} if size == CROWD else {}) as (record, flush, runs_delivered):
         time_runs(record, flush, runs("small", WARM_UP))
         figures = time_runs(record, flush, inputs)

@@ -238,6 +238,23 @@ for _ in agent.stream({"messages": [("user", QUESTION)]}, stream_mode="messages"
     assert tally(published(home))["failures"] == 0
 
 
+def test_a_graph_that_dies_in_its_first_call_shows_it_in_its_session(python, home):
+    code = """
+import os, threading
+agent = create_agent(ChatOpenAI(model="gpt-4o"), [], name="forecaster")
+config = {"configurable": {"thread_id": "t"}}
+stream = agent.stream({"messages": [("user", "STALL")]}, config, stream_mode="messages")
+threading.Thread(target=list, args=[stream], daemon=True).start()
+while agenteye.stats()["published"] < 2:
+    time.sleep(0.01)
+os._exit(0)
+"""
+    stack = "LangGraph and LangChain"
+    python("-c", INSTALL + lines_for(stack) + AGENTS[stack] + code)
+    shown = [(event["session_id"], event["agent_id"], event["type"]) for event in published(home)]
+    assert shown == [("t", "forecaster", "agent_start"), ("t", "forecaster", "model_request")]
+
+
 def test_a_pydantic_ai_approval_is_a_wait(python, home):
     code = """
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, Tool

@@ -180,7 +180,7 @@ def test_parallel_calls_of_one_library_stay_apart_and_are_not_held(app, events):
     assert counts(events) == (2, 0, 0)
 
 
-def test_a_flush_writes_a_call_whose_twin_is_still_open_and_it_stays_one(app, events):
+def test_a_flush_writes_a_call_whose_other_span_is_still_open_and_it_stays_one(app, events):
     bridge = app.install()
     with chat(app, "instrumentor"):
         call(app)

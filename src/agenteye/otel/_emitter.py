@@ -21,14 +21,14 @@ from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
-from agenteye.otel._guard import Guard
+from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
 from agenteye.otel._tracer import StepTracer
 
 
-class Options(Protocol):
+class BridgeOptions(Protocol):
     export: Export | None
     export_content: bool
     import_spans: bool
@@ -40,9 +40,9 @@ class Options(Protocol):
 class Emitter:
     """It outlives any one `install()`, so a step that is open across two still becomes one span."""
 
-    options: Options
+    options: BridgeOptions
 
-    def __init__(self, guard: Guard, importer: Importer) -> None:
+    def __init__(self, guard: BridgeGuard, importer: Importer) -> None:
         self._guard = guard
         self._importer = importer
         self._open = OpenSteps()

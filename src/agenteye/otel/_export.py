@@ -36,10 +36,13 @@ class Export:
         """Export the queue, and tell whether every span since the last flush has been delivered."""
         queued, tally = self._queued, self._tally
         self._batch.force_flush()
-        for _ in range(queued - tally.taken):  # Where the queue cannot be seen, its losses show only now.
-            counts.drop(QUEUE_FULL)
-            self._queued -= 1
-            self._has_dropped = True
+        # Where the queue cannot be seen, its losses show only now.
+        # And one that was seen to be full may have been emptied just in time.
+        correction = max(queued - tally.taken, 0) + min(self._queued - tally.taken, 0)
+        if correction:
+            counts.dropped[QUEUE_FULL] = counts.dropped.get(QUEUE_FULL, 0) + correction
+            self._queued -= correction
+            self._has_dropped |= correction > 0
         delivered = not (self._has_dropped or tally.has_failed)
         self._has_dropped = tally.has_failed = False
         return delivered

@@ -11,7 +11,7 @@ class _Postponed(threading.local):
         self.running = False
 
 
-class Guard:
+class BridgeGuard:
     """With two locks, finalizers could take them in either order."""
 
     def __init__(self) -> None:

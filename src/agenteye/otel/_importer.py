@@ -24,8 +24,8 @@ from agenteye._record.place import Place, current
 from agenteye._record.scopes.ending import pass_up
 from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
-from agenteye.otel._guard import Guard
-from agenteye.otel._open_calls import CrashNote, Timer
+from agenteye.otel._guard import BridgeGuard
+from agenteye.otel._open_calls import CrashNote, OpenerTimer
 from agenteye.otel._sdk import attributes_of, events_of
 
 MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
@@ -60,12 +60,12 @@ _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", defau
 
 
 class Importer:
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: BridgeGuard) -> None:
         self._guard = guard
         self._started: dict[int, _Started] = {}  # By span id, those that the converter has not seen yet.
         self._converter = Converter(self._count_unread, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
-        self._timer: Timer | None = None
+        self._timer: OpenerTimer | None = None
         self._crash_note = CrashNote()
 
     def keep_content(self, keep: bool) -> None:
@@ -74,7 +74,7 @@ class Importer:
     def start(self, span: ReadableSpan, library: str, place: Place | None, context: Context) -> None:
         """Note the span's surroundings. It is read when any span ends, so most spans are read only once."""
         if self._timer is None:
-            self._timer = Timer(self._show_open_steps)
+            self._timer = OpenerTimer(self._show_open_steps)
         error = sys.exception()
         scoped = self._scoped_requests.get(place.span_id or "") if place else None
         requests = (scoped,) if scoped else _plain_requests.get()

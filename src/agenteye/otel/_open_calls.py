@@ -13,7 +13,7 @@ from agenteye._record.spool.buffers import FileBuffer
 from agenteye._record.spool.writer import writer
 
 
-class Timer:
+class OpenerTimer:
     """Calls `show` often enough for each call's opener to be written within a flush interval of its start.
 
     `show` gets the time before which a call must have started. A quicker one is written whole, as it ends.

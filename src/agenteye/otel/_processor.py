@@ -20,7 +20,7 @@ from agenteye._record.place import current
 from agenteye.otel._context import place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
-from agenteye.otel._guard import Guard
+from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._sampler import SamplerWatch
 from agenteye.otel._sdk import provider_holding
@@ -31,7 +31,7 @@ CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 CONTENT_ON_SPANS = "SPAN_ONLY", "SPAN_AND_EVENT"
 EXIT_SECONDS = 10
 
-_guard = Guard()
+_guard = BridgeGuard()
 _importer = Importer(_guard)
 _emitter = Emitter(_guard, _importer)
 _active: "AgentEyeSpanProcessor | None" = None

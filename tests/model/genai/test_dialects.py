@@ -287,6 +287,13 @@ def test_langfuse_s_usage_and_cost_are_read():
     assert told.items() <= response.items()
 
 
+def test_a_key_in_an_exception_s_text_is_masked():
+    key = "sk-ant-api03-" + "a1B2" * 20
+    _, response = converted(span(1, CHAT, failed=True, status_message=f"bad key {key}"))
+    assert response["error"].startswith("bad key")
+    assert key not in response["error"]
+
+
 def test_a_retrieval_is_a_tool_call():
     found = {"input.value": "parcels", "retrieval.documents.0.document.content": "In Oslo."}
     use, result = converted(span(1, {"openinference.span.kind": "RETRIEVER"} | found, "search"))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agenteye._model.genai.foreign import SpanEvent, as_dict, indexed, parsed
-from agenteye._model.genai.histories import read_history
+from agenteye._model.genai.histories import read_history, read_reply
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
 from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text
@@ -42,11 +42,8 @@ def input_messages(node: Node) -> list[Any]:
 def reply(node: Node) -> list[Any]:
     """The blocks that the model answered with."""
     span = node.span
-    said = node.content("reply")
-    is_one_message = type(said) is list and len(said) == 1 and type(said[0]) is dict
-    content = (
-        blocks.of_parts(said[0]["parts"]) if is_one_message and "parts" in said[0] else blocks.blocks(said)
-    )
+    key = node.layout.content.get("reply")
+    content = read_reply(span.attributes[key]) if key else []
     if node.layout.flattened and not blocks.tool_uses(content):  # LiteLLM has only its tool calls there.
         flattened = blocks.reply(_flattened(node, "llm.output_messages", "gen_ai.completion")) or []
         content = content + blocks.tool_uses(flattened) if content else flattened

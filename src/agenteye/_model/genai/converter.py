@@ -1,24 +1,29 @@
 """Turn other libraries' spans into events, as they start and end. A live bridge and a file feed it alike."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agenteye._model.content import withhold_content
-from agenteye._model.genai import names, steps
-from agenteye._model.genai.dialects import classify, with_event_attributes
-from agenteye._model.genai.duplicates import Duplicates, ModelCall, OwnRequest, complete, describe_same_call
+from agenteye._model.genai import names, steps, writing
+from agenteye._model.genai.dialects import classify, reread, reread_ancestors, with_event_attributes
+from agenteye._model.genai.duplicates import Duplicates, OwnRequest, TracedCall, complete, describe_same_call
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.placing import Placer
-from agenteye._model.genai.tree import AGENTS, CONTAINERS, EnclosingScope, Node, Position, same_scope
+from agenteye._model.genai.tree import (
+    CONTAINERS,
+    EnclosingScope,
+    Node,
+    Position,
+    note_usage,
+    same_scope,
+    tell_agents,
+)
 from agenteye._model.messages import blocks
-from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import Event
 
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
 
-_MODEL_EVENTS, _TOOL_EVENTS = ("model_request", "model_response"), ("tool_use", "tool_result")
-_PROMPT_MESSAGES = 6
 _PROMPT = ("messages", "system", "tools")
 _WAITING = {"outcome": "waiting"}
 
@@ -64,7 +69,7 @@ class Converter:
         elif (
             kind == "agent" and (node.scope or self.placer.session_of(node)) and node.dialect.agent_name(node)
         ):
-            _reread_ancestors(node)
+            reread_ancestors(node)
             self.placer.inside(node)
 
     def end(self, node: Node, span: ForeignSpan) -> None:
@@ -79,7 +84,7 @@ class Converter:
         node.dialect.inform_ancestors(node)
         is_placed = node.inside or (node.above and node.above.inside)
         if node.kind is not None and not is_placed:
-            _reread_ancestors(node)
+            reread_ancestors(node)
             # Its agent may name the session only as it ends.
             if node.scope is None and "session" in node.facts:
                 self.placer.give_session(span.trace_id, self.placer.session_of(node) or node.facts["session"])
@@ -108,7 +113,7 @@ class Converter:
                 continue
             if age_ns > 2 * node.read_at_age_ns or last_chance:  # A connection's span may be open for days.
                 node.read_at_age_ns = age_ns
-                _reread(node)
+                reread(node)
             kind = node.kind if node.kind in ("agent", "model", "tool") else node.dialect.kind_by_name(node)
             if kind and (last_chance or node.scope or self.placer.session_of(node)):
                 self._show(node, kind)
@@ -145,10 +150,10 @@ class Converter:
         node = self.find(trace_id, span_id)
         if node is None or scope is None or not same_scope(node.scope, scope):
             return None
-        _reread(node)
-        _reread_ancestors(node)
+        reread(node)
+        reread_ancestors(node)
         if kind == "model":
-            _note_usage(node)
+            note_usage(node)
         container = node if node.kind in CONTAINERS else node.container()
         return self.placer.inside(container) if container else None
 
@@ -164,7 +169,7 @@ class Converter:
         facts.pop("content_withheld", None)
         if response is None:
             ids = {name: request.opener[name] for name in ("request_id", "span_id") if name in request.opener}
-            request.end_ns = max(request.end_ns, _end_ns(call.node.span))
+            request.end_ns = max(request.end_ns, writing.end_ns(call.node.span))
             self.placer.emit(
                 "model_response", call.node, request.position, request.end_ns, call.response | ids
             )
@@ -172,20 +177,20 @@ class Converter:
         if describe_same_call(response, call.response):
             complete(response, facts)
         else:
-            self._write_call(call, request.position)
+            writing.write_call(self.placer, call, request.position)
         return response
 
     def _show(self, node: Node, kind: str) -> None:
         placer = self.placer
-        _reread(node)
-        _reread_ancestors(node)
+        reread(node)
+        reread_ancestors(node)
         if kind == "agent" and node.dialect.agent_name(node):
             placer.inside(node)
         elif kind == "tool":
             node.kind = kind
             placer.inside(node)
             if not node.is_repeat:
-                self._write_opener("tool_use", node, self._tool_fields(node)[0])
+                writing.write_opener(self.placer, "tool_use", node, self._tool_fields(node)[0])
         elif kind == "model" and not (
             node.wrapped or _own_requests_for(node) or self._duplicates.is_shown_by_another(node)
         ):
@@ -193,37 +198,38 @@ class Converter:
             if not node.watched:
                 self._duplicates.watch(node)
             request = self._read_call(node).request
-            self._write_opener("model_request", node, request | {"request_id": node.span.span_id})
-
-    def _write_opener(self, type_: str, node: Node, fields: Event) -> None:
-        span = node.span
-        node.shown_at = self.placer.around(node)
-        self.placer.emit(type_, node, node.shown_at, span.start_ns, fields | {"span_id": span.span_id})
-        node.opener = {name: value if type(value) is str else None for name, value in fields.items()}
+            writing.write_opener(
+                self.placer, "model_request", node, request | {"request_id": node.span.span_id}
+            )
 
     def _write_step(self, node: Node) -> None:
         span, kind = node.span, node.kind
         if kind == "model":
             self._end_model(node)
-        elif node.watched:
+        elif node.watched or self._duplicates.held:
             self._write_calls(self._duplicates.end(node))
         if kind == "tool":
             self._end_tool(node)
         elif kind == "agent" or node.inside is not None or (kind == "workflow" and node.layout.has_usage):
             self._end_agent(node)
         elif kind == "score":
-            self._write_score(node, span.end_ns, steps.score_fields(span.attributes))
+            self._score(node, span.end_ns, span.attributes)
         elif kind != "model":
             self._skip(node)
         for event in span.events:
             if event.name == names.EVALUATION:
-                self._write_score(node, event.time_ns, steps.score_fields(event.attributes))
+                self._score(node, event.time_ns, event.attributes)
+
+    def _score(self, node: Node, time_ns: int, attributes: Mapping[str, Any]) -> None:
+        if score := steps.score_fields(attributes):
+            writing.write_score(self.placer, node, time_ns, score)
+        else:
+            self._unread(node.span)
 
     def _skip(self, node: Node) -> None:
         node.kind = None
-        self._write_calls(self._duplicates.end(node))  # It may end the patience for a call that is held.
         if node.span.events and node.dialect.ending(node) == _WAITING:
-            _tell_agents(node, _WAITING)
+            tell_agents(node, _WAITING)
         is_part_of_call = node.usage_below or (node.above is not None and node.above.kind == "model")
         if node.layout.suggests_work and not node.understood and not is_part_of_call:
             self._unread(node.span)
@@ -240,13 +246,13 @@ class Converter:
         if above is not None and not above.ended:
             above.asked_tools = blocks.tool_uses(call.response.get("content", ()))
         if "input_tokens" in call.response or "output_tokens" in call.response:
-            _note_usage(node)
+            note_usage(node)
         self._write_calls(self._duplicates.end(node, call))
 
-    def _read_call(self, node: Node) -> ModelCall:
+    def _read_call(self, node: Node) -> TracedCall:
         request, response = steps.model_fields(node, self.placer.withheld_by)
-        _tell_agents(node, None, request.get("messages"))
-        return ModelCall(node, request, response, {node.span.library})
+        tell_agents(node, None, request.get("messages"))
+        return TracedCall(node, request, response, {node.span.library})
 
     def _end_tool(self, node: Node) -> None:
         inside = self.placer.inside(node)
@@ -257,11 +263,11 @@ class Converter:
             return
         position = self.placer.around(node)
         if node.layout.has_usage:
-            self._write_own_usage(node, inside)
-        self._write_pair(_TOOL_EVENTS, node, position, use, result)
-        self._write_human_events(node, position)
+            writing.write_own_usage(self.placer, node, inside)
+        writing.write_pair(self.placer, writing.TOOL_EVENTS, node, position, use, result)
+        writing.write_human_events(self.placer, node, position)
         if result.get("outcome") == "waiting":
-            _tell_agents(node, _WAITING)
+            tell_agents(node, _WAITING)
 
     def _tool_fields(self, node: Node) -> tuple[Event, Event]:
         container = None if node.is_repeat or node.opener else node.container()
@@ -284,129 +290,27 @@ class Converter:
         if lacks_goal and (goal := node.dialect.goal(node) or node.goal):
             end["goal"] = goal
         if node.layout.has_usage:
-            self._write_own_usage(node, inside)
-        self._write_human_events(node, inside)
+            writing.write_own_usage(self.placer, node, inside)
+        writing.write_human_events(self.placer, node, inside)
         container = node.container()
         if node.is_repeat and container:
             container.goal, container.last_ending = container.goal or end.get("goal"), end
             end.pop("goal", None)
             return
         end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": span.span_id}
-        placer.emit("agent_end", node, node.shown_at or inside, _end_ns(span), end)
+        placer.emit("agent_end", node, node.shown_at or inside, writing.end_ns(span), end)
         if container and container.kind == "workflow" and container.dialect.fails_with_last_agent(container):
             container.last_ending = {name: end[name] for name in ("error", "error_type") if name in end}
 
-    def _write_own_usage(self, node: Node, inside: Position) -> None:
-        """The usage on an agent's or a tool's span is one model call, unless it sums up calls below."""
-        if node.usage_below:
-            return
-        usage, span = steps.usage_fields(node), node.span
-        if not (
-            usage.get("input_tokens") or usage.get("output_tokens") or usage.get("cache_read_input_tokens")
-        ):
-            return
-        _note_usage(node)
-        request = node.dialect.request(node)
-        span_id = f"{int(span.span_id, 16) ^ 0x5555_5555_5555_5555:016x}"  # The same on every import.
-        ids = {"request_id": span_id, "span_id": span_id}
-        start_ns = span.start_ns + 1000
-        end_ns = max(span.end_ns - 1000, start_ns + 1000)
-        self.placer.emit("model_request", node, inside, start_ns, request | ids)
-        self.placer.emit("model_response", node, inside, end_ns, _model_of(request) | usage | ids)
-
-    def _write_human_events(self, node: Node, position: Position) -> None:
-        for time_ns, event in node.dialect.human_events(node):
-            fields = {name: value for name, value in event.items() if value is not None}
-            self.placer.emit(event["type"], node, position, time_ns, fields)
-
-    def _write_score(self, node: Node, time_ns: int, score: Event | None) -> None:
-        """A score is about the step whose span holds it, or else about the nearest step above."""
-        if score is None:
-            self._unread(node.span)
-            return
-        _reread_ancestors(node)
-        target: Node | None = node
-        while target is not None and target.kind not in (*CONTAINERS, "model"):
-            target = target.above
-        is_container = target is not None and target.kind != "model"
-        position = self.placer.inside(target) if target and is_container else self.placer.around(node)
-        if target is not None and not is_container:
-            span_id: str | None = (target.shown_as or target).span.span_id
-        else:  # A parent that is unknown here may have been recorded earlier, or elsewhere.
-            span_id = position.parent_span_id or (None if node.parent else node.span.parent_span_id)
-        if span_id is not None:
-            score["span_id"] = span_id
-        self.placer.emit(
-            "score", node, position._replace(parent_span_id=None), time_ns or node.span.start_ns, score
-        )
-
-    def _write_calls(self, calls: list[ModelCall]) -> None:
+    def _write_calls(self, calls: list[TracedCall]) -> None:
         for call in calls:
             requests = call.node.own_requests and _own_requests_for(call.node)
             if not requests or call.node.opener:
-                self._write_call(call, self.placer.around(call.node))
+                writing.write_call(self.placer, call, self.placer.around(call.node))
                 continue
             request = next((own for own in reversed(requests) if not own.matched), requests[-1])
             if attempt := request.take(call):
-                self._write_call(attempt, request.position)
-
-    def _write_call(self, call: ModelCall, position: Position) -> None:
-        node, request = call.node, call.request
-        response = _model_of(request) | call.response
-        request["request_id"] = response["request_id"] = (node.shown_as or node).span.span_id
-        self._write_pair(_MODEL_EVENTS, node, position, request, response)
-
-    def _write_pair(
-        self, types: tuple[str, str], node: Node, position: Position, opener: Event, closer: Event
-    ) -> None:
-        shown = node.shown_as or node
-        opener["span_id"] = closer["span_id"] = shown.span.span_id
-        if node.opener is None:
-            self.placer.emit(types[0], node, position, node.span.start_ns, opener)
-        else:  # What the opener could not tell comes on the closer.
-            closer = {name: value for name, value in opener.items() if name not in node.opener} | closer
-        self.placer.emit(types[1], node, shown.shown_at or position, _end_ns(node.span), closer)
-
-
-def _reread(node: Node) -> None:
-    if node.reread is not None:
-        node.span.attributes = node.reread()
-    if not node.ended:
-        classify(node)
-
-
-def _reread_ancestors(node: Node) -> None:
-    """Take in what the spans above have said since they started, up to one whose place is settled."""
-    above = node.above
-    while above is not None and above.inside is None:
-        if above.reread is not None or above.revealed_kind is not None:
-            _reread(above)
-        above = above.above
-
-
-def _tell_agents(child: Node, ending: Event | None, messages: list[Any] | None = None) -> None:
-    """Tell the agents above a span how their latest step ended, and what their first was asked."""
-    above = child.above
-    while above is not None:
-        if above.kind in AGENTS and not above.ended:
-            above.last_ending = ending
-            if messages and above.goal is None and not above.goal_written:
-                above.goal = _prompt_in(messages)
-        above = above.above
-
-
-def _prompt_in(messages: list[Any]) -> str | None:
-    """What an agent was asked is at the end of its first request, however long the history before it."""
-    last = messages[-1]
-    if last.get("role") == "user" and type(last.get("content")) is str:
-        return last["content"] or None
-    return newest_text(messages[-_PROMPT_MESSAGES:], "user")
-
-
-def _note_usage(node: Node | None) -> None:
-    while node is not None and not node.usage_below:
-        node.usage_below = True
-        node = node.parent
+                writing.write_call(self.placer, attempt, request.position)
 
 
 def _is_wrapper(node: Node, response: Event) -> bool:
@@ -419,11 +323,3 @@ def _is_wrapper(node: Node, response: Event) -> bool:
 def _own_requests_for(node: Node) -> list[OwnRequest]:
     container = node.container()  # A request that was open before that began is not for this call.
     return [own for own in node.own_requests if not (container and own in container.own_requests)]
-
-
-def _model_of(request: Event) -> Event:
-    return {"model": request["model"]} if "model" in request else {}
-
-
-def _end_ns(span: ForeignSpan) -> int:
-    return max(span.end_ns, span.start_ns + 1000)  # A closer's timestamp comes after its opener's.

@@ -14,7 +14,7 @@ RETRIES_NS = 600 * 10**9  # For how long after a request the client may still be
 
 
 @dataclass(slots=True, eq=False)
-class ModelCall:
+class TracedCall:
     """A model span that has ended, or several that were merged."""
 
     node: Node
@@ -33,7 +33,7 @@ class OwnRequest:
     ids: dict[str, str]
     start_ns: int
     scope: EnclosingScope | None  # Where a plain request was recorded.
-    call: ModelCall | None = None  # The client's latest span, until the request is answered.
+    call: TracedCall | None = None  # The client's latest span, until the request is answered.
     matched: bool = False
     answered: bool = False
     end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
@@ -42,7 +42,7 @@ class OwnRequest:
         """A plain request whose call raised stays open for good, and must not claim whatever comes later."""
         return not self.answered and same_scope(self.scope, scope) and start_ns - self.start_ns < RETRIES_NS
 
-    def take(self, call: ModelCall) -> ModelCall | None:
+    def take(self, call: TracedCall) -> TracedCall | None:
         """Take a client's span as this request's. Return any call that proves to be another attempt."""
         matched, self.matched = self.matched, True
         if self.answered:
@@ -65,14 +65,14 @@ class Duplicates:
 
     def __init__(self) -> None:
         self._open: dict[str, dict[str, set[Node]]] = {}  # By library and trace, what may be model calls.
-        self._held: dict[ModelCall, None] = {}
+        self.held: dict[TracedCall, None] = {}
 
     def watch(self, node: Node) -> None:
         node.watched = True
         self._open.setdefault(node.span.library, {}).setdefault(node.span.trace_id, set()).add(node)
 
     def awaits(self, node: Node) -> bool:
-        return any(node in held.awaited for held in self._held)
+        return any(node in held.awaited for held in self.held)
 
     def is_shown_by_another(self, node: Node) -> bool:
         """Whether the opener of an open call may have been written for another span of it."""
@@ -81,37 +81,37 @@ class Duplicates:
             other.opener is not None or other.kind == "workflow" for other in others
         )
 
-    def end(self, node: Node, call: ModelCall | None = None) -> list[ModelCall]:
+    def end(self, node: Node, call: TracedCall | None = None) -> list[TracedCall]:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
         if node.watched:
             self._unwatch(node)
-        if not self._held:
+        if not self.held:
             return [] if call is None or self._hold(call) else [call]
-        waiting = [held for held in self._held if node in held.awaited]
+        waiting = [held for held in self.held if node in held.awaited]
         if call is not None and (match := _best_match(call, waiting)):
             waiting.remove(match)
-            del self._held[match]
+            del self.held[match]
             call = _merged(*_outer_first(call, match))
         settled = self._expired(node.span.end_ns)
         for held in waiting:
             held.awaited.remove(node)
-            if not held.awaited and held in self._held:
-                del self._held[held]
+            if not held.awaited and held in self.held:
+                del self.held[held]
                 settled.append(held)
         if call is not None and not self._hold(call):
             settled.append(call)
         return [call for call in settled if not call.released]
 
-    def drain(self) -> list[ModelCall]:
-        calls = [call for call in self._held if not call.released]
+    def drain(self) -> list[TracedCall]:
+        calls = [call for call in self.held if not call.released]
         for call in calls:
             call.released = True
         return calls
 
-    def _hold(self, call: ModelCall) -> bool:
+    def _hold(self, call: TracedCall) -> bool:
         call.awaited = self._possible_duplicates(call.node, call.libraries)
         if call.awaited:
-            self._held[call] = None
+            self.held[call] = None
         return bool(call.awaited)
 
     def _unwatch(self, node: Node) -> None:
@@ -122,10 +122,10 @@ class Duplicates:
             if not nodes:
                 del traces[node.span.trace_id]
 
-    def _expired(self, now_ns: int) -> list[ModelCall]:
-        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self._held))
+    def _expired(self, now_ns: int) -> list[TracedCall]:
+        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self.held))
         for call in expired:
-            del self._held[call]
+            del self.held[call]
         return expired
 
     def _possible_duplicates(self, node: Node, libraries: set[str]) -> set[Node]:
@@ -171,12 +171,12 @@ def _related(ended: Node, other: Node) -> bool:
     return siblings or ended in other.ancestors()
 
 
-def _outer_first(one: ModelCall, other: ModelCall) -> tuple[ModelCall, ModelCall]:
+def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, TracedCall]:
     a, b = one.node.span, other.node.span
     return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
 
 
-def _best_match(call: ModelCall, candidates: list[ModelCall]) -> ModelCall | None:
+def _best_match(call: TracedCall, candidates: list[TracedCall]) -> TracedCall | None:
     if response_id := call.response.get("response_id"):  # Spares a crowd of parallel calls the scoring.
         candidates = [it for it in candidates if it.response.get("response_id") == response_id] or candidates
     # Among equals the latest, as earlier ones were attempts that were retried.
@@ -185,7 +185,7 @@ def _best_match(call: ModelCall, candidates: list[ModelCall]) -> ModelCall | Non
     return candidates[place] if score else None
 
 
-def _likeness(outer: ModelCall, inner: ModelCall) -> int:
+def _likeness(outer: TracedCall, inner: TracedCall) -> int:
     """How sure it is that two spans are of one call: 0 if they are not."""
     if not describe_same_call(outer.response, inner.response):
         return 0
@@ -210,7 +210,7 @@ def _agree(one: Event, other: Event, name: str) -> bool | None:
     return bool(one[name] == other[name]) if name in one and name in other else None
 
 
-def _merged(outer: ModelCall, inner: ModelCall) -> ModelCall:
+def _merged(outer: TracedCall, inner: TracedCall) -> TracedCall:
     response = inner.response | outer.response
     if "input_tokens" in inner.response:  # The client saw the provider's own counts, of this attempt alone.
         if _total(inner.response) != _total(outer.response):
@@ -223,7 +223,7 @@ def _merged(outer: ModelCall, inner: ModelCall) -> ModelCall:
         request.pop("system", None)  # It is among the messages.
     if inner.node.opener is not None and outer.node.opener is None:
         outer.node.opener, outer.node.shown_as = inner.node.opener, inner.node.shown_as or inner.node
-    return ModelCall(
+    return TracedCall(
         outer.node,
         request,
         response,

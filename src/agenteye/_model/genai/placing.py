@@ -1,4 +1,4 @@
-"""Decide the session, agent and parent of each converted event, and write it."""
+"""Decide the session, agent and parent of each converted event."""
 
 from collections import OrderedDict, deque
 from itertools import islice

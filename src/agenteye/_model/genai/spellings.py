@@ -155,10 +155,11 @@ BOOKKEEPING = ("langgraph_", "checkpoint_", "ls_", "lc_", "thread_id", "__")
 
 # An attribute with such a name suggests model or tool work.
 _WORK = re.compile(
-    r"(input|output|prompt|completion)[_.]?tokens|token[_.]?(count|usage)|usage_details|model[_.]?(name|id)"
-    r"|(llm(\.\w+)?|request|response|ai)\.model|tool([_.]?call)?[_.]?name|gen_ai\.operation",
+    r"tokens|token[_.]?(count|usage)|(^|[._])(llm|ai|embedding|reranker)\.(.+\.)?model"
+    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|mlflow\.spanType",
     re.IGNORECASE,
 )
+_ONLY_TEXT = frozenset({str})
 _LIST_ITEM = re.compile(r"(.+?)\.\d+\.")
 _USUAL_TIERS = ("default", "standard", "auto", "global", "not_available")
 
@@ -209,7 +210,8 @@ class Layout:
     A fact's spellings are listed with the preferred one last.
     """
 
-    identity: tuple[tuple[str, str], ...]
+    identity_facts: tuple[str, ...]
+    identity_keys: tuple[str, ...]
     parameters: tuple[tuple[str, str], ...]
     response: tuple[tuple[str, str, _Read], ...]
     content: Mapping[str, str]
@@ -217,6 +219,14 @@ class Layout:
     fields: tuple[tuple[str, str], ...]
     has_usage: bool
     suggests_work: bool
+
+    def read_identity(self, attributes: Mapping[str, Any]) -> dict[str, str]:
+        values = [*map(attributes.__getitem__, self.identity_keys)]
+        if _ONLY_TEXT.issuperset(map(type, values)) and all(
+            values
+        ):  # As nearly always, so no loop is needed.
+            return dict(zip(self.identity_facts, values))  # noqa: B905
+        return {fact: value for fact, value in zip(self.identity_facts, values, strict=True) if _text(value)}
 
     def read_response(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         fields = {}
@@ -234,8 +244,10 @@ def layout_of(keys: Collection[str]) -> Layout:
         return [key for key in reversed(spellings) if key in present]
 
     listed = (_LIST_ITEM.match(key) for key in keys if key.startswith(FLATTENED))
+    identity = [(fact, key) for fact, spellings in IDENTITY.items() for key in among(spellings)]
     return Layout(
-        identity=tuple((fact, key) for fact, spellings in IDENTITY.items() for key in among(spellings)),
+        identity_facts=tuple(fact for fact, _ in identity),
+        identity_keys=tuple(key for _, key in identity),
         parameters=tuple((field, key) for field, key in names.REQUEST_PARAMETERS.items() if key in present),
         response=tuple(
             (field, key, read) for field, spellings, read in _RESPONSE for key in among(spellings)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agenteye._model.genai.foreign import ForeignSpan, parsed
 from agenteye._model.genai.spellings import Layout
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import Event
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 AGENTS = ("agent", "workflow")  # A workflow is an agent too, once a step has happened inside it.
 CONTAINERS = (*AGENTS, "tool")  # The kinds that steps hang under.
+_PROMPT_MESSAGES = 6
 
 
 class EnclosingScope(Protocol):
@@ -74,7 +76,7 @@ class Node:
     # What has been written.
     ended: bool = False
     watched: bool = False  # It is open, and may be a second span of some model call.
-    opener: Event | None = None  # The fields of a call's opener, if that was written while it was open.
+    opener: Event | None = None  # The field names and id of an opener that was written while it was open.
     shown_as: Node | None = None  # Another span of the same call, for which that opener was written.
     shown_at: Position | None = None  # Where its opener, or an agent's start, went.
     goal_written: bool = False
@@ -123,3 +125,29 @@ def same_scope(one: EnclosingScope | None, other: EnclosingScope | None) -> bool
     if one is None or other is None:
         return False
     return (one.session_id, one.span_id) == (other.session_id, other.span_id)
+
+
+def tell_agents(child: Node, ending: Event | None, messages: list[Any] | None = None) -> None:
+    """Tell the agents above a span how their latest step ended, and what their first was asked."""
+    above = child.above
+    while above is not None:
+        if above.kind in AGENTS and not above.ended:
+            above.last_ending = ending
+            if messages and above.goal is None and not above.goal_written:
+                above.goal = _prompt_in(messages)
+        above = above.above
+
+
+def _prompt_in(messages: list[Any]) -> str | None:
+    """What an agent was asked is at the end of its first request, however long the history before it."""
+    last = messages[-1]
+    if last.get("role") == "user" and type(last.get("content")) is str:
+        return last["content"] or None
+    return newest_text(messages[-_PROMPT_MESSAGES:], "user")
+
+
+def note_usage(node: Node | None) -> None:
+    """Tokens were counted here, so any on the spans above are only sums."""
+    while node is not None and not node.usage_below:
+        node.usage_below = True
+        node = node.parent

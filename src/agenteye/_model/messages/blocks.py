@@ -9,44 +9,10 @@ from agenteye._model.messages.tools import read_tools
 
 Block = dict[str, Any]
 
-_PLAIN_ROLES = ("user", "assistant", "tool", "system")
-
 
 def messages(value: object) -> list[Any]:
     """Messages of any shape. One that has a `role` and no `parts` is kept as it is."""
-    found = []
-    for item in items_of(value):
-        # The conventions' own shape comes with every span of a long conversation, and needs no reading.
-        if type(item) is dict and "parts" in item and item.get("role") in _PLAIN_ROLES:
-            content = of_parts(item["parts"])
-            is_text = len(content) == 1 and content[0].get("type") == "text"
-            found.append(
-                {"role": item["role"], "content": content[0].get("text", content) if is_text else content}
-            )
-        else:
-            found.append(item if _is_shaped(item) else _rewritten(item))
-    return found
-
-
-def of_parts(parts: object) -> list[Block]:
-    """As `blocks`, but several times quicker on the conventions' usual parts."""
-    if type(parts) is not list:
-        return blocks(parts)
-    found: list[Block] = []
-    try:
-        for part in parts:
-            type_ = part["type"]
-            if type_ == "text" and type(words := part["content"]) is str:
-                found.append({"type": "text", "text": words})
-            elif type_ == "tool_call" and type(given := part["arguments"]) is dict:
-                found.append({"type": "tool_use", "id": part["id"], "name": part["name"], "input": given})
-            elif type_ == "tool_call_response" and len(part) == 3:
-                found.append({"type": "tool_result", "tool_use_id": part["id"], "content": part["response"]})
-            else:
-                found += blocks(part)
-    except (KeyError, TypeError):
-        return blocks(parts)
-    return found
+    return [item if _is_shaped(item) else _rewritten(item) for item in items_of(value)]
 
 
 def message(role: object, content: list[Any]) -> dict[str, Any]:

@@ -47,15 +47,27 @@ def classify(node: Node) -> None:
     keys = tuple(attributes)
     read = _reading if len(keys) <= _MOST_KEYS_CACHED else _reading.__wrapped__
     node.dialect, node.layout = dialect, layout = read(span.library, keys)
-    node.facts = facts = {}
-    for fact, key in layout.identity:
-        value = attributes[key]
-        if value and type(value) is str:
-            facts[fact] = value
+    node.facts = layout.read_identity(attributes)
     if node.inside is None and node.opener is None:
         kind = dialect.kind(node)
         node.understood = kind is not None
         node.kind = node.revealed_kind if kind is None or kind == NO_STEP else kind
+
+
+def reread(node: Node) -> None:
+    if node.reread is not None:
+        node.span.attributes = node.reread()
+    if not node.ended:
+        classify(node)
+
+
+def reread_ancestors(node: Node) -> None:
+    """Take in what the spans above have said since they started, up to one whose place is settled."""
+    above = node.above
+    while above is not None and above.inside is None:
+        if above.reread is not None or above.revealed_kind is not None:
+            reread(above)
+        above = above.above
 
 
 def with_event_attributes(node: Node) -> None:

@@ -9,6 +9,7 @@ from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.providers import provider_named
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages.reading import newest_text, reply_text
+from agenteye._model.secrets import mask_evident_secrets
 from agenteye._model.vocabulary import Event
 
 NO_STEP = "no step"  # The kind of a span that is understood, and gives no events.
@@ -45,6 +46,8 @@ class Dialect:
             stated = KINDS[name.partition(" ")[0]]
         if stated is not None and stated != NO_STEP:
             return stated
+        if "count_tokens" in name:
+            return NO_STEP
         if "model" in facts and node.layout.has_usage:
             return "model"
         if "tool_name" in facts:
@@ -177,7 +180,8 @@ class Dialect:
             "error_type": name,
             "traceback": raised.get(names.EXCEPTION_STACKTRACE),
         }
-        return {field: value for field, value in fields.items() if value is not None}
+        # As in the exceptions that scopes capture: nobody chose to pass these texts.
+        return {field: mask_evident_secrets(text) for field, text in fields.items() if isinstance(text, str)}
 
     def fails_with_last_agent(self, node: Node) -> bool:
         """Whichever instrumentor traces it, OpenAI's Agents SDK leaves a failed run's own span unmarked."""

@@ -1,5 +1,6 @@
 """LangChain and LangGraph, as OpenInference traces them: a span has nothing but its name until it ends."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ from agenteye._model.genai.dialects.dialect import NO_STEP
 from agenteye._model.genai.dialects.openinference import OpenInference
 from agenteye._model.genai.foreign import as_dict, parsed
 from agenteye._model.genai.tree import Node
+
+_MODEL_CLASS = re.compile(r"(Azure)?Chat(\w*AI|Anthropic\w*|Bedrock\w*|Cohere|DeepSeek|Groq|LiteLLM|Ollama)")
 
 
 class LangChain(OpenInference):
@@ -23,7 +26,7 @@ class LangChain(OpenInference):
         name, container = node.span.name, node.container()
         if container and any(call.get("name") == name for call in container.asked_tools or ()):
             return "tool"
-        return "model" if name.startswith(("Chat", "AzureChat")) and "Prompt" not in name else None
+        return "model" if _MODEL_CLASS.fullmatch(name) else None
 
     def inform_ancestors(self, node: Node) -> None:
         """A call in LangGraph names its node, whose parent is the graph, which a tool may have started."""
