@@ -80,7 +80,7 @@ def span(number, parent=None, *, trace=1, start=0.0, end=1.0, library="framework
         "traceId": f"{trace:032x}",
         "spanId": f"{number:016x}",
         "parentSpanId": f"{parent:016x}" if parent else "",
-        "name": f"span {number}",
+        "name": attributes.get("gen_ai__operation__name", "GET"),
         "library": library,
         "startTimeUnixNano": str(START_NS + round(start * 1e9)),
         "endTimeUnixNano": str(START_NS + round(end * 1e9)),
