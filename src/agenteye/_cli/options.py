@@ -39,7 +39,7 @@ FILTERS = {
     "tz": ("ZONE", _TZ_HELP),
     "where": ("CONDITION", "Only where a field, score or figure passes, like tenant_id=acme or 'cost>0.5'."),
     "unscored": ("LIST", "Only what has no score of these names."),
-    "search": ("TEXT", "Only where an event holds this text, in any letter case."),
+    "search": ("TEXT", "Only what holds this text as it is shown, in any letter case."),
 }
 _GIVEN_ONCE = ("since", "until", "tz", "search")
 

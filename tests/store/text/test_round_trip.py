@@ -137,7 +137,7 @@ def test_lines_come_back_exactly_and_parse_as_they_would_alone(home, dice):
             matches = store.db.execute(f"SELECT id FROM event_rows e WHERE {condition}", values)
             plain = {id_: json.dumps(json.loads(line), ensure_ascii=False) for id_, line in found.items()}
             assert {id_ for (id_,) in matches} == {
-                id_ for id_ in ids if word.casefold() in plain[id_].casefold()
+                id_ for id_ in ids if word.casefold() in " ".join(plain[id_].casefold().split())
             }
 
 

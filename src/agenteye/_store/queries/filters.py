@@ -77,7 +77,7 @@ def for_spans(store: Store, filters: Filters, outer: Where | None = None) -> Whe
     for alternatives in meanings:
         where.add(any_of(meaning.for_span() for meaning in alternatives))
     if filters.search:
-        where.add(in_own_events(_mentions(where, filters)))
+        where.add(in_own_events(_brings_in(where, filters)))
     return where
 
 
@@ -108,7 +108,7 @@ def for_turns(store: Store, filters: Filters, outer: Where | None = None) -> Whe
     for alternatives in meanings:
         where.add(any_of(meaning.for_turn() for meaning in alternatives))
     if filters.search:
-        where.add(in_some_step(in_own_events(_mentions(where, filters))))
+        where.add(in_some_step(in_own_events(_brings_in(where, filters))))
     return where
 
 
@@ -162,6 +162,10 @@ def _session_has_status(where: Where, column: str, filters: Filters) -> None:
 
 def _mentions(where: Where, filters: Filters) -> str:
     return where.bound(*text.mentions(where.store, filters.search))
+
+
+def _brings_in(where: Where, filters: Filters) -> str:
+    return where.bound(*text.brings_in(where.store, filters.search))
 
 
 def _few_sessions(where: Where, filters: Filters, meanings: list[list[Meaning]]) -> list[int] | None:

@@ -9,7 +9,7 @@ Only a system prompt and tools that several sessions begin with are kept apart (
 from agenteye._store.text import blocks, shared
 from agenteye._store.text.prompts import Line
 from agenteye._store.text.reading import read_events, read_lines
-from agenteye._store.text.searching import has_field, matches, mentions
+from agenteye._store.text.searching import brings_in, has_field, mentions
 from agenteye._store.text.writing import Addition, LineStore
 
 TABLES = blocks.TABLE + shared.TABLE
@@ -19,8 +19,8 @@ __all__ = [
     "Addition",
     "Line",
     "LineStore",
+    "brings_in",
     "has_field",
-    "matches",
     "mentions",
     "read_events",
     "read_lines",

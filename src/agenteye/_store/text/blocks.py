@@ -5,7 +5,7 @@ which are packed into one when a turn ends or there are enough of them.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, takewhile
 from operator import sub
 
@@ -27,6 +27,7 @@ CREATE INDEX blocks_by_session ON text_blocks (session);
 BLOCK_BYTES = 256 * 1024
 MAX_UNPACKED = 8
 _DIVIDER = b"\0"
+_AROUND = "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
 
 Records = dict[int, bytes]  # By event id, rising.
 
@@ -39,11 +40,13 @@ class Blocks:
 
     def around(self, session: int, id_: int) -> Records:
         """The records of the block in which this one belongs."""
-        query = (
-            "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
-        )
-        row = self._db.execute(query, (session, id_)).fetchone()
+        row = self._db.execute(_AROUND, (session, id_)).fetchone()
         return self._unpack(*row) if row else {}
+
+    def text_around(self, session: int, id_: int) -> tuple[Iterable[int], bytes]:
+        """The same, as their ids and one text, which is quicker to rule out in a search."""
+        row = self._db.execute(_AROUND, (session, id_)).fetchone()
+        return self._open(*row) if row else ((), b"")
 
     def starts(self, session: int) -> list[int]:
         query = "SELECT first FROM text_blocks WHERE session = ? ORDER BY first"
@@ -103,8 +106,12 @@ class Blocks:
         return ids[0], session, len(text), bytearray(self._compress(text))
 
     def _unpack(self, first: int, data: bytes) -> Records:
+        ids, text = self._open(first, data)
+        return dict(zip(ids, text.split(_DIVIDER), strict=True))
+
+    def _open(self, first: int, data: bytes) -> tuple[Iterable[int], bytes]:
         try:
-            gaps, *records = self._decompress(data).split(_DIVIDER)
+            gaps, _, text = self._decompress(data).partition(_DIVIDER)
         except (zstandard.ZstdError, TypeError):
             raise sqlite3.DatabaseError(f"the text of event {first} fails its checksum") from None
-        return dict(zip(accumulate(orjson.loads(gaps), initial=first), records, strict=True))
+        return accumulate(orjson.loads(gaps), initial=first), text

@@ -35,6 +35,10 @@ def is_delta(record: bytes) -> bool:
     return record.startswith(_DIVIDER)
 
 
+def has_delta(records: bytes) -> bool:
+    return _DIVIDER in records
+
+
 def base_of(record: bytes) -> int:
     """The id of a delta's base, or 0."""
     return int(orjson.loads(record[1 : record.index(_DIVIDER, 1)])[0])

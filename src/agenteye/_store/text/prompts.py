@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from agenteye._base.encoding import to_json
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.vocabulary import Event
 
@@ -67,6 +68,14 @@ Line = bytes | CutLine
 
 def is_cut_out(field: str) -> bool:
     return field in _WHOLE_FIELDS
+
+
+def cut_anew(line: bytes) -> CutLine:
+    """The parts of a line that was too short to be stored in parts. They are not its own bytes."""
+    event = orjson.loads(line)
+    messages = event.pop("messages") if isinstance(event.get("messages"), list) else []
+    parts = [to_json(event.pop(name)) if name in event else b"" for name in _WHOLE_FIELDS]
+    return CutLine(to_json(event), b",", parts + list(map(to_json, messages)))
 
 
 class _Values(dict[bytes, Any]):

@@ -55,7 +55,7 @@ class LineReader:
     def __init__(self, db: sqlite3.Connection, blocks: Blocks) -> None:
         self._db = db
         self._blocks = blocks
-        self._tests: dict[int, Callable[[Line], bool]] = {}
+        self._tests: dict[int, Callable[[int, int], bool]] = {}
         self._last_test = 0
         self.forget()
 
@@ -74,16 +74,16 @@ class LineReader:
                 if line is not None:
                     yield id_, line
 
-    def add_test(self, test: Callable[[Line], bool]) -> int:
-        """Return the number by which the next queries can name a test to `agenteye_line_passes`."""
+    def add_test(self, test: Callable[[int, int], bool]) -> int:
+        """Return the number by which the next queries can name a test, of a session's key and an event's id,
+        to `agenteye_line_passes`."""
         self._last_test += 1
         self._tests[self._last_test] = test
         self._tests.pop(self._last_test - _KEPT_TESTS, None)
         return self._last_test
 
     def agenteye_line_passes(self, test: int, session: int, id_: int) -> bool:
-        line = self.line(session, id_)
-        return line is not None and self._tests[test](line)
+        return self._tests[test](session, id_)
 
     def agenteye_line(self, session: int, id_: int) -> str | None:
         line = self.line(session, id_)

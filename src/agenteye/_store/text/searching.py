@@ -2,65 +2,43 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections import Counter
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from agenteye._base.encoding import text_of, to_json
-from agenteye._store.text.prompts import is_cut_out
+from agenteye._base.encoding import text_of
+from agenteye._model.search import Search
+from agenteye._store.text.deltas import has_delta
+from agenteye._store.text.prompts import FIRST_MESSAGE, CutLine, cut_anew, is_cut_out
 from agenteye._store.text.reading import whole
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from agenteye._store.database import Store
-    from agenteye._store.text.prompts import Line
 
 _REMEMBERED_BYTES = 16 * 2**20
+_REMEMBERED_EVENTS = 100_000
 
-
-class _Verdicts(dict[bytes, bool]):
-    """Tests each part once, however many lines repeat it."""
-
-    def __init__(self, test: Callable[[bytes], bool]) -> None:
-        self._test = test
-        self._size = 0
-
-    def __missing__(self, part: bytes) -> bool:
-        if self._size > _REMEMBERED_BYTES:
-            self.clear()
-            self._size = 0
-        self._size += len(part) + 100
-        verdict = self[part] = bool(part) and self._test(part)
-        return verdict
-
-
-_verdicts = lru_cache(maxsize=2)(_Verdicts)
-
-
-def matches(store: Store, test: Callable[[bytes], bool]) -> tuple[Any, ...]:
-    """Some piece of the line passes a test. Each piece is JSON, and no string lies across two of them."""
-
-    def passes(line: Line) -> bool:
-        if isinstance(line, bytes):
-            return test(line)
-        return test(line.without_parts()) or any(map(_verdicts(test).__getitem__, line.parts))
-
-    return _condition(store, passes)
+_PLACE = "SELECT session, at, id, type, agent_id FROM event_rows WHERE id = ?"
+# Of the same agent. Its side calls and other conversations may lie between a request and the one it repeats.
+_EARLIER_REQUESTS = """
+    SELECT id FROM (
+        SELECT id, type, agent_id FROM event_rows WHERE session = ?1 AND at <= ?2 AND (at, id) < (?2, ?3)
+        ORDER BY at DESC, id DESC LIMIT 2000
+    ) WHERE type = ?4 AND agent_id = ?5 LIMIT 16"""
 
 
 def mentions(store: Store, text: str) -> tuple[Any, ...]:
-    """The line holds this text, in any letter case."""
-    written = to_json(text).decode()[1:-1].casefold()
-    encoded = written.encode()
+    """The line holds this text, by the rule of `Search`."""
+    return _condition(store, _finder(store, text).holds)
 
-    def holds_text(piece: bytes) -> bool:
-        if b"\\u" in piece:
-            return written in to_json(orjson.loads(piece)).decode().casefold()
-        return encoded in piece.lower() if piece.isascii() else written in piece.decode().casefold()
 
-    return matches(store, holds_text)
+def brings_in(store: Store, text: str) -> tuple[Any, ...]:
+    """The line holds this text, other than in what it repeats of an earlier request."""
+    return _condition(store, _finder(store, text).brings_in)
 
 
 def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]:
@@ -68,7 +46,9 @@ def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]
     is_one_word = len(values) == 1 and values[0].isidentifier() and values[0].isascii()
     word = values[0].encode() if is_one_word else b""  # Spares most lines the parsing.
 
-    def passes(line: Line) -> bool:
+    def passes(session: int, id_: int) -> bool:
+        if (line := store.lines.reader.line(session, id_)) is None:
+            return False
         data = whole(line) if isinstance(line, bytes) or is_cut_out(name) else line.without_parts()
         value = orjson.loads(data).get(name) if word in data else None
         return value is not None and text_of(value) in values
@@ -76,5 +56,98 @@ def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]
     return _condition(store, passes)
 
 
-def _condition(store: Store, passes: Callable[[Line], bool]) -> tuple[Any, ...]:
+def _condition(store: Store, passes: Callable[[int, int], bool]) -> tuple[Any, ...]:
     return "agenteye_line_passes(?, e.session, e.id)", store.lines.reader.add_test(passes)
+
+
+class _Verdicts(dict[bytes, bool]):
+    """Searches each part once, however many lines repeat it."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._size = 0
+
+    def __missing__(self, part: bytes) -> bool:
+        if self._size > _REMEMBERED_BYTES:
+            self.clear()
+            self._size = 0
+        self._size += len(part) + 100
+        verdict = self[part] = bool(part) and self._search.is_in(part)
+        return verdict
+
+
+class _Finder:
+    def __init__(self, store: Store, text: str) -> None:
+        self._store = store
+        self._search = Search(text)
+        self.forget()
+
+    def forget(self) -> None:
+        self._part_holds = _Verdicts(self._search).__getitem__
+        self._may_hold: dict[int, bool] = {}  # By event: what a look at its whole block showed.
+
+    def holds(self, session: int, id_: int) -> bool:
+        may_hold = self._may_hold.get(id_)
+        if not (self._scan_block(session, id_) if may_hold is None else may_hold):
+            return False
+        line = self._store.lines.reader.line(session, id_)
+        if isinstance(line, CutLine):
+            return self._search.is_in(line.without_parts()) or any(map(self._part_holds, line.parts))
+        return line is not None and self._search.is_in(line)
+
+    def brings_in(self, session: int, id_: int) -> bool:
+        if not self.holds(session, id_):
+            return False
+        request = self._request(session, id_)
+        if request is None:
+            return True
+        if len(request.parts) > FIRST_MESSAGE and self._part_holds(request.parts[-1]):
+            return True  # The last message is new, even if it is one more "yes".
+        if self._search.is_in(request.without_parts()):
+            return True
+        found = Counter(filter(self._part_holds, request.parts))
+        return not (found and any(self._is_covered(found, other) for other in self._earlier(session, id_)))
+
+    def _scan_block(self, session: int, id_: int) -> bool:
+        if len(self._may_hold) > _REMEMBERED_EVENTS:
+            self._may_hold.clear()
+        ids, text = self._store.lines.blocks.text_around(session, id_)
+        may_hold = has_delta(text) or self._search.may_be_in(text)  # A delta has most of its text elsewhere.
+        self._may_hold |= dict.fromkeys(ids, may_hold)
+        return may_hold
+
+    def _request(self, session: int, id_: int) -> CutLine | None:
+        """An event with its prompt cut into parts, if it may have one."""
+        line = self._store.lines.reader.line(session, id_)
+        if isinstance(line, bytes):
+            return cut_anew(line) if b'"model_re' in line else None
+        return line
+
+    def _earlier(self, session: int, id_: int) -> Iterator[CutLine]:
+        """The requests that this one may repeat, newest first."""
+        db = self._store.db
+        place = db.execute(_PLACE, [id_]).fetchone()
+        for (other,) in db.execute(_EARLIER_REQUESTS, place) if place else ():
+            if request := self._request(session, other):
+                yield request
+
+    def _is_covered(self, found: Counter[bytes], earlier: CutLine) -> bool:
+        """Whether an earlier request had every match that these parts have.
+
+        A part may have changed around its match, by a cache marker or the time in a system prompt.
+        """
+        known = Counter(filter(self._part_holds, earlier.parts))
+        return found.items() <= known.items() or self._passages(found - known) <= self._passages(
+            known - found
+        )
+
+    def _passages(self, parts: Counter[bytes]) -> Counter[str]:
+        return Counter(chain.from_iterable(map(self._search.passages, parts.elements())))
+
+
+def _finder(store: Store, text: str) -> _Finder:
+    """A connection keeps its tests for long, so only its newest search keeps what it has learned."""
+    store.lines.forget_search()
+    finder = _Finder(store, text)
+    store.lines.forget_search = finder.forget
+    return finder

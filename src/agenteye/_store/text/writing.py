@@ -2,7 +2,7 @@
 
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from agenteye._store.bulk import AMONG, Row, insert, json_text
@@ -77,6 +77,7 @@ class LineStore:
         self._shared = SharedPrompts(db, self.blocks)
         self._conversations: dict[int, _Conversations] = {}  # By session, the longest unused first.
         self._weight = 0
+        self.forget_search: Callable[[], None] = lambda: None
 
     def forget(self) -> None:
         """After a rollback, the ids that were given out will be given to other lines."""
