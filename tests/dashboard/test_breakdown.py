@@ -128,6 +128,6 @@ def test_a_large_store_counts_the_newest_and_offers_the_rest(visit, fresh):
         script.add("error", after=30, error_type="Oops", message="")
     script.publish(fresh.base_dir)
     page = visit(fresh, "/errors")
-    expect(page.locator("td.lead")).to_contain_text("2,00")
+    expect(page.locator("td.lead")).to_contain_text("1,00")
     follow(page, "text=Count all")
-    assert column(page, "Count") == ["2,500"]
+    assert column(page, "Count") == ["1,500"]

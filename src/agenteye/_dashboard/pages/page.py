@@ -14,7 +14,7 @@ from agenteye.read import Explorer, SessionRow, TurnRow, field_dimension
 
 PAGE_SIZE = 100
 RECENT_STEPS = 20_000
-RECENT_ERRORS = 2_000
+RECENT_ERRORS = 1_000
 _MINUTE = 60 * 10**6
 _EXTRA_COLUMNS = 3
 _MENU_FIELDS = 60

@@ -1,5 +1,7 @@
 """Failures that have no failed child, grouped by their cause."""
 
+from dataclasses import replace
+
 from agenteye._base.clock import format_timestamp
 from agenteye._model.filters import Filters
 from agenteye._model.rows import ErrorGroup
@@ -11,13 +13,21 @@ _EXAMPLES = 5
 ERROR_GROUP = "printf('%012x', p.error_key)"
 
 
+def for_errors(store: Store, filters: Filters) -> Where:
+    """Over `span_rows p`. An error has ended, so its index finds a period's without reading other steps."""
+    where = for_spans(store, replace(filters, since=None))
+    where.add("p.counted")
+    where.within("p.ended_at", filters.since, None)
+    return where
+
+
 def error_groups(store: Store, filters: Filters) -> list[ErrorGroup]:
     """Largest first, and then the most recent."""
-    where = for_spans(store, filters)
+    where = for_errors(store, filters)
     query = f"""
         SELECT {ERROR_GROUP}, p.kind, p.name, p.error, p.id, p.ended_at, s.session_id
         FROM span_rows p CROSS JOIN session_rows s ON s.key = p.session
-        WHERE p.counted AND {where} ORDER BY p.ended_at DESC, p.id DESC"""
+        WHERE {where} ORDER BY p.ended_at DESC, p.id DESC"""
     groups: dict[str, ErrorGroup] = {}
     sessions: dict[str, set[str]] = {}
     first_at: dict[str, int] = {}
@@ -40,7 +50,6 @@ def error_groups(store: Store, filters: Filters) -> list[ErrorGroup]:
 
 
 def restrict_to_error_group(where: Where, group: str) -> None:
-    """By a group's id, or the start of one."""
+    """A clause from `for_errors`, by a group's id or the start of one."""
     start = group.strip().lower()
-    where.add("p.counted")
     where.add(f"substr({ERROR_GROUP}, 1, {len(start)}) = {where.bind(start)}")

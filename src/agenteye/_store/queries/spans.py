@@ -9,7 +9,7 @@ from agenteye._model.rows import SpanRow, StepEvents, TreeRow, column_names
 from agenteye._store.database import Store
 from agenteye._store.derived import has_span_id
 from agenteye._store.queries.conditions import IS_ITS_STEP, SCORES_OF_SPAN
-from agenteye._store.queries.errors import restrict_to_error_group
+from agenteye._store.queries.errors import for_errors, restrict_to_error_group
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.stats import Group, restrict_to_group
@@ -41,7 +41,7 @@ def list_spans(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SpanRow]:
-    where = for_spans(store, filters)
+    where = for_spans(store, filters) if error_group is None else for_errors(store, filters)
     if group is not None:
         restrict_to_group(where, filters, group)
     if error_group is not None:
@@ -53,8 +53,8 @@ def list_spans(
 
 def start_of_newest(store: Store, filters: Filters, count: int, *, errors: bool) -> int | None:
     """When the period began that holds the newest so many steps, or errors. None if there are no more."""
-    where = for_spans(store, filters)
-    where.add("p.ended_at > 0 AND p.counted" if errors else "p.ended_at > 0")
+    where = for_errors(store, filters) if errors else for_spans(store, filters)
+    where.add("p.ended_at > 0")
     times = where.ids(f"SELECT ended_at FROM span_rows p WHERE {where} ORDER BY ended_at DESC", 1, count)
     return times[0] if times else None
 
