@@ -1,4 +1,7 @@
-"""The dashboard: its start beside Phoenix's, its pages as the store grows, and its use in a real browser."""
+"""The dashboard: its start beside Phoenix's, its pages as the store grows, and its use in a real browser.
+
+Give two sizes for other stores than the usual: `python -m benchmarks.dashboard 1000000 10000000`.
+"""
 
 import random
 import statistics
@@ -10,23 +13,33 @@ from pathlib import Path
 import agenteye
 from agenteye._store.database import Store
 from benchmarks.harness import table
+from benchmarks.serve import usage
 from benchmarks.store_events import write_long_session, write_spool
 from benchmarks.store_odd import ODD_INPUTS
 from tests.backends import phoenix
 from tests.dashboard.running import chromium, dashboard
 
-SIZES = 100_000, 1_000_000
+SIZES = tuple(map(int, sys.argv[1:])) or (100_000, 1_000_000)
 PAGES = {
     "Events": "/events",
     "Events of one environment": "/events?environment=staging",
     "Sessions": "/sessions",
+    "Turns": "/turns",
+    "Unrated turns": "/turns?unscored=rating",
     "One session": "/sessions/{session}",
     "One session of 10,000 events": "/sessions/long",
     "Waiting": "/waiting",
     "Errors": "/errors",
+    "Breakdown": "/stats",
+    "Breakdown by custom field": "/stats?by=tenant_id",
+    "Two-way table": "/stats?by=tool&across=tenant_id",
+    "Calls": "/calls",
     "Breakdown by model, last hour": "/stats?since=1h",
-    "Breakdown by model, all time": "/stats",
-    "Breakdown by custom field, all time": "/stats?by=tenant_id",
+    # These are asked to read everything, and grow with it.
+    "Errors, all time": "/errors?since=all",
+    "Breakdown by model, all time": "/stats?since=all",
+    "Breakdown by custom field, all time": "/stats?by=tenant_id&since=all",
+    "Compare two tenants, all time": "/compare?field=tenant_id&a=acme&b=globex",
 }
 ODD_PAGES = {
     "Events": "/events",
@@ -80,10 +93,11 @@ def pages(servers, session_ids):
         paths = [path.format(session=session_id) for session_id in session_ids]
         rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(3)]
         small, large = (1000 * min(times) for times in zip(*rounds, strict=True))
-        rows.append([name, small, large, large / small])
+        first = 1000 * rounds[0][1]  # It compiles templates, and diagnoses the sessions that it shows.
+        rows.append([name, small, large, large / small, first, usage(servers[1].process.pid)[1]])
     table(
         "Milliseconds to serve a page, at best of three",
-        ["", *(f"{size:,} events" for size in SIZES), "ratio"],
+        ["", *(f"{size:,} events" for size in SIZES), "ratio", "first visit", "peak MB so far"],
         rows,
     )
 
@@ -173,7 +187,7 @@ def main():
             write_long_session(folder, 10_000)
         with ui(folders[0]) as small, ui(folders[1]) as large:
             for server in small, large:
-                server.wait_until_indexed(timeout=600)
+                server.wait_until_indexed(timeout=3600)
             starts(Path(scratch, "empty"), folders[1])
             pages([small, large], session_ids)
             in_a_browser(large)

@@ -131,3 +131,22 @@ def test_a_large_store_counts_the_newest_and_offers_the_rest(visit, fresh):
     expect(page.locator("td.lead")).to_contain_text("1,00")
     follow(page, "text=Count all")
     assert column(page, "Count") == ["1,500"]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "stats?by=tool",
+        "stats?by=tool&across=release",
+        "calls?by=tool&across=release",
+        "turns?where=release=v1",
+        "compare?field=release",
+        "compare?at=3h",
+        "rejected?",
+    ],
+)
+def test_no_choice_breaks_a_page(releases, page):
+    names = "by across show sort score not across_value error field a at pair_by turn line tz until"
+    for name in names.split():
+        for value in "7", "%00", "day", "score:tone", "9999-12-31":
+            assert releases.get(f"/{page}&{name}={value}").status < 500, (name, value)

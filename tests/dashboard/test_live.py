@@ -163,8 +163,10 @@ def test_a_page_says_what_to_do_while_its_server_is_gone_and_then_goes_on(visit,
         expect(page.locator("[data-row]")).to_contain_text("Back")
         expect(page.locator("#liveness")).to_have_text("Live")
         expect(page.get_by_text("start it again")).to_be_hidden()
-    with dashboard("ui", "--port", first.port):
+    with dashboard("ui", "--port", first.port) as third:
         expect(page.get_by_text("Open the link that agenteye printed")).to_be_visible()
+        page.context.new_page().goto(third.link)
+        expect(page.locator("[data-row]")).to_contain_text("Back")
 
 
 def test_a_suspended_server_is_not_live_and_shows_no_other_row(visit, fresh):

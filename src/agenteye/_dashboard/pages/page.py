@@ -36,7 +36,7 @@ class Page:
 
 class FieldChoice(NamedTuple):
     name: str
-    key: str  # By which to sort or group.
+    key: str  # By which to group.
     values: list[str]
     has_more: bool
 
@@ -83,7 +83,7 @@ def extra_columns(
         rank = "optional" if name in asked or name in scores else "extra"
         if place == 0 and name in asked:
             rank = ""  # Even on a phone.
-        key = name if name in scores else field_dimension(name)
+        key = name if name in scores else f"field:{name}"  # It may be called `status`.
         columns.append(ExtraColumn(name, key, is_score=name in scores, rank=rank))
     return sorted(columns, key=attrgetter("is_score", "name"))
 

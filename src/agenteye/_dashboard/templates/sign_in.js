@@ -8,6 +8,7 @@
     localStorage.setItem(slot, handed);
     return location.replace(next);
   }
+  addEventListener("storage", (change) => change.key === slot && location.reload()); // In another tab.
   const key = localStorage.getItem(slot);
   if (!key) return;
 
