@@ -55,8 +55,11 @@ class Server(Collector):
 
 
 @contextmanager
-def server(*arguments, home=None, inside=(), **env):
-    """Kills it at the end of the block, if it is still running."""
+def server(*arguments, home=None, inside=(), seen_at=None, **env):
+    """Kills it at the end of the block, if it is still running.
+
+    `inside` is a command that runs it in a mount namespace, and `seen_at` is where its folder is from here.
+    """
     home = Path(home or os.environ["AGENTEYE_HOME"])
     port = [] if "--port" in arguments else ["--port", 0]
     command = [*inside, *COMMAND, *map(str, ["serve", "--home", home, *port, *arguments])]
@@ -67,7 +70,7 @@ def server(*arguments, home=None, inside=(), **env):
         ) as process,
     ):
         try:
-            running = Server(process, log, home)
+            running = Server(process, log, seen_at or home)
             yield running
             assert "Traceback" not in running.log, running.log
         finally:

@@ -21,8 +21,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from agenteye._server.bodies import MAX_BODY_BYTES
-from tests.backends import wait_for
+from tests.backends import Sink, wait_for
 from tests.collector.rig import Ingest, line, publish, spool
+from tests.collector.test_folder import small_disk  # noqa: F401
 from tests.server.rig import JSON, PROTOBUF, agent_span, bearer, lines, query, request_of, server, tool_span
 
 GZIP = {"Content-Encoding": "gzip"}
@@ -143,16 +144,32 @@ def test_while_the_store_is_locked_senders_are_told_to_come_back_and_pages_work(
     assert shared.post("/events", line("note")).status == 200
 
 
-def test_a_store_that_cannot_grow_answers_503_and_keeps_what_it_acknowledged(home):
-    chance, kept = random.Random(0), []
-    with server(inside=["prlimit", "--fsize=3000000"]) as running:
-        while (
-            response := running.post("/events", sent := line("note", x=chance.randbytes(10**5).hex()))
-        ).status == 200:
-            kept.append(sent.decode())
-        assert (response.status, response.headers["Retry-After"]) == (503, "2")
+@pytest.mark.parametrize("size", [10**4, 10**6])  # The larger waits in a file.
+def test_a_full_disk_gets_503_until_there_is_room(small_disk, tmp_path, size):  # noqa: F811
+    disk, enter = small_disk
+    sent = [line("note", text=random.Random(seed).randbytes(size // 2).hex()) for seed in range(2)]
+    with server(home=tmp_path, inside=enter, seen_at=disk) as running:
+        assert running.post("/events", sent[0]).status == 200
+        with suppress(OSError):
+            (disk / "filler").write_bytes(bytes(5 * 10**6))
+        for path, body in ("/events", sent[1]), ("/v1/traces", json.dumps(request_of(agent_span(1)))):
+            response = running.post(path, body, JSON)
+            assert (response.status, response.headers["Retry-After"]) == (503, "2")
         assert running.get("/sessions").status == 200
-    assert lines(home) == sorted(kept) != []
+        (disk / "filler").unlink()
+        assert running.post("/events", sent[1]).status == 200
+        assert running.get("/events").data.count(b"data-row") == 2
+
+
+def test_a_host_that_catches_up_has_none_of_its_old_spans_sent_on_as_unfinished():
+    with Sink() as sink, server("--otlp", sink.url) as running:
+        running.post("/events", b"\n".join([line("agent_start", 7200), line("human_pause", 7199)]))
+        for count in 1, 2:  # Time for the open spans to be looked at.
+            sink.wait_for_spans(count)
+            running.post("/events", line("human_pause", 7199 - count))
+        running.post("/events", line("agent_end", 7100))
+        assert running.stop() == 0
+    assert [span.attributes.get("agenteye.unfinished") for span in sink.spans()] == [None] * 4
 
 
 def test_nothing_is_acknowledged_into_a_store_that_was_removed(home):

@@ -18,6 +18,7 @@ from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
+BACKLOG_PATIENCE = 10_000_000  # And for which more of a backlog is expected, after a part of it was received.
 RETRY_SECONDS = 1
 FILES_PER_REMOVER = 100
 MOST_REMOVERS = 8
@@ -25,6 +26,28 @@ SWEEP_SHARE = 0.01  # Of a core.
 _END_OF_TIME = 2**62
 
 log = logging.getLogger("agenteye")
+
+
+class _ReceivedBacklog:
+    """While a host catches up after an outage, its sessions only seem to have fallen silent."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._oldest: dict[int, int] = {}  # By the time of each look, that of the oldest event that was new.
+        self.skip()
+
+    def skip(self) -> None:
+        """Pass over what was just taken from the spool, whose backlog is known."""
+        self._last_seen = self._store.value("SELECT ifnull(max(id), 0) FROM event_rows")
+
+    def complete_until(self, moment: int) -> int:
+        """The time up to which no more events are expected."""
+        query = "SELECT max(id), min(at) FROM event_rows NOT INDEXED WHERE id > ? AND NOT imported"
+        newest_id, oldest = self._store.db.execute(query, [self._last_seen]).fetchone()
+        if newest_id is not None:
+            self._last_seen, self._oldest[moment] = newest_id, oldest
+        self._oldest = {seen: at for seen, at in self._oldest.items() if seen > moment - BACKLOG_PATIENCE}
+        return min([moment, *self._oldest.values()])
 
 
 class Intake:
@@ -35,6 +58,7 @@ class Intake:
         self._max_bytes = BATCH_BYTES
         self._unreadable: dict[str, str] = {}
         self._next_sweep = 0
+        self._backlog = _ReceivedBacklog(store)
         self.is_done = False
 
     def step(self, *, last: bool, final: bool) -> bool:
@@ -46,6 +70,8 @@ class Intake:
         try:
             taken = self._indexer.take(self._max_bytes)
             self._remove(taken)
+            if taken.events:
+                self._backlog.skip()
             if not taken.more and (last or started >= self._next_sweep):
                 self._sweep(started, last, final)
         except (sqlite3.OperationalError, OSError) as error:
@@ -72,7 +98,7 @@ class Intake:
         outbox.add_incomplete(
             self._store,
             ended_before=_END_OF_TIME if last else started - GRACE,
-            opened_before=started - self._unfinished_after,
+            opened_before=self._backlog.complete_until(started) - self._unfinished_after,
             final=last and final,
         )
         self._next_sweep = started + round((time.thread_time_ns() - cpu_ns) / 1000 / SWEEP_SHARE)

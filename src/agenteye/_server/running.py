@@ -29,7 +29,7 @@ HEALTH_PATHS = ("/health", "/healthz")
 SWITCH_SECONDS = 0.001  # How long the writer may keep a request from being looked at.
 KEEP_ALIVE_SECONDS = 120  # Longer than clients and proxies, so that none sends into a closing connection.
 
-_ADVICE = "Whoever runs this server makes one with `agenteye keys add NAME --scope read`."
+_ADVICE = "Ask whoever runs this server for a read key."
 
 log = logging.getLogger("agenteye")
 
