@@ -122,6 +122,22 @@ def test_an_answer_stamped_before_its_question_closes_it(home):
     assert [(span["kind"], span["duration_ms"]) for span in tree(home)] == [("agent", 9000), ("human", 0)]
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_step_stamped_before_the_parent_that_it_names_goes_under_it(home, is_open):
+    root, call, remote = "1" * 16, "2" * 16, "3" * 16
+    start, end = turn(2, 4, agent="remote", parent_id="a", span_id=remote, parent_span_id=call)
+    early = [*turn(0, 9, span_id=root), start, *([] if is_open else [end])]
+    steps = tree(home, early, tool(5, 8, span_id=call, parent_span_id=root))
+    assert [(step["name"], step["depth"]) for step in steps] == [("a", 0), ("search", 1), ("remote", 2)]
+
+
+def test_steps_that_name_each_other_stay_in_the_tree(home):
+    first, second = "1" * 16, "2" * 16
+    calls = tool(1, 4, span_id=first, parent_span_id=second)
+    calls += tool(2, 3, call="inner", span_id=second, parent_span_id=first)
+    assert [step["depth"] for step in tree(home, turn(0, 5) + calls)] == [0, 1, 2]
+
+
 def test_a_closer_after_its_agents_end_is_no_second_call(home):
     opener, closer = tool(1, 5)
     assert tree(home, [*turn(0, 2), opener])[1]["status"] == "unfinished"

@@ -8,7 +8,9 @@ from agenteye._model.sessions import replay
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
 from agenteye._store import deriving
+from agenteye._store.derived import TOTALS
 from agenteye._store.indexing import Indexer
+from agenteye._store.queries.spans import session_tree
 from tests.kit import event, indexed, jsonl, spool, tool, turn
 
 SPAN_IDS = [digit * 16 for digit in "123456"]
@@ -89,6 +91,12 @@ def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed
     files = [arriving[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     with indexed(tmp_path / "pieces", *(files[::-1] if seed % 10 == 0 else files)) as store:
         assert contents(store) == expected
+        in_trees = sum(len(list(session_tree(store, session_id))) for session_id in "st")
+        assert in_trees == len(expected["spans"])
+        for table, key, link in ("session_rows", "key", "session"), ("turn_rows", "id", "turn"):
+            for name, total in TOTALS.items():
+                summed = f"ifnull((SELECT {total} FROM span_rows p WHERE p.{link} = owner.{key}), 0)"
+                assert not store.value(f"SELECT 1 FROM {table} owner WHERE {name} != {summed}")
         whole = "SELECT opener, closer FROM span_rows WHERE opener AND closer"
         assert not store.value(f"{whole} EXCEPT SELECT opener, closer FROM outbox")
 

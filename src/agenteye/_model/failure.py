@@ -17,7 +17,8 @@ EXCEPTION_OUTCOMES = {
 MAX_ERROR_LENGTH = 300
 _MAX_OUTCOME_LENGTH = 200  # What follows is detail.
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")  # Also splits timed_out and TimedOut.
+# The patterns are compiled on first use, which keeps a millisecond out of `import agenteye`.
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+"  # Also splits timed_out and TimedOut.
 _FAILURE = r"""( err | error | errored | fail | fails | failed | failure | fatal | exception | unsuccessful
     | time\ ?out | timed\ ?out | crash | crashed | abort | aborted | killed | oom | panic | panicked
     | exceeded | exhausted | gave\ up )"""
@@ -25,17 +26,14 @@ _NEGATION = r"( no | non | not | never | without | zero | 0 | recovered | fixed 
 
 # How an outcome is read, once it is lower-case words with a space between them. The first match counts.
 _MEANINGS = {
-    status: re.compile(rf"(?:{pattern})\b", re.VERBOSE)
-    for status, pattern in {
-        "success": r"success | successful | succeeded | ok",
-        "cancelled": r"(user\ )? cancel(l?ed)?",
-        "interrupted": r"(user\ )? interrupt(ed)?",
-        "waiting": r"waiting",
-        "rejected": r"reject(ed)?",
-        # "failed: no credit", "max_turns" and "tool_error", but not "no_error" or "error_free".
-        "failed": rf"""false$ | not\ (ok|successful) | max\ (turns|steps|iterations|retries|attempts)
+    "success": r"success | successful | succeeded | ok",
+    "cancelled": r"(user\ )? cancel(l?ed)?",
+    "interrupted": r"(user\ )? interrupt(ed)?",
+    "waiting": r"waiting",
+    "rejected": r"reject(ed)?",
+    # "failed: no credit", "max_turns" and "tool_error", but not "no_error" or "error_free".
+    "failed": rf"""false$ | not\ (ok|successful) | max\ (turns|steps|iterations|retries|attempts)
             | {_FAILURE}(?!\ {_NEGATION}$) | (?!.*\b{_NEGATION}\b) (\w+\ ){{1,3}} {_FAILURE}$""",
-    }.items()
 }
 
 
@@ -48,15 +46,18 @@ def outcome_of(event: Event) -> str:
 @lru_cache(maxsize=256)
 def meaning_of(outcome: str) -> str | None:
     """One of success, cancelled, interrupted, waiting, rejected and failed, or None for any other word."""
-    words = " ".join(_WORD.findall(outcome)).lower()
-    return next((meaning for meaning, pattern in _MEANINGS.items() if pattern.match(words)), None)
+    words = " ".join(re.findall(_WORD, outcome)).lower()
+    for meaning, pattern in _MEANINGS.items():
+        if re.match(rf"(?:{pattern})\b", words, re.VERBOSE):
+            return meaning
+    return None
 
 
 def status_of(closer: Event) -> str:
     """How the step that this event ends turned out: success, failed, cancelled, interrupted or waiting."""
     if closer["type"] == "error" or closer.get("error"):
         return "failed"
-    if "outcome" not in closer:
+    if closer.get("outcome", "success") == "success":
         return "success"
     meaning = meaning_of(outcome_of(closer))
     if meaning == "rejected":

@@ -72,7 +72,7 @@ PriceList = list[Rates]
 
 def cost_of(prices: PriceList, at: int, usage: Usage) -> Cost | None:
     """The cost of a call that began at `at`, or None if it is unknown."""
-    tier = _tier_of(usage)
+    tier = _tier_of(usage) if usage.details else STANDARD
     if rates := _rates_for(prices, tier, at, usage):
         return _charge(rates.usd, usage)
     if tier not in _CHEAPER_TIERS and (rates := _rates_for(prices, STANDARD, at, usage)):

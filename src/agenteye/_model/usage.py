@@ -63,22 +63,20 @@ class Usage(NamedTuple):
         return cls(fresh, output, read, written, orjson.loads(details) if details else _NO_DETAILS)
 
 
-_NOTHING_REPORTED = Usage()
 _REFUSED = Usage(details={"cost_usd": 0.0})
 
 
 def usage_of(response: Event) -> Usage | None:
     """The usage of a model response, or None if it tells neither an amount nor a cost."""
-    usage = Usage(
+    counts = (
         count_of(response.get("input_tokens")),
         count_of(response.get("output_tokens")),
         count_of(response.get("cache_read_input_tokens")),
         count_of(response.get("cache_creation_input_tokens")),
-        _NO_DETAILS if _DETAIL_NAMES.isdisjoint(response) else _details_of(response),
     )
-    has_counts = usage[:4] != _NOTHING_REPORTED[:4]
-    if has_counts or usage.details.keys() - BILLING_LABELS:
-        return usage
+    details = _NO_DETAILS if _DETAIL_NAMES.isdisjoint(response) else _details_of(response)
+    if counts != (None, None, None, None) or details.keys() - BILLING_LABELS:
+        return Usage(*counts, details)
     return _REFUSED if _was_refused(response) else None
 
 
@@ -98,7 +96,7 @@ def count_of(value: object) -> int | None:
     """A recorded count or duration, or None if it makes no sense as one."""
     if type(value) is int:
         return value if 0 <= value < _MAX_COUNT else None
-    amount = amount_of(value)
+    amount = None if value is None else amount_of(value)
     return None if amount is None else round(amount)
 
 

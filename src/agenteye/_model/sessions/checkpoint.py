@@ -32,11 +32,14 @@ def save(replay: SessionReplay) -> bytes:
             ancestor = ancestor.parent
     saved = {
         "session": replay.session,
-        "steps": [(step.state, step.kind, _ids(step), step.parent is not None) for step in steps],
+        "steps": [
+            (step.state, step.kind, _ids(step), step.parent and step.parent.state.id) for step in steps
+        ],
         "open": [step.state.id for step in pairing],
         "by_span": {span_id: step.state.id for span_id, step in pairing.by_span.items()},
         "abandoned": [step.state.id for step in pairing.abandoned],
         "recent": list(replay.recent.items()),
+        "orphans": replay.orphans,
         "reported_once": replay.reported_once,
     }
     return zlib.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=1)
@@ -49,21 +52,23 @@ def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
     pairing = replay.pairing
     open_ids = set(saved["open"])
     steps: dict[int, Step] = {}
-    for values, kind, opener, has_parent in sorted(saved["steps"], key=lambda step: step[0]["position"]):
-        state = _step(values)
-        parent = steps[state.parent] if has_parent else None
-        step = steps[state.id] = pairing.open(Step(kind, opener, parent=parent, state=state))
+    states = _States()
+    for values, kind, opener, parent_id in sorted(saved["steps"], key=lambda step: step[0]["position"]):
+        state = states.restore(values)
+        step = steps[state.id] = pairing.open(Step(kind, opener, parent=steps.get(parent_id), state=state))
         if state.id not in open_ids:
             pairing.forget(step)
     pairing.by_span = {span_id: steps[id_] for span_id, id_ in saved["by_span"].items()}
     pairing.abandoned = [steps[id_] for id_ in saved["abandoned"]]
     for step in pairing.abandoned:
         step.abandoned = True
-    replay.recent = {(kind, pair_id): _step(values) for (kind, pair_id), values in saved["recent"]}
+    replay.recent = {(kind, pair_id): states.restore(values) for (kind, pair_id), values in saved["recent"]}
+    replay.orphans = [states.restore(values) for values in saved["orphans"]]
     replay.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
     if is_behind:
-        states = [step.state for step in (*pairing, *pairing.abandoned)] + list(replay.recent.values())
-        replay.steps.update((state.id, state) for state in states if state.kind != REPLAYED_WAIT)
+        unsettled = [step.state for step in (*pairing, *pairing.abandoned)]
+        unsettled += *replay.recent.values(), *replay.orphans
+        replay.steps.update((state.id, state) for state in unsettled if state.kind != REPLAYED_WAIT)
     return replay
 
 
@@ -74,10 +79,13 @@ def _ids(step: Step) -> dict[str, str]:
     return {name: step.opener[name] for name in names if name in step.opener}
 
 
-def _step(saved: Saved) -> StepState:
-    state = StepState(**saved)
-    state.usage = saved["usage"] and Usage.from_row(saved["usage"])
-    return state
+class _States(dict[int, StepState]):
+    """A step that was saved in several places becomes one object again."""
+
+    def restore(self, saved: Saved) -> StepState:
+        state = StepState(**saved)
+        state.usage = saved["usage"] and Usage.from_row(saved["usage"])
+        return self.setdefault(state.id, state)
 
 
 def _turn(saved: Saved) -> TurnState:

@@ -2,7 +2,6 @@
 
 import zlib
 from collections import Counter, defaultdict
-from itertools import filterfalse
 from typing import Protocol
 
 from agenteye._base.encoding import text_of, to_json
@@ -26,10 +25,11 @@ from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import OPENS, PAIR_ID, WAITS, Event
 
 MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest are given up.
-MAX_CLOCK_SKEW = 60_000_000  # How long before its opener another machine may have stamped a closer.
+MAX_CLOCK_SKEW = 60_000_000  # How long before its cause another machine may have stamped an event.
 REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. It is not a step of its own.
 
 _REMEMBERED = 20
+_MAX_ORPHANS = 100
 _MAX_WORD_LENGTH = 100
 _CALLS = frozenset({"model", "tool", "hook"})
 _WORK = _CALLS | {"agent", "error"}  # The kinds that give a resumed turn its status.
@@ -72,6 +72,7 @@ class SessionReplay:
         self.pairing = Pairing(self._ended.find)
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], StepState] = {}
+        self.orphans: list[StepState] = []  # Recent steps that name a parent which has not begun.
         self.reported_once: list[FailureReport] = []
 
         self.steps = self._ended.changed
@@ -94,8 +95,8 @@ class SessionReplay:
             self._ask_again(state, id_, at, event)
 
         standard = NOT_CUSTOM.get(event["type"], NEVER_CUSTOM)
-        for name in filterfalse(standard.__contains__, event):
-            if state.fields.get(name) != event[name]:
+        for name in event:
+            if name not in standard and state.fields.get(name) != event[name]:
                 self._add_field(step, name, event[name])
         if state.turn in session.active_turns:
             session.active_turns[state.turn].last_at = at
@@ -157,8 +158,12 @@ class SessionReplay:
             state.opener = id_
         elif kind in PAIR_ID:
             state.started_at = _measured_start(at, event)
-        if state.span_id and kind != REPLAYED_WAIT:
+        if earlier and kind == REPLAYED_WAIT:
+            state.parent = earlier.id
+        elif state.span_id:
             self._ended.begun[state.span_id] = state
+            if not isinstance(parent, EndedStep):
+                self._match_orphans(state, parent, at)
 
         if is_resumed and state.turn and kind in _WORK:
             state.is_resumed_work = True
@@ -182,9 +187,31 @@ class SessionReplay:
             state.name = name if type(name) is str else text_of(name)
         if parent:
             state.parent, state.turn, state.fields = parent.id, parent.turn, parent.fields
+            if isinstance(parent, StepState) and parent.kind == REPLAYED_WAIT:
+                state.parent = parent.parent  # The wait that it repeats.
         state.span_id = event.get("span_id", "")
         state.parent_span_id = event.get("parent_span_id", "")
         return state
+
+    def _match_orphans(self, state: StepState, parent: StepState | None, at: int) -> None:
+        """Move under a new step those that name it, and that another machine's clock stamped before it.
+
+        They keep their turn and fields. So that no cycle forms, the step's own parent must be older than
+        they are, and a step that has adopted others is never moved itself.
+        """
+        is_orphan = state.parent_span_id not in ("", parent and parent.span_id)
+        if not (is_orphan or self.orphans):
+            return
+        waiting = []
+        for orphan in self.orphans[1 - _MAX_ORPHANS :]:
+            if at - orphan.started_at > MAX_CLOCK_SKEW:
+                continue
+            if orphan.parent_span_id == state.span_id and (not parent or parent.position < orphan.position):
+                orphan.parent, is_orphan = state.id, False
+                self.steps[orphan.id] = orphan
+            else:
+                waiting.append(orphan)
+        self.orphans = [*waiting, state] if is_orphan else waiting
 
     def _begin_turn(self, agent: StepState, event: Event) -> None:
         session = self.session
@@ -244,7 +271,7 @@ class SessionReplay:
             self._fail(step, state, closer)
         elif state.status != "interrupted" or kind in WAITS:
             state.status = status
-        if closer.get("outcome", status) != status:
+        if "outcome" in closer and closer["outcome"] != status:
             state.outcome = outcome_of(closer)[:_MAX_WORD_LENGTH] or None
         if closer["type"] in _ANSWERS and closer.get("user_id") is not None:
             state.approver = text_of(closer["user_id"])[:MAX_FIELD_LENGTH]
