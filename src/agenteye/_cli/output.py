@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ Format = Literal["table", "json", "csv"]
 T = TypeVar("T")
 
 _TABLE_ROWS = 10_000  # A longer table comes in parts, each with its heading, so that memory is bounded.
+_is_narrow = re.compile("[ -~·→…─│└├]*").fullmatch  # The signs that we add ourselves take one cell each.
 
 STATUS_COLOURS = {
     "success": "green",
@@ -145,7 +147,7 @@ def _wants_colour() -> bool:
 
 
 def width_of(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or _is_narrow(text):
         return len(text)
     from rich.cells import cell_len
 
@@ -195,25 +197,28 @@ def _print_table(rows: list[Row], columns: Sequence[Column]) -> int:
             left_out.append(each.column.title)
     if not filled:
         return len(rows)
-    columns, texts = [each.column for each in filled], [each.cells for each in filled]
     widths = [each.width for each in filled]
     gap = _squeeze(widths, [each.least for each in filled])
-    if not columns[-1].numeric and terminal_width() is None:
+    if not filled[-1].column.numeric and terminal_width() is None:
         widths[-1] = 0
 
-    def line(cells: Iterable[str], row: Row | None) -> str:
-        parts = []
-        for column, width, text in zip(columns, widths, cells, strict=True):
-            cell = fit(text, width, right=column.numeric) if width else text
-            parts.append(paint(cell, column.colour(row)) if row and column.colour else cell)
-        return gap.join(parts).rstrip()
-
-    print(paint(line((printable(column.title) for column in columns), None), bold=True))
-    for row, *cells in zip(rows, *texts, strict=True):
-        print(line(cells, row))
+    laid_out = (_lay_out(each, width, rows) for each, width in zip(filled, widths, strict=True))
+    heading, *lines = (gap.join(cells).rstrip() for cells in zip(*laid_out, strict=True))
+    print(paint(heading, bold=True), "\n".join(lines), sep="\n")
     if left_out:
         note(f"No room for {', '.join(left_out)}. Widen the terminal, or use --json.")
     return len(rows)
+
+
+def _lay_out(filled: _Filled, width: int, rows: list[Row]) -> list[str]:
+    """A column's title and cells, all of one width unless that is 0."""
+    column = filled.column
+    cells = [printable(column.title), *filled.cells]
+    if width:
+        cells = [fit(text, width, right=column.numeric) for text in cells]
+    if column.colour and _wants_colour():
+        cells[1:] = map(paint, cells[1:], map(column.colour, rows))
+    return cells
 
 
 def _squeeze(widths: list[int], least: list[int]) -> str:

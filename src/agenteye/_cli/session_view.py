@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import tee
 
 from agenteye._analysis import gist
 from agenteye._analysis.transcript.telling import transcript
@@ -94,13 +95,13 @@ def _tree_rows(
 ) -> Iterator[Row]:
     rails: list[str] = []  # What each level above a step draws beside it.
     start = None
-    for span in spans:
+    spans, same_spans = tee(spans)
+    for span, step in zip(spans, reader.with_events(same_spans), strict=True):
         start = start or span.start
         del rails[span.depth :]
         branch = "".join(rails[:_MAX_DEPTH]) + ("└─ " if span.is_last_child else "├─ ") if rails else ""
         rails.append("" if not rails else "   " if span.is_last_child else "│  ")
-        (step,) = reader.with_events([span])
-        detail = gist.step_line(as_dict(span), [_noting(event, settings) for event in step.events])
+        detail = gist.step_line(vars(span), [_noting(event, settings) for event in step.events])
         if span.died:
             detail = f"{span.error} · {detail}".removesuffix(" · ")
         yield {
