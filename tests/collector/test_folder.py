@@ -116,9 +116,8 @@ def test_retention_deletes_only_what_every_destination_has_had(home):
         assert "Keeping 2 sessions past the limit" in once("--local", "--keep", "14d")
         assert stored_sessions(home) == everything
         with Sink(lambda _, body: b"poison" in body and (400, {}, b""), port=port) as sink:
-            once(*flags, expect=1)
-    assert (tools(sink), stored_sessions(home)) == (["new", "old"], everything - {"old"})
-    assert run("prune", "--session", "poison", "--force", "--yes").returncode == 0
+            assert f"Deleted 1 span that {sink.url}/v1/traces had refused" in once(*flags)
+    assert (tools(sink), stored_sessions(home)) == (["new", "old"], {"waiting", "new"})
     once(*flags, "--retry-rejected")
 
 

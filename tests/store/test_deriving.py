@@ -8,7 +8,7 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._model.sessions import replay
-from agenteye._store import batch, derived, deriving, outbox
+from agenteye._store import deleting, derived, deriving, outbox
 from agenteye._store.indexing import Indexer
 from agenteye._store.prices import Prices
 from tests.commands import python
@@ -103,7 +103,7 @@ def test_a_session_that_leaks_open_calls_gives_up_the_oldest(home, monkeypatch):
 def test_removing_events_takes_back_what_they_added(home):
     with indexed(home, turn(0, 9) + calls(3)) as store, store.transaction() as db:
         key, since, first = db.execute("SELECT session, at, id FROM event_rows WHERE id = 4").fetchone()
-        batch.delete_events(store, key, [first, first + 1])
+        deleting.delete_events(store, key, [first, first + 1])
         deriving.forget_events(db, [first, first + 1])
         deriving.derive_again(store, key, since, deriving.prepare(store, Prices(store)))
     has(view(home, "sessions")[0], events=6, model_calls=2, cost_usd=0.007)

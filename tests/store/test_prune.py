@@ -45,8 +45,8 @@ def test_max_size_deletes_the_oldest_and_frees_the_disk(home):
         done = prune(store, Criteria(max_size=3_000_000))
         assert 2_000_000 < store.size() <= 3_000_000
         assert store.value("SELECT count(*) FROM events") == tally.events - done.events
-        assert tally.session_ids[0] in done.sessions.values()
-        assert tally.session_ids[-1] not in done.sessions.values()
+        left = remaining()
+        assert (tally.session_ids[0] in left, tally.session_ids[-1] in left) == (False, True)
         prune(store, Criteria(max_size=0))
         for table in "event_rows", "span_rows", "session_rows", "labels", "outbox", "checkpoints":
             assert store.value(f"SELECT count(*) FROM {table}") == 0
@@ -58,18 +58,17 @@ def test_undelivered_sessions_are_spared_and_status_shows_the_lag(home):
             "INSERT INTO destinations (kind, name, cursor) VALUES ('forward', 'http://ingest', 2)"
         )
         done = prune(store, Criteria(before=2**62))
-        assert (list(done.sessions.values()), done.undelivered) == (["sent"], 1)
+        assert (remaining(), len(done.undelivered)) == (["unsent"], 1)
         assert "http://ingest: 2 events behind, lag " in run("status").stdout
-        assert list(prune(store, Criteria(before=2**62, force=True)).sessions.values()) == ["unsent"]
+        assert prune(store, Criteria(before=2**62, force=True)).sessions == 1
 
 
 def test_a_session_that_gets_an_event_meanwhile_is_kept(home, monkeypatch):
-    def select_then_record(store, criteria, select=pruning.select):
-        selection = select(store, criteria)
+    def record_first(plan, pacer, carry_out=pruning._Plan.carry_out):
         indexed(home, turn(NOW, NOW)).close()
-        return selection
+        carry_out(plan, pacer)
 
-    monkeypatch.setattr(pruning, "select", select_then_record)
+    monkeypatch.setattr(pruning._Plan, "carry_out", record_first)
     with indexed(home, turn(0, 1)) as store:
         assert not prune(store, Criteria(sessions=["s"])).sessions
         assert store.value("SELECT events FROM sessions") == 4

@@ -16,6 +16,7 @@ from agenteye._cli import (
     compare,
     demo,
     diagnose,
+    erase,
     errors,
     events,
     keys,
@@ -73,6 +74,7 @@ app.command()(collect.collect)
 app.command()(alerts.alerts)
 app.command()(maintenance.status)
 app.command()(maintenance.prune)
+app.command()(erase.erase)
 app.command()(ui.ui)
 app.command()(serve.serve)
 app.add_typer(keys.app, name="keys")

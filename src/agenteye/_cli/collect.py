@@ -60,11 +60,11 @@ class CollectorOptions:
     ] = "1h"
     keep: Annotated[
         str | None,
-        Option(metavar="AGE", help="Delete delivered sessions that are older than this, like 14d."),
+        Option(metavar="AGE", help="Delete what is delivered and older than this, like 14d."),
     ] = None
     max_size: Annotated[
         str | None,
-        Option(metavar="SIZE", help="Delete the oldest delivered sessions to fit a size like 2GB."),
+        Option(metavar="SIZE", help="Delete the oldest of what is delivered, to fit a size like 2GB."),
     ] = None
 
     @property

@@ -9,6 +9,8 @@ from typer import Option
 from agenteye._base.errors import UserError
 from agenteye._cli.options import AsJson, Home, Limit
 
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
 
 def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> None:
     """Show the folder, its backlog and store, rejected lines, and each destination's lag."""
@@ -33,7 +35,7 @@ def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> Non
 
 def prune(
     older_than: Annotated[
-        str | None, Option(metavar="AGE", help="Sessions silent for this long, like 30d, or since this time.")
+        str | None, Option(metavar="AGE", help="What is older than this, like 30d, or than this time.")
     ] = None,
     max_size: Annotated[
         str | None,
@@ -43,33 +45,39 @@ def prune(
     force: Annotated[
         bool, Option("--force", help="Also those with open waits or undelivered events.")
     ] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
     home: Home = None,
 ) -> None:
-    """Delete whole sessions from the store, and free the disk."""
+    """Delete sessions, and the old steps of long ones, from the store, and free the disk."""
     from agenteye._base.quantities import parse_size, parse_time
     from agenteye._cli import prune_view
-    from agenteye._cli.reading import opened_store
+    from agenteye._cli.output import note
+    from agenteye._cli.reading import store_to_delete_from
     from agenteye._store import pruning
     from agenteye._store.queries.labels import session_ids
-    from agenteye._store.queries.sessions import find_session
 
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")
     before, size = parse_time(older_than) if older_than else None, parse_size(max_size) if max_size else None
-    with opened_store(home) as store:
-        ids = session_ids(store, session) or []
-        for id_ in ids:
-            if not find_session(store, id_):
-                raise UserError(f"There is no session {id_!r} in {store.base_dir}.")
-        criteria = pruning.Criteria(before, size, ids, force)
-        if not yes and (plan := pruning.select(store, criteria)).sessions:
-            question = f"Delete {'about ' if max_size else ''}{prune_view.amount(plan)}? [y/N] "
-            print(question, end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise UserError("Nothing was deleted. Answer y, or pass --yes.")
+    with store_to_delete_from(home) as store:
+        named = pruning.look_up(store, session_ids(store, session) or [])
+        if named.unknown:
+            raise UserError(f"There is no session {named.unknown[0]!r} in {store.base_dir}.")
+        for id_ in named.deleted:
+            note(f"The session {id_!r} has been deleted already.")
+        criteria = pruning.Criteria(before, size, named.stored, force)
+        if not yes:
+            plan = pruning.preview(store, criteria)
+            if plan.sessions or plan.trimmed:
+                confirm(prune_view.question(plan, is_a_guess=size is not None), "deleted")
         size_before = store.size()
-        done = pruning.prune(store, criteria)
-        prune_view.report(store, done, size_before)
-    if set(ids) - set(done.sessions.values()):
+        prune_view.report(store, pruning.prune(store, criteria), size_before)
+        spared = pruning.look_up(store, named.stored).stored
+    if spared:
         raise typer.Exit(1)
+
+
+def confirm(question: str, done: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UserError(f"Nothing was {done}. Answer y, or pass --yes.")

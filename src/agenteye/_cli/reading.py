@@ -1,6 +1,7 @@
 """What every reading command does first: open the store, and index what is new."""
 
 import os
+import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,8 @@ from agenteye._base.wording import plural
 from agenteye._cli.output import Column, Format, Limited, note, print_rows
 from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
-from agenteye._store.database import Store
+from agenteye._store import reserve
+from agenteye._store.database import DISK_IS_FULL, Store, cause_of
 from agenteye._store.indexing import Indexed, Indexer, Progress
 from agenteye.read import Explorer
 
@@ -35,6 +37,21 @@ def opened_store(home: Path | None, *, create: bool = False) -> Iterator[Store]:
     """For the commands that change the store, or look after it."""
     with _explained_output(), Store(resolve_base_dir(home), create=create) as store:
         _catch_up(Indexer(store).refresh)
+        yield store
+
+
+@contextmanager
+def store_to_delete_from(home: Path | None) -> Iterator[Store]:
+    """Like `opened_store`, but on a full disk the spool waits, and the room is kept for deleting."""
+    base_dir = resolve_base_dir(home)
+    is_full = reserve.release_if_full(base_dir)
+    with _explained_output(), Store(base_dir, create=False) as store:
+        try:
+            if not is_full:
+                _catch_up(Indexer(store).refresh)
+        except sqlite3.OperationalError as error:
+            if cause_of(error, store.path) != DISK_IS_FULL:
+                raise
         yield store
 
 

@@ -20,6 +20,8 @@ def print_status(report: Row) -> None:
     _say("Rejected", plural(report["rejected_lines"], "line"))
     for line in report["rejected"]:
         _say("", f"{line['source']}:{line['line_number']}: {line['reason']}: {one_line(line['line'], 60)}")
+    if report["refused_as_erased"]:
+        _say("Refused", f"{plural(report['refused_as_erased'], 'event')} of erased sessions")
     for destination in report["destinations"]:
         _say("Destination", f"{destination['name']}: {_progress(destination)}")
         if destination["last_error"]:

@@ -38,9 +38,11 @@ def import_(
             indexed = job.run(files, advance)
         report_problems(indexed)
         if read := len(files) - len(job.refused):
-            repeated = indexed.parsed - indexed.events
+            repeated = indexed.parsed - indexed.events - indexed.erased
             already = f"; {repeated:,} already stored" if repeated else ""
             print(f"Imported {plural(indexed.events, 'event')} from {plural(read, 'file')}{already}.")
+        if indexed.erased:
+            print(f"Refused {plural(indexed.erased, 'event')} of erased sessions.")
         if unread := job.unread_spans:
             first = one_line(f"{unread[0].name!r} from {unread[0].library!r}", 200)
             print(f"Not understood: {plural(len(unread), 'span')} of model or tool work, such as {first}.")

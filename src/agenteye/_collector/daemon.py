@@ -24,7 +24,7 @@ from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
 from agenteye._collector.sender import Sender
-from agenteye._store import delivery
+from agenteye._store import delivery, reserve
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
 
@@ -78,6 +78,7 @@ def collect(
     base_dir: Path, destinations: Sequence[Destination], options: Options, source: Source | None = None
 ) -> list[str]:
     """Run until drained, and return a phrase for each thing that is left undelivered."""
+    reserve.release_if_full(base_dir)
     daemon = _Daemon(base_dir, options, source)
     if not options.takes_spool:
         daemon.run()

@@ -7,7 +7,9 @@ import sqlite3
 from agenteye._base.log import warn
 from agenteye._base.quantities import now
 from agenteye._base.wording import plural, size_text
-from agenteye._store.database import Store
+from agenteye._store import deleting, reserve
+from agenteye._store.database import Store, cause_of
+from agenteye._store.pacing import Pacer
 from agenteye._store.pruning import Criteria, prune
 
 LOW_BYTES = 10**9  # Or a tenth of a disk that is smaller than ten times this.
@@ -16,6 +18,8 @@ log = logging.getLogger("agenteye")
 
 
 def warn_if_disk_is_low(store: Store) -> None:
+    """And see to the reserve, while there is still room for it."""
+    reserve.keep(store.path)
     disk = shutil.disk_usage(store.base_dir)
     if disk.free < min(LOW_BYTES, disk.total // 10):
         message = "The disk is running low: %s free, and the store takes %s. See --keep and --max-size."
@@ -23,15 +27,21 @@ def warn_if_disk_is_low(store: Store) -> None:
 
 
 def apply_retention(store: Store, keep: int | None, max_size: int | None) -> None:
-    if keep is None and max_size is None:
-        return
+    """With neither limit, this only finishes what a `prune` or an `erase` that was killed had begun."""
     try:
-        deleted = prune(store, Criteria(before=None if keep is None else now() - keep, max_size=max_size))
+        if keep is None and max_size is None:
+            deleting.finish(Pacer(store))
+            return
+        pruned = prune(store, Criteria(before=None if keep is None else now() - keep, max_size=max_size))
     except sqlite3.OperationalError as error:
-        warn("prune", "Cannot delete old sessions (%s).", error)
+        warn("prune", "Cannot delete old sessions (%s).", cause_of(error, store.path))
         return
-    if deleted.sessions:
-        log.info("Deleted %s from the store.", plural(len(deleted.sessions), "old session"))
-    if deleted.undelivered:
-        spared = plural(deleted.undelivered, "session")
+    if pruned.sessions:
+        log.info("Deleted %s from the store.", plural(pruned.sessions, "old session"))
+    if pruned.trimmed:
+        log.info("Deleted the old steps of %s.", plural(len(pruned.trimmed), "long session"))
+    for loss in pruned.losses:
+        log.warning("%s", loss)
+    if pruned.undelivered:
+        spared = plural(len(pruned.undelivered), "session")
         warn("spared", "Keeping %s past the limit, until every destination has had them.", spared)

@@ -11,14 +11,16 @@ from agenteye._model.lines import BadLine
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.order import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import derived, deriving, duplicates, writers
+from agenteye._store import deriving, duplicates, tombstones, writers
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
+from agenteye._store.deleting import delete_events
 from agenteye._store.text import Addition, Line
 
 # Events of one time can be put in order only all together, so each new one costs as much as all the others.
 MAX_AT_ONE_TIME = 100_000
 _CROWDED = BadLine(f"its session already has {MAX_AT_ONE_TIME:,} events with this timestamp, the limit")
+OTLP_SOURCE = "OTLP"  # Of the lines that `serve` makes of the traces that it receives.
 _BOM = b"\xef\xbb\xbf"
 _STORED_SESSION = """SELECT key, (SELECT ifnull(max(at), -1) FROM event_rows WHERE session = key)
     FROM session_rows WHERE session_id = ?"""
@@ -52,6 +54,7 @@ class Batch:
         self.rejected: list[Rejection] = []
         self.retried: list[tuple[str, int]] = []  # Lines that may have been rejected while half written.
         self.crowded_out = 0
+        self.erased = 0  # Events that were refused for that reason.
         self.lines = 0
         self.size = 0
 
@@ -78,10 +81,13 @@ class Batch:
         writer_id = cache(partial(writers.writer_id, db))
         rows: list[Row] = []
         additions, arrivals = [], []
+        deleted = tombstones.find(db, self.sessions)
         for session_id, entries in self.sessions.items():
             key, last_at = db.execute(_STORED_SESSION, [session_id]).fetchone() or (last_id + 1, None)
             entries = _in_order(entries, imported=imported)
-            if last_at is not None and entries[0][0] <= last_at:
+            if session_id in deleted:
+                entries = self._without_deleted(entries, deleted[session_id], imported=imported)
+            if entries and last_at is not None and entries[0][0] <= last_at:
                 entries = self._without_stored(entries, key, imported=imported)
             if not entries:
                 continue
@@ -98,9 +104,32 @@ class Batch:
         insert(db, "event_rows", rows)
         db.execute("UPDATE meta SET value = ? WHERE name = 'last_event'", [last_id])
         deriving.derive(store, arrivals, cost_of)
+        self._drop_erased_rejections()
+        tombstones.count_refused(db, self.erased)
         db.executemany("DELETE FROM rejected_lines WHERE source = ? AND line_number = ?", self.retried)
         db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", self.rejected)
         return len(rows)
+
+    def _without_deleted(
+        self, entries: list[Entry], tombstone: tombstones.Tombstone, *, imported: bool
+    ) -> list[Entry]:
+        """What was erased never comes back. What was pruned does if a user imports it."""
+        kept = []
+        for entry in entries:
+            at, event, _, _, source, _ = entry
+            # The traces of an erased session are refused before they become lines.
+            if tombstone.reopen_for(at, event, is_of_new_trace=source == OTLP_SOURCE):
+                tombstones.save_reopening(self._store.db, tombstone)
+            if tombstone.is_erased(at):
+                self.erased += 1
+            elif imported or at > tombstone.pruned_until:
+                kept.append(entry)
+        return kept
+
+    def _drop_erased_rejections(self) -> None:
+        named = [tombstones.session_named_in(rejection.line) for rejection in self.rejected]
+        erased = tombstones.erased_among(self._store.db, filter(None, named)) if named else set()
+        self.rejected = [each for each, id_ in zip(self.rejected, named, strict=True) if id_ not in erased]
 
     def _without_stored(self, entries: list[Entry], key: int, *, imported: bool) -> list[Entry]:
         """Leave out the entries that are stored already, and delete the events that the others replace."""
@@ -122,25 +151,6 @@ class Batch:
                 self.rejected.append(Rejection.of(line, _CROWDED, source, number))
                 self.crowded_out += 1
         return [entry for entry in entries if entry[0] not in crowded]
-
-
-def delete_events(store: Store, session: int, ids: list[int]) -> None:
-    """Delete some of a session's events and erase their text. What was derived from them is left."""
-    store.lines.delete_events(session, ids)
-    store.db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", [json_text(ids)])
-
-
-def delete_sessions(store: Store, keys: list[int]) -> list[tuple[int, str, int]]:
-    """Delete whole sessions, and return the key, the id and the number of events of each."""
-    db, chosen = store.db, [json_text(keys)]
-    store.lines.delete_sessions(keys)
-    events = f"(SELECT id FROM event_rows WHERE session {AMONG})"
-    db.execute(f"DELETE FROM outbox WHERE closer IN {events}", chosen)
-    db.execute(f"DELETE FROM outbox WHERE closer = 0 AND opener IN {events}", chosen)
-    db.execute(f"DELETE FROM event_rows WHERE session {AMONG}", chosen)
-    derived.delete_sessions(db, chosen[0])
-    delete = f"DELETE FROM session_rows WHERE key {AMONG} RETURNING key, session_id, events"
-    return db.execute(delete, chosen).fetchall()
 
 
 def _in_order(entries: list[Entry], *, imported: bool) -> list[Entry]:

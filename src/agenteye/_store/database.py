@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import delivery, derived, schema, text, trace_tables
+from agenteye._store import delivery, derived, reserve, schema, text, tombstones, trace_tables
 
 FILE_NAME = "store.db"
 DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
 FULL_DISK = 2**20  # With fewer bytes free than this, a failure to write is put down to that.
+DISK_IS_FULL = "its disk is full"
 LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.
 
 
@@ -52,6 +53,7 @@ class Store:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.close()
+        reserve.keep(self.path)
         if isinstance(error, sqlite3.Error | MemoryError) or (error and self._failure):
             with self.explained():
                 raise error
@@ -172,6 +174,7 @@ class Store:
                 {derived.TABLES}
                 {delivery.SCHEMA}
                 {trace_tables.SCHEMA}
+                {tombstones.TABLE}
                 {schema.VIEWS}
                 {derived.VIEWS}
                 PRAGMA application_id = {schema.APPLICATION_ID};
@@ -223,5 +226,5 @@ def cause_of(error: Exception, path: Path) -> str:
     with suppress(OSError):
         is_vague, disk = name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")), os.statvfs(path.parent)
         if name == "SQLITE_FULL" or (is_vague and disk.f_bavail * disk.f_frsize < FULL_DISK):
-            return "its disk is full"
+            return DISK_IS_FULL
     return str(error)

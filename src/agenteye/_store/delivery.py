@@ -9,8 +9,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agenteye._base.quantities import now
+from agenteye._base.wording import plural
+from agenteye._store.bulk import AMONG, json_text
 
 if TYPE_CHECKING:
+    import sqlite3
     from collections.abc import Sequence
 
     from agenteye._store.database import Store
@@ -108,24 +111,66 @@ def unfinished_count(store: Store) -> int:
     return int(store.value(f"SELECT count(*) FROM {_UNFINISHED}"))
 
 
-def undelivered_sessions(store: Store) -> set[int]:
-    """The keys of the sessions of which some destination has yet to get a part."""
+def undelivered_since(store: Store) -> dict[int, int]:
+    """By key, the sessions of which a destination has yet to get a part, and since when it could have.
+
+    A record that was refused is not waited for.
+    """
     queries: list[tuple[str, list[int]]] = []
     for row in known(store):
-        kind = row["kind"]
-        queries.append((f"SELECT session FROM {FEEDS[kind].records} WHERE id > ?", [row["cursor"]]))
-        queries.append((f"SELECT session FROM {set_aside(kind)}", [row["id"]]))
-        if kind == "otlp":
-            queries.append((f"SELECT p.session FROM {_UNFINISHED}", []))
+        queries.append(
+            (f"SELECT session, at FROM {FEEDS[row['kind']].records} WHERE id > ?", [row["cursor"]])
+        )
+        if row["kind"] == "otlp":
+            queries.append((f"SELECT p.session, iif(p.ended_at, p.ended_at, ?) FROM {_UNFINISHED}", [now()]))
     if not queries:
-        return set()
+        return {}
     # One statement, so that a record cannot slip from one part to another between two of them.
-    union = " UNION ".join(query for query, _ in queries)
-    return {key for (key,) in store.db.execute(union, [value for _, values in queries for value in values])}
+    union = " UNION ALL ".join(query for query, _ in queries)
+    parameters = [value for _, values in queries for value in values]
+    return dict(store.db.execute(f"SELECT session, min(at) FROM ({union}) GROUP BY session", parameters))
+
+
+def recipients(store: Store, sessions: list[int]) -> list[str]:
+    """The names of the destinations that have been sent a part of these sessions."""
+    return [
+        row["name"]
+        for row in known(store)
+        if store.value(
+            f"SELECT 1 FROM {FEEDS[row['kind']].records} WHERE id <= ? AND session {AMONG}",
+            row["cursor"],
+            json_text(sessions),
+        )
+    ]
+
+
+def forget_refusals(db: sqlite3.Connection, deleted: dict[str, list[int]]) -> None:
+    """These records, by table, are gone. Count those that were set aside as lost, for `take_losses`."""
+    destinations = "SELECT id, kind FROM destinations WHERE id IN (SELECT destination FROM set_aside)"
+    for id_, kind in db.execute(destinations).fetchall():
+        delete = f"DELETE FROM set_aside WHERE destination = ? AND record {AMONG} RETURNING counted"
+        found = db.execute(delete, (id_, json_text(deleted.get(FEEDS[kind].table, []))))
+        if lost := sum(counted for (counted,) in found):
+            count = (
+                "INSERT INTO meta VALUES ('lost by ' || ?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2"
+            )
+            db.execute(count, (id_, lost))
+
+
+def take_losses(store: Store) -> list[str]:
+    """A sentence for each destination whose refused records have been deleted since the last call."""
+    sentences = []
+    for row in known(store):
+        name = f"lost by {row['id']}"
+        if lost := store.value("SELECT value FROM meta WHERE name = ?", name):
+            store.db.execute("UPDATE meta SET value = value - ? WHERE name = ?", (lost, name))
+            records = plural(lost, FEEDS[row["kind"]].unit)
+            sentences.append(f"Deleted {records} that {row['name']} had refused, and now never gets.")
+    return sentences
 
 
 def set_aside(kind: str) -> str:
-    """A destination's set-aside records, apart from those that a forced prune has taken."""
+    """A destination's set-aside records, apart from any that were deleted while they were being sent."""
     return f"set_aside CROSS JOIN {FEEDS[kind].records} r ON r.id = record WHERE destination = ?"
 
 

@@ -6,7 +6,7 @@ and '' stand for nothing wherever that is common, since sqlite3 binds None slowl
 
 import sqlite3
 
-from agenteye._store.bulk import AMONG, run_script
+from agenteye._store.bulk import run_script
 from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
@@ -230,15 +230,16 @@ CREATE VIEW sessions AS SELECT {SESSION_COLUMNS} FROM session_rows s WHERE s.eve
 CREATE VIEW scores AS SELECT {SCORE_COLUMNS} FROM score_rows c JOIN session_rows s ON s.key = c.session;
 """
 
-_BY_SESSION = (
-    "span_rows",
-    "turn_rows",
-    "score_rows",
-    "labels",
-    "checkpoints",
-    "turn_history",
-    "finding_rows",
-)
+# The tables with a column `session`, and the key of each. None refers to one that comes before it.
+BY_SESSION = {
+    "finding_rows": "rowid",
+    "checkpoints": "rowid",
+    "turn_history": "session, since, turn",
+    "score_rows": "rowid",
+    "turn_rows": "rowid",
+    "span_rows": "rowid",
+    "labels": "name, value, session",
+}
 
 
 def has_span_id(span_id: str) -> str:
@@ -259,19 +260,12 @@ def mark_changed(db: sqlite3.Connection, keys: str, *parameters: object) -> None
     )
 
 
-def delete_sessions(db: sqlite3.Connection, keys: str) -> None:
-    """Delete all that was derived of some sessions, given as a JSON array, but for their own rows."""
-    for table in _BY_SESSION:
-        db.execute(f"DELETE FROM {table} WHERE session {AMONG}", [keys])
-    next_revision(db)
-
-
 def rebuild(db: sqlite3.Connection) -> None:
     """In a transaction, replace the tables of older rules by empty ones, for `deriving.catch_up` to fill."""
     db.execute("CREATE TABLE kept_sessions AS SELECT key, session_id, started_at, last_at FROM session_rows")
     for view in "spans", "turns", "sessions", "scores":
         db.execute(f"DROP VIEW IF EXISTS {view}")
-    for table in (*_BY_SESSION, "session_rows", "model_prices", "tariffs"):
+    for table in (*BY_SESSION, "session_rows", "model_prices", "tariffs"):
         db.execute(f"DROP TABLE IF EXISTS {table}")
     run_script(db, TABLES + VIEWS)
     db.execute("INSERT INTO session_rows (key, session_id, started_at, last_at) SELECT * FROM kept_sessions")

@@ -50,7 +50,7 @@ _SESSION = (
     *("environment", "agent_id", "goal", "started_at", "last_at"),
     *("events", "turns", "failed_turns", "latest_turn", "paused_at"),
 )
-_session_values = attrgetter(*_SESSION)
+_session_values = attrgetter(*("kept_events" if name == "events" else name for name in _SESSION))
 
 
 def _upsert(table: str, identity: tuple[str, ...], columns: tuple[str, ...]) -> str:

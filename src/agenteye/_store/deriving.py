@@ -75,7 +75,7 @@ def derive_again(store: Store, key: int, since: int, cost_of: CostOf) -> None:
 def forget_events(db: sqlite3.Connection, ids: list[int]) -> None:
     """These events are being removed. `derive` with their replacements, or `derive_again`, must follow."""
     if ids:
-        _delete_steps(db, AMONG, json_text(ids))
+        delete_steps(db, AMONG, json_text(ids))
         db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [json_text(ids)])
 
 
@@ -241,7 +241,7 @@ class _SessionDeriver:
         db, key = self._db, self._key
         db.execute("DELETE FROM checkpoints WHERE session = ? AND number > ?", (key, start.number))
         StoredPast(self._store, key, start.at).undo_turns()
-        _delete_steps(db, "IN (SELECT id FROM event_rows WHERE session = ? AND at > ?)", key, start.at)
+        delete_steps(db, "IN (SELECT id FROM event_rows WHERE session = ? AND at > ?)", key, start.at)
 
 
 def stored_events(store: Store, key: int, after: int) -> tuple[list[TimedEvent], bool]:
@@ -267,7 +267,7 @@ def stored_events(store: Store, key: int, after: int) -> tuple[list[TimedEvent],
     return events, is_last
 
 
-def _delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> None:
+def delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> None:
     """Delete the steps and turns that some events began, and untie the scores that are about them."""
     totals.subtract(db, f"p.id {among}", *parameters)
     sessions = f"SELECT DISTINCT session FROM span_rows WHERE id {among}"

@@ -25,6 +25,7 @@ def overview(store: Store) -> dict[str, Any]:
         "store_bytes": store.size(),
         **next(counts),
         "rejected_lines": rejected_count(store),
+        "refused_as_erased": store.value("SELECT value FROM meta WHERE name = 'refused'") or 0,
     }
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
 from agenteye._store import deriving
-from agenteye._store.batch import Batch, delete_events, delete_sessions
+from agenteye._store.batch import Batch
 from agenteye._store.database import DAMAGE_MARK, Store
+from agenteye._store.deleting import delete_events, delete_session_now
 from agenteye._store.prices import Prices
 from agenteye._store.progress import UpgradeProgress
 from agenteye._store.spool_file import NO_MEMORY, FileRead, SpoolFile, is_being_written, may_grow, stamp_of
@@ -30,6 +31,7 @@ class Indexed:
     lines: int = 0  # Read, blank and rejected ones too.
     size: int = 0  # Bytes read.
     parsed: int = 0  # Events read, new or not.
+    erased: int = 0  # Of those, the ones that were refused because their session has been erased.
     rejected: int = 0
     first_rejection: str = ""
     unreadable: dict[str, str] = field(default_factory=dict)  # File name and reason.
@@ -127,7 +129,7 @@ class Indexer:
         store = self._store
         cost_of = deriving.prepare(store, self._prices)
         if len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session):
-            delete_sessions(store, [session])
+            delete_session_now(store, session)
         else:
             delete_events(store, session, ids)
             deriving.forget_events(store.db, ids)
@@ -226,6 +228,7 @@ class Indexer:
         result.lines += batch.lines
         result.size += batch.size
         result.parsed += sum(map(len, batch.sessions.values())) - batch.crowded_out
+        result.erased += batch.erased
         result.rejected += len(batch.rejected)
         if batch.rejected and not result.first_rejection:
             first = batch.rejected[0]

@@ -1,125 +1,271 @@
-"""Delete whole sessions, and give the space back."""
+"""Choose what is too old, or too much, and delete it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cache, partial
+from typing import NamedTuple
 
-import orjson
-
-from agenteye._model.lines import BadLine, parse_event
-from agenteye._store import delivery
-from agenteye._store.batch import delete_sessions
+from agenteye._base.quantities import now
+from agenteye._store import deleting, delivery, tombstones, trimming
+from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_STATUS
+from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT
 from agenteye._store.indexing import spool_files
-from agenteye._store.queries.events import last_event_id
-from agenteye._store.trace_tables import forget_sessions
+from agenteye._store.pacing import Pacer
 
+_HOUR = 3600 * 10**6
 _ROW_BYTES = 250  # About an event's row, and its share of spans and indexes.
-_SESSIONS_AT_ONCE = 2000  # So that the write lock is never held for long.
+_HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it again.
+_FIRST_SHARE = 0.7  # Of an excess. Weights are guesses, so the store is measured again before the rest goes.
+_SESSIONS_AT_ONCE = 20_000
+_TOMBSTONE_AGE = 24 * _HOUR  # Even with an empty spool, a sender may repeat itself for a while.
+_END_OF_TIME = 2**62
+
+# Generous guesses at the bytes that deleting sessions does not free.
+_OVERHEAD = """SELECT
+    (SELECT count(*) FROM sqlite_master WHERE rootpage) * 4096
+    + (SELECT total(length(name) + 60) FROM files) * 1.3
+    + (SELECT total(length(line) + 200) FROM rejected_lines) * 1.3
+    + (SELECT count(*) FROM tombstones) * 50
+    + (SELECT count(*) FROM writers) * 60"""
 
 
 @dataclass(frozen=True)
 class Criteria:
     """A session goes if it meets any of these."""
 
-    before: int | None = None  # Its last event is older.
+    before: int | None = None  # Its last event is older. If only some of its steps are, those go.
     max_size: int | None = None  # It is among the oldest, and the store has more bytes than this.
     sessions: Sequence[str] = ()
     force: bool = False  # Even if it has an open wait, or events that a destination has yet to get.
 
 
 @dataclass
-class Selection:
-    sessions: dict[int, str] = field(default_factory=dict)  # Keys and ids.
+class Pruned:
+    """What went, or would go. The sets hold sessions' keys."""
+
+    sessions: int = 0
     events: int = 0
-    waiting: int = 0  # Sessions spared.
-    undelivered: int = 0  # Sessions spared.
+    trimmed: set[int] = field(default_factory=set)
+    waiting: set[int] = field(default_factory=set)  # Spared.
+    undelivered: set[int] = field(default_factory=set)  # Spared.
+    losses: list[str] = field(default_factory=list)  # Of records that a destination had refused.
+    is_log_in_use: bool = False  # A reader keeps the deleted data on the disk for now.
 
 
-def select(store: Store, criteria: Criteria) -> Selection:
-    """What `prune` would delete. For a size, that is an estimate."""
-    selection = Selection()
-    needed = set() if criteria.force else delivery.undelivered_sessions(store)
-    excess = 0.0 if criteria.max_size is None else _excess(store, criteria.max_size)
-    named = orjson.dumps(list(criteria.sessions)).decode()
-    query = f"""
-        SELECT key, session_id, events, {SESSION_STATUS},
-            last_at < ?1 OR session_id IN (SELECT value FROM json_each(?2)) AS chosen
-        FROM session_rows s WHERE chosen OR ?3 ORDER BY chosen DESC, last_at"""
-    candidates = store.db.execute(query, (criteria.before or 0, named, excess > 0))
-    for key, session_id, events, status, chosen in candidates:
-        if not chosen and excess <= 0:
-            break
-        if status == "waiting" and not criteria.force:
-            selection.waiting += 1
-        elif key in needed:
-            selection.undelivered += 1
+class Named(NamedTuple):
+    """The ids of the sessions that a user has named."""
+
+    stored: list[str]
+    deleted: list[str]
+    unknown: list[str]
+
+
+class _Candidate(NamedTuple):
+    key: int
+    events: int
+    started_at: int
+    last_at: int
+    status: str
+    has_open_work: bool
+
+
+_CANDIDATES = f"""SELECT key, events, started_at, last_at, {SESSION_STATUS}, s.status = 'running'
+    FROM session_rows s"""
+
+
+def look_up(store: Store, session_ids: Sequence[str]) -> Named:
+    named = Named(stored=[], deleted=[], unknown=[])
+    for id_ in session_ids:
+        if store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_):
+            named.stored.append(id_)
         else:
-            selection.sessions[key] = session_id
-            selection.events += events
-            if excess > 0:
-                excess -= store.lines.blocks.size(key) + events * _ROW_BYTES
-    return selection
+            (named.deleted if tombstones.find(store.db, [id_]) else named.unknown).append(id_)
+    return named
 
 
-def prune(store: Store, criteria: Criteria) -> Selection:
-    """Return what was deleted and spared. Spool files that held it stay marked as indexed."""
-    done = Selection()
-    while True:
-        newest = last_event_id(store)
-        selection = select(store, criteria)
-        done.waiting, done.undelivered = selection.waiting, selection.undelivered
-        keys = iter(selection.sessions)
-        while some := list(islice(keys, _SESSIONS_AT_ONCE)):
-            for key, session_id, events in _delete(store, some, newest):
-                done.sessions[key] = session_id
-                done.events += events
-        _tidy(store, criteria, deleted=bool(selection.sessions))
-        if criteria.max_size is None or not selection.sessions:
-            return done
+def preview(store: Store, criteria: Criteria) -> Pruned:
+    """What `prune` would delete, apart from the events of trimmed sessions. For a size, it is a guess."""
+    plan = _Plan(store, criteria, Pruned())
+    plan.add_named_and_old()
+    plan.add_oldest(after=-1, share=1, most_sessions=_END_OF_TIME)
+    pruned = plan.pruned
+    pruned.sessions, pruned.events, pruned.trimmed = len(plan.whole), sum(plan.whole.values()), set(plan.cuts)
+    return pruned
 
 
-def files_holding(store: Store, session_ids: set[str]) -> int:
-    """How many spool files have events of these sessions."""
-    count = 0
-    for name in spool_files(store):
-        with suppress(OSError), (store.events_dir / name).open("rb") as file:
-            count += any(_session_of(line) in session_ids for line in file)
-    return count
+def prune(store: Store, criteria: Criteria) -> Pruned:
+    """Delete, and give the space back. Spool files are left as they are, and bring nothing back."""
+    pacer, pruned = Pacer(store), Pruned()
+    was_cut_short = deleting.finish(pacer)
+    plan = _Plan(store, criteria, pruned)
+    plan.add_named_and_old()
+    plan.carry_out(pacer)
+    rejected = _delete_rejected(pacer, criteria.before or 0, set(criteria.sessions))
+
+    reached: int | None = -1
+    while reached is not None and _excess(store, criteria.max_size):
+        plan = _Plan(store, criteria, pruned)
+        reached = plan.add_oldest(after=reached, share=_FIRST_SHARE, most_sessions=_SESSIONS_AT_ONCE)
+        plan.carry_out(pacer)
+        rejected += _delete_rejected(pacer, reached or now(), set())
+
+    has_deleted = was_cut_short or rejected or pruned.sessions or pruned.trimmed
+    if has_deleted:
+        pacer.repeat(partial(tombstones.forget_pruned, store.db, _spool_start(store) - _TOMBSTONE_AGE))
+    pruned.losses = delivery.take_losses(store)
+    if has_deleted or store.size() > (criteria.max_size or _END_OF_TIME) or _has_much_free(store):
+        pruned.is_log_in_use = not pacer.free_disk()
+    return pruned
 
 
-def _session_of(line: bytes) -> object:
-    try:
-        return parse_event(line.decode("utf-8-sig", errors="replace"))[1]["session_id"]
-    except BadLine:
+class _Plan:
+    def __init__(self, store: Store, criteria: Criteria, pruned: Pruned) -> None:
+        self.whole: dict[int, int] = {}  # Sessions' keys, and their numbers of events.
+        self.cuts: dict[int, int] = {}  # Keys, and the times before which their steps go.
+        self.pruned = pruned
+        self._store = store
+        self._criteria = criteria
+        self._newest_event = store.value("SELECT value FROM meta WHERE name = 'last_event'")
+        self._undelivered = cache(lambda: {} if criteria.force else delivery.undelivered_since(store))
+
+    def add_named_and_old(self) -> None:
+        db, before = self._store.db, self._criteria.before or 0
+        chosen = f"{_CANDIDATES} WHERE session_id {AMONG} UNION {_CANDIDATES} WHERE last_at < ?"
+        for row in db.execute(chosen, (json_text(list(self._criteria.sessions)), before)):
+            self._add_whole(_Candidate(*row))
+
+        # A short session that happens to span the limit is left whole, to go a little later.
+        overdue = before - min(_HOUR, max(0, now() - before) // 10)
+        spanning = "SELECT key FROM session_rows WHERE started_at < ? AND +last_at >= ?"
+        for (key,) in db.execute(spanning, (overdue, before)).fetchall():
+            if key not in self.whole and trimming.has_steps_before(self._store, key, overdue):
+                self._add_cut(key, before)
+
+    def add_oldest(self, *, after: int, share: float, most_sessions: int) -> int | None:
+        """Go through the events after a time until a share of the excess is found. Return how far that was.
+
+        None means to the very end. A long session gives up its events one by one, and any other all at once.
+        """
+        store, max_size = self._store, self._criteria.max_size
+        excess = _excess(store, max_size)
+        if not (excess and max_size is not None):
+            return None
+        wanted = excess * share + _HEADROOM * max_size
+        events = store.value("SELECT total(events) FROM session_rows")
+        scale = (_used(store) - store.value(_OVERHEAD)) / (
+            1 + store.lines.blocks.size() + events * _ROW_BYTES
+        )
+        newest = store.value("SELECT max(last_at) FROM session_rows")
+
+        @cache
+        def weighed(key: int) -> tuple[_Candidate | None, float]:
+            row = store.db.execute(f"{_CANDIDATES} WHERE key = ?", [key]).fetchone()
+            if row is None:  # Another process is deleting it.
+                return None, 0
+            session = _Candidate(*row)
+            return session, scale * (store.lines.blocks.size(key) + max(1, session.events) * _ROW_BYTES)
+
+        reached = after
+        by_time = store.db.execute("SELECT at, session FROM event_rows WHERE at > ? ORDER BY at", [after])
+        with closing(by_time):
+            for at, key in by_time:
+                if at > reached and (wanted <= 0 or weighed.cache_info().currsize > most_sessions):
+                    return reached
+                reached = at
+                session, weight = weighed(key)
+                if session is None or key in self.whole:
+                    continue
+                is_long = _can_be_trimmed(session, newest)
+                if at >= session.last_at:
+                    if session.status != "running" and self._add_whole(session) and not is_long:
+                        wanted -= weight
+                elif is_long and self._add_cut(key, at + 1):
+                    wanted -= weight / max(1, session.events)
         return None
 
+    def carry_out(self, pacer: Pacer) -> None:
+        keys = list(self.whole)
+        for start in range(0, len(keys), _SESSIONS_AT_ONCE):
+            some = keys[start : start + _SESSIONS_AT_ONCE]
+            while some:
+                done, sessions = pacer.transact(partial(self._unlist, some))
+                del some[:done]
+                self.pruned.sessions += len(sessions)
+                self.pruned.events += sum(session.events for session in sessions)
+            deleting.finish(pacer)
+        self.pruned.trimmed -= self.whole.keys()
+        for key, before in self.cuts.items():
+            if events := trimming.trim(pacer, key, before):
+                self.pruned.trimmed.add(key)
+                self.pruned.events += events
 
-def _excess(store: Store, max_size: int) -> float:
-    """The weight of events that must go for the store to fit."""
+    def _add_whole(self, session: _Candidate) -> bool:
+        if session.status == "waiting" and not self._criteria.force:
+            self.pruned.waiting.add(session.key)
+        elif session.key in self._undelivered():
+            self.pruned.undelivered.add(session.key)
+        else:
+            self.whole[session.key] = session.events
+            self.cuts.pop(session.key, None)
+        return session.key in self.whole
+
+    def _add_cut(self, key: int, before: int) -> bool:
+        """Return whether all that is older can go."""
+        needed_from = self._undelivered().get(key, _END_OF_TIME)
+        self.cuts[key] = min(before, needed_from)
+        if needed_from < before:
+            self.pruned.undelivered.add(key)
+        return needed_from >= before
+
+    def _unlist(self, keys: list[int], rows: int) -> tuple[int, list[deleting.UnlistedSession]]:
+        """Return how many of the keys are dealt with. A session that has just had an event stays."""
+        db, some = self._store.db, keys[: 1 + rows // 4]
+        active = db.execute("SELECT DISTINCT +session FROM event_rows WHERE id > ?", [self._newest_event])
+        sessions = deleting.unlist_sessions(self._store, list(set(some) - {key for (key,) in active}))
+        tombstones.mark_pruned(db, [(session.session_id, session.last_at) for session in sessions])
+        return len(some), sessions
+
+
+def _can_be_trimmed(session: _Candidate, newest: int) -> bool:
+    """Whether it may lose its oldest steps to a size limit, or must go whole if at all."""
+    if session.status == "waiting" and session.last_at < now() - SILENCE_LIMIT:
+        return False
+    return session.has_open_work or session.last_at - session.started_at > _HOUR or session.last_at == newest
+
+
+def _used(store: Store) -> int:
     pages = store.value("PRAGMA page_count") - store.value("PRAGMA freelist_count")
-    used = pages * store.value("PRAGMA page_size")
-    if used <= max_size:
+    return int(pages * store.value("PRAGMA page_size"))
+
+
+def _has_much_free(store: Store) -> bool:
+    """As after a prune that was killed before it could shrink the file."""
+    return bool(store.value("PRAGMA freelist_count") > store.value("PRAGMA page_count") // 10)
+
+
+def _excess(store: Store, max_size: int | None) -> float:
+    """The bytes that must go. Sessions may always have half of the limit, whatever else the store holds."""
+    used = _used(store)
+    if max_size is None or used <= max_size:
         return 0
-    weight = store.lines.blocks.size() + store.value("SELECT total(events) FROM session_rows") * _ROW_BYTES
-    return float(weight * min(1, 1.02 - max_size / used))
+    if max_size == 0:
+        return used
+    return float(max(0, used - max(max_size, store.value(_OVERHEAD) + max_size / 2)))
 
 
-def _delete(store: Store, keys: list[int], newest: int) -> list[tuple[int, str, int]]:
-    """Leave out sessions that have had an event since they were selected."""
-    with store.transaction() as db:
-        active = {key for (key,) in db.execute("SELECT session FROM event_rows WHERE id > ?", [newest])}
-        deleted = delete_sessions(store, [key for key in keys if key not in active])
-        forget_sessions(db, [session_id for _, session_id, _ in deleted])
-        return deleted
+def _delete_rejected(pacer: Pacer, before: int, sessions: set[str]) -> int:
+    if not (sessions or pacer.store.value("SELECT 1 FROM rejected_lines WHERE seen_at < ?", before)):
+        return 0
+    return deleting.delete_rejected_lines(
+        pacer, lambda line, seen_at: seen_at < before or tombstones.session_named_in(line) in sessions
+    )
 
 
-def _tidy(store: Store, criteria: Criteria, *, deleted: bool) -> None:
-    with store.transaction() as db:
-        db.execute("DELETE FROM rejected_lines WHERE seen_at < ?", [criteria.before or 0])
-        for session_id in criteria.sessions:
-            db.execute("DELETE FROM rejected_lines WHERE instr(line, ?)", [orjson.dumps(session_id)])
-    if deleted or criteria.max_size is not None:
-        store.db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+def _spool_start(store: Store) -> int:
+    """When the oldest file in the spool was written. What was pruned before that is in none of them."""
+    try:
+        return (store.events_dir / min(spool_files(store))).stat().st_mtime_ns // 1000
+    except (OSError, ValueError):
+        return now()

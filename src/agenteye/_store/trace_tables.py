@@ -36,6 +36,16 @@ CREATE INDEX held_root_calls ON held_calls (ended_ns) WHERE is_root;
 """
 
 
+def own_trace_ids(db: sqlite3.Connection, session_ids: list[str]) -> list[str]:
+    """The ids of the traces that have put events in these sessions, and in no others."""
+    query = f"""
+        WITH own AS (
+            SELECT trace FROM trace_sessions t WHERE session_id {AMONG} AND NOT EXISTS (
+                SELECT 1 FROM trace_sessions WHERE trace = t.trace AND session_id NOT {AMONG}))
+        SELECT trace_id FROM traces WHERE id IN own OR merged_into IN own"""
+    return [trace_id for (trace_id,) in db.execute(query, [json_text(session_ids)] * 2)]
+
+
 def forget_sessions(db: sqlite3.Connection, session_ids: Iterable[str]) -> None:
     """Remove every trace that has put events in one of these sessions, with the content that it holds."""
     query = f"SELECT trace FROM trace_sessions WHERE session_id {AMONG}"

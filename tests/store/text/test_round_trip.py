@@ -7,8 +7,8 @@ import pytest
 
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import text
-from agenteye._store.batch import delete_events
 from agenteye._store.database import Store
+from agenteye._store.deleting import delete_events
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
 from agenteye._store.text import blocks, deltas, prompts, reading

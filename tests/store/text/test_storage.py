@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 import pytest
 
 from agenteye._store import text
-from agenteye._store.batch import delete_events
 from agenteye._store.database import Store
+from agenteye._store.deleting import delete_events
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
 from benchmarks.store_conversations import SHAPES, record

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from agenteye._model.lines import BadLine
-from agenteye._store import derived, schema, text, trace_tables
+from agenteye._store import derived, schema, text, tombstones, trace_tables
 from agenteye._store.bulk import Row, insert, run_script
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ ALTER TABLE files ADD COLUMN checksum INTEGER;
 {schema.EVENT_ROWS}
 {text.TABLES}
 {trace_tables.SCHEMA}
+{tombstones.TABLE}
 """
 _AFTER = f"""
 DROP TABLE old_event_rows;

@@ -6,13 +6,14 @@ which are packed into one when a turn ends or there are enough of them.
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import accumulate, takewhile
 from operator import sub
 
 import orjson
 import zstandard
 
-from agenteye._store.bulk import Row
+from agenteye._store.bulk import AMONG, Row, json_text
 
 TABLE = """
 CREATE TABLE text_blocks (
@@ -92,6 +93,19 @@ class Blocks:
                 block, size = {}, 0
         if block:
             yield self._pack(session, block)
+
+    def delete_some(self, sessions: list[int], most_bytes: int) -> bool:
+        """Delete about so many compressed bytes of some sessions' text. Return whether more may be left."""
+        query = f"SELECT first, length(data) FROM text_blocks WHERE session {AMONG}"
+        doomed = []
+        with closing(self._db.execute(query, [json_text(sessions)])) as blocks:
+            for first, size in blocks:
+                doomed.append(first)
+                most_bytes -= size
+                if most_bytes <= 0:
+                    break
+        self._db.execute(f"DELETE FROM text_blocks WHERE first {AMONG}", [json_text(doomed)])
+        return most_bytes <= 0
 
     def rewrite(self, session: int, first: int, records: Records) -> None:
         self._db.execute("DELETE FROM text_blocks WHERE first = ?", [first])

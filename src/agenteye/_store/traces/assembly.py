@@ -18,7 +18,7 @@ from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.replay import events_from_spans
 from agenteye._model.vocabulary import Event
 from agenteye._record.unread_spans import UnreadSpan, note_unread
-from agenteye._store import trace_tables
+from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.traces.held_calls import HeldCall, note_calls
@@ -83,10 +83,12 @@ class Assembler:
             self._events.flush()
 
     def add(self, spans: list[ForeignSpan]) -> None:
-        """Hold the spans that are new, and convert the traces that are ready."""
+        """Hold the spans that are new and were not erased, and convert the traces that are ready."""
         by_trace = defaultdict(list)
         for span in spans:
             by_trace[span.trace_id].append(span)
+        for trace_id in tombstones.erased_among(self._store.db, by_trace):
+            tombstones.count_refused(self._store.db, len(by_trace.pop(trace_id)))
         for trace_id, some in by_trace.items():
             self._add_to(self._trace_named(trace_id), some)
             self._pause()

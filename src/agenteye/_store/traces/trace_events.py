@@ -11,12 +11,12 @@ from agenteye._base.quantities import parse_time
 from agenteye._model.vocabulary import Event
 from agenteye._record.line import encode_line
 from agenteye._store import trace_tables
+from agenteye._store.batch import OTLP_SOURCE
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.text import read_lines
 
-SOURCE = "OTLP"
 CHUNK_BYTES = 200_000  # Of lines stored in one go, which takes a few milliseconds.
 _MEMORY_BYTES = 8 * 2**20
 
@@ -79,7 +79,7 @@ class TraceEvents:
 
     def _store_lines(self) -> None:
         if self._lines:
-            self._indexer.add_in_transaction(self._lines, SOURCE, imported=not self._are_final)
+            self._indexer.add_in_transaction(self._lines, OTLP_SOURCE, imported=not self._are_final)
             self._lines, self._size = [], 0
             self._pause()
 

@@ -1,0 +1,128 @@
+"""Carry out an erasure. Once the tombstones are stored they alone say what must go, so it can be resumed."""
+
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from agenteye._base.quantities import now
+from agenteye._store import deleting, delivery, tombstones, trace_tables
+from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.database import Store
+from agenteye._store.derived import SESSION_COLUMNS
+from agenteye._store.erasure.scrubbing import scrub
+from agenteye._store.erasure.selecting import Selection
+from agenteye._store.erasure.spool import SpoolCleaner
+from agenteye._store.indexing import Indexer
+from agenteye._store.pacing import Pacer
+from agenteye._store.spool_search import event_of, tombstone_finder
+from agenteye._store.traces.assembly import Assembler
+
+READER_PATIENCE = 5  # Seconds.
+_TELLING_LENGTH = 4  # A shorter id or value could be in a broken line by chance.
+_NEVER = 2**60
+
+
+@dataclass
+class Erased:
+    spool_files: int = 0
+    rejected_lines: int = 0
+    left: list[str] = field(default_factory=list)  # A sentence for each thing that could not be cleaned.
+
+
+def show_held_spans(store: Store) -> None:
+    """Turn the spans that `serve` has only just received into events, so that they can be selected."""
+    if store.value("SELECT 1 FROM traces WHERE wake_at IS NOT NULL AND is_stale"):
+        assembler = Assembler(store, Indexer(store), unfinished_after=_NEVER, pause=lambda: None)
+        with assembler.transaction():
+            assembler.hurry(give_up_on_roots=False)
+            while assembler.do_next_due():
+                pass
+            assembler.hurry(give_up_on_roots=False)  # So that `serve` judges them again, by its own options.
+
+
+def stored_sessions(store: Store, selection: Selection) -> list[dict[str, Any]]:
+    query = f"""SELECT key, session_id, status, events, last_event_at, fields FROM (
+        SELECT key, {SESSION_COLUMNS} FROM session_rows s WHERE session_id {AMONG}) ORDER BY last_event_at"""
+    return list(store.rows(query, json_text(selection.sessions)))
+
+
+def is_unfinished(store: Store) -> bool:
+    """Whether an erasure was killed, or had to leave something."""
+    return bool(store.value("SELECT 1 FROM meta WHERE name = 'erasing'"))
+
+
+def erase(store: Store, selection: Selection) -> Erased:
+    pacer, erased = Pacer(store), Erased()
+    ids = list(selection.sessions)
+    while ids:
+        del ids[: pacer.transact(partial(_commit_to, store, ids))]
+    deleting.finish(pacer)
+    delivery.take_losses(store)  # Nobody wants them delivered any more.
+    pacer.free_disk()
+
+    lines = _ErasedLines(store, selection)
+    spool = SpoolCleaner(store, lines.is_erased)
+    erased.left += spool.run()
+    erased.spool_files = len(spool.cleaned)
+    erased.rejected_lines = deleting.delete_rejected_lines(pacer, lambda line, _: lines.is_erased(line))
+    pacer.transact(lambda _: _forget_files(store, spool.cleaned))
+
+    pacer.free_disk()
+    if not (scrub(store, READER_PATIENCE) and pacer.empty_log(READER_PATIENCE)):
+        erased.left.append(f"{store.path} keeps the old data for another program that is reading it")
+    if not erased.left:
+        store.db.execute("DELETE FROM meta WHERE name = 'erasing'")
+    return erased
+
+
+def _commit_to(store: Store, ids: list[str], rows: int) -> int:
+    """The transaction after which the first few of these sessions are gone for good. Return how many."""
+    db, some = store.db, ids[: 1 + rows // 8]
+    query = f"""SELECT session_id, key, waiting_since OR EXISTS (
+            SELECT 1 FROM span_rows WHERE session = key AND status = 'open' AND turn)
+        FROM session_rows WHERE session_id {AMONG}"""
+    stored = db.execute(query, [json_text(some)]).fetchall()
+    open_runs = {session_id for session_id, _, is_open in stored if is_open}
+    moment, traces = now(), trace_tables.own_trace_ids(db, some)
+    unlisted = deleting.unlist_sessions(store, [key for _, key, _ in stored])
+    last_at = {session.session_id: session.last_at for session in unlisted}
+    for id_ in *some, *traces:  # A span that names no session would get its trace's id for one.
+        tombstones.mark_erased(db, id_, until=max(moment, last_at.get(id_, 0)), had_open_run=id_ in open_runs)
+    db.execute("INSERT OR REPLACE INTO meta VALUES ('erasing', 1)")
+    return len(some)
+
+
+def _forget_files(store: Store, names: list[str]) -> None:
+    """The files that replace them are read as new ones, and their other bad lines are rejected again."""
+    store.db.execute(f"DELETE FROM files WHERE name {AMONG}", [json_text(names)])
+    store.db.execute(f"DELETE FROM rejected_lines WHERE source {AMONG}", [json_text(names)])
+
+
+class _ErasedLines:
+    def __init__(self, store: Store, selection: Selection) -> None:
+        self._tombstone_of = tombstone_finder(store)
+        texts = set(selection.sessions).union(
+            *selection.wanted.values() if len(selection.wanted) == 1 else ()
+        )
+        self._telling = {text.encode() for text in texts if len(text) >= _TELLING_LENGTH}
+
+    def is_erased(self, line: bytes) -> bool:
+        parsed = event_of(line)
+        if parsed is None:
+            return self._is_broken_part(line)
+        at, event = parsed
+        tombstone = self._tombstone_of(event["session_id"])
+        if tombstone is None:
+            return False
+        tombstone.reopen_for(at, event)  # A new conversation may have begun since the store last looked.
+        return tombstone.is_erased(at)
+
+    def _is_broken_part(self, line: bytes) -> bool:
+        """A line that names no session counts if it holds a selected id, or the value, as a word."""
+        session_id = tombstones.session_named_in(line)
+        if session_id is None:
+            held = (text for text in self._telling if text in line)
+            return any(re.search(rb"(?<![\w-])%b(?![\w-])" % re.escape(text), line) for text in held)
+        tombstone = self._tombstone_of(session_id)
+        return bool(tombstone and tombstone.erased_until)

@@ -1,0 +1,129 @@
+"""Find the sessions that a user means to erase. In doubt a session is only named, and not selected."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import orjson
+
+from agenteye._base.encoding import text_of
+from agenteye._base.errors import UserError
+from agenteye._model.conditions import parse_condition
+from agenteye._model.filters import comma_list
+from agenteye._model.sessions.steps import NEVER_CUSTOM, NOT_CUSTOM
+from agenteye._model.vocabulary import Event
+from agenteye._store import tombstones
+from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.database import Store
+from agenteye._store.spool_search import events_in, published_files, unpublished_files
+from agenteye._store.text import read_events
+
+Wanted = dict[str, set[str]]  # By field, the values of which a session must have one.
+
+_ENVELOPE = ("environment", "agent_id")
+
+
+@dataclass
+class Selection:
+    """The lists hold ids."""
+
+    wanted: Wanted
+    sessions: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # Named, but this folder has no sign of them.
+    of_others: list[str] = field(default_factory=list)  # A step has the value, but the session has another.
+
+
+def parse_wanted(conditions: Sequence[str]) -> Wanted:
+    wanted: Wanted = defaultdict(set)
+    for text in conditions:
+        condition = parse_condition(text, example="user_id=u-17")
+        if condition.operator != "=" or not condition.value.strip(" '\""):
+            raise UserError(
+                f"erase takes only a field and its value, like user_id=u-17, and not {text!r}."
+                " For any other choice, find the ids with `agenteye sessions`, and pass --session."
+            )
+        wanted[condition.name.removeprefix("field:")] |= condition.spellings()
+    return dict(wanted)
+
+
+def select(store: Store, names: Sequence[str], wanted: Wanted) -> Selection:
+    """A session must be one of `names`, if there are any, and have all that is `wanted`."""
+    selection = Selection(wanted)
+    unlisted = _unlisted_sessions(store, wanted, {id_ for name in names for id_ in (name, *comma_list(name))})
+
+    def is_known(id_: str) -> bool:
+        is_stored = store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_)
+        return bool(is_stored or id_ in unlisted or tombstones.find(store.db, [id_]))
+
+    named = dict.fromkeys(id_ for name in names for id_ in ([name] if is_known(name) else comma_list(name)))
+    selection.unknown = [id_ for id_ in named if not is_known(id_)]
+    if not wanted:
+        selection.sessions = [id_ for id_ in named if id_ not in selection.unknown]
+        return selection
+    owned = [(id_, _has_all(values, wanted)) for id_, values in unlisted.items()]
+    selection.sessions = [id_ for id_, is_owned in owned if is_owned and (id_ in named or not names)]
+    for id_, is_owned in _labelled_sessions(store, wanted):
+        if id_ in named or not names:
+            (selection.sessions if is_owned else selection.of_others).append(id_)
+    return selection
+
+
+def _has_all(values: dict[str, str], wanted: Wanted) -> bool:
+    return all(values.get(name) in texts for name, texts in wanted.items())
+
+
+def _labelled_sessions(store: Store, wanted: Wanted) -> Iterator[tuple[str, bool]]:
+    """The stored sessions in which the values occur, and whether they are each session's own."""
+    labelled = " INTERSECT ".join(
+        [f"SELECT session FROM labels WHERE name = ? AND value {AMONG}"] * len(wanted)
+    )
+    query = f"""SELECT key, session_id, fields, environment, agent_id FROM session_rows
+        WHERE events > 0 AND key IN ({labelled}) ORDER BY started_at"""
+    parameters = [part for name, texts in wanted.items() for part in (name, json_text(list(texts)))]
+    for key, session_id, fields, *envelope in store.db.execute(query, parameters):
+        own = orjson.loads(fields) | dict(zip(_ENVELOPE, envelope, strict=True))
+        values = {
+            name: text_of(own[name]) if name in own else _only_value(store, key, name) for name in wanted
+        }
+        yield session_id, _has_all({name: value for name, value in values.items() if value}, wanted)
+
+
+def _only_value(store: Store, key: int, name: str) -> str | None:
+    """For a field that only model calls have, which is therefore not among the session's."""
+    query = "SELECT min(value) FROM labels WHERE name = ? AND session = ? GROUP BY name HAVING count(*) = 1"
+    value: str | None = store.value(query, name, key)
+    return value
+
+
+def _unlisted_sessions(store: Store, wanted: Wanted, named: set[str]) -> dict[str, dict[str, str]]:
+    """The first wanted values of sessions that have no labels: those with only scores, those that were
+    pruned but are still in the spool, and those that a writer has yet to publish."""
+
+    @lru_cache(50_000)
+    def is_listed(id_: str) -> bool:
+        return bool(store.value("SELECT events FROM session_rows WHERE session_id = ?", id_))
+
+    sessions: dict[str, dict[str, str]] = {}
+    if wanted or not all(map(is_listed, named)):
+        for event in _events_outside_lists(store):
+            id_ = event["session_id"]
+            values = _values_of(event, wanted)
+            if (values or id_ in named) and not is_listed(id_):
+                sessions[id_] = values | sessions.get(id_, {})
+    return sessions
+
+
+def _events_outside_lists(store: Store) -> Iterable[Event]:
+    scores = "SELECT id FROM session_rows s CROSS JOIN event_rows e ON e.session = s.key WHERE s.events = 0"
+    yield from (event for _, _, event in read_events(store, [id_ for (id_,) in store.db.execute(scores)]))
+    for list_files in published_files, unpublished_files:
+        for path in list_files(store):
+            yield from (event for _, event in events_in(path))
+
+
+def _values_of(event: Event, wanted: Wanted) -> dict[str, str]:
+    """On an answer to a wait, `user_id` is a standard field that says who answered, and so is left out."""
+    standard = NOT_CUSTOM.get(event["type"], NEVER_CUSTOM)
+    names = (name for name in wanted if name in _ENVELOPE or name not in standard)
+    return {name: text_of(event[name]) for name in names if event.get(name) is not None}
