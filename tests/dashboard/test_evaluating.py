@@ -1,5 +1,6 @@
 """Scores in the lists, the list of turns, and the comparison."""
 
+import pytest
 from playwright.sync_api import expect
 
 from agenteye._analysis.comparison_text import interval_text
@@ -14,6 +15,15 @@ def test_scores_sort_and_filter_the_sessions(visit, releases):
     assert scores == sorted(scores)
     enter(page, "more", "where", "helpful < 0.5")
     assert list(map(float, column(page, "helpful"))) == [score for score in scores if score < 0.5]
+
+
+@pytest.mark.parametrize("path", ["/sessions", "/turns"])
+def test_a_category_is_shown_and_filters_the_list(visit, releases, path):
+    page = visit(releases, path, width=1280)
+    tones = column(page, "tone")
+    assert set(tones) == {"warm", "curt"}
+    follow(page, "td .tag >> text=curt")
+    assert column(page, "tone") == ["curt"] * tones.count("curt")
 
 
 def test_turns_are_read_one_after_another_by_key(visit, releases):

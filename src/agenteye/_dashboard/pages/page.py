@@ -1,8 +1,5 @@
 """What pages have in common."""
 
-from collections import Counter
-from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from agenteye._base.clock import format_timestamp
@@ -10,13 +7,12 @@ from agenteye._base.errors import UserError
 from agenteye._dashboard.address import ALL_TIME, Address
 from agenteye._model.filters import STATUSES
 from agenteye._model.vocabulary import FIELDS
-from agenteye.read import Explorer, SessionRow, TurnRow, field_dimension
+from agenteye.read import Explorer, field_dimension
 
 PAGE_SIZE = 100
 RECENT_STEPS = 20_000
 RECENT_ERRORS = 1_000
 _MINUTE = 60 * 10**6
-_EXTRA_COLUMNS = 3
 _MENU_FIELDS = 60
 _MENU_VALUES = 20  # Of one field,
 _MENU_OPTIONS = 120  # and of all.
@@ -41,15 +37,6 @@ class FieldChoice(NamedTuple):
     has_more: bool
 
 
-class ExtraColumn(NamedTuple):
-    """A score or a custom field, as a column of sessions or turns."""
-
-    name: str
-    key: str  # By which to sort.
-    is_score: bool
-    rank: str  # A class of `tables.css`, which says how soon it gives way.
-
-
 def filter_choices(reader: Explorer) -> dict[str, Any]:
     """What the filter menus offer."""
     names = reader.field_names()[:_MENU_FIELDS]
@@ -66,26 +53,6 @@ def filter_choices(reader: Explorer) -> dict[str, Any]:
             for name, some in values.items()
         ],
     }
-
-
-def extra_columns(
-    reader: Explorer, address: Address, rows: Sequence[SessionRow | TurnRow]
-) -> list[ExtraColumn]:
-    """What is sorted or filtered by is always shown. The commonest scores and fields follow if they fit."""
-    conditions = [condition.name for condition in address.parsed.where]
-    asked = [name.removeprefix("field:") for name in (address.get("sort"), *conditions)]
-    scores = [name for name, _ in Counter(name for row in rows for name in row.scores).most_common()]
-    fields = [name for name, _ in Counter(name for row in rows for name in row.fields).most_common()]
-    known = {*scores, *reader.field_names()}
-    wanted = [*(name for name in asked if name in known), *scores[:2], *fields]
-    columns = []
-    for place, name in enumerate(list(dict.fromkeys(wanted))[: _EXTRA_COLUMNS if scores else 2]):
-        rank = "optional" if name in asked or name in scores else "extra"
-        if place == 0 and name in asked:
-            rank = ""  # Even on a phone.
-        key = name if name in scores else f"field:{name}"  # It may be called `status`.
-        columns.append(ExtraColumn(name, key, is_score=name in scores, rank=rank))
-    return sorted(columns, key=attrgetter("is_score", "name"))
 
 
 def ordering(address: Address) -> dict[str, Any]:

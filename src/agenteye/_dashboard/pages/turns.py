@@ -1,7 +1,8 @@
 """The list of turns, with a panel in which to read one and rate it."""
 
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.page import NotFound, Page, extra_columns, filter_choices, ordering, window
+from agenteye._dashboard.pages.columns import extra_columns
+from agenteye._dashboard.pages.page import NotFound, Page, filter_choices, ordering, window
 from agenteye.read import Explorer
 
 
