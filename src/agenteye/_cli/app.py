@@ -21,6 +21,7 @@ from agenteye._cli import (
     events,
     keys,
     maintenance,
+    mcp,
     score,
     serve,
     sessions,
@@ -78,6 +79,7 @@ app.command()(erase.erase)
 app.command()(ui.ui)
 app.command()(serve.serve)
 app.add_typer(keys.app, name="keys")
+app.command()(mcp.mcp)
 app.command()(demo.demo)
 app.add_typer(skill.app, name="skill")
 

@@ -1,0 +1,1 @@
+"""`agenteye mcp`: read-only tools for a coding agent, over the Model Context Protocol."""

@@ -1,0 +1,38 @@
+"""Answer in a process apart from the server's, which can be ended whatever a query is doing."""
+
+import signal
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from agenteye._mcp.answers import Page, answer
+from agenteye._mcp.tools import Tool
+from agenteye.read import Explorer
+
+_MOST_SQLITE_BYTES = 150 * 10**6
+
+
+def catch_up(home: Path, seconds: int) -> None:
+    with _reading(home, seconds) as reader:
+        reader.refresh()
+
+
+def run(home: Path, seconds: int, tool: Tool, page: Page, arguments: dict[str, Any]) -> str:
+    with _reading(home, seconds) as reader:
+        text = answer(tool(reader, page, **arguments), page)
+        return f"{text}\nNo events in {home} yet." if reader.is_empty() else text
+
+
+@contextmanager
+def _reading(home: Path, seconds: int) -> Iterator[Explorer]:
+    """The system ends this process when its time is up, even if the server is gone by then."""
+    with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
+        db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
+    signal.alarm(seconds)
+    try:
+        with Explorer(home, live=False) as reader:
+            yield reader
+    finally:
+        signal.alarm(0)
