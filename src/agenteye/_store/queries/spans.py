@@ -1,11 +1,12 @@
 """Queries for steps: lists of them, a session's tree, and their events."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, tee
 
 from agenteye._base.errors import UserError
 from agenteye._model.filters import Filters
 from agenteye._model.rows import SpanRow, StepEvents, TreeRow, column_names
+from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.derived import has_span_id
 from agenteye._store.queries.conditions import IS_ITS_STEP, SCORES_OF_SPAN
@@ -90,10 +91,20 @@ def score_target(store: Store, span: SpanRow) -> str:
 
 def with_events(store: Store, spans: Iterable[SpanRow]) -> Iterator[StepEvents]:
     """One step at a time, since an event may be megabytes."""
+    spans, ahead = tee(spans)
+    events = read_events(store, (id_ for span in ahead for id_ in (span.opener_id, span.closer_id) if id_))
+    upcoming = next(events, None)
+
+    def take(id_: int | None) -> Event | None:
+        """None also for one that has just been deleted."""
+        nonlocal upcoming
+        if upcoming is None or upcoming[0] != id_:
+            return None
+        event, upcoming = upcoming[2], next(events, None)
+        return event
+
     for span in spans:
-        ids = [id_ for id_ in (span.opener_id, span.closer_id) if id_]
-        events = {id_: event for id_, _, event in read_events(store, ids)}
-        yield StepEvents(span, events.get(span.opener_id or 0), events.get(span.closer_id or 0))
+        yield StepEvents(span, take(span.opener_id), take(span.closer_id))
 
 
 def session_tree(

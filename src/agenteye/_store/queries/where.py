@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar, get_type_hints
 
 import orjson
@@ -69,7 +70,7 @@ class Where:
         if offset < 0 or (limit or 0) < 0:
             raise ValueError("limit and offset cannot be negative.")
         window = f"LIMIT {-1 if limit is None else min(limit, 2**62):d} OFFSET {min(offset, 2**62):d}"
-        return array("q", (id_ for (id_,) in self.fetch(f"{query} {window}")))
+        return array("q", chain.from_iterable(self.fetch(f"{query} {window}")))
 
 
 def all_of(terms: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ which are packed into one when a turn ends or there are enough of them.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import accumulate, takewhile
 from operator import sub
@@ -27,6 +27,7 @@ CREATE INDEX blocks_by_session ON text_blocks (session);
 
 BLOCK_BYTES = 256 * 1024
 MAX_UNPACKED = 8
+_SMALL_BYTES = 4096  # In less text, entropy coding doubles the time and saves only a hundred bytes or so.
 _DIVIDER = b"\0"
 _AROUND = "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
 
@@ -37,6 +38,7 @@ class Blocks:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
+        self._compress_quickly = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
         self._decompress = zstandard.ZstdDecompressor().decompress
 
     def around(self, session: int, id_: int) -> Records:
@@ -78,21 +80,20 @@ class Blocks:
                 records |= self._unpack(first, data)
         return records
 
-    def rows(self, session: int, records: Records) -> Iterator[Row]:
+    def rows(self, session: int, records: Records) -> list[Row]:
         """New rows for the table. All but the last are full."""
         if sum(map(len, records.values())) <= BLOCK_BYTES:
-            yield self._pack(session, records)
-            return
+            return [self._pack(session, records)]
+        rows = []
         block: Records = {}
         size = 0
         for id_, record in records.items():
             block[id_] = record
             size += len(record)
             if size >= BLOCK_BYTES:
-                yield self._pack(session, block)
+                rows.append(self._pack(session, block))
                 block, size = {}, 0
-        if block:
-            yield self._pack(session, block)
+        return [*rows, self._pack(session, block)] if block else rows
 
     def delete_some(self, sessions: list[int], most_bytes: int) -> bool:
         """Delete about so many compressed bytes of some sessions' text. Return whether more may be left."""
@@ -116,8 +117,8 @@ class Blocks:
         ids = list(records)
         gaps = orjson.dumps(list(map(sub, ids[1:], ids)))
         text = _DIVIDER.join([gaps, *records.values()])
-        # sqlite3 binds a bytearray faster than bytes.
-        return ids[0], session, len(text), bytearray(self._compress(text))
+        data = self._compress_quickly(text) if len(text) < _SMALL_BYTES else self._compress(text)
+        return ids[0], session, len(text), bytearray(data)  # sqlite3 binds it faster than bytes.
 
     def _unpack(self, first: int, data: bytes) -> Records:
         ids, text = self._open(first, data)

@@ -15,6 +15,7 @@ import orjson
 from agenteye._store.text.prompts import FIRST_MESSAGE, CutLine
 
 _DIVIDER = b"\x05"  # Like the marks in a frame, it cannot occur in JSON.
+FIRST_BYTE = _DIVIDER[0]  # Of a delta, and so of no plain line.
 _MIN_SHARED = 128  # Bytes of a changed part that are worth referring to.
 
 # Reading a line replays its chain of bases, so a chain ends before that costs much more than the line.
@@ -32,7 +33,7 @@ class Link(NamedTuple):
 
 
 def is_delta(record: bytes) -> bool:
-    return record.startswith(_DIVIDER)
+    return record[0] == FIRST_BYTE
 
 
 def has_delta(records: bytes) -> bool:

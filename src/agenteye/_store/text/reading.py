@@ -6,8 +6,10 @@ import sqlite3
 from itertools import islice
 from typing import TYPE_CHECKING
 
+import orjson
+
 from agenteye._model.lines import parse_event
-from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.bulk import json_text
 from agenteye._store.text import deltas
 from agenteye._store.text.blocks import Blocks, Records
 from agenteye._store.text.deltas import Link
@@ -23,12 +25,15 @@ CACHE_BYTES = 32 * 2**20
 _IDS_AT_ONCE = 200
 _KEPT_TESTS = 1000
 _KEPT_LINKS = 64  # Of a replayed chain, the last so many links are kept, and one in so many before them.
+# One row is much quicker to fetch than one for each event.
+_SESSIONS_OF = """SELECT json_group_array(e.session)
+    FROM json_each(?) wanted LEFT JOIN event_rows e ON e.id = wanted.value"""
 
 
 def read_lines(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, bytes]]:
     """Each event's id and line, in the order asked for. Ids that are not stored are left out."""
     for id_, line in store.lines.reader.each(ids):
-        yield id_, whole(line)
+        yield id_, line if isinstance(line, bytes) else line.join()
 
 
 def read_events(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, int, Event]]:
@@ -38,7 +43,8 @@ def read_events(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, int, Ev
     """
     event_of = store.lines.parser.event_of
     for id_, line in store.lines.reader.each(ids):
-        yield id_, *(parse_event(line) if isinstance(line, bytes) else event_of(line))
+        at, event = parse_event(line) if isinstance(line, bytes) else event_of(line)
+        yield id_, at, event
 
 
 def whole(line: Line) -> bytes:
@@ -65,13 +71,11 @@ class LineReader:
         self._weight = 0
 
     def each(self, ids: Iterable[int]) -> Iterator[tuple[int, Line]]:
-        query = f"SELECT id, session FROM event_rows WHERE id {AMONG}"
         remaining = iter(ids)
         while some := list(islice(remaining, _IDS_AT_ONCE)):
-            sessions = dict(self._db.execute(query, [json_text(some)]).fetchall())
-            for id_ in some:
-                line = self.line(sessions[id_], id_) if id_ in sessions else None
-                if line is not None:
+            (sessions,) = self._db.execute(_SESSIONS_OF, [json_text(some)]).fetchone()
+            for id_, session in zip(some, orjson.loads(sessions), strict=True):
+                if session and (line := self.line(session, id_)):
                     yield id_, line
 
     def add_test(self, test: Callable[[int, int], bool]) -> int:
@@ -96,7 +100,7 @@ class LineReader:
     def line(self, session: int, id_: int) -> Line | None:
         """None if the event has just been deleted."""
         record = self._records.get(id_)
-        if record and not deltas.is_delta(record):
+        if record and record[0] != deltas.FIRST_BYTE:
             return record
         found = self.record_or_link(session, id_)
         return found.line if isinstance(found, Link) else found

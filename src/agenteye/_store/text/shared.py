@@ -43,7 +43,7 @@ class SharedPrompts:
         if block == 0:
             block = -id_
             record, _ = deltas.encode(block, prompt, prompt.size(), None)
-            insert(self._db, "text_blocks", list(self._blocks.rows(block, {block: record})))
+            insert(self._db, "text_blocks", self._blocks.rows(block, {block: record}))
         self._db.execute("INSERT OR IGNORE INTO prompt_uses VALUES (?, ?, ?)", (digest, block or 0, session))
         return Link(block, prompt, cost=0) if block else None
 
