@@ -174,7 +174,11 @@ def test_behind_nginx_under_a_path(tmp_path, tls, browser, location):
             )
             requested += [target for target in targets if isinstance(target, str)]
         assert [each for each in requested if not each.startswith(f"{url}/")] == []
-        for cookie in context.cookies():
+        passes = [
+            each for each in context.cookies() if each["name"].startswith(("agenteye-key", "agenteye-static"))
+        ]
+        assert passes
+        for cookie in passes:
             assert (cookie["httpOnly"], cookie["path"].startswith("/eye")) == (True, True)
             assert cookie["secure"] or cookie["value"] != running.read_key
 

@@ -162,14 +162,13 @@ def test_a_full_disk_gets_503_until_there_is_room(small_disk, tmp_path, size):  
 
 
 def test_a_host_that_catches_up_has_none_of_its_old_spans_sent_on_as_unfinished():
+    lone_result = line("tool_result", 60, "other", tool_name="lone", tool_call_id="1")
     with Sink() as sink, server("--otlp", sink.url) as running:
-        running.post("/events", b"\n".join([line("agent_start", 7200), line("human_pause", 7199)]))
-        for count in 1, 2:  # Time for the open spans to be looked at.
-            sink.wait_for_spans(count)
-            running.post("/events", line("human_pause", 7199 - count))
+        running.post("/events", b"\n".join([line("agent_start", 7200), lone_result]))
+        sink.wait_for_spans(1)  # So the spans that lack a half have been looked at.
         running.post("/events", line("agent_end", 7100))
         assert running.stop() == 0
-    assert [span.attributes.get("agenteye.unfinished") for span in sink.spans()] == [None] * 4
+    assert [span.attributes.get("agenteye.unfinished") for span in sink.spans()] == [None, None]
 
 
 def test_nothing_is_acknowledged_into_a_store_that_was_removed(home):
