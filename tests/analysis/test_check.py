@@ -4,14 +4,16 @@ import contextlib
 import pytest
 
 import agenteye
+from agenteye._analysis import checks
 from agenteye._store.checking import check_store
 from agenteye._store.queries.filters import Filters
-from tests.commands import rows, run
+from tests.commands import python, rows, run
 from tests.kit import NOW, event, has, indexed, jsonl, model, spool, tool, turn
 
 KEY = "sk-ant-" + "a1B2" * 10
 RUN = turn(0, 9)
 WAIT = {"input_id": "ok"}
+SCORE = {"name": "leaks_secrets", "value": "no", "agent": "main"}
 PEM = "-----BEGIN PRIVATE KEY-----\n" + "a1B2" * 16 + "\n-----END PRIVATE KEY-----"
 
 
@@ -43,7 +45,10 @@ def found(home, events):
             {"unknown-parent": 1},
         ),
         (RUN + model(1, 2, usage={"input_token": 5, "ouptut_tokens": 1, "Role": "x"}), {"field-typo": 3}),
+        (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1}),
         (turn(0, 1, "finished"), {"unknown-outcome": 1}),
+        ([*RUN, event(10, "score", **SCORE, session="typo")], {"stray-score": 1}),
+        ([*RUN, event(10, "score", **SCORE, span_id="b" * 16)], {"stray-score": 1}),
         (turn(0, 1, agent="6f1c2a34-9b7d-4e0a-8c55-0123456789ab"), {"uuid-agent": 1}),
         (RUN + tool(1, 2, result={"output": {"headers": f"x-api-key: {KEY}"}}), {"secret": 1}),
         (RUN + tool(1, 2, result={"output": {"password": "hunter2"}}), {"secret": 1}),
@@ -64,6 +69,16 @@ def test_each_mistake_is_found_and_nothing_else(home, events, expected):
         RUN + tool(1, 2) + tool(3, 4) + tool(8, 10),
         RUN + model(1, 3, request_id="x") + model(2, 4, request_id="y", temperature=0, tenant_id="t"),
         [RUN[0], event(1, "human_wait", **WAIT)],
+        turn(0, 1, "timed_out") + turn(2, 3, "max_turns") + turn(4, 5, False) + turn(6, 7, True),
+        RUN
+        + model(
+            1, 2, usage={"cost_usd": 1, "input_audio_tokens": 5, "service_tier": "flex", "speed": "fast"}
+        ),
+        [
+            *turn(0, 9, span_id="a" * 16),
+            event(10, "score", **SCORE, span_id="a" * 16),
+            event(11, "score", **SCORE),
+        ],
         [*turn(0, 2, "waiting"), tool(1, 2)[0]],
         [
             *RUN,
@@ -93,6 +108,35 @@ def test_scopes_pass_in_parallel_and_in_failure(home):
     asyncio.run(plan())
     agenteye.flush()
     assert run("check").stdout.endswith("in 1 session: 0 faults, 0 warnings.\n")
+
+
+def test_resumed_work_and_its_score_pass():
+    with agenteye.agent("support", session_id="s"):
+        agenteye.event.human_wait(input_id="ok")
+        stored, here = agenteye.carrier(), agenteye.current()
+    with agenteye.resume(stored):
+        agenteye.event.human_input(input_id="ok", response="yes")
+        with agenteye.agent("refunder"), agenteye.tool("refund"):
+            pass
+    agenteye.score("helpful", 1, session_id="s", span_id=here.turn_span_id)
+    agenteye.flush()
+    assert rows("check") == []
+
+
+def test_a_death_is_named_even_while_another_process_records_and_retries_the_call():
+    call = "with agenteye.agent('a', session_id='s'), agenteye.tool('t', tool_call_id='1'):"
+    python("-c", f"import agenteye, os\n{call} os.kill(os.getpid(), 9)", status=-9)
+    with agenteye.agent("a", session_id="s"):
+        agenteye.event.tool_use(tool_name="t", tool_call_id="1")
+        agenteye.event.tool_result(tool_name="t", tool_call_id="1")
+    agenteye.flush()
+    assert [(row["code"], row["count"]) for row in rows("check", status=1)] == [("process-died", 2)]
+
+
+def test_calls_that_are_given_up_on_to_save_memory_are_each_counted_once(home, monkeypatch):
+    monkeypatch.setattr(checks, "_MOST_UNCLOSED", 10)
+    openers = [tool(1 + number / 100, 2, call=f"call_{number}")[0] for number in range(100)]
+    assert found(home, RUN + openers + tool(3, 4)) == {"never-closed": 100}
 
 
 def test_a_payload_nested_as_deeply_as_json_allows_is_checked(home):

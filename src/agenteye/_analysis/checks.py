@@ -1,12 +1,25 @@
 """The mistakes that people make when they instrument an agent, as they show in a session's events."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 
+from agenteye._base.encoding import text_of
 from agenteye._model.failure import meaning_of, outcome_of, status_of
 from agenteye._model.sessions.pairing import Pairing, Step
-from agenteye._model.vocabulary import CLOSES, ENVELOPE, FIELDS, OPENS, PAIR_ID, STANDARD_FIELDS, WAITS, Event
+from agenteye._model.vocabulary import (
+    BILLABLE_COUNTS,
+    CLOSES,
+    ENVELOPE,
+    FIELDS,
+    OPENS,
+    PAIR_ID,
+    STANDARD_FIELDS,
+    WAITS,
+    Event,
+)
 
 Mistake = tuple[str, str]  # Its code, and what shows it.
 
@@ -32,6 +45,11 @@ MISTAKES = {
         "Steps that were opened and never closed",
         "Use a scope, or record the closer in a `finally` with the same id.",
     ),
+    "process-died": (
+        "fault",
+        "Steps that were open when their process died",
+        "Let the program end by itself, not by a kill or os._exit. `agenteye diagnose` says where it was.",
+    ),
     "never-opened": (
         "fault",
         "Steps that were closed and never opened",
@@ -55,7 +73,7 @@ MISTAKES = {
     "secret": (
         "fault",
         "Events that bring in a secret",
-        "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then prune the sessions.",
+        "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then erase the sessions.",
     ),
     "possible-secret": (
         "warning",
@@ -67,6 +85,11 @@ MISTAKES = {
         "Spans that look like model or tool work and were not understood",
         "Their calls are in no figure. Give them the gen_ai.* attributes, or record them in a scope. "
         "Delete unread-spans.log to start this count again.",
+    ),
+    "stray-score": (
+        "warning",
+        "Scores of a session or a step that is not stored",
+        "Pass the session_id and turn_span_id that agenteye.current() gave inside the run.",
     ),
     "still-open": (
         "warning",
@@ -90,6 +113,8 @@ MISTAKES = {
     ),
 }
 
+_MOST_UNCLOSED = 50_000
+_KEPT_OF_OPENER = "timestamp", "type", "agent_id", "span_id", "parent_span_id", "parent_id", *PAIR_ID.values()
 _HOOK_OUTCOMES = {
     *("allow", "allowed", "approve", "approved", "ask", "block", "blocked"),
     *("deny", "denied", "modify", "modified", "reject", "skip", "skipped"),
@@ -100,59 +125,86 @@ _has_uuid = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORE
 class SessionCheck:
     def __init__(self) -> None:
         self._pairing = Pairing()
-        self._unclosed: dict[Step, None] = {}
+        self._unclosed: dict[Step, None] = {}  # Oldest first. A step's state is whether its process died.
         self._newest: dict[tuple[str, str, str | None], Step] = {}  # By kind, agent and id.
+        self._asked: set[int] = set()  # The hashes of the same, for every wait.
         self._overlapped: set[Step] = set()
-        self._starts: list[Event] = []
         self._agent_ids: set[str] = set()
+        self._started: set[str] = set()
+        self._orphans: Counter[str] = Counter()  # By a parent_id that had not started yet.
+        self._first_orphans: dict[str, str] = {}
 
-    def add(self, event: Event) -> Iterator[Mistake]:
-        """Give it one session's events, in time order."""
+    def add(self, event: Event, *, has_died: bool = False) -> Iterator[Mistake]:
+        """Give it one session's events, in time order. `has_died` marks an opener whose process died."""
         self._agent_ids.add(event["agent_id"])
         yield from _check_fields(event)
-        step = self._pairing.add(event)
-        if step.opener is event:
-            yield from self._opened(step, event)
+        if event["type"] in OPENS:
+            opener = {name: event[name] for name in _KEPT_OF_OPENER if name in event}
+            step = self._pairing.add(opener)
+            if step.opener is opener:  # Or else a question is asked again.
+                step.state = has_died
+                yield from self._opened(step, opener)
+            if len(self._unclosed) > _MOST_UNCLOSED:
+                yield from self._give_up_oldest()
         elif event["type"] in CLOSES:
-            yield from self._closed(step, event)
+            yield from self._closed(self._pairing.add(event), event)
 
     def finish(self, may_go_on: bool) -> Iterator[Mistake]:
         yield from self._left_open(may_go_on)
-        yield from self._check_agents(self._agent_ids)
+        yield from self._check_agents()
 
     def _opened(self, step: Step, opener: Event) -> Iterator[Mistake]:
         key = _key(step.kind, opener)
         earlier = self._newest.get(key)
         self._unclosed[step], self._newest[key] = None, step
         if step.kind == "agent":
-            self._starts.append(opener)
-        if (
-            earlier in self._unclosed
-            and earlier
-            and not earlier.abandoned
-            and not _told_apart(earlier, opener)
-        ):
+            self._note_start(opener)
+        elif step.kind in WAITS:
+            self._asked.add(hash(key))
+        if earlier and not (earlier.abandoned or earlier.state or _told_apart(earlier, opener)):
             if step.kind == "agent" or key[2] is None:
                 self._overlapped.add(earlier)  # Unless it never closes, and so had merely crashed.
             else:
                 yield "id-reused", _describe(opener)
 
+    def _note_start(self, start: Event) -> None:
+        self._started.add(start["agent_id"])
+        parent_id = start.get("parent_id")
+        if parent_id is not None and (parent_id := text_of(parent_id)) not in self._started:
+            self._orphans[parent_id] += 1
+            self._first_orphans.setdefault(parent_id, _describe(start))
+
     def _closed(self, step: Step, closer: Event) -> Iterator[Mistake]:
-        self._unclosed.pop(step, None)
-        if step.kind not in WAITS and self._newest.get(key := _key(step.kind, closer)) is step:
-            del self._newest[key]  # Or a long session would be held whole.
         if step.opener is None:
-            answered = step.kind in WAITS and (
-                "duration_ms" in closer or _key(step.kind, closer) in self._newest
-            )
-            if not answered:  # The question may have been asked on another disk, or been answered twice.
+            was_asked = "duration_ms" in closer or hash(_key(step.kind, closer)) in self._asked
+            # A question may have been asked on another disk, or been answered twice.
+            if not (step.kind in WAITS and was_asked):
                 yield "never-opened", _describe(closer)
-        elif step in self._overlapped:
+            return
+        if step in self._overlapped:
             yield "overlapping-model-calls" if step.kind == "model" else "id-reused", _describe(step.opener)
+        self._forget(step)
         if step.kind == "agent":
             for call in self._pairing.abandon_calls(step):
                 if status_of(closer) == "waiting":
-                    del self._unclosed[call]
+                    self._forget(call)
+
+    def _forget(self, step: Step) -> None:
+        assert step.opener is not None
+        self._unclosed.pop(step, None)
+        self._overlapped.discard(step)
+        if self._newest.get(key := _key(step.kind, step.opener)) is step:
+            del self._newest[key]
+
+    def _give_up_oldest(self) -> Iterator[Mistake]:
+        """Keeps memory bounded where a session closes nothing. An agent with open calls may still end."""
+        innermost = (step for step in self._unclosed if not step.calls)
+        for step in list(islice(innermost, _MOST_UNCLOSED // 2)):
+            if not step.abandoned:
+                self._pairing.forget(step)
+            self._forget(step)
+            if step.kind not in WAITS:
+                yield _unclosed(step, may_go_on=False)
 
     def _left_open(self, may_go_on: bool) -> Iterator[Mistake]:
         excused: set[Step] = set()  # An open wait, and all that waits with it.
@@ -161,21 +213,23 @@ class SessionCheck:
             while step and step not in excused:
                 excused.add(step)
                 step = step.parent
-        for step in self._unclosed:
-            if step not in excused and step.opener:
-                code = "still-open" if may_go_on and not step.abandoned else "never-closed"
-                yield code, _describe(step.opener)
+        return (_unclosed(step, may_go_on=may_go_on) for step in self._unclosed if step not in excused)
 
-    def _check_agents(self, agent_ids: set[str]) -> Iterator[Mistake]:
-        started = {start["agent_id"] for start in self._starts}
-        if not started:
-            yield "no-agent-start", f"events of {', '.join(sorted(agent_ids)[:3])}"
-        for start in self._starts:
-            parent_id = start.get("parent_id")
-            if parent_id is not None and parent_id not in started:
-                yield "unknown-parent", f"{_describe(start)} has parent_id {parent_id!r}"
-        for agent_id in sorted(filter(_has_uuid, agent_ids)):
+    def _check_agents(self) -> Iterator[Mistake]:
+        if not self._started:
+            yield "no-agent-start", f"events of {', '.join(sorted(self._agent_ids)[:3])}"
+        for parent_id in self._orphans.elements():
+            if parent_id not in self._started:
+                yield "unknown-parent", f"{self._first_orphans[parent_id]} has parent_id {parent_id!r}"
+        for agent_id in sorted(filter(_has_uuid, self._agent_ids)):
             yield "uuid-agent", f"agent_id {agent_id}"
+
+
+def _unclosed(step: Step, *, may_go_on: bool) -> Mistake:
+    assert step.opener is not None
+    if step.state:
+        return "process-died", _describe(step.opener)
+    return "still-open" if may_go_on and not step.abandoned else "never-closed", _describe(step.opener)
 
 
 def _key(kind: str, event: Event) -> tuple[str, str, str | None]:
@@ -202,13 +256,14 @@ def _check_fields(event: Event) -> Iterable[Mistake]:
             yield "field-typo", f"{name!r} on {type_}, for {meant!r}"
     outcome = outcome_of(event)
     is_hook_verdict = type_ == "hook_completed" and outcome.lower() in _HOOK_OUTCOMES
-    if outcome and not (meaning_of(outcome) or is_hook_verdict):
+    if outcome and not (meaning_of(outcome) or is_hook_verdict or event["outcome"] is True):
         yield "unknown-outcome", f"{event['outcome']!r:.60} on {type_}"
 
 
 @lru_cache(maxsize=1024)
 def _meant(type_: str, name: str) -> str | None:
-    return next((field for field in (*FIELDS[type_], *ENVELOPE) if _one_typo(name.lower(), field)), None)
+    standard = (*FIELDS[type_], *ENVELOPE, *(BILLABLE_COUNTS if type_ == "model_response" else ()))
+    return next((field for field in standard if _one_typo(name.lower(), field)), None)
 
 
 def _one_typo(typed: str, meant: str) -> bool:

@@ -1,7 +1,8 @@
 """Find the events that bring a secret into a session."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -13,8 +14,10 @@ from agenteye._model.messages.once import ConvertOnce
 from agenteye._model.secrets import MASK, mask_text
 from agenteye._model.vocabulary import Event
 
+_BATCH = 50
 _REPEATED = ("system", "messages", "tools")
-_BASE64 = re.compile(rb'(?<=[",])[A-Za-z0-9+/]{1000,}+')
+_SHORTEST_FILE = 1000
+_BASE64 = re.compile(rb'(?<=[",])[A-Za-z0-9+/]{%d,}+' % _SHORTEST_FILE)
 _CREDENTIAL = re.compile(r"-----BEGIN .{,200}|(?<![\w+/])\w[\w.-]{15,}+", re.DOTALL)
 _ESCAPES = re.compile(r"\\+[nrt]")
 _is_placeholder = re.compile(r"example|your|xxxx|placeholder|dummy|fake|redacted|\*\*\*", re.I).search
@@ -28,17 +31,17 @@ class LeakCheck:
         self._new: list[Any] = []
         self._readers = {name: ConvertOnce(self._note) for name in _REPEATED}
 
-    def add(self, event: Event) -> Iterator[Mistake]:
-        if event["type"] in ("model_request", "model_response"):
-            event = event | {name: self._unseen(name, event[name]) for name in _REPEATED if name in event}
-        try:
-            found = _codes_by_field(event)
-        except RecursionError:
-            found = _codes_by_field({name: text_of(value) for name, value in event.items()})
-        for code in "secret", "possible-secret":
-            if names := [name for name, codes in found.items() if code in codes]:
-                yield code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
-                break
+    def add(self, events: Iterable[Event]) -> Iterator[Mistake]:
+        """Nearly all events are clean, and that is far quicker to tell of many at once."""
+        remaining = map(self._without_repeats, events)
+        while batch := list(islice(remaining, _BATCH)):
+            if not _is_clean(batch):
+                yield from filter(None, map(_leak, batch))
+
+    def _without_repeats(self, event: Event) -> Event:
+        if event["type"] not in ("model_request", "model_response"):
+            return event
+        return event | {name: self._unseen(name, event[name]) for name in _REPEATED if name in event}
 
     def _unseen(self, name: str, value: object) -> list[Any]:
         """What earlier requests did not hold, without its inline files."""
@@ -50,7 +53,26 @@ class LeakCheck:
         text = to_json(item)
         if hash(text) not in self._seen:
             self._seen.add(hash(text))
-            self._new.append(orjson.loads(_BASE64.sub(b"", text)))
+            self._new.append(item if len(text) < _SHORTEST_FILE else orjson.loads(_BASE64.sub(b"", text)))
+
+
+def _is_clean(events: list[Event]) -> bool:
+    together = {"events": events}
+    try:
+        return mask_secrets(together) is together
+    except RecursionError:
+        return False
+
+
+def _leak(event: Event) -> Mistake | None:
+    try:
+        found = _codes_by_field(event)
+    except RecursionError:
+        found = _codes_by_field({name: text_of(value) for name, value in event.items()})
+    for code in "secret", "possible-secret":
+        if names := [name for name, codes in found.items() if code in codes]:
+            return code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
+    return None
 
 
 def _codes_by_field(event: Event) -> dict[str, set[str]]:
