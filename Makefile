@@ -22,7 +22,7 @@ bench: .venvs/bench/ready .venvs/phoenix/ready
 
 # Real back ends and frameworks. Without them, `make test` skips the tests that need them.
 backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready .venvs/node/ready
-backends: .venvs/frameworks/ready
+backends: .venvs/chdb/ready .venvs/frameworks/ready
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv

@@ -10,6 +10,7 @@ for name in sys.argv[1:] or (
     "store_text",
     "diagnose",
     "collector",
+    "clickhouse",
     "serve",
     "dashboard",
 ):

@@ -1,4 +1,4 @@
-"""Servers on loopback, for tests and benchmarks: an OTLP sink, and real rotel, Phoenix and nginx."""
+"""Servers on loopback, for tests and benchmarks: an OTLP sink, rotel, Phoenix, ClickHouse and nginx."""
 
 import json
 import os
@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 import unittest
+import urllib.error
 import urllib.parse
 import urllib.request
 import zlib
@@ -33,6 +34,15 @@ def wait_for(check, what, timeout=60):
             raise TimeoutError(f"Waited {timeout} s for {what}")
         time.sleep(0.05)
     return result
+
+
+def post(url, text):
+    """The text of the reply. If that is an error, the exception quotes it."""
+    try:
+        with _direct.open(url, text.encode()) as reply:
+            return reply.read().decode()
+    except urllib.error.HTTPError as error:
+        raise RuntimeError(error.read().decode()) from None
 
 
 def free_port():
@@ -187,6 +197,16 @@ def _running(command, ready, **options):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+@contextmanager
+def clickhouse():
+    """Run the real engine, from chdb, behind a stand-in for its HTTP interface, and give the URL."""
+    python, port = installed("chdb", "bin/python"), free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [python, Path(__file__).with_name("clickhouse_front.py"), str(port), folder]
+        with _running(command, lambda: _is_listening(port)):
+            yield f"http://127.0.0.1:{port}"
 
 
 @contextmanager

@@ -37,10 +37,20 @@ class CollectorOptions:
             help="Send events, as recorded, to this ingest URL with $AGENTEYE_KEY. May be repeated.",
         ),
     ] = None
+    clickhouse: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="Keep a copy of the SQL views in this ClickHouse. May be repeated."),
+    ] = None
+    clickhouse_cluster: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Create those tables on this cluster, replicated and sharded by session."
+        ),
+    ] = None
     local: Annotated[bool, Option("--local", help="Send nothing, and keep only the store.")] = False
-    content: Annotated[bool, Option("--content", help="Put prompts, replies and other content in spans.")] = (
-        False
-    )
+    content: Annotated[
+        bool, Option("--content", help="Send prompts, replies and other content to --otlp and --clickhouse.")
+    ] = False
     final: Annotated[
         bool,
         Option(
@@ -70,12 +80,19 @@ class CollectorOptions:
     @property
     def says_where(self) -> bool:
         """Whether it says where events go, which is the permission to take them from the spool."""
-        return bool(self.otlp or self.forward or self.local)
+        return bool(self.otlp or self.forward or self.clickhouse or self.local)
 
     def destinations(self) -> "list[Destination]":
         from agenteye._collector import registry
 
-        return registry.choose(self.otlp or (), self.forward or (), local=self.local, content=self.content)
+        return registry.choose(
+            self.otlp or (),
+            self.forward or (),
+            self.clickhouse or (),
+            cluster=self.clickhouse_cluster,
+            local=self.local,
+            content=self.content,
+        )
 
     def for_daemon(self, *, once: bool, takes_spool: bool) -> "Options":
         from agenteye._base.quantities import parse_age, parse_size
@@ -128,11 +145,13 @@ def collect(
     base_dir = resolve_base_dir(home)
     if forget is not None:
         if given.says_where:
-            raise UserError("--forget is a command of its own: give it without --otlp, --forward or --local.")
+            raise UserError("--forget is a command of its own: give it without a destination or --local.")
         print(*map(printable, registry.forget(base_dir, forget)), sep="\n")
         return
     options = given.for_daemon(once=once, takes_spool=True)
-    destinations = given.destinations() if given.says_where else [registry.from_environment()]
+    destinations = given.destinations()
+    if not given.says_where:
+        destinations.append(registry.from_environment())
     log_to_stderr()
     if left := daemon.collect(base_dir, destinations, options):
         report_undelivered(left, base_dir, failed=once or given.final)

@@ -30,7 +30,7 @@ def erase(
 ) -> None:
     """Remove sessions from the store and the spool for good, and refuse them if they come again."""
     from agenteye._cli.reading import store_to_delete_from
-    from agenteye._store import delivery
+    from agenteye._store import changes, delivery
     from agenteye._store.erasure import erasing, selecting
 
     if not (session or where):
@@ -46,8 +46,12 @@ def erase(
         elif not (selection.sessions or erasing.is_unfinished(store)):
             raise UserError(f"No session in {store.base_dir} matches, so nothing was erased.")
 
-        recipients = delivery.recipients(store, [row["key"] for row in stored])
-        others = [row["name"] for row in delivery.known(store) if row["name"] not in recipients]
+        known = [row["name"] for row in delivery.known(store)]
+        copies = [row["name"] for row in delivery.known(store) if row["kind"] == changes.KIND]
+        recipients = [
+            name for name in delivery.recipients(store, [row["key"] for row in stored]) if name not in copies
+        ]
+        others = [name for name in known if name not in recipients + copies]
         for name in recipients:
             _say(f"Already sent to {name}, which keeps its own copy.")
         for name in others if len(stored) < len(selection.sessions) else []:
@@ -60,6 +64,8 @@ def erase(
             plural(erased.rejected_lines, "rejected line"),
         )
         _say(f"Erased {what}, cleaned {files} and deleted {lines}.")
+        for name in copies if selection.sessions else []:
+            _say(f"Queued the deletion from {name}, which the collector carries out.")
         for sentence in erased.left:
             _say(f"Not cleaned: {sentence}.")
         if erased.left:

@@ -25,7 +25,7 @@ _BAR_WIDTH = 30
 @contextmanager
 def reading(home: Path | None) -> Iterator[Explorer]:
     """For the commands that only read."""
-    with _explained_output(), Explorer(home, live=False) as reader:
+    with explained_output(), Explorer(home, live=False) as reader:
         _catch_up(reader.refresh)
         if advice := reader.spool_advice():
             note(advice)
@@ -35,7 +35,7 @@ def reading(home: Path | None) -> Iterator[Explorer]:
 @contextmanager
 def opened_store(home: Path | None, *, create: bool = False) -> Iterator[Store]:
     """For the commands that change the store, or look after it."""
-    with _explained_output(), Store(resolve_base_dir(home), create=create) as store:
+    with explained_output(), Store(resolve_base_dir(home), create=create) as store:
         _catch_up(Indexer(store).refresh)
         yield store
 
@@ -45,7 +45,7 @@ def store_to_delete_from(home: Path | None) -> Iterator[Store]:
     """Like `opened_store`, but on a full disk the spool waits, and the room is kept for deleting."""
     base_dir = resolve_base_dir(home)
     is_full = reserve.release_if_full(base_dir)
-    with _explained_output(), Store(base_dir, create=False) as store:
+    with explained_output(), Store(base_dir, create=False) as store:
         try:
             if not is_full:
                 _catch_up(Indexer(store).refresh)
@@ -62,7 +62,8 @@ def _catch_up(refresh: Callable[[Progress], Indexed]) -> None:
 
 
 @contextmanager
-def _explained_output() -> Iterator[None]:
+def explained_output() -> Iterator[None]:
+    """End quietly when the output's reader has left, and name any other failure to write."""
     try:
         yield
         sys.stdout.flush()

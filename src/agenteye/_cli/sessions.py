@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from agenteye._base.errors import UserError
+from agenteye._cli.fleet import ClickHouseUrl, reading_session
 from agenteye._cli.options import (
     DEFAULT_LIMIT,
     AsCsv,
@@ -90,17 +91,16 @@ def show(
     limit: Limit = 0,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
+    clickhouse: ClickHouseUrl = None,
     home: Home = None,
 ) -> None:
     """Show one session as a tree with timings or as a transcript, or one of its steps."""
     from agenteye._cli import output, session_view, step_view
-    from agenteye._cli.reading import reading
 
     if transcript and step:
         raise UserError("Choose --transcript or --step, not both.")
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as reader:
-        found = reader.session(session)
+    with reading_session(session, home, clickhouse) as (reader, found):
         if step is not None:
             step_view.print_step(reader.step(found.session_id, step), format_, tz)
             return

@@ -6,15 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from agenteye._cli.fleet import ClickHouseUrl, reading_session
 from agenteye._cli.options import Home, SessionName
 
 
-def export(session: SessionName, home: Home = None) -> None:
+def export(session: SessionName, clickhouse: ClickHouseUrl = None, home: Home = None) -> None:
     """Print a session's events as JSON lines, exactly as recorded."""
-    from agenteye._cli.reading import reading
-
-    with reading(home) as reader:
-        ids = reader.event_ids(session=reader.session(session).session_id)
+    with reading_session(session, home, clickhouse) as (reader, found):
+        ids = reader.event_ids(session=found.session_id)
         sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(ids))
 
 

@@ -15,6 +15,16 @@ class Destination(ABC):
 
     kind: ClassVar[str]  # Names its feed, in `delivery.FEEDS`.
     endpoint: Endpoint
+    batch_bytes = 1_000_000  # Within what nginx takes by default.
+    batch_records = 2000
+    pause: float = 0  # Seconds for which records gather, once it has caught up.
+
+    def prepare(self, store: Store) -> None:  # noqa: B027
+        """Called before each look at the feed."""
+
+    def may_go_out_of_turn(self, row: Row) -> bool:
+        """Whether a row of the feed may serve as a probe."""
+        return True
 
     @abstractmethod
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:

@@ -1,13 +1,14 @@
-"""Post to one URL, and say what the answer means without repeating a key."""
+"""Send requests to one URL, and say what the answer means without repeating a key."""
 
+import io
 import re
 import ssl
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlencode
 
 import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError, ReadTimeoutError
@@ -53,6 +54,8 @@ _ADVICE = {
 
 # From the body of a 2xx reply to its meaning, or to None if it is not of the protocol.
 Reader = Callable[[bytes], Reply | None]
+# They are added to the URL's own, or replace them. None leaves one out.
+Parameters = Mapping[str, str | None]
 
 
 class Endpoint:
@@ -69,7 +72,7 @@ class Endpoint:
     ) -> None:
         """`protocol` and `credentials` are headers. No value of the second is ever shown."""
         self.address = address
-        self._url = address.url._replace(auth=None, fragment=None).url
+        self._url = address.url._replace(auth=None, fragment=None)
         credentials = credentials | _basic(address.url, "basic_auth")
         self._headers = {"user-agent": f"agenteye/{__version__}"} | credentials | protocol
         self._pool = _pool(address.url, timeout, tls)
@@ -77,13 +80,10 @@ class Endpoint:
         secrets = {secret for secret in (*address.secrets, *words) if len(secret) >= _SHORTEST_KEY}
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def post(self, body: bytes, read: Reader | None) -> Reply:
+    def post(self, body: bytes, read: Reader | None, parameters: Parameters | None = None) -> Reply:
         """Without `read`, any 2xx is an acceptance."""
         try:
-            response = self._pool.urlopen(
-                "POST", self._url, body=body, headers=self._headers, redirect=False, preload_content=False
-            )
-            with response:
+            with self._open("POST", parameters, body) as response:
                 data = response.read(MAX_REPLY_BYTES)
         except ReadTimeoutError:
             seconds = self._pool.connection_pool_kw["timeout"]
@@ -94,10 +94,39 @@ class Endpoint:
             reply = Reply(Outcome.UNAVAILABLE, f"cannot connect: {_cause(error)}")
         else:
             reply = _meaning(response, data, read)
-        reason = reply.reason
+        return reply._replace(reason=self._without_secrets(reply.reason))
+
+    def get_lines(self, parameters: Parameters) -> Iterator[bytes]:
+        """The lines of a reply, as they come. It is for commands, so a failure raises UserError."""
+        try:
+            with self._open("GET", parameters) as response:
+                if response.status != 200:
+                    body = response.read(MAX_REPLY_BYTES)
+                    raise self.failure(f"HTTP {response.status}: {_words(response, body)}")
+                response.auto_close = False  # type: ignore[attr-defined]  # Or the buffer's end is lost.
+                yield from io.BufferedReader(response)
+        except (HTTPError, OSError) as error:
+            raise self.failure(f"no whole reply: {_cause(error)}") from None
+
+    def failure(self, reason: str) -> UserError:
+        return UserError(f"{self.address.name}: {self._without_secrets(reason).rstrip('.')}.")
+
+    def _open(
+        self, method: str, parameters: Parameters | None, body: bytes | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        url = self._url
+        if parameters:
+            merged = {**dict(parse_qsl(url.query or "")), **parameters}
+            given = {name: value for name, value in merged.items() if value is not None}
+            url = url._replace(path=url.path or "/", query=urlencode(given))
+        return self._pool.urlopen(
+            method, url.url, body=body, headers=self._headers, redirect=False, preload_content=False
+        )
+
+    def _without_secrets(self, reason: str) -> str:
         for secret in self._secrets:  # A server may quote what it was sent.
             reason = reason.replace(secret, HIDDEN)
-        return reply._replace(reason=one_line(reason, 300))
+        return one_line(reason, 300)
 
 
 def header(name: str, value: str, source: str) -> dict[str, str]:
@@ -108,13 +137,11 @@ def header(name: str, value: str, source: str) -> dict[str, str]:
 
 
 def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader | None) -> Reply:
-    status, content_type = response.status, response.headers.get("content-type", "").lower()
-    is_page = "html" in content_type or data.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
-    words = "a web page" if is_page else _legible(data)
+    status, words = response.status, _words(response, data)
     if 200 <= status < 300:
         if read is None:
             return Reply(Outcome.ACCEPTED)
-        reply = None if is_page else read(data)
+        reply = None if _is_page(response, data) else read(data)
         unknown = f"HTTP {status}, but not the reply of this protocol (check the URL): {words or 'no body'}"
         return reply or Reply(Outcome.UNAVAILABLE, unknown)
     reason = f"HTTP {status}" + (f" ({_ADVICE[status]})" if status in _ADVICE else "")
@@ -126,8 +153,15 @@ def _meaning(response: urllib3.BaseHTTPResponse, data: bytes, read: Reader | Non
     )
 
 
-def _legible(data: bytes) -> str:
+def _is_page(response: urllib3.BaseHTTPResponse, data: bytes) -> bool:
+    content_type = response.headers.get("content-type", "").lower()
+    return "html" in content_type or data.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html"))
+
+
+def _words(response: urllib3.BaseHTTPResponse, data: bytes) -> str:
     """The text in a body, which in OTLP is protobuf."""
+    if _is_page(response, data):
+        return "a web page"
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffd]+", " ", data.decode(errors="replace")).strip()
 
 

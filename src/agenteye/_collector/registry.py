@@ -9,6 +9,7 @@ from pathlib import Path
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._collector.address import Address
+from agenteye._collector.clickhouse.destination import ClickHouse
 from agenteye._collector.destination import Destination
 from agenteye._collector.forward import Forward
 from agenteye._collector.otel_variables import traces_address
@@ -21,7 +22,15 @@ LOCK_NAME = "collector.lock"
 log = logging.getLogger("agenteye")
 
 
-def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content: bool) -> list[Destination]:
+def choose(
+    otlp: Sequence[str],
+    forward: Sequence[str],
+    clickhouse: Sequence[str],
+    *,
+    cluster: str | None,
+    local: bool,
+    content: bool,
+) -> list[Destination]:
     """The destinations that the command line asks for."""
     chosen: list[Destination] = []
     if otlp:
@@ -29,8 +38,11 @@ def choose(otlp: Sequence[str], forward: Sequence[str], *, local: bool, content:
 
         chosen += [Otlp(url, content=content) for url in dict.fromkeys(otlp)]
     chosen += map(Forward, dict.fromkeys(forward))
+    chosen += [ClickHouse(url, cluster=cluster, content=content) for url in dict.fromkeys(clickhouse)]
+    if cluster is not None and not clickhouse:
+        raise UserError("--clickhouse-cluster needs --clickhouse URL.")
     if local and chosen:
-        raise UserError("--local sends nothing, so it cannot go with --otlp or --forward.")
+        raise UserError("--local sends nothing, so it cannot go with --otlp, --forward or --clickhouse.")
     seen = set()
     for kind, fingerprint, name in map(_entry, chosen):
         if (kind, fingerprint) in seen:
@@ -46,7 +58,8 @@ def from_environment() -> Destination:
     url = os.environ.get("AGENTEYE_URL", "").strip()
     if not url:
         raise UserError(
-            "Say where events should go: --otlp URL, --forward URL, or --local for the store alone."
+            "Say where events should go: --otlp URL, --forward URL, --clickhouse URL,"
+            " or --local for the store alone."
         )
     return Forward(url, "$AGENTEYE_URL")
 

@@ -14,7 +14,6 @@ from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._collector.triage import Triage
 from agenteye._store.delivery_feed import Feed, Refusal, Row
 
-BATCH_BYTES = 1_000_000  # Within what nginx takes by default.
 SMALLEST_BATCH_BYTES = 16 * 1024
 
 log = logging.getLogger("agenteye")
@@ -30,14 +29,16 @@ class Sender:
         self._backoff = Backoff(self._name)
         self._triage = Triage(self._send, self._wait, self._probes)
         self._more_stored = threading.Event()
+        self._hurrying = threading.Event()
         self._finishing = False
-        self._batch_bytes = BATCH_BYTES
+        self._batch_bytes = destination.batch_bytes
         self._batch_end = 0
 
     def wake(self) -> None:
         self._more_stored.set()
 
     def hurry(self) -> None:
+        self._hurrying.set()
         self._backoff.hurry()
 
     def finish(self) -> None:
@@ -51,14 +52,24 @@ class Sender:
         while True:
             self._more_stored.clear()
             finishing = self._finishing
+            self._prepare()
+            newest = self._feed.newest()
             if not self._deliver_next():
                 if finishing:
                     return
                 self._more_stored.wait()
+            elif self._feed.cursor >= newest:
+                self._hurrying.wait(self._destination.pause)
+
+    def _prepare(self) -> None:
+        try:
+            self._destination.prepare(self._feed.store)
+        except sqlite3.OperationalError as error:
+            warn("prepare", "Cannot bring the store up to date (%s). Delivery goes on.", error)
 
     def _deliver_next(self) -> bool:
         feed = self._feed
-        rows, self._batch_end = feed.next_batch(self._batch_bytes)
+        rows, self._batch_end = feed.next_batch(self._batch_bytes, self._destination.batch_records)
         if rows:
             feed.settle(self._deliver(rows))
         feed.cursor = self._batch_end
@@ -68,7 +79,7 @@ class Sender:
     def _retry_set_aside(self) -> None:
         feed, after = self._feed, 0
         self._batch_end = feed.cursor
-        while rows := feed.set_aside_batch(after, self._batch_bytes):
+        while rows := feed.set_aside_batch(after, self._batch_bytes, self._destination.batch_records):
             feed.settle(self._deliver(rows, retrying=True), retried=[row[0] for row in rows])
             self._save()
             after = rows[-1][0]
@@ -110,7 +121,8 @@ class Sender:
         newest = feed.newest()
         ahead = [newest, random.randint(self._batch_end + 1, newest)] if newest > self._batch_end else []
         for near in *ahead, feed.cursor:
-            records, _ = self._destination.encode(feed.store, feed.nearest(near))
+            rows = list(filter(self._destination.may_go_out_of_turn, feed.nearest(near)))
+            records, _ = self._destination.encode(feed.store, rows)
             yield from records
 
     def _save(self) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agenteye._base.quantities import now
 from agenteye._base.wording import plural
+from agenteye._store import changes
 from agenteye._store.bulk import AMONG, json_text
 
 if TYPE_CHECKING:
@@ -60,6 +61,14 @@ FEEDS = {
             FROM outbox o CROSS JOIN event_rows e ON e.id = iif(o.closer, o.closer, o.opener))""",
         columns=("opener", "closer", "span", "parent", "turn", "started_at", "ended_at"),
     ),
+    changes.KIND: FeedKind(
+        unit="change",
+        table="changes",
+        records="""(
+            SELECT *, iif(view = 'events', ifnull((SELECT size FROM event_rows WHERE id = row), 0), 0) AS size
+            FROM changes)""",
+        columns=("view", "row", "at", "removed_from"),
+    ),
 }
 
 NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME` retires it"
@@ -76,13 +85,19 @@ def register(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
         ON CONFLICT DO UPDATE SET name = excluded.name, in_use = 1 RETURNING id"""
     with store.transaction() as db:
         db.execute("UPDATE destinations SET in_use = 0")
-        return [db.execute(upsert, destination).fetchall()[0][0] for destination in wanted]
+        followers = changes.followers(db)
+        ids = [db.execute(upsert, destination).fetchall()[0][0] for destination in wanted]
+        changes.resume(db)
+        if changes.followers(db) > followers:
+            changes.note_every_row(db)
+        return ids
 
 
 def forget(store: Store, destination: int) -> None:
     with store.transaction() as db:
         db.execute("DELETE FROM set_aside WHERE destination = ?", [destination])
         db.execute("DELETE FROM destinations WHERE id = ?", [destination])
+        changes.stop_unless_followed(db)
 
 
 def known(store: Store) -> list[dict[str, Any]]:

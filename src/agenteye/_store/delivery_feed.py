@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 from agenteye._store import delivery
 from agenteye._store.database import Store
 
-BATCH_RECORDS = 2000
-
 Row = tuple[Any, ...]  # A record's id, its size, and the other columns of its kind of feed.
 
 
@@ -37,16 +35,16 @@ class Feed:
     def newest(self) -> int:
         return int(self.store.value(f"SELECT ifnull(max(id), 0) FROM {self.kind.table}"))
 
-    def next_batch(self, max_bytes: int) -> tuple[list[Row], int]:
+    def next_batch(self, max_bytes: int, max_rows: int) -> tuple[list[Row], int]:
         """The rows after the cursor, and where the cursor will be once they are settled."""
         newest = max(self.cursor, self.newest())
-        rows = self._batch("id > ? AND id <= ?", (self.cursor, newest), max_bytes)
+        rows = self._batch("id > ? AND id <= ?", (self.cursor, newest), max_bytes, max_rows)
         return rows, rows[-1][0] if rows else newest
 
-    def set_aside_batch(self, after: int, max_bytes: int) -> list[Row]:
+    def set_aside_batch(self, after: int, max_bytes: int, max_rows: int) -> list[Row]:
         chosen = f"""id IN (
             SELECT record FROM {self._set_aside} AND record > ? ORDER BY record LIMIT ?)"""
-        return self._batch(chosen, (self._id, after, BATCH_RECORDS), max_bytes)
+        return self._batch(chosen, (self._id, after, max_rows), max_bytes, max_rows)
 
     def nearest(self, record: int) -> list[Row]:
         """The last row up to this id that has not been set aside, if there is one."""
@@ -77,9 +75,9 @@ class Feed:
             db.execute(update, (self.cursor, self.error, self._id))
         self._saved, self._cleared, self._refusals = (self.cursor, self.error), [], []
 
-    def _batch(self, condition: str, parameters: Sequence[int], max_bytes: int) -> list[Row]:
+    def _batch(self, condition: str, parameters: Sequence[int], max_bytes: int, max_rows: int) -> list[Row]:
         """A row that is larger than `max_bytes` comes alone."""
-        query = f"{self._select} WHERE {condition} ORDER BY id LIMIT {BATCH_RECORDS}"
+        query = f"{self._select} WHERE {condition} ORDER BY id LIMIT {max_rows}"
         rows: list[Row] = []
         with closing(self.store.db.execute(query, parameters)) as found:
             for row in found:

@@ -82,13 +82,13 @@ SPAN_STATUS = f"""CASE
     WHEN p.kind = 'agent' AND s.waiting_since > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
     ELSE iif({_IS_SILENT}, 'unfinished', 'running') END"""
 
-_NEWEST_WAIT = f"(SELECT max(o.started_at) FROM {_open_steps('t.id')} AND o.kind IN {_WAITS})"
+NEWEST_WAIT = f"(SELECT max(o.started_at) FROM {_open_steps('t.id')} AND o.kind IN {_WAITS})"
 # A turn that ended in order to wait has done its part once it has its answer and a later turn takes over.
 TURN_STATUS = f"""CASE
-    WHEN s.waiting_since AND {_NEWEST_WAIT} > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
+    WHEN s.waiting_since AND {NEWEST_WAIT} > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
     WHEN t.status NOT IN ('running', 'waiting') THEN t.status
     WHEN t.id = s.latest_turn AND (t.status = 'waiting' OR s.paused_at) THEN {SESSION_STATUS}
-    WHEN t.status = 'waiting' THEN iif({_NEWEST_WAIT}, 'unfinished', 'success')
+    WHEN t.status = 'waiting' THEN iif({NEWEST_WAIT}, 'unfinished', 'success')
     WHEN t.last_at < {_NOW} - {SILENCE_LIMIT} OR {_all_died("t.id")} THEN 'unfinished'
     ELSE 'running' END"""
 
@@ -240,6 +240,11 @@ BY_SESSION = {
     "span_rows": "rowid",
     "labels": "name, value, session",
 }
+
+
+def in_the_end(status: str) -> str:
+    """What one of the status expressions will give in the end, if nothing more is recorded."""
+    return status.replace(_NOW, str(2**62))
 
 
 def has_span_id(span_id: str) -> str:

@@ -19,7 +19,7 @@ from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.order import in_order
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.summary import SessionState
-from agenteye._store import derived, outbox, repricing, totals, writers
+from agenteye._store import changes, derived, outbox, repricing, totals, writers
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
@@ -124,7 +124,9 @@ def _derive_for_a_while(store: Store, prices: Prices) -> int:
     if not _is_behind(store):
         return _END_OF_TIME  # Another process has just finished.
     if store.value("SELECT value FROM meta WHERE name = 'rules'") != derived.RULES_VERSION:
+        changes.note_removal(db, ("spans", "turns"), "1")
         derived.rebuild(db)
+        changes.resume(db)
     rows = RowWriter(store, repricing.prepare(store, prices), deliver=False)
     key, after = orjson.loads(store.value("SELECT value FROM meta WHERE name = 'derive_from'"))
     deadline = time.monotonic() + _TRANSACTION_SECONDS
@@ -269,6 +271,7 @@ def stored_events(store: Store, key: int, after: int) -> tuple[list[TimedEvent],
 
 def delete_steps(db: sqlite3.Connection, among: str, *parameters: object) -> None:
     """Delete the steps and turns that some events began, and untie the scores that are about them."""
+    changes.note_removal(db, ("spans", "turns"), f"r.id {among}", *parameters)
     totals.subtract(db, f"p.id {among}", *parameters)
     sessions = f"SELECT DISTINCT session FROM span_rows WHERE id {among}"
     untie = f"UPDATE score_rows SET span = 0, turn = 0 WHERE session IN ({sessions}) AND span {among}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
-from agenteye._store import deriving
+from agenteye._store import changes, deriving
 from agenteye._store.batch import Batch
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.deleting import delete_events, delete_session_now
@@ -128,7 +128,9 @@ class Indexer:
         """Take back some of a session's events, of which none is from before the time `since`."""
         store = self._store
         cost_of = deriving.prepare(store, self._prices)
-        if len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session):
+        is_all = len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session)
+        changes.note_withdrawal(store.db, ids, whole_session=session if is_all else None)
+        if is_all:
             delete_session_now(store, session)
         else:
             delete_events(store, session, ids)

@@ -14,6 +14,7 @@ from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.trimming import Trimmed, forget_trimmed
 from agenteye._store import deleting, derived, deriving, tombstones
 from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.changed_rows import unseen_by_copies
 from agenteye._store.database import Store
 from agenteye._store.derived_rows import StoredPast
 from agenteye._store.pacing import Pacer
@@ -86,10 +87,12 @@ def _trim_some(store: Store, key: int, before: int, labels: set[Label], rows: in
         failed_turns=failed_turns,
         has_first_turn=first_turn in ids,
     )
-    deriving.delete_steps(db, AMONG, chosen)
-    db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [chosen])
-    deleting.delete_events(store, key, list(ids))
-    _correct_rows(store, key, trimmed, turns=list({item.turn for item in items}))
+    their_turns = list({item.turn for item in items})
+    with unseen_by_copies(store, key, their_turns):
+        deriving.delete_steps(db, AMONG, chosen)
+        db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [chosen])
+        deleting.delete_events(store, key, list(ids))
+        _correct_rows(store, key, trimmed, their_turns)
     _correct_checkpoints(store, key, trimmed)
     session_id = store.value("SELECT session_id FROM session_rows WHERE key = ?", key)
     tombstones.mark_pruned(db, [(session_id, trimmed.until)])

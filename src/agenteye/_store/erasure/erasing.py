@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agenteye._base.quantities import now
-from agenteye._store import deleting, delivery, tombstones, trace_tables
+from agenteye._store import changes, deleting, delivery, tombstones, trace_tables
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_COLUMNS
@@ -89,6 +89,7 @@ def _commit_to(store: Store, ids: list[str], rows: int) -> int:
     last_at = {session.session_id: session.last_at for session in unlisted}
     for id_ in *some, *traces:  # A span that names no session would get its trace's id for one.
         tombstones.mark_erased(db, id_, until=max(moment, last_at.get(id_, 0)), had_open_run=id_ in open_runs)
+    changes.queue_erasure(db, some)
     db.execute("INSERT OR REPLACE INTO meta VALUES ('erasing', 1)")
     return len(some)
 

@@ -13,7 +13,7 @@ from agenteye._model.conditions import parse_condition
 from agenteye._model.filters import comma_list
 from agenteye._model.sessions.steps import NEVER_CUSTOM, NOT_CUSTOM
 from agenteye._model.vocabulary import Event
-from agenteye._store import tombstones
+from agenteye._store import changes, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.spool_search import events_in, published_files, unpublished_files
@@ -57,7 +57,8 @@ def select(store: Store, names: Sequence[str], wanted: Wanted) -> Selection:
         return bool(is_stored or id_ in unlisted or tombstones.find(store.db, [id_]))
 
     named = dict.fromkeys(id_ for name in names for id_ in ([name] if is_known(name) else comma_list(name)))
-    selection.unknown = [id_ for id_ in named if not is_known(id_)]
+    if not changes.followers(store.db):  # ClickHouse may hold a session that this store never had.
+        selection.unknown = [id_ for id_ in named if not is_known(id_)]
     if not wanted:
         selection.sessions = [id_ for id_ in named if id_ not in selection.unknown]
         return selection

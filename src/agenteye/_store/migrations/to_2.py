@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from agenteye._model.lines import BadLine
-from agenteye._store import derived, schema, text, tombstones, trace_tables
+from agenteye._store import changes, derived, schema, text, tombstones, trace_tables
 from agenteye._store.bulk import Row, insert, run_script
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ ALTER TABLE files ADD COLUMN lines INTEGER;
 ALTER TABLE files ADD COLUMN checksum INTEGER;
 {schema.EVENT_ROWS}
 {text.TABLES}
+{changes.SCHEMA}
 {trace_tables.SCHEMA}
 {tombstones.TABLE}
 """

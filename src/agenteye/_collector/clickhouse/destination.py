@@ -1,0 +1,142 @@
+"""Send changed rows to ClickHouse, create its tables, and carry out erasures there."""
+
+import re
+import sys
+from collections import defaultdict
+
+import zstandard
+
+from agenteye._collector.clickhouse.connection import connect
+from agenteye._collector.clickhouse.rows import Change, encode
+from agenteye._collector.clickhouse.schema import LAST_CREATED, Layout
+from agenteye._collector.destination import Destination, Record
+from agenteye._collector.endpoint import Outcome, Reply
+from agenteye._store import changes, deriving
+from agenteye._store.database import Store
+from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.prices import Prices
+
+_DIGESTS_AT_ONCE = 5000  # A statement may have 256 KiB.
+_WINDOW_BITS = 24  # Of the compression, which must reach back to the request that a request repeats.
+
+# Statements name their database, since a request fails if it names one that does not exist yet.
+_EVERY_REQUEST = {"database": None, "wait_end_of_query": "1"}
+_INSERT_SETTINGS = {
+    "date_time_input_format": "best_effort",  # For ISO 8601.
+    "max_partitions_per_insert_block": "0",  # A store's history may span any number of days.
+    # The server gathers many hosts' inserts into one part, and answers once that is written on its shard.
+    "async_insert": "1",
+    "wait_for_async_insert": "1",
+    "distributed_foreground_insert": "1",
+}
+
+# Errors that come of a table's or the server's state, though they have status 500 and may spare some
+# tables. Their rows must wait, and not be set aside.
+_NO_FAULT_OF_ROWS = {
+    164: "READONLY",
+    201: "QUOTA_EXCEEDED",
+    202: "TOO_MANY_SIMULTANEOUS_QUERIES",
+    242: "TABLE_IS_READ_ONLY",
+    243: "NOT_ENOUGH_SPACE",
+    252: "TOO_MANY_PARTS",
+    279: "ALL_CONNECTION_TRIES_FAILED",
+    319: "UNKNOWN_STATUS_OF_INSERT",
+    497: "ACCESS_DENIED",
+    999: "KEEPER_EXCEPTION",
+}
+_error_code = re.compile(r"Code: (\d+)\. DB::\w*Exception.*", re.DOTALL).search
+
+
+class ClickHouse(Destination):
+    kind = changes.KIND
+    # Each insert makes a part that the server must merge, so they are few and large.
+    batch_records = 50_000
+    pause = 2
+
+    def __init__(self, url: str, *, cluster: str | None, content: bool) -> None:
+        self.endpoint, database = connect(url, {"content-encoding": "zstd"})
+        self.batch_bytes = 2**_WINDOW_BITS if content else sys.maxsize  # The feed's sizes include content.
+        self._layout = Layout(database, cluster)
+        self._content = content
+        self._has_tables = False
+        self._prices: Prices | None = None
+        tuning = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WINDOW_BITS, enable_ldm=True)
+        self._compress = zstandard.ZstdCompressor(compression_params=tuning).compress
+
+    def prepare(self, store: Store) -> None:
+        """Price the calls that the intake left for a reader, and drop the changes that all have had."""
+        self._prices = self._prices or Prices(store)
+        deriving.catch_up(store, self._prices)
+        if store.value(f"SELECT 1 FROM {changes.DELIVERED}"):
+            with store.transaction() as db:
+                db.execute(f"DELETE FROM {changes.DELIVERED}")
+
+    def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
+        return encode(store, rows, content=self._content), []
+
+    def may_go_out_of_turn(self, row: Row) -> bool:
+        """An erasure must follow the rows of its session, and precede those of a new one with that id."""
+        return Change(*row).view != changes.ERASURE
+
+    def send(self, payloads: list[bytes]) -> Reply:
+        by_view: defaultdict[str, list[bytes]] = defaultdict(list)
+        for payload in payloads:
+            name, _, row = payload.partition(b" ")
+            by_view[name.decode()].append(row)
+
+        reply = self._create_tables()
+        if reply.outcome is Outcome.ACCEPTED:
+            reply = self._erase(by_view.pop(changes.ERASURE, []))
+        for view, rows in by_view.items():
+            if reply.outcome is Outcome.ACCEPTED:
+                reply = self._post(b"\n".join(rows), query=self._layout.insertion(view), **_INSERT_SETTINGS)
+        # After an outage, the server that answers may be a new one.
+        self._has_tables = reply.outcome is not Outcome.UNAVAILABLE
+        return reply
+
+    def _create_tables(self) -> Reply:
+        """It asks first, so that a user who may only insert will do once the tables exist."""
+
+        def read_answer(body: bytes) -> Reply | None:
+            self._has_tables = body.strip() == b"1"
+            return Reply(Outcome.ACCEPTED) if body.strip() in (b"0", b"1") else _late_error(body)
+
+        if self._has_tables:
+            return Reply(Outcome.ACCEPTED)
+        question = f"EXISTS TABLE {self._layout.path(LAST_CREATED)} FORMAT TabSeparated"
+        reply = self.endpoint.post(self._compress(question.encode()), read_answer, _EVERY_REQUEST)
+        if reply.outcome is not Outcome.ACCEPTED:
+            return reply._replace(outcome=Outcome.UNAVAILABLE)
+        return self._run([] if self._has_tables else self._layout.creation())
+
+    def _erase(self, digests: list[bytes]) -> Reply:
+        starts = range(0, len(digests), _DIGESTS_AT_ONCE)
+        parts = (digests[start : start + _DIGESTS_AT_ONCE] for start in starts)
+        return self._run([each for part in parts for each in self._layout.erasure(part)], mutations_sync="1")
+
+    def _run(self, statements: list[str], **settings: str) -> Reply:
+        """No row is to blame if one of these fails, and none may be skipped."""
+        if self._layout.cluster:
+            settings["distributed_ddl_output_mode"] = "none"  # No table of results, but any host's error.
+        for statement in statements:
+            reply = self._post(statement.encode(), **settings)
+            if reply.outcome is not Outcome.ACCEPTED:
+                return reply._replace(outcome=Outcome.UNAVAILABLE)
+        return Reply(Outcome.ACCEPTED)
+
+    def _post(self, body: bytes, **parameters: str) -> Reply:
+        reply = self.endpoint.post(self._compress(body), _read_reply, _EVERY_REQUEST | parameters)
+        error = _error_code(reply.reason)
+        if error and int(error[1]) in _NO_FAULT_OF_ROWS:
+            return reply._replace(outcome=Outcome.UNAVAILABLE)
+        return reply
+
+
+def _read_reply(body: bytes) -> Reply | None:
+    return _late_error(body) if body.strip() else Reply(Outcome.ACCEPTED)
+
+
+def _late_error(body: bytes) -> Reply | None:
+    """Once ClickHouse has sent status 200, it can only put an error in the body."""
+    error = _error_code(body.decode(errors="replace"))
+    return Reply(Outcome.SERVER_ERROR, error[0]) if error else None
