@@ -46,6 +46,7 @@ from agenteye._store.queries import (
     sessions,
     spans,
     spool,
+    timeline,
     turns,
     waits,
 )
@@ -297,12 +298,7 @@ class Reader:
 
     def context(self, session_id: str) -> "Context":
         """What filled a session's requests, and how each differs from the one before."""
-        from agenteye._analysis.findings.context import context_of
-        from agenteye._store.queries.findings import evidence_of
-
-        session_id = self.session(session_id).session_id
-        with self._reading() as store:
-            return context_of(evidence_of(store, session_id))
+        return self._context(self.session(session_id).session_id)
 
     def compare(
         self,
@@ -333,9 +329,16 @@ class Reader:
         with self._reading() as store, run_query(store, query, parameters) as (_, rows):
             return list(rows)
 
-    def _session_events(self, session_id: str) -> Iterator[PlacedEvent]:
+    def _session_events(self, session_id: str, part: range | None = None) -> Iterator[PlacedEvent]:
         session_id = self.session(session_id).session_id
-        return placing.placed_events(self._store, session_id)
+        return placing.placed_events(self._store, session_id, part=part)
+
+    def _context(self, session_id: str, part: range | None = None) -> "Context":
+        from agenteye._analysis.findings.context import context_of
+        from agenteye._store.queries.findings import evidence_of
+
+        with self._reading() as store:
+            return context_of(evidence_of(store, session_id, part=part))
 
     def _diagnosis(self, *, progress: Progress | None = None, **filters: Unpack[FilterKeywords]) -> Diagnosis:
         from agenteye._store.queries.findings import diagnosis
@@ -366,6 +369,7 @@ class Reader:
 class Explorer(Reader):
     """A reader with the further queries that commands and pages need. These may change in any release."""
 
+    context_of_part = Reader._context
     diagnosis = Reader._diagnosis
     session_events = Reader._session_events
 
@@ -400,6 +404,51 @@ class Explorer(Reader):
 
     def find_turn(self, turn_id: int) -> TurnRow | None:
         return turns.find_turn(self._store, turn_id)
+
+    def find_step(self, session_id: str, step: int | str) -> SpanRow | None:
+        """By its `span_id`, or by the id of one of its events."""
+        return spans.find_step(self._store, session_id, step)
+
+    def count_events(self, session_id: str) -> int:
+        """A part of a session is a range of places among so many events, in time order."""
+        return timeline.count_events(self._store, session_id)
+
+    def place_of(self, session_id: str, event_id: int) -> int:
+        return timeline.place_of(self._store, session_id, event_id)
+
+    def time_at(self, session_id: str, place: int) -> int | None:
+        return timeline.time_at(self._store, session_id, place)
+
+    def tree_of_part(self, session_id: str, part: range) -> list[TreeRow]:
+        return timeline.tree_of_part(self._store, session_id, part)
+
+    def calls_around(self, step: SpanRow, *, reach: int) -> list[SpanRow]:
+        return timeline.calls_around(self._store, step, reach)
+
+    def failed_steps(self, session_id: str) -> Sequence[int]:
+        return timeline.failures(self._store, session_id)
+
+    def matching_steps(self, session_id: str, text: str, *, after: SpanRow | None = None) -> Sequence[int]:
+        return timeline.matches(self._store, session_id, text, after)
+
+    def shared_lines(self, session_id: str, *, mask: bool, content: bool) -> Iterator[bytes]:
+        """A session's events as JSON lines, with secrets masked or content withheld if that is asked for."""
+        from agenteye._store.sharing import shared_lines
+
+        return shared_lines(self._store, session_id, mask=mask, content=content)
+
+    @contextmanager
+    def redacted_copy(self, session_id: str, *, mask: bool, content: bool) -> Iterator["Explorer"]:
+        """A scratch store that has never held anything but those lines."""
+        from tempfile import TemporaryDirectory
+
+        from agenteye._store.sharing import copy_session
+
+        with TemporaryDirectory(prefix="agenteye-export-") as folder:
+            with Store(Path(folder)) as copy:
+                copy_session(self._store, session_id, copy, mask=mask, content=content)
+            with Explorer(folder) as reader:
+                yield reader
 
     def title(self, session: SessionRow) -> str:
         """Its goal, or else what its user first said, or else its id."""

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 import pytest
 
+from agenteye._analysis.images import image_of
 from agenteye._base.quantities import now
 from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.captions import round_text
 from agenteye._dashboard.graph import Graph
-from agenteye._dashboard.payloads import image_of, raw_json, shape_of
+from agenteye._dashboard.payloads import raw_json, shape_of
 from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer

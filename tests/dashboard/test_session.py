@@ -39,8 +39,8 @@ def test_a_long_wait_is_folded_and_the_panel_breaks_the_session_down(visit, demo
     wait, rollback = (page.locator(f".bar rect.{kind}").last.bounding_box() for kind in ("human", "tool"))
     assert wait["width"] < rollback["width"]
     assert abs(wait["x"] + wait["width"] - rollback["x"]) < 1
-    expect(page.locator("#breakdown tr:has-text('search_logs') td").nth(1)).to_have_text("2")
-    expect(page.locator("#breakdown h2")).to_have_text(["Models", "Tools"])
+    expect(page.locator("#tally-tool tr:has-text('search_logs') td").nth(1)).to_have_text("2")
+    expect(page.locator("#breakdown h2")).to_have_text(["Context", "Models", "Tools"])
 
 
 def test_keys_walk_the_steps_and_each_has_a_link(visit, demo):
@@ -99,7 +99,7 @@ def test_a_long_session_loads_as_it_is_scrolled(visit, awkward):
 def test_bars_compare_lengths_where_times_would_be_slivers(visit, awkward):
     page = visit(awkward, "/sessions/long")
     expect(page.locator(".bar rect").first).to_have_attribute("width", "100.0%")
-    page.get_by_role("link", name="Time").click()
+    page.get_by_role("link", name="Time", exact=True).click()
     expect(page.locator(".bar rect.tool").first).to_have_attribute("width", "0.8%")
 
 
@@ -136,7 +136,7 @@ def test_a_repeated_question_opens_from_the_stream(visit, fresh):
     script = Script("replayed").add("human_wait", input_id="a", prompt="First")
     script.add("human_wait", input_id="a", prompt="Again").publish(fresh.base_dir)
     page = visit(fresh, "/events")
-    page.get_by_text("Again").click()
+    page.get_by_text("Again", exact=True).click()
     page.get_by_text("Open in its session").click()
     expect(page.locator("#timeline")).to_be_visible()
     expect(page.locator("#panel .payload")).to_have_text("Again")
@@ -144,7 +144,7 @@ def test_a_repeated_question_opens_from_the_stream(visit, fresh):
 
 def test_a_link_by_a_closing_event_selects_its_step(visit, awkward):
     page = visit(awkward, "/events?session=long&search=disk+3210")
-    page.get_by_title("Open in its session").click()
+    page.locator("[data-row]").get_by_title("Open long").click()
     expect(page.locator(".step[aria-current]")).to_contain_text("disk 3210")
     expect(page.locator(".step[aria-current]")).to_be_in_viewport()
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from agenteye._analysis.images import without_images
 from agenteye._base.encoding import text_of
 from agenteye._base.wording import cost_text, duration_text, one_line, tokens_text, usage_text
 from agenteye._model.failure import failure_text, is_failure
 from agenteye._model.messages.items import message_items
-from agenteye._model.messages.model import ToolCall
+from agenteye._model.messages.model import Thinking, ToolCall
 from agenteye._model.messages.reading import items_of
 from agenteye._model.sessions.steps import NAME_FIELD
 from agenteye._model.usage import count_of, usage_of
@@ -58,7 +59,7 @@ def gist(event: Event, width: int = 200) -> str:
     elif type_ == "model_response":
         values = _said(event.get("content"), width)
     elif type_ in _TELLING:
-        values = [event.get(name) for name in _TELLING[type_]]
+        values = [without_images(event.get(name)) for name in _TELLING[type_]]
     else:
         values = [
             {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
@@ -69,12 +70,15 @@ def gist(event: Event, width: int = 200) -> str:
 
 
 def _said(content: object, width: int) -> list[Any]:
-    items = (item for message in items_of(content) for item in message_items(message))
+    items = [item for message in items_of(content) for item in message_items(message)]
+    spoken = [item for item in items if type(item.part) is not Thinking]
+    if not spoken:
+        return [f"(thinking) {item.text}" for item in items]
     return [
         f"{item.part.name}({in_brief(item.part.arguments or {}, width)})"
         if type(item.part) is ToolCall
         else item.text
-        for item in items
+        for item in spoken
     ]
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,15 +16,26 @@ from starlette.staticfiles import StaticFiles
 
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_zone
+from agenteye._dashboard import export, rating
 from agenteye._dashboard.address import Address, link_prefix, link_token
 from agenteye._dashboard.captions import shown_zone
-from agenteye._dashboard.pages import breakdown, calls, compare, events, lists, session, sessions, turns
+from agenteye._dashboard.pages import (
+    breakdown,
+    calls,
+    compare,
+    events,
+    findings,
+    lists,
+    session,
+    sessions,
+    turns,
+)
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
 from agenteye._dashboard.watcher import Watcher
 from agenteye.read import Explorer
 
-View = Callable[..., Page]
+View = Callable[..., Page | Response]
 Panel = Callable[..., Page | None]
 
 _ZONE_COOKIE = "agenteye-zone"  # Set by static/live.js.
@@ -45,12 +57,14 @@ _VIEWS: list[tuple[str, View, Panel | None]] = [
     ("/events", events.stream, events.panel),
     ("/sessions", sessions.sessions, None),
     ("/turns", turns.turns, turns.panel),
-    ("/sessions/{session_id:any_text}", session.timeline, session.panel),
+    ("/sessions/{session_id:any_text}", session.session, session.panel),
     ("/stats", breakdown.breakdown, None),
     ("/calls", calls.calls, None),
     ("/compare", compare.compare, None),
     ("/errors", lists.errors, None),
     ("/waiting", lists.waiting, None),
+    ("/findings", findings.findings, None),
+    ("/export", export.download, None),
     ("/rejected", lists.rejected, lists.rejected_line),
     ("/{rest:any_text}", _no_such_page, None),
 ]
@@ -68,6 +82,7 @@ def create_app(watcher: Watcher) -> Starlette:
         routes=[
             Route("/", front),
             Route("/pulse", pulse),
+            Route("/rate", partial(rating.rate, watcher.base_dir), methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
             *(Route(path, _Endpoint(watcher, view, panel).respond) for path, view, panel in _VIEWS),
         ]
@@ -105,6 +120,8 @@ class _Endpoint:
                 if part == "panel":
                     return _panel_response(panel, status)
                 page = self._view(reader, address, **request.path_params)
+                if isinstance(page, Response):
+                    return page
                 context = shared | _top_bar(reader) | page.context | {"panel": panel}
                 return HTMLResponse(render(page.template, context), status)
         except UserError as error:

@@ -1,5 +1,6 @@
-"""A session's time axis, on which long stretches without work are folded."""
+"""A session's time axis, on which long periods without work are folded."""
 
+import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -26,11 +27,16 @@ class Fold(NamedTuple):
 
 
 class Axis:
-    def __init__(self, tree: list[TreeRow], now: int) -> None:
-        self.ends = _ends(tree, now)
-        self.start = min(span.start for span in tree)
-        self.end = max(self.ends.values())
-        self.folds = list(_folds(tree, self.ends, now))
+    """For a part of a session, `since` and `until` cut off the steps that reach into other parts."""
+
+    def __init__(
+        self, tree: list[TreeRow], now: int, *, since: int | None = None, until: int | None = None
+    ) -> None:
+        self.until = until or math.inf
+        self.ends = _ends(tree, now, until)
+        self.start = since or min((span.start for span in tree), default=0)
+        self.end = max(self.ends.values(), default=0)
+        self.folds = [fold for fold in _folds(tree, self.ends, now) if fold.start >= self.start]
         self.worked = max(1, self.end - self.start - sum(fold.end - fold.start for fold in self.folds))
         fold_share = min(_FOLD_SHARE, _ALL_FOLDS_SHARE / max(1, len(self.folds)))
         self._scale: float = (100 - fold_share * len(self.folds)) / self.worked
@@ -44,6 +50,7 @@ class Axis:
 
     def position(self, at: int) -> float:
         """In percent."""
+        at = max(at, self.start)
         corner = bisect_right(self._times, at) - 1
         scale = self._scale
         if corner % 2:
@@ -85,13 +92,13 @@ def _round_times(length: int) -> range:
     return range(0, round(length * 0.95), next(fine, bucket_width(length, _TICKS)))
 
 
-def _ends(tree: list[TreeRow], now: int) -> dict[int, int]:
+def _ends(tree: list[TreeRow], now: int, until: int | None) -> dict[int, int]:
     """By span, where its bar ends. One that was left unfinished lasts as long as its children."""
     ends: dict[int, int] = {}
     children_end: dict[int | None, int] = {}
     for span in reversed(tree):
         end = span.end or (now if span.status in ("running", "waiting") else children_end.get(span.id, 0))
-        ends[span.id] = end = max(end, span.start)
+        ends[span.id] = end = max(min(end, until or end), span.start)
         children_end[span.parent_id] = max(end, children_end.get(span.parent_id, 0))
     return ends
 

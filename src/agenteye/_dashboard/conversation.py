@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from agenteye._analysis.transcript.calls import CallMatcher, recorded_call
 from agenteye._analysis.transcript.entry import PlacedEvent, with_late_content
 from agenteye._model.messages.blocks import block_of
+from agenteye._model.messages.difference import Difference, first_difference
 from agenteye._model.messages.history import History, Request
 from agenteye._model.messages.items import Item
 from agenteye._model.messages.model import Text, Thinking, ToolCall, ToolResult
@@ -33,14 +34,27 @@ class Passage(NamedTuple):
     entries: list[Shown]
 
 
-def passages(
-    earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterable[StepEvents]
-) -> list[Passage]:
+class Change(NamedTuple):
+    """How a request differs from the one before."""
+
+    previous: SpanRow
+    difference: Difference | None  # None if it only appends.
+    added: int  # Messages.
+
+
+class Arrangement(NamedTuple):
+    passages: list[Passage]
+    change: Change | None
+
+
+def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterable[StepEvents]) -> Arrangement:
     """`earlier` are model calls that this one may continue, and `tool_steps` what ran after it."""
-    history = History()
-    for order, step in enumerate([*earlier, call]):
+    history, spans = History(), []
+    for order, step in enumerate(chain(earlier, [call])):
+        spans.append(step.span)
         run_id, turn_id = step.span.parent_id or 0, step.span.turn_id or 0
         request = history.add_request(_opening(step), order=order, run_id=run_id, turn_id=turn_id)
+        previous = request.previous or history.last_like(request)
         reply = history.add_reply(request, step.closer or {})
     found = [
         Passage("new" if is_new else "earlier", list(some))
@@ -48,7 +62,10 @@ def passages(
     ]
     if reply:
         found.append(Passage("response", _replied(reply, call, tool_steps)))
-    return found
+    if previous is None or not (previous.items and request.items):
+        return Arrangement(found, None)
+    added = len(request.messages) - len(previous.messages)
+    return Arrangement(found, Change(spans[previous.order], first_difference(previous, request), added))
 
 
 def _opening(step: StepEvents) -> Event:

@@ -14,8 +14,8 @@ _COLOURS = 6
 
 
 class Line(NamedTuple):
-    role: str  # "step", the "end" of an agent, or a "fold", whose span means nothing.
-    span: TreeRow
+    role: str  # "step", the "end" of an agent, or a "fold", which has no span.
+    span: TreeRow | None
     passing: tuple[int, ...]  # The lanes that run through from top to bottom.
     lane: int | None = None  # None outside any agent.
     parent_lane: int | None = None  # What an agent branches from, or merges into.
@@ -32,7 +32,7 @@ class Graph:
         self.lines: list[Line] = []
         for _, role, subject in _in_order(tree, axis):
             if isinstance(subject, Fold):
-                self.lines.append(Line(role, tree[0], self._passing, fold=subject))
+                self.lines.append(Line(role, None, self._passing, fold=subject))
             else:
                 self.lines.append(self._begin(subject) if role == "step" else self._end(subject))
         last_lane = max(self._users, default=0)
@@ -50,7 +50,7 @@ class Graph:
         """The colour and SVG path of each stroke in a row."""
         for lane in line.passing:
             yield self.colour(lane), f"M{self.x(lane)} 0V{ROW_HEIGHT}"
-        if line.role == "fold" or line.span.kind != "agent":
+        if line.span is None or line.span.kind != "agent":
             return
         # An end is a start upside down.
         parent_side, own_side = (0, ROW_HEIGHT) if line.role == "step" else (ROW_HEIGHT, 0)
@@ -106,7 +106,8 @@ def _in_order(tree: list[TreeRow], axis: Axis) -> list[tuple[int, str, TreeRow |
     for span in reversed(tree):
         last = max(starts[span.id], latest.get(span.id, 0))
         latest[span.parent_id] = max(last, latest.get(span.parent_id, 0))
-        if span.kind == "agent" and (span.closer_id or span.status not in ("running", "waiting")):
+        has_ended = span.closer_id or span.status not in ("running", "waiting")
+        if span.kind == "agent" and has_ended and (span.end or 0) <= axis.until:
             moments.append((max(last, axis.ends[span.id]), "end", span))
     moments += [(fold.start, "fold", fold) for fold in axis.folds]
     return sorted(moments, key=lambda moment: moment[0])

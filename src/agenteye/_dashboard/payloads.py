@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from agenteye._analysis.images import image_of
+
 MOST_CHARACTERS = 50_000  # Of one text. The raw JSON has the rest.
 _MOST_PARTS = 400  # A value with more is shown as JSON.
 _MOST_DEPTH = 6
 
-# No SVG, which is a document, and no URL, which would tell a stranger that it was looked at.
-_IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[A-Za-z0-9+/=\s]+")
 _CUT = re.compile(r"…\[cut: (\d{1,18}) bytes in all\]\Z")
 
 
@@ -27,19 +27,6 @@ def text_parts(text: str) -> ShownText:
     )
 
 
-def image_of(value: object) -> str | None:
-    """A `data:` URL, if the value is an inline image as Anthropic, OpenAI, MCP or OpenTelemetry write one."""
-    if isinstance(value, dict):
-        source = value.get("source") or value.get("image_url") or value
-        if not isinstance(source, dict):
-            value = source
-        elif media_type := source.get("media_type") or source.get("mimeType") or source.get("mime_type"):
-            value = f"data:{media_type};base64,{source.get('data') or source.get('content') or ''}"
-        elif source is not value:
-            value = source.get("url")
-    return value if isinstance(value, str) and _IMAGE.fullmatch(value) else None
-
-
 def shape_of(value: object) -> str:
     """One of "image", "text", "fields", "items" and "json"."""
     if image_of(value):
@@ -51,13 +38,6 @@ def shape_of(value: object) -> str:
     if isinstance(value, dict):
         return "fields"
     return "items" if any(isinstance(item, dict | list) or image_of(item) for item in value) else "json"
-
-
-def plain_text(value: object) -> object:
-    """A text block's text. Any other value is left as it is."""
-    if isinstance(value, dict) and value.keys() == {"type", "text"} and value["type"] == "text":
-        return value["text"]
-    return value
 
 
 def json_text(value: object) -> str:

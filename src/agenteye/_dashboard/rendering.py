@@ -1,14 +1,17 @@
-"""Fill templates. All text is escaped; nothing recorded is ever marked as safe."""
+"""Fill templates. All recorded text is escaped, here or by `markup`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from agenteye._analysis import images
+from agenteye._analysis.gist import in_brief
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
-from agenteye._dashboard import captions, payloads
+from agenteye._dashboard import captions, markup, payloads
 from agenteye._dashboard.address import ALL_TIME, link, session_link
 from agenteye._dashboard.graph import ROW_HEIGHT
 from agenteye._dashboard.pages.page import PAGE_SIZE, page_number
@@ -29,6 +32,7 @@ _templates.globals.update(
     PAIR_ID=PAIR_ID,
     RATING=captions.RATING,
     ROW_HEIGHT=ROW_HEIGHT,
+    is_export=False,
     link=link,
     page_number=page_number,
     session_link=session_link,
@@ -37,7 +41,9 @@ _templates.globals.update(
 _templates.tests["list"] = lambda value: isinstance(value, list)
 _templates.filters.update(
     ago=captions.ago_text,
+    brief=lambda value: markup.without_colours(in_brief(images.without_images(value))),
     clock=captions.clock_text,
+    coloured=markup.coloured,
     cost=lambda row: wording.cost_text(as_dict(row)),
     cost_gaps=lambda row: wording.cost_gaps(as_dict(row)),
     date=captions.date_text,
@@ -45,12 +51,13 @@ _templates.filters.update(
     duration=wording.duration_text,
     family=captions.family_of,
     group=captions.group_text,
-    image=payloads.image_of,
+    image=images.image_of,
     json=payloads.json_text,
+    markdown=markup.markdown,
     number=wording.count_text,
     one_line=wording.one_line,
     percent=captions.percent_text,
-    plain_text=payloads.plain_text,
+    plain_text=images.plain_text,
     plural=wording.plural,
     raw_json=payloads.raw_json,
     round_text=captions.round_text,
@@ -59,8 +66,14 @@ _templates.filters.update(
     size=wording.size_text,
     text=text_of,
     text_parts=payloads.text_parts,
+    usage=lambda row: wording.usage_text(as_dict(row)),
+    waste=lambda row: wording.cost_text(as_dict(row) | {"cost_usd": row.wasted_usd}),
 )
 
 
 def render(template: str, context: dict[str, Any]) -> Markup:
     return Markup(_templates.get_template(template).render(context))
+
+
+def render_pieces(template: str, context: dict[str, Any]) -> Iterator[str]:
+    return _templates.get_template(template).generate(context)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import agenteye
-from agenteye._demo import runs
+from agenteye._demo import evaluation, mishaps, programming, runs
 from agenteye._demo.clock import ENVIRONMENT, CatchingUpLoop
 
 HISTORY_SECONDS = 6 * 3600
@@ -28,6 +28,14 @@ _HIGHLIGHTS = {
     26: runs.unanswered_refund,
     12: runs.incident,
 }
+# Those that have a name of their own, with how many minutes ago they began.
+_SHOWCASES = {
+    "flaky-test": (programming.flaky_test, 33),
+    "lost-order": (mishaps.search_loop, 58),
+    "slow-build": (mishaps.whole_log, 115),
+    "weekly-report": (mishaps.cut_report, 165),
+}
+_EVALUATION_MINUTES = 230
 _TRAFFIC = {runs.order_question: 10, runs.incident: 1, runs.database_cleanup: 1, runs.follow_up_questions: 1}
 _TENANTS = ("tenant-eu-1", "tenant-eu-2", "tenant-us-1")
 
@@ -38,6 +46,7 @@ def record_history(base_dir: Path) -> "Traffic":
     traffic = Traffic()
     traffic.loop.run_until_complete(traffic.history())
     agenteye.flush()
+    mishaps.killed_worker(base_dir)
     return traffic
 
 
@@ -67,6 +76,9 @@ class Traffic:
     async def history(self) -> None:
         for minutes, run in _HIGHLIGHTS.items():
             self.spawn(self._run(run, HISTORY_SECONDS - 60 * minutes, "prod"))
+        for name, (run, minutes) in _SHOWCASES.items():
+            self.spawn(self._showcase(name, run, HISTORY_SECONDS - 60 * minutes))
+        self.spawn(self._evaluate(HISTORY_SECONDS - 60 * _EVALUATION_MINUTES))
         for _ in range(120):
             # Busier towards the present, and over before it.
             self.spawn(self._any_run((HISTORY_SECONDS - 900) * self._random.random() ** 0.7))
@@ -88,6 +100,17 @@ class Traffic:
             task.cancel()
         asyncio.gather(*self._tasks, return_exceptions=True).add_done_callback(lambda _: self.loop.stop())
 
+    async def _showcase(self, name: str, run: runs.Run, delay: float) -> None:
+        await asyncio.sleep(delay)
+        ENVIRONMENT.set("prod")
+        with agenteye.session(name, tenant=_TENANTS[0], release=evaluation.OLD_RELEASE):
+            await run(random.Random(name))
+
+    async def _evaluate(self, delay: float) -> None:
+        await asyncio.sleep(delay)
+        ENVIRONMENT.set("ci")
+        await evaluation.evaluate_releases()
+
     async def _any_run(self, delay: float) -> None:
         [run] = self._random.choices(list(_TRAFFIC), list(_TRAFFIC.values()))
         await self._run(run, delay, "prod" if self._random.random() < 0.75 else "staging")
@@ -97,7 +120,7 @@ class Traffic:
         ENVIRONMENT.set(environment)
         number = next(self._numbers)
         dice = random.Random(number)
-        release = "2.15.0" if environment == "staging" else "2.14.3"
+        release = evaluation.NEW_RELEASE if environment == "staging" else evaluation.OLD_RELEASE
         session = agenteye.session(f"run-{number}", tenant=dice.choice(_TENANTS), release=release)
         with session, suppress(runs.RunFailed):
             await run(dice)

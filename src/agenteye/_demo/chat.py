@@ -5,6 +5,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 import agenteye
+from agenteye._demo.tools import DEFINITIONS
 
 Message = dict[str, Any]
 
@@ -19,19 +20,22 @@ class Call(NamedTuple):
 
 
 class Chat:
-    def __init__(self, dice: Random, model: str, system: str) -> None:
+    """With `tells_time`, the system prompt begins with a clock, which defeats the prompt cache."""
+
+    def __init__(self, dice: Random, model: str, system: str, *, tells_time: bool = False) -> None:
+        self._tells_time = tells_time
         self._dice = dice
         self._model = model
         self._system = system
         self._messages: list[Message] = []
         self._cached_tokens = 0
-        self._overhead = dice.randrange(900, 2600)  # The tokens of the tool definitions.
 
     def hear(self, text: str) -> None:
         self._messages.append({"role": "user", "content": text})
 
-    async def answer(self, text: str) -> str:
-        await self._generate([{"type": "text", "text": text}], "end_turn")
+    async def answer(self, text: str, *, thinking: str = "", stop_reason: str = "end_turn") -> str:
+        thoughts = [{"type": "thinking", "thinking": thinking}] if thinking else []
+        await self._generate([*thoughts, {"type": "text", "text": text}], stop_reason)
         return text
 
     async def use(self, text: str, *calls: Call) -> None:
@@ -72,7 +76,7 @@ class Chat:
         await asyncio.sleep(typical_seconds * self._dice.lognormvariate(0, 0.3))
 
     async def _generate(self, content: list[Message], stop_reason: str) -> None:
-        input_tokens = self._overhead + len(str(self._messages)) // 3
+        input_tokens = len(str([DEFINITIONS, self._system, self._messages])) // 3
         output_tokens = 20 + len(str(content)) // 3
         usage = {
             "input_tokens": input_tokens - self._cached_tokens,
@@ -80,7 +84,15 @@ class Chat:
             "output_tokens": output_tokens,
         }
         self._cached_tokens = input_tokens
-        with agenteye.model(self._model, system=self._system, messages=self._messages) as call:
+        system = self._system
+        if self._tells_time:
+            system = f"It is 09:41:{len(self._messages):02}.\n{system}"
+            usage |= {
+                "input_tokens": 0,
+                "cache_read_input_tokens": 0,
+                "cache_creation_input_tokens": input_tokens,
+            }
+        with agenteye.model(self._model, system=system, tools=DEFINITIONS, messages=self._messages) as call:
             await self.pause(0.5 + output_tokens / 70)
             call.response({"content": content, "stop_reason": stop_reason, "usage": usage})
         self._messages.append({"role": "assistant", "content": content})

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from agenteye._base.clock import format_timestamp
 from agenteye._model.lines import parse_event
-from agenteye._model.vocabulary import OPENS
+from agenteye._model.vocabulary import CLOSES, OPENS
 from agenteye._record import recorder
 from agenteye._record.line import encode_line
 from agenteye._record.spool.writer import writer
@@ -48,6 +48,8 @@ class CatchingUpLoop(asyncio.SelectorEventLoop):
         event.update(timestamp=format_timestamp(at), environment=ENVIRONMENT.get())
         if event["type"] in OPENS:
             self._opened_at[event["span_id"]] = at
-        elif (start := self._opened_at.pop(event.get("span_id", ""), None)) and "duration_ms" in event:
-            event["duration_ms"] = (at - start) // 1000
+        elif event["type"] in CLOSES:
+            start = self._opened_at.pop(event["span_id"])
+            if "duration_ms" in event:
+                event["duration_ms"] = (at - start) // 1000
         writer.write(encode_line(event))

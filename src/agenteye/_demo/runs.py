@@ -10,8 +10,11 @@ from agenteye._demo.chat import Call, Chat
 Run = Callable[[Random], Awaitable[None]]
 
 LARGE_MODEL, MEDIUM_MODEL, SMALL_MODEL = "claude-opus-4-5", "claude-sonnet-4-5", "claude-haiku-4-5"
-_SUPPORT_PROMPT = "You answer for an online shop. Look orders up before you reply, and never guess a date."
-_EXCHANGES = (
+SUPPORT_PROMPT = (
+    "You answer for an online shop. Look orders up before you reply, and never guess a date.\n"
+    "Answer in the customer's language, in at most three sentences."
+)
+EXCHANGES = (
     ("Has order {} shipped yet?", "Yes. It reached your local depot this morning and arrives tomorrow."),
     ("Can I still change the address on order {}?", "It is at your local depot, so only the carrier can."),
     ("Will order {} need a signature?", "No. If nobody is in tomorrow, it goes to your parcel locker."),
@@ -37,14 +40,14 @@ class SchemaError(RunFailed):
 
 async def order_question(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
-    chat = Chat(dice, SMALL_MODEL, _SUPPORT_PROMPT)
-    await _support_turn(dice, chat, order, *dice.choice(_EXCHANGES))
+    chat = Chat(dice, SMALL_MODEL, SUPPORT_PROMPT)
+    await _support_turn(dice, chat, order, *dice.choice(EXCHANGES))
 
 
 async def follow_up_questions(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
-    chat = Chat(dice, MEDIUM_MODEL, _SUPPORT_PROMPT)
-    for question, answer in _EXCHANGES[:3]:
+    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
+    for question, answer in EXCHANGES[:3]:
         await _support_turn(dice, chat, order, question, answer)
         await chat.pause(150)
 
@@ -63,6 +66,8 @@ async def _support_turn(dice: Random, chat: Chat, order: int, question: str, ans
             await chat.use("It has shipped. I'll ask the carrier.", Call("track_parcel", parcel, timeout, 5))
         await chat.use("", Call("track_parcel", parcel, {"state": "at local depot", "eta": "tomorrow"}, 0.9))
         support.summary = await chat.answer(answer)
+        if order % 3 == 0:
+            agenteye.score("helpful", order % 5 > 0, source="user")
 
 
 async def incident(dice: Random) -> None:
@@ -170,7 +175,7 @@ async def invoice_batch(dice: Random) -> None:
 async def large_refund(dice: Random, seconds_to_answer: float = 600) -> None:
     order, amount = dice.randrange(48_000, 52_000), dice.randrange(300, 900)
     goal = f"Order {order} arrived broken. I want my money back."
-    chat = Chat(dice, MEDIUM_MODEL, _SUPPORT_PROMPT)
+    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
     with agenteye.agent("support", goal=goal) as support:
         chat.hear(goal)
         await chat.use("", Call("get_order", {"order": order}, {"status": "delivered", "total_usd": amount}))

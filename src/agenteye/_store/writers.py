@@ -27,6 +27,15 @@ def note_deaths(store: Store) -> None:
         forget_writer(store.events_dir, name)
 
 
+def copy_deaths(store: Store, session_id: str, copy: Store) -> None:
+    """For a store that holds a copy of one session, whose lines do not say who wrote them."""
+    died = "SELECT at, type FROM spans JOIN event_rows e ON e.id = opener_id WHERE session_id = ? AND died"
+    openers = store.db.execute(died, [session_id]).fetchall()
+    with copy.transaction() as db:
+        writer = db.execute("INSERT INTO writers (died) VALUES (1)").lastrowid
+        db.executemany(f"UPDATE event_rows SET writer = {writer:d} WHERE at = ? AND type = ?", openers)
+
+
 def _mark_dead(db: sqlite3.Connection, names: list[str]) -> None:
     upsert = "INSERT INTO writers (name, died) VALUES (?, 1) ON CONFLICT DO UPDATE SET died = 1"
     db.executemany(upsert, [(name,) for name in names])

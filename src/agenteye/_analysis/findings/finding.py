@@ -68,6 +68,20 @@ def dearest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=_dearness, reverse=True)
 
 
+def joined(parts: Iterable[list[Finding]]) -> list[Finding]:
+    """One finding for each cause, from those of a session's parts in order. It keeps the first's summary."""
+    whole: dict[tuple[str, str, str], Finding] = {}
+    for part in parts:
+        for finding in part:
+            first = whole.setdefault((finding.kind, finding.agent_id, finding.cause), finding)
+            if first is not finding:
+                first.wasted_usd = known_total([first.wasted_usd, finding.wasted_usd])
+                first.calls_without_price += finding.calls_without_price
+                first.step_ids += finding.step_ids
+                first.last_at = finding.last_at
+    return dearest_first(whole.values())
+
+
 def by_cause(findings: Iterable[Finding]) -> list[CauseGroup]:
     """Dearest first, and those of unknown cost last."""
     groups: dict[tuple[str, str], list[Finding]] = {}

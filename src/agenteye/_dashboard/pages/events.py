@@ -8,6 +8,7 @@ from agenteye._base.wording import count_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.captions import FAMILIES, family_of
+from agenteye._dashboard.markup import without_colours
 from agenteye._dashboard.pages.page import PAGE_SIZE, NotFound, Page, filter_choices
 from agenteye._dashboard.pages.step import step_panel
 from agenteye._model.failure import is_failure
@@ -37,7 +38,7 @@ def panel(reader: Explorer, address: Address) -> Page | None:
         return None
     if not (stored := next(reader.events_by_id([event_id]), None)):
         raise NotFound(f"There is no event {event_id}. It may have been pruned.")
-    return step_panel(reader, address, reader.tree(stored.session_id), event_id)
+    return step_panel(reader, address, stored.session_id, event_id)
 
 
 def _summary(stored: EventRow) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def _summary(stored: EventRow) -> dict[str, Any]:
     return {name: event[name] for name in ("type", "session_id", "agent_id", "environment")} | {
         "id": stored.id,
         "at": stored.at,
-        "line": telling_line(event),
+        "line": without_colours(telling_line(event)),
         "failed": is_failure(event),
         "withheld": "content_withheld" in event,
     }

@@ -1,84 +1,149 @@
-"""One session: its graph and timeline. Only the rows near those on screen are sent."""
+"""One session, as a timeline or as a conversation. A long one has several pages of each."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from agenteye._base.quantities import now
+from starlette.responses import PlainTextResponse, Response
+
+from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.axis import Axis, Lengths
-from agenteye._dashboard.graph import Graph, Line
+from agenteye._dashboard.context_chart import ContextChart
 from agenteye._dashboard.pages.page import NotFound, Page
-from agenteye._dashboard.pages.step import find_step, one_liners, step_panel
-from agenteye.read import Explorer, SessionRow, TreeRow
+from agenteye._dashboard.pages.step import step_panel
+from agenteye.read import Explorer, Finding, ScoreRow, SessionRow, SpanRow
 
-CHUNK_LINES = 100
-_SLIVER = 0.03  # If no call takes this share of the axis, bars show lengths alone.
+QUICKLY_ANALYSED_EVENTS = 2000  # Findings and the context chart read every event, so past this they wait.
+_MOST_CHARTS = 8
 
-
-class Chunk(NamedTuple):
-    length: int
-    lines: list[tuple[Line, str]]  # Each with its text. Empty if the chunk is out of sight.
+_charts: dict[str, ContextChart] = {}  # A running session's page is made each second, changed or not.
 
 
-def timeline(reader: Explorer, address: Address, session_id: str) -> Page:
-    session = _session(reader, address, session_id)
-    tree = reader.tree(session.session_id)
-    axis = Axis(tree, now())
-    graph = Graph(tree, axis)
-    lengths = Lengths(tree, axis)
-    bars = address.get("bars") or ("length" if lengths.longest < _SLIVER * axis.worked else "time")
-    selected = find_step(tree, address.number("step"))
-    steps = [line.span for line in graph.lines if line.role == "step"]
+class Paging(NamedTuple):
+    number: int
+    last: int
+    part: range  # The places of its events.
+
+
+def session(reader: Explorer, address: Address, session_id: str) -> Page | Response:
+    row = find_session(reader, address, session_id)
+    selected = _selected(reader, address, row)
+    if address.get("next"):
+        return PlainTextResponse(_next_link(reader, address, row, selected))
+    paging = _paging(reader, address, row, selected)
+    address = _on_page(address, paging)
+    is_analysed = row.events <= QUICKLY_ANALYSED_EVENTS or bool(address.get("analyse"))
+    search = address.get("search")
+    view: dict[str, Any]
+    if address.get("view") == "conversation":
+        view = {"chat": chat.Chat(reader, row.session_id, paging.part)}
+    else:
+        steps = timeline.Timeline(reader, row.session_id, paging.part, address.get("bars"))
+        chunks = steps.chunks(address.all("chunk") or ["0"], selected.id if selected else None)
+        view = {"timeline": steps, "chunks": list(chunks)}
     return Page(
         "session.html",
-        session=session,
-        axis=axis,
-        graph=graph,
-        bars=bars,
-        scale=lengths if bars == "length" else axis,
-        chunks=list(_chunks(reader, graph.lines, address.all("chunk") or ["0"], selected)),
-        errors=[span.id for span in steps if span.errors],
-        matches=_matches(reader, session, steps, address.get("search")),
-        breakdown=reader.stats(session=session.session_id),
+        **overview(reader, row, paging.part, is_analysed=is_analysed),
+        **view,
+        address=address,
+        paging=paging,
+        matches=set(reader.matching_steps(row.session_id, search)) if search else set(),
     )
 
 
 def panel(reader: Explorer, address: Address, session_id: str) -> Page | None:
     if (step_id := address.number("step")) is None:
         return None
-    tree = reader.tree(_session(reader, address, session_id).session_id)
-    return step_panel(reader, address, tree, step_id)
+    row = find_session(reader, address, session_id)
+    # Closing the panel must not leave the page that its step is on.
+    address = _on_page(address, _paging(reader, address, row, _selected(reader, address, row)))
+    return step_panel(reader, address, row.session_id, step_id)
 
 
-def _session(reader: Explorer, address: Address, session_id: str) -> SessionRow:
+def find_session(reader: Explorer, address: Address, session_id: str) -> SessionRow:
     session_id = session_id or address.get("id")
-    if session := reader.find_session(session_id):
-        return session
+    if row := reader.find_session(session_id):
+        return row
     raise NotFound(f"There is no session {session_id!r} in {reader.home}.")
 
 
-def _matches(reader: Explorer, session: SessionRow, steps: list[TreeRow], text: str) -> dict[int, None]:
-    """The ids of the steps that mention a text, in order."""
-    if not text:
-        return {}
-    found = set(reader.event_ids(session=session.session_id, search=text))
-    return {span.id: None for span in steps if span.opener_id in found or span.closer_id in found}
+def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: bool) -> dict[str, Any]:
+    """What is shown around the steps, in either view and in an exported file."""
+    session_id = row.session_id
+    findings = reader.diagnose(session_id) if is_analysed else reader.last_known_findings(session_id)
+    scores = reader.scores(session=[session_id])
+    return {
+        "session": row,
+        "title": reader.title(row),
+        "is_analysed": is_analysed,
+        "findings": findings,
+        "step_findings": _by_step(findings),
+        "scores": scores,
+        "turn_scores": _by_turn(scores),
+        "context_chart": _context_chart(reader, row, part) if is_analysed else None,
+        "breakdown": reader.breakdown(("kind", "name"), session=[session_id]).rows(),
+    }
 
 
-def _chunks(
-    reader: Explorer, lines: list[Line], wanted: list[str], selected: TreeRow | None
-) -> Iterator[Chunk]:
-    for number, start in enumerate(range(0, len(lines), CHUNK_LINES)):
-        some = lines[start : start + CHUNK_LINES]
-        near = lines[max(0, start - CHUNK_LINES // 2) : start + CHUNK_LINES * 3 // 2]
-        shown = str(number) in wanted or any(line.span is selected and not line.fold for line in near)
-        texts = one_liners(reader, [_shown_part(line) for line in some] if shown else [])
-        yield Chunk(len(some), list(zip(some, texts, strict=False)))
+def _selected(reader: Explorer, address: Address, row: SessionRow) -> SpanRow | None:
+    step_id = address.number("step")
+    return None if step_id is None else reader.find_step(row.session_id, step_id)
 
 
-def _shown_part(line: Line) -> TreeRow:
-    """An agent has two rows, one for each of its events."""
-    if line.span.kind != "agent":
-        return line.span
-    return replace(line.span, opener_id=None) if line.role == "end" else replace(line.span, closer_id=None)
+def _paging(reader: Explorer, address: Address, row: SessionRow, selected: SpanRow | None) -> Paging:
+    """The page that was asked for, or else that of the selected step."""
+    size = chat.PAGE_EVENTS if address.get("view") == "conversation" else timeline.PAGE_EVENTS
+    last = max(1, math.ceil(reader.count_events(row.session_id) / size))
+    number = min(address.number("page") or 1, last)
+    if selected and last > 1 and not address.get("page"):
+        number = reader.place_of(row.session_id, selected.id) // size + 1
+    return Paging(number, last, range((number - 1) * size, number * size))
+
+
+def _on_page(address: Address, paging: Paging) -> Address:
+    if paging.last == 1 or address.get("page"):
+        return address
+    return Address(address.path, [*address.query, ("page", str(paging.number))], address.zone)
+
+
+def _next_link(reader: Explorer, address: Address, row: SessionRow, selected: SpanRow | None) -> str:
+    """Where `next=error` or `next=match` leads from the selected step."""
+    if address.get("next") == "error":
+        ids = reader.failed_steps(row.session_id)
+        place = ids.index(selected.id) + 1 if selected and selected.id in ids else 0
+    else:
+        ids, place = reader.matching_steps(row.session_id, address.get("search"), after=selected), 0
+    step = reader.find_step(row.session_id, ids[place % len(ids)]) if ids else selected
+    anywhere = Address(address.path, address.kept("next"), address.zone)
+    return _on_page(anywhere, _paging(reader, anywhere, row, step)).at(step=step.id if step else None)
+
+
+def _context_chart(reader: Explorer, row: SessionRow, part: range) -> ContextChart:
+    """Of the calls on the page of the timeline that holds the part."""
+    start = part.start - part.start % timeline.PAGE_EVENTS
+    version = repr((reader.home, start, row))
+    chart = _charts.get(version)
+    if chart is None:
+        chart = ContextChart(
+            reader.context_of_part(row.session_id, range(start, start + timeline.PAGE_EVENTS))
+        )
+        if len(_charts) >= _MOST_CHARTS:
+            _charts.clear()
+        _charts[version] = chart
+    return chart
+
+
+def _by_step(findings: Iterable[Finding]) -> dict[int, list[Finding]]:
+    grouped = defaultdict(list)
+    for finding in findings:
+        for step_id in finding.step_ids:
+            grouped[step_id].append(finding)
+    return dict(grouped)
+
+
+def _by_turn(scores: Iterable[ScoreRow]) -> dict[int | None, list[ScoreRow]]:
+    grouped = defaultdict(list)
+    for score in scores:
+        grouped[score.turn_id].append(score)
+    return dict(grouped)

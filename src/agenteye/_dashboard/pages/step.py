@@ -1,69 +1,51 @@
-"""One step, in a line or in the panel."""
+"""The panel that shows one step."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from operator import attrgetter
-
-from agenteye._analysis.gist import step_line
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
-from agenteye._model.content import CONTENT_FIELDS, WITHHELD
+from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.filters import STATUSES
-from agenteye._model.rows import as_dict
-from agenteye.read import Explorer, SpanRow, TreeRow
+from agenteye.read import Explorer, SpanRow
 
 _SHOWN_ELSEWHERE = frozenset(
     {"timestamp", "type", "session_id", "agent_id", "duration_ms", "content_withheld", "error", "traceback"}
 )
 _SPOKEN = ("system", "messages", "content")
+_NEARBY_CALLS = 300  # On each side of a model call, how many are searched for those that go with it.
 _MOST_EARLIER_CALLS = 4  # Of each sort, so that side calls do not hide the conversation.
 _MOST_TOOL_CALLS = 100  # How many of the calls after a response are searched for its tools' results.
 
 
-def find_step(tree: list[TreeRow], event_id: int | None) -> TreeRow | None:
-    """The step that an event opens, closes or is."""
-    if event_id is None:
-        return None
-    return next((span for span in tree if event_id in (span.opener_id, span.closer_id)), None)
-
-
-def one_liners(reader: Explorer, spans: Iterable[SpanRow]) -> Iterator[str]:
-    """What each step was about."""
-    wanted = (replace(span, opener_id=None) if _is_told_by_its_end(span) else span for span in spans)
-    for step in reader.with_events(wanted):
-        withheld = any("content_withheld" in event for event in step.events)
-        yield step_line(as_dict(step.span) | {"input_tokens": None, "cost_usd": None}, step.events) or (
-            WITHHELD if withheld else ""
-        )
-
-
-def _is_told_by_its_end(span: SpanRow) -> bool:
-    """A model request repeats a whole conversation, and what matters about a hook is its decision."""
-    return span.kind in ("model", "hook") and span.closer_id is not None
-
-
-def step_panel(reader: Explorer, address: Address, tree: list[TreeRow], event_id: int) -> Page:
-    span = find_step(tree, event_id)  # A repeated question is an event of no step.
+def step_panel(reader: Explorer, address: Address, session_id: str, event_id: int) -> Page:
+    """The step that an event opens, closes or is. A score is an event of no step."""
+    span = reader.find_step(session_id, event_id)
+    if span and event_id not in (span.opener_id, span.closer_id):
+        span = None
     ids = [span.opener_id, span.closer_id] if span else [event_id]
     stored = list(reader.events_by_id([id_ for id_ in ids if id_]))
-    events = [event.parse() for event in stored]
-    if not events or events[0]["session_id"] != tree[0].session_id:
+    if not stored or stored[0].session_id != session_id:
         raise NotFound(f"There is no step {event_id} in this session.")
-    fields = {name: value for event in events for name, value in event.items()}
+    fields = {name: value for event in stored for name, value in event.parse().items()}
     is_chat = span is not None and span.kind == "model"
     hidden = _SHOWN_ELSEWHERE.union(_SPOKEN if is_chat else ())
     rest = {name: value for name, value in fields.items() if name not in hidden}
     payloads = {name: value for name, value in rest.items() if _tells_the_story(name, value)}
     ids_last = sorted(rest, key=lambda name: name.endswith("_id"))
+    passages, change = _arrange(reader, span) if span and is_chat else ([], None)
+    step_id = span.id if span else event_id
     return Page(
         "parts/step.html",
+        address=address,
         span=span,
         stored=stored,
         fields=fields,
-        passages=_passages(reader, tree, span) if span and is_chat else [],
+        passages=passages,
+        change=change,
         payloads=payloads,
         details={name: rest[name] for name in ids_last if name not in payloads},
+        findings=[found for found in reader.last_known_findings(session_id) if step_id in found.step_ids],
+        scores=[score for score in reader.iter_scores(session=[session_id]) if score.step_id == step_id],
+        turn=reader.find_turn(step_id),
     )
 
 
@@ -73,15 +55,15 @@ def _tells_the_story(name: str, value: object) -> bool:
     return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
-def _passages(reader: Explorer, tree: list[TreeRow], call: TreeRow) -> list[conversation.Passage]:
-    steps = sorted((span for span in tree if span.kind in ("model", "tool")), key=attrgetter("start"))
-    place = steps.index(call)
+def _arrange(reader: Explorer, call: SpanRow) -> conversation.Arrangement:
+    steps = reader.calls_around(call, reach=_NEARBY_CALLS)
+    place = sum((span.start, span.id) < (call.start, call.id) for span in steps)
     (step,) = reader.with_events([call])
     earlier = reader.with_events(_earlier_calls(call, steps[:place]))
-    return conversation.passages(earlier, step, reader.with_events(_tools_after(call, steps, place)))
+    return conversation.arrange(earlier, step, reader.with_events(_tools_after(call, steps, place)))
 
 
-def _earlier_calls(call: TreeRow, before: list[TreeRow]) -> list[TreeRow]:
+def _earlier_calls(call: SpanRow, before: list[SpanRow]) -> list[SpanRow]:
     """The calls that it may continue: the latest of its own run, of earlier turns, and of any agent."""
     calls = [span for span in before if span.kind == "model"]
     of_this_run = [span for span in calls if span.parent_id == call.parent_id]
@@ -94,13 +76,13 @@ def _earlier_calls(call: TreeRow, before: list[TreeRow]) -> list[TreeRow]:
     return [span for span in calls if span.id in chosen]
 
 
-def _tools_after(call: TreeRow, steps: list[TreeRow], place: int) -> list[TreeRow]:
+def _tools_after(call: SpanRow, steps: list[SpanRow], place: int) -> list[SpanRow]:
     """The agent's tool steps that may have run what the call asked for.
 
     Providers reuse call ids, so these end at its run's next call, and leave out other runs that ask a model.
     """
     other_askers = {span.parent_id for span in steps[:place] if span.kind == "model"} - {call.parent_id}
-    tools: list[TreeRow] = []
+    tools: list[SpanRow] = []
     for span in steps[place + 1 :]:
         is_sibling = span.parent_id == call.parent_id
         if span.agent_id != call.agent_id:

@@ -151,18 +151,9 @@ function sleep(milliseconds) {
 }
 
 // The parts of a long timeline that are on screen, or will be soon.
-function nearChunks() {
+export function nearChunks() {
   return [...page.querySelectorAll("[data-chunk]")].filter((chunk) => {
     const { top, bottom } = chunk.getBoundingClientRect();
     return bottom > -innerHeight && top < 2 * innerHeight;
   });
-}
-
-let isFilling = false;
-
-export async function fillTimeline() {
-  if (isFilling) return;
-  isFilling = true;
-  while (nearChunks().some((chunk) => chunk.querySelector(".unloaded")) && (await refresh()));
-  isFilling = false;
 }

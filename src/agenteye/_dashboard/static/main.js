@@ -1,8 +1,10 @@
 // Clicks and keys. Every page also works without this, by links and forms alone.
 
 import { highlight } from "./highlight.js";
-import { afterRefresh, fillTimeline, refresh, stayCurrent } from "./live.js";
-import { follow, here, jump, move, showSelected } from "./selection.js";
+import { afterRefresh, stayCurrent } from "./live.js";
+import { follow, move, showSelected } from "./selection.js";
+import { SESSION_CLICKS, startSession } from "./session.js";
+import "./rating.js";
 
 const click = (selector) => document.querySelector(selector)?.click();
 
@@ -19,13 +21,12 @@ for (const number of [1, 2, 3, 4, 5, 6]) KEYS[number] = () => click(`#top nav a:
 
 const CLICKS = {
   "a[data-panel]": (link) => follow(link.href),
-  "[data-jump]": (button) => jump(button.dataset.jump.split(" ")),
-  "[data-bars]": (link) => {
-    history.replaceState(null, "", here("bars", link.dataset.bars));
-    refresh();
-  },
+  ...SESSION_CLICKS,
   "[data-copy]": copy,
-  "#liveness[data-state=paused]": () => location.assign(document.getElementById("page").dataset.newest),
+  "#liveness[data-state=paused]": () => {
+    scrollTo(0, 0);
+    location.assign(document.getElementById("page").dataset.newest);
+  },
 };
 
 // A link copies its address, and a button the text of the element that it names.
@@ -71,9 +72,7 @@ document.addEventListener("click", (event) => {
 document.addEventListener("rated", () => location.pathname.endsWith("/turns") && move(1));
 afterRefresh(highlight);
 document.addEventListener("panel", highlight);
-addEventListener("scroll", fillTimeline, { passive: true });
 showSelected();
-if (document.querySelector("#panel:empty")) click("#next-match");
 highlight();
-fillTimeline();
+startSession();
 stayCurrent();

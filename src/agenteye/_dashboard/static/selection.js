@@ -1,6 +1,6 @@
 // The selected row and its panel. The URL says which that is.
 
-import { afterRefresh, fetchPart, refresh } from "./live.js";
+import { afterRefresh, fetchPart } from "./live.js";
 import { morphChildren } from "./morph.js";
 
 const panel = () => document.getElementById("panel");
@@ -109,11 +109,4 @@ export function here(name, value) {
   if (value === null) url.searchParams.delete(name);
   else url.searchParams.set(name, value);
   return url.href.replaceAll("%2C", ",");
-}
-
-// Go to the next of some steps, which may be far outside the loaded rows.
-export async function jump(ids) {
-  await follow(here(parameter(), ids[(ids.indexOf(selectedId()) + 1) % ids.length]));
-  if (!selectedRow()) await refresh().then(showSelected);
-  selectedRow()?.focus({ preventScroll: true });
 }

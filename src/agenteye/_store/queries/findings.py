@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
-from agenteye._analysis.findings.finding import Diagnosis, Finding, dearest_first
+from agenteye._analysis.findings.finding import Diagnosis, Finding, dearest_first, joined
 from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._base.clock import format_timestamp
@@ -17,10 +17,12 @@ from agenteye._store.derived import SPAN_DIED
 from agenteye._store.prices import Prices
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.queries.placing import placed_events
+from agenteye._store.queries.timeline import count_events
 
+PART_EVENTS = 50_000  # Evidence takes memory for each call, so a longer session is diagnosed in parts.
 _PAGE = 500
 _KEPT = """
-    SELECT s.key, s.session_id, s.revision, f.findings
+    SELECT s.key, s.session_id, s.revision, s.events, f.findings
     FROM json_each(?) chosen CROSS JOIN session_rows s ON s.key = chosen.value
     LEFT JOIN finding_rows f ON f.session = s.key AND f.revision = s.revision"""
 _KEEP = """
@@ -57,17 +59,31 @@ def last_known(store: Store, session_id: str) -> list[Finding]:
     return [Finding(**fields) for fields in orjson.loads(store.value(query, session_id) or "[]")]
 
 
-def evidence_of(store: Store, session_id: str, prices: Prices | None = None) -> Evidence:
-    evidence = gather(placed_events(store, session_id, CALL_EVENTS), (prices or Prices(store)).token_rates)
-    evidence.dead_steps = [DeadStep(*row) for row in store.db.execute(_DEAD_STEPS, [session_id])]
+def evidence_of(
+    store: Store, session_id: str, prices: Prices | None = None, part: range | None = None
+) -> Evidence:
+    """Of a whole session, or of a part. Deaths go with the first part."""
+    events = placed_events(store, session_id, CALL_EVENTS, part)
+    evidence = gather(events, (prices or Prices(store)).token_rates)
+    if part is None or part.start == 0:
+        evidence.dead_steps = [DeadStep(*row) for row in store.db.execute(_DEAD_STEPS, [session_id])]
     return evidence
+
+
+def _diagnose(store: Store, session_id: str, events: int, prices: Prices) -> list[Finding]:
+    if events <= PART_EVENTS:
+        return diagnose(session_id, evidence_of(store, session_id, prices))
+    starts = range(0, count_events(store, session_id), PART_EVENTS)
+    parts = (range(start, start + PART_EVENTS) for start in starts)
+    return joined(diagnose(session_id, evidence_of(store, session_id, prices, part)) for part in parts)
 
 
 def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding]:
     fresh = []
-    for key, session_id, revision, kept in store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall():
+    sessions = store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall()
+    for key, session_id, revision, events, kept in sessions:
         if kept is None:
-            findings = diagnose(session_id, evidence_of(store, session_id, prices))
+            findings = _diagnose(store, session_id, events, prices)
             fresh.append((key, revision, orjson.dumps(findings).decode()))
             yield from findings
         else:

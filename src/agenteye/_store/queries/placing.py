@@ -18,6 +18,11 @@ _PLACES = """
     LEFT JOIN span_rows p ON p.id = e.id
     LEFT JOIN score_rows c ON e.type = 'score' AND c.id = e.id"""
 
+_CLOSED_BY = """
+    SELECT p.id, p.parent, p.turn, p.closer, p.position
+    FROM json_each(?) chosen CROSS JOIN event_rows e ON e.id = chosen.value
+    CROSS JOIN span_rows p ON p.ended_at = e.at AND p.closer = e.id"""
+
 
 class _Place(NamedTuple):
     step_id: int
@@ -27,22 +32,37 @@ class _Place(NamedTuple):
     position: int
 
 
-def placed_events(store: Store, session_id: str, types: Sequence[str] | None = None) -> Iterator[PlacedEvent]:
-    """All of them, or those of some types. They may share parts, so change none."""
+def placed_events(
+    store: Store, session_id: str, types: Sequence[str] | None = None, part: range | None = None
+) -> Iterator[PlacedEvent]:
+    """All of them, or those of some types, or at some places. They may share values, so change none."""
     where = Where(store)
     where.add(f"e.session = (SELECT key FROM session_rows WHERE session_id = {where.bind(session_id)})")
+    if part is not None:
+        where = _only_part(where, part)
     if types is not None:
         where.among("+e.type", types)
     ids = where.ids(f"SELECT id FROM event_rows e WHERE {where} ORDER BY at, id")
     open_steps: dict[int, _Place] = {}  # By closer. A step's id is that of its opener.
     for start in range(0, len(ids), _PAGE):
-        places = _places(store, list(ids[start : start + _PAGE]), open_steps)
+        some = list(ids[start : start + _PAGE])
+        if part and part.start:  # Their openers may come before the part.
+            closed = store.db.execute(_CLOSED_BY, [orjson.dumps(some).decode()])
+            open_steps |= {row[3]: _Place(*row) for row in closed}
+        places = _places(store, some, open_steps)
         for event_id, at, event in read_events(store, places):
             place = places[event_id]
             if place.closer_id and awaits_content(event):
                 for _, _, closer in read_events(store, [place.closer_id]):
                     event = with_late_content(event, closer)
             yield PlacedEvent(event, at, place.step_id, place.parent_id, place.turn_id)
+
+
+def _only_part(of_session: Where, part: range) -> Where:
+    where = Where(of_session.store, of_session)
+    window = f"ORDER BY at, id LIMIT {len(part):d} OFFSET {part.start:d}"
+    where.add(f"e.id IN (SELECT id FROM event_rows e WHERE {of_session} {window})")
+    return where
 
 
 def _places(store: Store, ids: list[int], open_steps: dict[int, _Place]) -> dict[int, _Place]:

@@ -1,0 +1,79 @@
+"""A part of a session as rows of steps. Only the rows near those on screen are read and sent."""
+
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from agenteye._analysis.gist import step_line
+from agenteye._base.quantities import now
+from agenteye._base.wording import one_line
+from agenteye._dashboard.axis import Axis, Lengths
+from agenteye._dashboard.graph import Graph, Line
+from agenteye._dashboard.markup import without_colours
+from agenteye._model.content import WITHHELD
+from agenteye._model.rows import as_dict
+from agenteye.read import Explorer, SpanRow, StepEvents
+
+PAGE_EVENTS = 20_000
+CHUNK_LINES = 100
+_SLIVER = 0.03  # If no call takes this share of the axis, bars show lengths alone.
+
+
+class Chunk(NamedTuple):
+    length: int
+    lines: list[tuple[Line, str]]  # Each with its text. Empty if the chunk is out of sight.
+
+
+class Timeline:
+    """`bars` is "time" or "length", or else is chosen to suit the session."""
+
+    def __init__(self, reader: Explorer, session_id: str, part: range, bars: str = "") -> None:
+        self._reader = reader
+        self.now = now()
+        tree = reader.tree_of_part(session_id, part)
+        since = reader.time_at(session_id, part.start) if part.start else None
+        self.axis = Axis(tree, self.now, since=since, until=reader.time_at(session_id, part.stop))
+        self.graph = Graph(tree, self.axis)
+        lengths = Lengths(tree, self.axis)
+        self.bars = bars or ("length" if lengths.longest < _SLIVER * self.axis.worked else "time")
+        self.scale = lengths if self.bars == "length" else self.axis
+        self.has_one_agent = len({span.agent_id for span in tree}) == 1
+
+    def chunks(self, wanted: Container[str] | None = None, selected_id: int | None = None) -> Iterator[Chunk]:
+        """Only those with a wanted number, or near the selected step, have lines. By default all have."""
+        lines = self.graph.lines
+        for number, start in enumerate(range(0, len(lines), CHUNK_LINES)):
+            some = lines[start : start + CHUNK_LINES]
+            near = lines[max(0, start - CHUNK_LINES // 2) : start + CHUNK_LINES * 3 // 2]
+            is_selected = any(line.span and line.span.id == selected_id for line in near)
+            is_shown = wanted is None or str(number) in wanted or is_selected
+            yield Chunk(len(some), [(line, self._text(line)) for line in some] if is_shown else [])
+
+    def _text(self, line: Line) -> str:
+        """An agent has two rows: one for its goal, and one for its end."""
+        if line.span is None:
+            return ""
+        if line.role == "end":
+            return step_text(self._reader, replace(line.span, opener_id=None))
+        return self._goal(line.span) if line.span.kind == "agent" else step_text(self._reader, line.span)
+
+    def _goal(self, agent: SpanRow) -> str:
+        """A framework may tell it only at the end. Without one, a turn goes by its user's message."""
+        (step,) = self._reader.with_events([agent])
+        goal = next((event["goal"] for event in step.events if event.get("goal")), None)
+        if goal is None and (turn := self._reader.find_turn(agent.id)):
+            goal = turn.input
+        return one_line(goal or _lack(step))
+
+
+def step_text(reader: Explorer, span: SpanRow) -> str:
+    """What a step was about, in one line."""
+    # A model request repeats a whole conversation, and what matters about a hook is its decision.
+    is_told_by_its_end = span.kind in ("model", "hook") and span.closer_id is not None
+    (step,) = reader.with_events([replace(span, opener_id=None) if is_told_by_its_end else span])
+    text = step_line(as_dict(span) | {"input_tokens": None, "cost_usd": None}, step.events)
+    return without_colours(text) or _lack(step)
+
+
+def _lack(step: StepEvents) -> str:
+    return WITHHELD if any("content_withheld" in event for event in step.events) else ""
