@@ -22,8 +22,7 @@ MAX_AT_ONE_TIME = 100_000
 _CROWDED = BadLine(f"its session already has {MAX_AT_ONE_TIME:,} events with this timestamp, the limit")
 OTLP_SOURCE = "OTLP"  # Of the lines that `serve` makes of the traces that it receives.
 _BOM = b"\xef\xbb\xbf"
-_STORED_SESSION = """SELECT key, (SELECT ifnull(max(at), -1) FROM event_rows WHERE session = key)
-    FROM session_rows WHERE session_id = ?"""
+_IDS_AT_ONCE = 32  # Each length of a list of them is one more statement to prepare.
 
 # A time, the event, its line, the form in which the line is stored, its source and its number there.
 Entry = tuple[int, Event, bytes, Line, str, int]
@@ -82,8 +81,9 @@ class Batch:
         rows: list[Row] = []
         additions, arrivals = [], []
         deleted = tombstones.find(db, self.sessions)
+        stored = self._stored_sessions()
         for session_id, entries in self.sessions.items():
-            key, last_at = db.execute(_STORED_SESSION, [session_id]).fetchone() or (last_id + 1, None)
+            key, last_at = stored.get(session_id) or (last_id + 1, None)
             entries = _in_order(entries, imported=imported)
             if session_id in deleted:
                 entries = self._without_deleted(entries, deleted[session_id], imported=imported)
@@ -96,7 +96,10 @@ class Batch:
                 last_id += 1
                 events.append((last_id, at, event))
                 lines[last_id] = form
-                rows.append((last_id, key, at, origin, *_envelope(event), writer_id(source), len(line)))
+                type_, agent_id, environment = event["type"], event["agent_id"], event["environment"]
+                rows.append(
+                    (last_id, key, at, origin, type_, agent_id, environment, writer_id(source), len(line))
+                )
             ends_turn = last_at is not None and any(event["type"] == "agent_end" for _, _, event in events)
             additions.append(Addition(key, lines, is_first=last_at is None, ends_turn=ends_turn))
             arrivals.append(deriving.Arrival(session_id, key, last_at, events, lines))
@@ -109,6 +112,19 @@ class Batch:
         db.executemany("DELETE FROM rejected_lines WHERE source = ? AND line_number = ?", self.retried)
         db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", self.rejected)
         return len(rows)
+
+    def _stored_sessions(self) -> dict[str, tuple[int, int]]:
+        """The key and the latest time of each of these sessions that the store has."""
+        found: dict[str, tuple[int, int]] = {}
+        ids, db = list(self.sessions), self._store.db
+        for start in range(0, len(ids), _IDS_AT_ONCE):
+            some = ids[start : start + _IDS_AT_ONCE]
+            # Not by `json_each`, which would end an id at a NUL.
+            query = f"""
+                SELECT session_id, key, (SELECT ifnull(max(at), -1) FROM event_rows WHERE session = key)
+                FROM session_rows WHERE session_id IN ({", ".join("?" * len(some))})"""
+            found |= {id_: (key, last_at) for id_, key, last_at in db.execute(query, some)}
+        return found
 
     def _without_deleted(
         self, entries: list[Entry], tombstone: tombstones.Tombstone, *, imported: bool
@@ -162,6 +178,3 @@ def _in_order(entries: list[Entry], *, imported: bool) -> list[Entry]:
     if imported:
         parsed = duplicates.without_respellings(parsed)
     return [by_line[line] for _, line, _ in in_order(parsed)]
-
-
-_envelope = itemgetter("type", "agent_id", "environment")

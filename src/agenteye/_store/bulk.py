@@ -1,6 +1,7 @@
 """Insert many rows, or run many statements, inside a transaction."""
 
 import sqlite3
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -12,19 +13,26 @@ _ROWS_AT_ONCE = 32
 Row = tuple[Any, ...]
 
 
-def insert(db: sqlite3.Connection, table: str, rows: list[Row]) -> None:
-    """Many rows to a statement, which takes a third less time than one."""
-    if not rows:
-        return
-    statement, marks = f"INSERT OR REPLACE INTO {table} VALUES ", f"({', '.join('?' * len(rows[0]))})"
+def insert(db: sqlite3.Connection, table: str, rows: list[Row], *, on_conflict: str = "") -> None:
+    """Many rows to a statement, which takes a third less time than one.
+
+    A row replaces any that has its key, unless there is an action such as "DO NOTHING".
+    """
     whole = len(rows) - len(rows) % _ROWS_AT_ONCE
-    values = chain.from_iterable(rows[:whole])
     if whole:
-        db.executemany(
-            statement + ", ".join([marks] * _ROWS_AT_ONCE),
-            zip(*[values] * (_ROWS_AT_ONCE * len(rows[0])), strict=True),
-        )
-    db.executemany(statement + marks, rows[whole:])
+        values = chain.from_iterable(rows[:whole])
+        groups = zip(*[values] * (_ROWS_AT_ONCE * len(rows[0])), strict=True)
+        db.executemany(_statement(table, len(rows[0]), _ROWS_AT_ONCE, on_conflict), groups)
+    if whole < len(rows):
+        db.executemany(_statement(table, len(rows[0]), 1, on_conflict), rows[whole:])
+
+
+@cache
+def _statement(table: str, columns: int, rows: int, on_conflict: str) -> str:
+    values = ", ".join([f"({', '.join('?' * columns)})"] * rows)
+    if on_conflict:
+        return f"INSERT OR FAIL INTO {table} VALUES {values} ON CONFLICT {on_conflict}"
+    return f"INSERT OR REPLACE INTO {table} VALUES {values}"
 
 
 def json_text(value: object) -> str:

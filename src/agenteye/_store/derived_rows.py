@@ -1,5 +1,7 @@
 """Write what replays have changed, for many sessions at once, and read back what a replay asks for."""
 
+import sqlite3
+from collections import defaultdict
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
@@ -10,7 +12,7 @@ from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.span_ids import own_span_id, span_id_of
-from agenteye._model.sessions.steps import EndedStep, StepState
+from agenteye._model.sessions.steps import EndedStep
 from agenteye._model.sessions.turns import TurnState
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import derived, outbox, scores, totals
@@ -19,6 +21,7 @@ from agenteye._store.database import Store
 from agenteye._store.repricing import cost_columns
 from agenteye._store.schema import EVERYDAY_TYPES
 from agenteye._store.text import Line, read_lines
+from agenteye._store.totals import Totals
 
 TimedEvent = tuple[int, int, Event]  # An id, a time and the event.
 Lines = Mapping[int, Line]
@@ -38,11 +41,12 @@ _step_values, _model_values, _rare_values = (attrgetter(*names) for names in (_S
 _PLAIN_COLUMNS = ", ".join((*_STEP, "session", "fields", "pending"))
 _MODEL_COLUMNS = ", ".join((_PLAIN_COLUMNS, *_MODEL, *_USAGE, "cost", "partly_priced", "has_usage"))
 _SET_RARE = f"UPDATE span_rows SET ({', '.join(_RARE)}, earlier_fields) = (?, ?, ?, ?, ?, ?) WHERE id = ?"
-_NO_USAGE = (*(None for _ in _USAGE), *cost_columns(None), 0)
+_NO_COST = cost_columns(None)
+_NO_USAGE = (*(None for _ in _USAGE), *_NO_COST, 0)
 
-# All of a turn's row but its identity and its totals.
+# What can change in a turn's row, apart from its totals.
 _TURN = (
-    *("status", "started_at", "last_at", "duration_ms", "waiting_ms"),
+    *("status", "last_at", "duration_ms", "waiting_ms"),
     *("input", "input_event", "has_message", "output", "output_event", "is_final", "waits"),
 )
 _turn_text = attrgetter("input", "input_event", "has_message", "output", "output_event")
@@ -53,19 +57,25 @@ _SESSION = (
 _session_values = attrgetter(*("kept_events" if name == "events" else name for name in _SESSION))
 
 
-def _upsert(table: str, identity: tuple[str, ...], columns: tuple[str, ...]) -> str:
-    marks = ", ".join("?" * (len(identity) + len(columns)))
-    changes = ", ".join(f"{name} = excluded.{name}" for name in columns)
-    return f"""INSERT INTO {table} ({", ".join(identity + columns)}) VALUES ({marks})
-        ON CONFLICT ({identity[0]}) DO UPDATE SET {changes}"""
+class _Upsert:
+    """Inserts or updates rows. Each has what never changes, then what may, then what to add to its totals."""
+
+    def __init__(self, table: str, fixed: tuple[str, ...], changing: tuple[str, ...]) -> None:
+        self._target = f"{table} AS owner ({', '.join((*fixed, *changing, *derived.TOTALS))})"
+        changes = ", ".join(f"{name} = excluded.{name}" for name in changing)
+        self._update = f"({fixed[0]}) DO UPDATE SET {changes}, {totals.assignments('+ excluded.{}')}"
+
+    def __call__(self, db: sqlite3.Connection, rows: list[Row]) -> None:
+        insert(db, self._target, rows, on_conflict=self._update)
 
 
-_SAVE_TURN = _upsert("turn_rows", ("id", "session", "span_id"), _TURN)
-_SAVE_SESSION = _upsert(
+_save_turns = _Upsert("turn_rows", ("id", "session", "span_id", "started_at"), _TURN)
+_save_sessions = _Upsert(
     "session_rows",
     ("key", "session_id"),
     (*_SESSION, "status", "waiting_since", "duration_ms", "waiting_ms", "fields", "revision"),
 )
+_ADD_TO_TURN = f"UPDATE turn_rows AS owner SET {totals.assignments('+ ?')} WHERE id = ?"
 # So that the session can be pruned, its times are those of its scores for as long as it has nothing else.
 _SAVE_SCORED_SESSION = """
     INSERT INTO session_rows (key, session_id, started_at, last_at, revision) VALUES (?1, ?2, ?3, ?3, ?4)
@@ -86,10 +96,10 @@ class RowWriter:
         self._plain_steps: list[Row] = []
         self._model_steps: list[Row] = []
         self._rare_values: list[Row] = []
-        self._step_ids: list[int] = []
         self._replaced_ids: list[int] = []
         self._whole_ids: list[int] = []
         self._turns: list[Row] = []
+        self._late_totals: list[Row] = []
         self._sessions: list[Row] = []
         self._labels: list[Row] = []
         self._scores: list[scores.StoredScore] = []
@@ -100,82 +110,99 @@ class RowWriter:
     ) -> None:
         """Take what a replay of these events has changed. `lines` has any of theirs that are at hand."""
         session = replay.session
-        self._add_steps(key, replay, stored_up_to=session.events - len(events))
-        self._add_turns(key, replay, events, lines)
+        session_totals, turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
+        self._add_turns(key, replay, turn_totals, events, lines)
         self._add_labels(key, replay, events)
         times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
-        state = replay.status(), session.waiting_since(), *times, json_text(session.fields)
-        self._sessions.append((key, session_id, *_session_values(session), *state, self._revision))
+        state = replay.status(), session.waiting_since(), *times, json_text(session.fields), self._revision
+        self._sessions.append(
+            (key, session_id, *_session_values(session), *state, *totals.values_of(session_totals))
+        )
 
     def add_scores(self, key: int, session_id: str, events: list[TimedEvent]) -> None:
         self._scores += filter(None, (scores.row_of(key, *event) for event in events))
         self._scored_sessions.append((key, session_id, events[-1][1], self._revision))
         self._labels.append(("type", "score", key))
 
-    def _add_steps(self, key: int, replay: SessionReplay, *, stored_up_to: int) -> None:
-        self._step_ids += replay.steps
+    def _add_steps(
+        self, key: int, replay: SessionReplay, *, stored_up_to: int
+    ) -> tuple[Totals, defaultdict[int, Totals]]:
+        """Return what they add to the session, and to each turn."""
+        session_totals = Totals()
+        turn_totals: defaultdict[int, Totals] = defaultdict(Totals)
         fields, fields_json = None, ""
         for step in replay.steps.values():
             if step.position <= stored_up_to:
                 self._replaced_ids.append(step.id)
             if step.fields is not fields:
-                fields, fields_json = step.fields, json_text(step.fields)
+                fields, fields_json = step.fields, json_text(step.fields) if step.fields else "{}"
             is_whole = step.closer and (step.opener or step.kind not in PAIR_ID)
             if is_whole and step.kind not in _FURTHER_QUESTIONS:
                 self._whole_ids.append(step.id)
             row = (*_step_values(step), key, fields_json, 0 if is_whole else 1)
-            if step.kind == "model":
-                self._model_steps.append((*row, *_model_values(step), *self._usage_values(step)))
+            cost = _NO_COST
+            if step.usage:
+                cost = cost_columns(self._cost_of(step.name, step.provider, step.started_at, step.usage))
+                self._model_steps.append((*row, *_model_values(step), *step.usage.to_row(), *cost, 1))
+            elif step.kind == "model":
+                self._model_steps.append((*row, *_model_values(step), *_NO_USAGE))
             else:
                 self._plain_steps.append(row)
             if step.error or step.outcome or step.approver or step.earlier_fields:
                 earlier_fields = step.earlier_fields and json_text(step.earlier_fields)
                 self._rare_values.append((*_rare_values(step), earlier_fields, step.id))
+            session_totals.add(step, *cost)
+            turn_totals[step.turn].add(step, *cost)
+        return session_totals, turn_totals
 
-    def _usage_values(self, call: StepState) -> Row:
-        if call.usage is None:
-            return _NO_USAGE
-        cost = self._cost_of(call.name, call.provider, call.started_at, call.usage)
-        return *call.usage.to_row(), *cost_columns(cost), 1
-
-    def _add_turns(self, key: int, replay: SessionReplay, events: list[TimedEvent], lines: Lines) -> None:
-        session = replay.session
-        span_ids = {id_: self._span_id(id_, event, lines) for id_, _, event in events if id_ in replay.turns}
-        waits = session.oldest_waits()
-        for turn in replay.turns.values():
-            values = _turn_values(turn, waits.get(turn.id))
-            self._turns.append((turn.id, key, span_ids.get(turn.id, ""), *values))
+    def _add_turns(
+        self,
+        key: int,
+        replay: SessionReplay,
+        turn_totals: defaultdict[int, Totals],
+        events: list[TimedEvent],
+        lines: Lines,
+    ) -> None:
+        turns, waits = replay.turns, replay.session.oldest_waits()
+        span_ids = {id_: self._span_id(id_, event, lines) for id_, _, event in events if id_ in turns}
+        for id_, turn in turns.items():
+            fixed = id_, key, span_ids.get(id_, ""), turn.started_at
+            self._turns.append(
+                (*fixed, *_turn_values(turn, waits.get(id_)), *totals.values_of(turn_totals[id_]))
+            )
+        for id_, added in turn_totals.items():
+            if id_ and id_ not in turns:  # A call was closed after its turn.
+                self._late_totals.append((*totals.values_of(added), id_))
 
     def _span_id(self, id_: int, event: Event, lines: Lines) -> str:
-        recorded = own_span_id(event)
-        if recorded:
-            return recorded.hex()
         line = lines.get(id_)
-        if not isinstance(line, bytes):
-            [(_, line)] = read_lines(self._store, [id_])
-        return span_id_of(event, line).hex()
+        if isinstance(line, bytes):
+            return span_id_of(event, line).hex()
+        return (own_span_id(event) or span_id_of(event, next(read_lines(self._store, [id_]))[1])).hex()
 
     def _add_labels(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
         labels = replay.labels
-        envelopes = {(event["type"], event["agent_id"], event["environment"]) for _, _, event in events}
-        for type_, agent_id, environment in envelopes:
-            labels.add(("agent_id", agent_id))
-            labels.add(("environment", environment))
-            if type_ not in EVERYDAY_TYPES:
-                labels.add(("type", type_))
+        agent_id = environment = None
+        for _, _, event in events:
+            if event["agent_id"] != agent_id or event["environment"] != environment:
+                agent_id, environment = event["agent_id"], event["environment"]
+                labels.add(("agent_id", agent_id))
+                labels.add(("environment", environment))
+            if event["type"] not in EVERYDAY_TYPES:
+                labels.add(("type", event["type"]))
         self._labels += [(name, value, key) for name, value in labels]
 
     def flush(self) -> None:
         db = self._store.db
-        db.executemany(_SAVE_SESSION, self._sessions)
-        db.executemany(_SAVE_TURN, self._turns)
+        _save_sessions(db, self._sessions)
+        _save_turns(db, self._turns)
+        db.executemany(_ADD_TO_TURN, self._late_totals)
         if self._replaced_ids:
             totals.subtract(db, f"p.id {AMONG}", json_text(self._replaced_ids))
         insert(db, f"span_rows ({_PLAIN_COLUMNS})", self._plain_steps)
         insert(db, f"span_rows ({_MODEL_COLUMNS})", self._model_steps)
         db.executemany(_SET_RARE, self._rare_values)
-        totals.add(db, f"p.id {AMONG}", json_text(self._step_ids))
-        insert(db, "labels", self._labels)
+        insert(db, "labels", self._labels, on_conflict="DO NOTHING")
 
         db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions)
         scores.save(db, self._scores)
@@ -189,7 +216,7 @@ class RowWriter:
 def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
     worked = turn.worked + turn.activity_time(waiting_since)
     waits = orjson.dumps(turn.waited).decode() if turn.waited.total else ""
-    times = turn.started_at, turn.last_at, worked / 1000, turn.waited.total / 1000
+    times = turn.last_at, worked / 1000, turn.waited.total / 1000
     return turn.status, *times, *_turn_text(turn), turn.is_final, waits
 
 
@@ -211,13 +238,14 @@ class StoredPast:
 
     def turn(self, id_: int) -> TurnState:
         """The replay is about to change it, so its row is first kept for `undo_turns`."""
-        values = self._db.execute(f"SELECT {', '.join(_TURN)} FROM turn_rows WHERE id = ?", [id_]).fetchone()
+        query = f"SELECT started_at, {', '.join(_TURN)} FROM turn_rows WHERE id = ?"
+        started_at, *values = self._db.execute(query, [id_]).fetchone()
         history = self._key, self._since, id_, json_text(values)
         self._db.execute("INSERT OR IGNORE INTO turn_history VALUES (?, ?, ?, ?)", history)
         row: dict[str, Any] = dict(zip(_TURN, values, strict=True))
         return TurnState(
             id=id_,
-            started_at=row["started_at"],
+            started_at=started_at,
             last_at=row["last_at"],
             result=row["status"],
             is_final=bool(row["is_final"]),

@@ -20,7 +20,7 @@ _NEXT_CALLS = f"""
 
 def cost_columns(cost: Cost | None) -> tuple[float | None, int]:
     """The values of `cost` and `partly_priced`."""
-    return (None, 0) if cost is None else (round(cost.usd, totals.COST_DIGITS), int(cost.partial))
+    return (None, 0) if cost is None else (totals.rounded(cost.usd), int(cost.partial))
 
 
 def prepare(store: Store, prices: Prices) -> CostOf:

@@ -78,8 +78,10 @@ def newest_text(messages: object, role: str) -> str | None:
 
 def reply_text(content: object) -> str | None:
     """What the `content` of a model response says in words."""
+    if isinstance(content, str):
+        return content or None
     match content:
-        case str(text) | [{"type": "text", "text": str(text)}]:
+        case [{"type": "text", "text": str(text)}]:
             return text or None
     return Message("assistant", read_parts(content)).text or None
 

@@ -3,10 +3,10 @@
 A checkpoint holds only what later events can still change, and no cost, so new prices leave it valid.
 """
 
-import zlib
 from typing import Any
 
 import orjson
+import zstandard
 
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.pairing import Step
@@ -42,12 +42,12 @@ def save(replay: SessionReplay) -> bytes:
         "orphans": replay.orphans,
         "reported_once": replay.reported_once,
     }
-    return zlib.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=1)
+    return zstandard.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=-1)
 
 
 def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
     """If stored rows are ahead of it (`is_behind`), all its steps count as changed, to be written back."""
-    saved = orjson.loads(zlib.decompress(checkpoint))
+    saved = orjson.loads(zstandard.decompress(checkpoint))
     replay = SessionReplay(_session(saved["session"]), past)
     pairing = replay.pairing
     open_ids = set(saved["open"])

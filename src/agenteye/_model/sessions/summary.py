@@ -106,8 +106,10 @@ class SessionState:
 
     def waiting_since(self) -> int:
         """When the newest open wait began, or 0."""
-        return max(self._open_wait_starts(), default=self.last_at if self.status == "waiting" else 0)
+        if starts := self._open_wait_starts():
+            return max(starts)
+        return self.last_at if self.status == "waiting" else 0
 
     def _open_wait_starts(self) -> list[int]:
-        starts = [wait.started_at for wait in self.open_waits.values()]
+        starts = [wait.started_at for wait in self.open_waits.values()] if self.open_waits else []
         return [*starts, self.paused_at] if self.paused_at else starts
