@@ -164,6 +164,7 @@ def test_recorded_text_cannot_leave_its_tags_even_in_a_refusal(agent):
         ("compare", {}, "two values"),
         ("sql", {"query": "DELETE FROM session_rows"}, "read-only"),
         ("sql", {"query": "ATTACH ':memory:' AS other"}, "read-only"),
+        ("sql", {"query": "SELECT randomblob(100000) FROM spans, events ORDER BY 1"}, "memory"),
         ("sql", {"query": "SELECT randomblob(900000000)"}, "memory"),
     ],
 )

@@ -21,7 +21,8 @@ Row = dict[str, Any]
 Format = Literal["table", "json", "csv"]
 T = TypeVar("T")
 
-_TABLE_ROWS = 10_000  # A longer table comes in parts, each with its heading, so that memory is bounded.
+_TABLE_ROWS = 10_000
+_TABLE_CHARACTERS = 8_000_000
 _is_narrow = re.compile("[ -~·→…─│└├]*").fullmatch  # The signs that we add ourselves take one cell each.
 
 STATUS_COLOURS = {
@@ -101,10 +102,7 @@ def note_cut(shown: str, things: str) -> None:
 def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) -> int:
     """Return how many there were."""
     if format_ == "table":
-        count, remaining = 0, iter(rows)
-        while some := list(islice(remaining, _TABLE_ROWS)):
-            count += _print_table(some, columns)
-        return count
+        return sum(_print_table(some, columns) for some in _table_parts(rows))
     count = 0
     print_csv = CsvPrinter()
     for row in rows:
@@ -114,6 +112,20 @@ def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) 
         else:
             print_csv(row)
     return count
+
+
+def _table_parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """A long table comes in parts, each with its heading, so that memory is bounded."""
+    part: list[Row] = []
+    size = 0
+    for row in rows:
+        part.append(row)
+        size += sum(len(value) for value in row.values() if type(value) is str)
+        if len(part) == _TABLE_ROWS or size > _TABLE_CHARACTERS:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
 
 
 class CsvPrinter:

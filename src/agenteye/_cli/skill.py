@@ -10,9 +10,7 @@ from agenteye._cli.text import printable
 
 SKILL = Path(__file__).parent.parent / "_skill" / "SKILL.md"
 
-app = typer.Typer(
-    help="The skill that teaches a coding agent to use agenteye.", rich_markup_mode=None
-)
+app = typer.Typer(help="The skill that teaches a coding agent to use agenteye.", rich_markup_mode=None)
 
 
 @app.command()

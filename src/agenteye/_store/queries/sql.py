@@ -21,12 +21,16 @@ def run_query(
     store: Store, query: str, parameters: SqlParameters = ()
 ) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
     """Give the names of the result's columns, and its rows."""
-    db = store.db
+    db, cursor = store.db, store.db.cursor()
+    # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
+    may_spill = not (db.in_transaction or store.value("PRAGMA hard_heap_limit"))
+    if may_spill:
+        db.execute("PRAGMA temp_store = FILE")
     db.execute("PRAGMA query_only = ON")
     db.set_authorizer(_authorise)
     db.set_progress_handler(lambda: None, 100_000)  # Back in Python now and then, so that Ctrl-C is heard.
     try:
-        cursor = db.execute(query, parameters)
+        cursor.execute(query, parameters)
         names: list[str] = []
         for name, *_ in cursor.description or ():
             names.append(unused_key(name, names, 2))
@@ -46,9 +50,12 @@ def run_query(
         )
         raise UserError(f"SQL error: {str(error).rstrip('.')}.{hint}") from None
     finally:
+        cursor.close()
         db.set_progress_handler(None, 0)
         db.set_authorizer(None)
         db.execute("PRAGMA query_only = OFF")
+        if may_spill:
+            db.execute("PRAGMA temp_store = MEMORY")
 
 
 def _authorise(action: int, subject: str | None, *_: str | None) -> int:
