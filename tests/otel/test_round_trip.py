@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from openai.types.chat import ChatCompletionMessage
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 import agenteye
@@ -110,3 +111,13 @@ def test_a_score_s_span_has_no_length_and_hangs_under_its_target(app, events):
     score, turn = app.named("gen_ai.evaluation.result"), app.named("invoke_agent desk")
     assert (score.parent.span_id, score.start_time) == (turn.context.span_id, score.end_time)
     assert of_type(events, "score")[0]["span_id"] == f"{turn.context.span_id:016x}"
+
+
+def test_a_client_s_message_objects_go_out_as_they_would_be_sent(app):
+    reply = ChatCompletionMessage(role="assistant", content="Hello")
+    app.install(export_content=True)
+    with agenteye.model("m", messages=[reply]):
+        pass
+    assert of_type(read_back(app), "model_request")[0]["messages"] == [
+        {"role": "assistant", "content": "Hello"}
+    ]

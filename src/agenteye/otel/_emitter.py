@@ -105,7 +105,9 @@ class Emitter:
         options = self.options
         tracer = options.tracer()
         # Before the lock is taken, since encoding a payload may run the host's code.
-        draft = outbound.open_span(self._exported(event), options.export_content) if tracer else None
+        if tracer and options.export_content and event["type"] == "model_request":
+            event = _as_sent(event)
+        draft = outbound.open_span(event, options.export_content) if tracer else None
         if "span_id" not in stub:
             stub["span_id"] = new_span_id()
         with self._guard.lock:
@@ -185,17 +187,6 @@ class Emitter:
             live.draft = live.draft or outbound.open_span(closer, self.options.export_content)
             self._start(live, tracer, live.parent)
 
-    def _exported(self, event: Event) -> Event:
-        """The event, with a client's message objects as they would be sent, not as their `repr`."""
-        if not (self.options.export_content and event["type"] in ("model_request", "model_response")):
-            return event
-        held = {name: event[name] for name in MESSAGE_FIELDS if name in event}
-        try:
-            orjson.dumps(held, option=OPTIONS)  # By far the quickest way to learn that all of it is plain.
-        except orjson.JSONEncodeError:
-            return event | {name: plain_as_sent(value) for name, value in held.items()}
-        return event
-
     def _start(self, live: Live, tracer: StepTracer, parent: Context) -> None:
         assert live.draft is not None
         live.span = tracer.start(live, live.draft, parent)
@@ -218,7 +209,9 @@ class Emitter:
         live.draft = live.span = live.request = None
         if draft is None or span is None or type(span) is NonRecordingSpan:
             return
-        outbound.close_span(draft, closer and self._exported(closer))
+        if closer and draft.client and options.export_content:
+            closer = _as_sent(closer)
+        outbound.close_span(draft, closer)
         if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
         if tracer := options.tracer():
@@ -229,3 +222,12 @@ class Emitter:
 def _is_recorded(session_id: str) -> bool:
     config = settings.current()
     return config.enabled and is_sampled(session_id, config.sample_rate)
+
+
+def _as_sent(event: Event) -> Event:
+    """A model event, with a client's message objects as they would be sent, not as their `repr`."""
+    try:
+        orjson.dumps(event, option=OPTIONS)  # By far the quickest way to learn that all of it is plain.
+    except orjson.JSONEncodeError:
+        return event | {name: plain_as_sent(event[name]) for name in MESSAGE_FIELDS if name in event}
+    return event

@@ -141,6 +141,8 @@ def _is_inside_a_run(context: Context | None) -> bool:
     if current() is not None:
         return True
     context = get_current() if context is None else context
+    if not context:
+        return False
     parent = trace.get_current_span(context)
     is_kept = parent.is_recording() and not parent.get_span_context().trace_flags.sampled
     return is_kept or place_in(context) is not None
