@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 import zlib
 
 import pytest
@@ -40,6 +41,17 @@ def test_messages_that_are_gone_are_not_mistaken_for_new_ones(monkeypatch):
         request = {"messages": [{"role": "user", "content": str(number)}]}
         (message,) = json.loads(encoder.attributes(request)[names.INPUT_MESSAGES])
         assert message["parts"] == [{"type": "text", "content": str(number)}]
+
+
+def test_what_is_remembered_stays_near_its_limit(monkeypatch):
+    monkeypatch.setattr(prompts, "CACHE_BYTES", 10**6)
+    encoder = prompts.PromptEncoder()
+    tracemalloc.start()
+    for number in range(3000):
+        encoder.attributes({"messages": [{"role": "user", "content": f"{number} " * 300}]})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4 * 10**6
 
 
 @pytest.mark.parametrize("seed", range(20))

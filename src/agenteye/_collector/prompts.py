@@ -43,7 +43,8 @@ class _Encoded:
         return [known(id(value)) or self._add(value) for value in values]
 
     def _add(self, value: object) -> bytes:
-        encoded = self._json[id(value)] = to_json(self._convert(value))
+        # A copy, since orjson's result holds on to a buffer many times its length.
+        encoded = self._json[id(value)] = bytes(memoryview(to_json(self._convert(value))))
         self._values.append(value)
         self._size += len(encoded) + 300
         return encoded
