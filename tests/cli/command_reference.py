@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer.main
 
-from agenteye._cli.app import app
+from agenteye._cli.app import build_app
 from agenteye._cli.options import FILTERS
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
@@ -27,7 +27,7 @@ A list is separated by commas, and its values are alternatives. Different filter
 
 
 def reference():
-    root = typer.main.get_command(app)
+    root = typer.main.get_command(build_app())
     filters = [each for each in root.commands["events"].params if each.name in FILTERS]
     sections = [_section(name, command) for name, command in _commands(root, "agenteye")]
     return "\n".join([_INTRODUCTION, *sections, _FILTERS, _table(filters)])

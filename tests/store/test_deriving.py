@@ -8,7 +8,7 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._model.sessions import replay
-from agenteye._store import deleting, derived, deriving, outbox
+from agenteye._store import deleting, derived, deriving, outbox, upkeep
 from agenteye._store.indexing import Indexer
 from agenteye._store.prices import Prices
 from tests.commands import python
@@ -41,7 +41,7 @@ def test_deriving_again_goes_on_where_it_was_stopped_and_sends_nothing_twice(hom
 
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
-                deriving.catch_up(store, Prices(store), stop)
+                upkeep.catch_up(store, Prices(store), stop)
         assert store.value("SELECT events FROM sessions") == 30
         assert [view(home, name) for name in VIEWS] == expected
         assert store.db.execute("SELECT * FROM outbox").fetchall() == sent
@@ -105,7 +105,7 @@ def test_removing_events_takes_back_what_they_added(home):
         key, since, first = db.execute("SELECT session, at, id FROM event_rows WHERE id = 4").fetchone()
         deleting.delete_events(store, key, [first, first + 1])
         deriving.forget_events(db, [first, first + 1])
-        deriving.derive_again(store, key, since, deriving.prepare(store, Prices(store)))
+        deriving.derive_again(store, key, since, upkeep.prepare(store, Prices(store)))
     has(view(home, "sessions")[0], events=6, model_calls=2, cost_usd=0.007)
 
 

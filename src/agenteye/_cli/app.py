@@ -4,45 +4,46 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from agenteye import __version__
-from agenteye._cli import (
-    alerts,
-    check,
-    collect,
-    compare,
-    demo,
-    diagnose,
-    erase,
-    errors,
-    events,
-    keys,
-    maintenance,
-    mcp,
-    score,
-    serve,
-    sessions,
-    skill,
-    sql,
-    stats,
-    transfer,
-    ui,
-)
 from agenteye._cli.options import Home, refuse_second_home
 from agenteye._cli.text import printable
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+# By name, in the order of the help, the module and the function or group of each command.
+_COMMANDS = {
+    "sessions": "sessions.sessions",
+    "turns": "sessions.turns",
+    "show": "sessions.show",
+    "events": "events.events",
+    "tail": "events.tail",
+    "stats": "stats.stats",
+    "errors": "errors.errors",
+    "diagnose": "diagnose.diagnose",
+    "compare": "compare.compare",
+    "waiting": "sessions.waiting",
+    "sql": "sql.sql",
+    "score": "score.score",
+    "check": "check.check",
+    "export": "transfer.export",
+    "import": "transfer.import_",
+    "collect": "collect.collect",
+    "alerts": "alerts.alerts",
+    "status": "maintenance.status",
+    "prune": "maintenance.prune",
+    "erase": "erase.erase",
+    "ui": "ui.ui",
+    "serve": "serve.serve",
+    "keys": "keys.app",
+    "mcp": "mcp.mcp",
+    "demo": "demo.demo",
+    "skill": "skill.app",
+}
 
 
-@app.callback(invoke_without_command=True)
 def _agenteye(
     context: typer.Context,
     home: Home = None,
@@ -56,32 +57,25 @@ def _agenteye(
         raise typer.Exit
 
 
-app.command()(sessions.sessions)
-app.command()(sessions.turns)
-app.command()(sessions.show)
-app.command()(events.events)
-app.command()(events.tail)
-app.command()(stats.stats)
-app.command()(errors.errors)
-app.command()(diagnose.diagnose)
-app.command()(compare.compare)
-app.command()(sessions.waiting)
-app.command()(sql.sql)
-app.command(context_settings={"ignore_unknown_options": True})(score.score)  # So that -1 is a value.
-app.command()(check.check)
-app.command()(transfer.export)
-app.command("import")(transfer.import_)
-app.command()(collect.collect)
-app.command()(alerts.alerts)
-app.command()(maintenance.status)
-app.command()(maintenance.prune)
-app.command()(erase.erase)
-app.command()(ui.ui)
-app.command()(serve.serve)
-app.add_typer(keys.app, name="keys")
-app.command()(mcp.mcp)
-app.command()(demo.demo)
-app.add_typer(skill.app, name="skill")
+def build_app(only: str | None = None) -> typer.Typer:
+    """Loading every command takes a tenth of the time of a short one, so that can be left at `only`."""
+    app = typer.Typer(
+        callback=_agenteye,
+        invoke_without_command=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(".")
+        command = getattr(import_module(f"agenteye._cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            takes_negative_numbers = name == "score"
+            app.command(name, context_settings={"ignore_unknown_options": takes_negative_numbers})(command)
+    return app
 
 
 def run() -> int:
@@ -90,6 +84,7 @@ def run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     refuse_second_home(sys.argv[1:])
+    app = build_app(only=next(iter(sys.argv[1:]), None))
     try:
         return int(app(prog_name="agenteye", standalone_mode=False) or 0)
     except typer.Abort:

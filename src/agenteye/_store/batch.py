@@ -11,7 +11,7 @@ from agenteye._model.lines import BadLine
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.order import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import deriving, duplicates, tombstones, writers
+from agenteye._store import duplicates, tombstones, writers
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
@@ -74,6 +74,8 @@ class Batch:
 
     def write(self, cost_of: CostOf, *, imported: bool) -> int:
         """Store it inside the caller's transaction, and return how many of its events were new."""
+        from agenteye._store import deriving  # A command that finds nothing new is spared the import.
+
         store, db = self._store, self._store.db
         last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
         origin = int(imported)
@@ -154,8 +156,10 @@ class Batch:
             self._store, key, {entry[2]: entry[:2] for entry in entries}, imported=imported
         )
         if replaced:
+            from agenteye._store.deriving import forget_events
+
             delete_events(self._store, key, replaced)
-            deriving.forget_events(self._store.db, replaced)
+            forget_events(self._store.db, replaced)
         return [entry for entry in entries if entry[2] in new]
 
     def _without_crowded(self, entries: list[Entry], key: int) -> list[Entry]:

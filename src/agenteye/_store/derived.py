@@ -266,7 +266,7 @@ def mark_changed(db: sqlite3.Connection, keys: str, *parameters: object) -> None
 
 
 def rebuild(db: sqlite3.Connection) -> None:
-    """In a transaction, replace the tables of older rules by empty ones, for `deriving.catch_up` to fill."""
+    """In a transaction, replace the tables of older rules by empty ones, for `upkeep.catch_up` to fill."""
     db.execute("CREATE TABLE kept_sessions AS SELECT key, session_id, started_at, last_at FROM session_rows")
     for view in "spans", "turns", "sessions", "scores":
         db.execute(f"DROP VIEW IF EXISTS {view}")

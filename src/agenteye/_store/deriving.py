@@ -7,19 +7,18 @@ does not depend on the order of arrival, events that come in order cost no repla
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import orjson
 
-from agenteye._base.errors import UserError
 from agenteye._base.log import warn
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.order import in_order
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.summary import SessionState
-from agenteye._store import changes, derived, outbox, repricing, totals, writers
+from agenteye._store import changes, derived, outbox, repricing, totals
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
@@ -79,50 +78,9 @@ def forget_events(db: sqlite3.Connection, ids: list[int]) -> None:
         db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [json_text(ids)])
 
 
-def prepare(store: Store, prices: Prices) -> CostOf:
-    """Begin each transaction that stores events with this, so that they are added to current rows."""
-    while _is_behind(store):
-        _derive_for_a_while(store, prices)
-    return repricing.prepare(store, prices)
-
-
-def _is_behind(store: Store) -> bool:
-    """Whether the stored rows are those of other rules, or are still being derived again."""
-    state = dict(store.db.execute("SELECT name, value FROM meta WHERE name IN ('rules', 'derive_from')"))
-    if state.get("rules", 0) > derived.RULES_VERSION:
-        raise UserError(
-            f"{store.path} was written by a newer agenteye and was left as it is. Upgrade to read it."
-        )
-    return state != {"rules": derived.RULES_VERSION}
-
-
-def catch_up(store: Store, prices: Prices, progress: Callable[[int, int], None] | None = None) -> None:
-    """Apply what has changed apart from events: the rules, the prices, and which writers are alive.
-
-    After a change of rules every session is derived again, and `progress` gets the sessions done and in all.
-    Any process goes on where another stopped. Nothing enters the outbox, since all that was whole entered it
-    when it arrived.
-    """
-    while _is_behind(store):
-        with store.transaction():
-            key = _derive_for_a_while(store, prices)
-        if progress:
-            progress(
-                *store.db.execute(
-                    "SELECT count(*) FILTER (WHERE key < ?), count(*) FROM session_rows", [key]
-                ).fetchone()
-            )
-    if prices.are_stale():
-        with store.transaction():
-            repricing.prepare(store, prices)
-    writers.note_deaths(store)
-
-
-def _derive_for_a_while(store: Store, prices: Prices) -> int:
-    """Go on deriving everything again, and return the key of the first session that is not done."""
+def derive_for_a_while(store: Store, prices: Prices) -> int:
+    """In a transaction, go on deriving everything again. Return the key of the first session not done."""
     db = store.db
-    if not _is_behind(store):
-        return _END_OF_TIME  # Another process has just finished.
     if store.value("SELECT value FROM meta WHERE name = 'rules'") != derived.RULES_VERSION:
         changes.note_removal(db, ("spans", "turns"), "1")
         derived.rebuild(db)

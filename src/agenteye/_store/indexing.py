@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
-from agenteye._store import changes, deriving
+from agenteye._store import changes, upkeep
 from agenteye._store.batch import Batch
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.deleting import delete_events, delete_session_now
@@ -126,8 +126,10 @@ class Indexer:
 
     def remove_in_transaction(self, session: int, ids: list[int], *, since: int) -> None:
         """Take back some of a session's events, of which none is from before the time `since`."""
+        from agenteye._store import deriving
+
         store = self._store
-        cost_of = deriving.prepare(store, self._prices)
+        cost_of = upkeep.prepare(store, self._prices)
         is_all = len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session)
         changes.note_withdrawal(store.db, ids, whole_session=session if is_all else None)
         if is_all:
@@ -146,7 +148,7 @@ class Indexer:
         self._is_trusted = True
 
     def _catch_up(self) -> None:
-        deriving.catch_up(self._store, self._prices, UpgradeProgress(self._store.path, "sessions"))
+        upkeep.catch_up(self._store, self._prices, UpgradeProgress(self._store.path, "sessions"))
 
     def _stamp(self, name: str) -> str:
         return stamp_of(self._store.events_dir / name)
@@ -220,7 +222,7 @@ class Indexer:
         self._count(new)
 
     def _store_batch(self, *, imported: bool) -> int:
-        return self._batch.write(deriving.prepare(self._store, self._prices), imported=imported)
+        return self._batch.write(upkeep.prepare(self._store, self._prices), imported=imported)
 
     def _count(self, new: int) -> None:
         """Add the batch that has been written to the result, and start the next."""

@@ -1,13 +1,10 @@
 """Tell the user how an upgrade is going, in whichever process finds that one is needed."""
 
-import logging
 import time
 from pathlib import Path
 
 _QUIET_SECONDS = 1
 _REPORT_SECONDS = 5
-
-log = logging.getLogger("agenteye")
 
 
 class UpgradeProgress:
@@ -18,5 +15,7 @@ class UpgradeProgress:
 
     def __call__(self, done: int, total: int) -> None:
         if time.monotonic() >= self._due:
-            log.warning(self._message, self._path, f"{done:,}", f"{total:,}")
+            import logging
+
+            logging.getLogger("agenteye").warning(self._message, self._path, f"{done:,}", f"{total:,}")
             self._due = time.monotonic() + _REPORT_SECONDS

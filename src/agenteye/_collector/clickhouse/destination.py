@@ -11,7 +11,7 @@ from agenteye._collector.clickhouse.rows import Change, encode
 from agenteye._collector.clickhouse.schema import LAST_CREATED, Layout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Outcome, Reply
-from agenteye._store import changes, deriving
+from agenteye._store import changes, upkeep
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
 from agenteye._store.prices import Prices
@@ -66,7 +66,7 @@ class ClickHouse(Destination):
     def prepare(self, store: Store) -> None:
         """Price the calls that the intake left for a reader, and drop the changes that all have had."""
         self._prices = self._prices or Prices(store)
-        deriving.catch_up(store, self._prices)
+        upkeep.catch_up(store, self._prices)
         if store.value(f"SELECT 1 FROM {changes.DELIVERED}"):
             with store.transaction() as db:
                 db.execute(f"DELETE FROM {changes.DELIVERED}")
