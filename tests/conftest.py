@@ -2,12 +2,17 @@
 
 import logging
 import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
 import agenteye
 from agenteye._base import log
 from agenteye._record import settings
+from tests.backends import require
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +43,17 @@ def _logged(request):
 def troubles(_logged):
     """The warnings that the recorder logs, for a test that expects some."""
     return _logged
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A 4 MB file system in a mount namespace of its own, reached through the process that holds it."""
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
+    script = f"mount -t tmpfs -o size=4m none {shlex.quote(str(tmp_path))} && echo mounted && exec cat"
+    require(shutil.which("unshare"), "unshare")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*unshare, "sh", "-c", script], **pipes) as holder:
+        require(holder.stdout.readline(), "A private mount namespace")
+        enter = ["nsenter", f"--target={holder.pid}", "--mount"]
+        enter += ["--user", "--preserve-credentials"] if os.getuid() else []
+        yield Path(f"/proc/{holder.pid}/root{tmp_path}"), enter

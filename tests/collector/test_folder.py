@@ -1,17 +1,14 @@
 """The spool, the store and the disk."""
 
-import os
-import shlex
 import shutil
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
 from agenteye._store.database import Store
-from tests.backends import Sink, free_port, require, wait_for
+from tests.backends import Sink, free_port, wait_for
 from tests.collector.rig import (
     Ingest,
     collector,
@@ -166,20 +163,6 @@ def test_a_prune_during_delivery_skips_nothing_that_it_spared(home, force):
         release.set()
         assert running.stop() == 0
     assert tools(sink) == (["first", "third"] if force else ["first", "second", "third"])
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A 4 MB file system in a mount namespace of its own, reached through the process that holds it."""
-    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
-    script = f"mount -t tmpfs -o size=4m none {shlex.quote(str(tmp_path))} && echo mounted && exec cat"
-    require(shutil.which("unshare"), "unshare")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*unshare, "sh", "-c", script], **pipes) as holder:
-        require(holder.stdout.readline(), "A private mount namespace")
-        enter = ["nsenter", f"--target={holder.pid}", "--mount"]
-        enter += ["--user", "--preserve-credentials"] if os.getuid() else []
-        yield Path(f"/proc/{holder.pid}/root{tmp_path}"), enter
 
 
 def test_a_full_disk_loses_nothing(small_disk, tmp_path):

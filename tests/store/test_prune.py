@@ -1,9 +1,19 @@
-from agenteye._store import pruning
+"""What `prune` deletes, spares and frees."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from agenteye._store import pruning, tombstones
 from agenteye._store.indexing import Indexer
 from agenteye._store.pruning import Criteria, prune
 from benchmarks.store_events import write_spool
-from tests.commands import refusal, rows, run
-from tests.kit import NOW, event, indexed, spool, turn
+from tests.commands import COMMAND, refusal, rows, run
+from tests.kit import DAY, NOW, event, indexed, spool, tool, turn
 from tests.store.text.erasure import fingerprints, traces
 
 
@@ -72,3 +82,78 @@ def test_a_session_that_gets_an_event_meanwhile_is_kept(home, monkeypatch):
     with indexed(home, turn(0, 1)) as store:
         assert not prune(store, Criteria(sessions=["s"])).sessions
         assert store.value("SELECT events FROM sessions") == 4
+
+
+def test_a_list_can_be_given_again_after_some_of_it_was_spared(home):
+    spool(home, [*turn(0, 1, session="a"), event(0, "human_wait", session="b"), *turn(0, 1, session="c")])
+    assert "--force" in run("prune", "--session", "a,b", "--yes", status=1).stdout
+    assert "'a' has been deleted already" in run("prune", "--session", "a,b", "--yes", "--force").stderr
+    assert "no session 'typo'" in run("prune", "--session", "typo,c", "--yes", status=1).stderr
+    assert remaining() == []
+
+
+def test_a_pruned_session_does_not_come_back_from_a_copy_but_can_be_imported(home):
+    path = spool(home, turn(0, 1))
+    with indexed(home) as store:
+        prune(store, Criteria(sessions=["s"]))
+    shutil.copy(path, path.with_name("event-copy.jsonl"))
+    assert remaining() == []
+    run("import", path)
+    assert remaining() == ["s"]
+
+
+def test_tombstones_go_once_the_spool_cannot_hold_their_sessions(home):
+    path = spool(home, [*turn(0, 1, session="a"), *turn(0, 1, session="b"), *turn(0, 1, session="c")])
+    os.utime(path, (0, 0))
+    with indexed(home) as store:
+        prune(store, Criteria(sessions=["a"]))
+        store.db.execute("UPDATE tombstones SET pruned_on = pruned_on - ?", [2 * DAY * 10**6])
+        prune(store, Criteria(sessions=["b"]))
+        assert set(tombstones.find(store.db, "abc")) == {"a", "b"}
+        path.unlink()
+        prune(store, Criteria(sessions=["c"]))
+        assert set(tombstones.find(store.db, "abc")) == {"b", "c"}
+
+
+def test_what_sessions_do_not_free_cannot_take_all_of_the_limit(home):
+    spool(home, b"not an event, and long: %b\n" % (b"x" * 2000) * 500)
+    write_spool(home, 4000)
+    with indexed(home) as store:
+        prune(store, Criteria(max_size=1_000_000))
+        assert 300 < store.value("SELECT count(*) FROM events") < 2000
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["prune", "--older-than", "1d", "--yes"],
+        ["erase", "--where", "user_id=u-17", "--yes"],
+        ["collect", "--local", "--once", "--keep", "1d"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_completely_full_disk_is_freed(small_disk, home, tmp_path, arguments):
+    disk, enter = small_disk
+    dice = random.Random(0)
+    large = tool(0, 1, session="large", user_id="u-17", result={"output": dice.randbytes(700_000).hex()})
+    small = [each for number in range(900) for each in turn(0, 1, session=f"s{number}", user_id="u-17")]
+    indexed(home, [*large, *small, *turn(NOW, NOW, session="new")]).close()
+    shutil.copy(home / "store.db", disk)
+
+    def inside(*arguments):
+        done = subprocess.run(
+            [*enter, *COMMAND, *arguments, "--home", tmp_path], capture_output=True, text=True
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    assert inside("status")[0] == 0
+    with (disk / "filler").open("wb", buffering=0) as filler:
+        filler.write(bytes(4 << 20))  # As much as fits.
+    assert shutil.disk_usage(disk).free == 0
+    assert "its disk is full" in inside("sessions")[1]
+    status, said = inside(*arguments)
+    assert status == 0, said
+    assert (disk / "store.db").stat().st_size < 400_000
+    assert [json.loads(line)["session_id"] for line in inside("sessions", "--json")[1].splitlines()] == [
+        "new"
+    ]

@@ -14,6 +14,7 @@ from agenteye._cli.options import Home
 from agenteye._cli.text import printable
 
 if TYPE_CHECKING:
+    from agenteye._store.database import Store
     from agenteye._store.erasure.selecting import Selection
 
 _MOST_SHOWN = 20
@@ -30,7 +31,6 @@ def erase(
 ) -> None:
     """Remove sessions from the store and the spool for good, and refuse them if they come again."""
     from agenteye._cli.reading import store_to_delete_from
-    from agenteye._store import changes, delivery
     from agenteye._store.erasure import erasing, selecting
 
     if not (session or where):
@@ -46,16 +46,10 @@ def erase(
         elif not (selection.sessions or erasing.is_unfinished(store)):
             raise UserError(f"No session in {store.base_dir} matches, so nothing was erased.")
 
-        known = [row["name"] for row in delivery.known(store)]
-        copies = [row["name"] for row in delivery.known(store) if row["kind"] == changes.KIND]
-        recipients = [
-            name for name in delivery.recipients(store, [row["key"] for row in stored]) if name not in copies
-        ]
-        others = [name for name in known if name not in recipients + copies]
-        for name in recipients:
-            _say(f"Already sent to {name}, which keeps its own copy.")
-        for name in others if len(stored) < len(selection.sessions) else []:
-            _say(f"What is no longer stored may have been sent to {name}.")
+        if selection.sessions:
+            _name_destinations(
+                store, [row["key"] for row in stored], are_all=len(stored) == len(selection.sessions)
+            )
         erased = erasing.erase(store, selection)
 
         what = plural(len(selection.sessions), "session") if selection.sessions else "what was left earlier"
@@ -96,8 +90,25 @@ def _show(selection: Selection, stored: list[dict[str, Any]]) -> None:
             f"Left out {plural(len(selection.of_others), 'session')} where only some steps have that value."
             f" To erase those too, pass them to --session: {','.join(selection.of_others)}"
         )
+    for id_ in selection.erased:
+        _say(f"The session {id_!r} has been erased already.")
     for id_ in selection.unknown:
         _say(f"There is no session {id_!r}.")
+
+
+def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:
+    """Who has had a session is known only if it is still stored. `keys` are those that are."""
+    from agenteye._store import changes, delivery
+
+    recipients = delivery.recipients(store, keys)
+    for destination in delivery.known(store):
+        name = destination["name"]
+        if destination["kind"] == changes.KIND:
+            _say(f"Queued the deletion from {name}, which the collector carries out.")
+        elif name in recipients:
+            _say(f"Already sent to {name}, which keeps its own copy.")
+        elif not are_all:
+            _say(f"What is no longer stored may have been sent to {name}.")
 
 
 def _say(text: str) -> None:

@@ -61,8 +61,11 @@ def prune(
     before, size = parse_time(older_than) if older_than else None, parse_size(max_size) if max_size else None
     with store_to_delete_from(home) as store:
         named = pruning.look_up(store, session_ids(store, session) or [])
-        if named.unknown:
-            raise UserError(f"There is no session {named.unknown[0]!r} in {store.base_dir}.")
+        for id_ in named.unknown:
+            missing = f"There is no session {id_!r} in {store.base_dir}."
+            if not (named.stored or older_than or max_size):
+                raise UserError(missing)
+            note(missing)
         for id_ in named.deleted:
             note(f"The session {id_!r} has been deleted already.")
         criteria = pruning.Criteria(before, size, named.stored, force)
@@ -71,9 +74,9 @@ def prune(
             if plan.sessions or plan.trimmed:
                 confirm(prune_view.question(plan, is_a_guess=size is not None), "deleted")
         size_before = store.size()
-        prune_view.report(store, pruning.prune(store, criteria), size_before)
+        prune_view.report(store, pruning.prune(store, criteria), size_before, size)
         spared = pruning.look_up(store, named.stored).stored
-    if spared:
+    if spared or named.unknown:
         raise typer.Exit(1)
 
 

@@ -14,7 +14,7 @@ def question(plan: Pruned, *, is_a_guess: bool) -> str:
     return f"Delete {'about ' * (is_a_guess and bool(parts))}{', and '.join(parts + _old_steps(plan))}?"
 
 
-def report(store: Store, done: Pruned, size_before: int) -> None:
+def report(store: Store, done: Pruned, size_before: int, max_size: int | None) -> None:
     if done.sessions or done.trimmed:
         parts = [plural(done.sessions, "session")] * bool(done.sessions) + _old_steps(done)
         sizes = f"from {size_text(size_before)} to {size_text(store.size())}"
@@ -29,6 +29,11 @@ def report(store: Store, done: Pruned, size_before: int) -> None:
     if done.is_log_in_use:
         print(
             "Another program is still reading the store, so what was deleted is on the disk until that ends."
+        )
+    elif max_size is not None and store.size() > max_size and not (done.waiting or done.undelivered):
+        print(
+            f"The store stays over {size_text(max_size)}. Beside the newest events it holds its own tables,"
+            " and a list of the spool's files."
         )
     if (done.sessions or done.trimmed) and (files := files_with_pruned_events(store)):
         home = printable(shlex.quote(str(store.base_dir)))

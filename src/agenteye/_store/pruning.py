@@ -15,20 +15,14 @@ from agenteye._store.indexing import spool_files
 from agenteye._store.pacing import Pacer
 
 _HOUR = 3600 * 10**6
-_ROW_BYTES = 250  # About an event's row, and its share of spans and indexes.
+_EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
+_SESSION_BYTES = 500
+_LEAST_SHARE = 0.25  # Of a size limit. Sessions may have this much, whatever else the store holds.
 _HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it again.
 _FIRST_SHARE = 0.7  # Of an excess. Weights are guesses, so the store is measured again before the rest goes.
 _SESSIONS_AT_ONCE = 20_000
 _TOMBSTONE_AGE = 24 * _HOUR  # Even with an empty spool, a sender may repeat itself for a while.
 _END_OF_TIME = 2**62
-
-# Generous guesses at the bytes that deleting sessions does not free.
-_OVERHEAD = """SELECT
-    (SELECT count(*) FROM sqlite_master WHERE rootpage) * 4096
-    + (SELECT total(length(name) + 60) FROM files) * 1.3
-    + (SELECT total(length(line) + 200) FROM rejected_lines) * 1.3
-    + (SELECT count(*) FROM tombstones) * 50
-    + (SELECT count(*) FROM writers) * 60"""
 
 
 @dataclass(frozen=True)
@@ -148,15 +142,10 @@ class _Plan:
 
         None means to the very end. A long session gives up its events one by one, and any other all at once.
         """
-        store, max_size = self._store, self._criteria.max_size
-        excess = _excess(store, max_size)
-        if not (excess and max_size is not None):
+        store = self._store
+        wanted = _excess(store, self._criteria.max_size, share)
+        if not wanted:
             return None
-        wanted = excess * share + _HEADROOM * max_size
-        events = store.value("SELECT total(events) FROM session_rows")
-        scale = (_used(store) - store.value(_OVERHEAD)) / (
-            1 + store.lines.blocks.size() + events * _ROW_BYTES
-        )
         newest = store.value("SELECT max(last_at) FROM session_rows")
 
         @cache
@@ -165,7 +154,7 @@ class _Plan:
             if row is None:  # Another process is deleting it.
                 return None, 0
             session = _Candidate(*row)
-            return session, scale * (store.lines.blocks.size(key) + max(1, session.events) * _ROW_BYTES)
+            return session, _weight(store.lines.blocks.size(key), 1, session.events)
 
         reached = after
         by_time = store.db.execute("SELECT at, session FROM event_rows WHERE at > ? ORDER BY at", [after])
@@ -181,6 +170,8 @@ class _Plan:
                 if at >= session.last_at:
                     if session.status != "running" and self._add_whole(session) and not is_long:
                         wanted -= weight
+                        if wanted <= 0:
+                            return at - 1  # Others of the same time may yet have to go.
                 elif is_long and self._add_cut(key, at + 1):
                     wanted -= weight / max(1, session.events)
         return None
@@ -245,14 +236,20 @@ def _has_much_free(store: Store) -> bool:
     return bool(store.value("PRAGMA freelist_count") > store.value("PRAGMA page_count") // 10)
 
 
-def _excess(store: Store, max_size: int | None) -> float:
-    """The bytes that must go. Sessions may always have half of the limit, whatever else the store holds."""
+def _weight(text_bytes: int, sessions: int, events: float) -> float:
+    """A guess at the bytes that some sessions take."""
+    return text_bytes + sessions * _SESSION_BYTES + events * _EVENT_BYTES
+
+
+def _excess(store: Store, max_size: int | None, share: float = 1) -> float:
+    """The weight of sessions that must go for the store to fit, or a share of that."""
     used = _used(store)
     if max_size is None or used <= max_size:
         return 0
-    if max_size == 0:
-        return used
-    return float(max(0, used - max(max_size, store.value(_OVERHEAD) + max_size / 2)))
+    counts = store.db.execute("SELECT count(*), total(events) FROM session_rows").fetchone()
+    weight = _weight(store.lines.blocks.size(), *counts)
+    excess = (share * (used - max_size) + _HEADROOM * max_size) * min(1, weight / used)
+    return max(0, min(excess, weight - _LEAST_SHARE * max_size))
 
 
 def _delete_rejected(pacer: Pacer, before: int, sessions: set[str]) -> int:

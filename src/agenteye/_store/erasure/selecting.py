@@ -1,14 +1,16 @@
 """Find the sessions that a user means to erase. In doubt a session is only named, and not selected."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 import orjson
 
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import now
 from agenteye._model.conditions import parse_condition
 from agenteye._model.filters import comma_list
 from agenteye._model.sessions.steps import NEVER_CUSTOM, NOT_CUSTOM
@@ -31,6 +33,7 @@ class Selection:
     wanted: Wanted
     sessions: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # Named, but this folder has no sign of them.
+    erased: list[str] = field(default_factory=list)  # Named, but nothing is left of them.
     of_others: list[str] = field(default_factory=list)  # A step has the value, but the session has another.
 
 
@@ -51,23 +54,38 @@ def select(store: Store, names: Sequence[str], wanted: Wanted) -> Selection:
     """A session must be one of `names`, if there are any, and have all that is `wanted`."""
     selection = Selection(wanted)
     unlisted = _unlisted_sessions(store, wanted, {id_ for name in names for id_ in (name, *comma_list(name))})
-
-    def is_known(id_: str) -> bool:
-        is_stored = store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_)
-        return bool(is_stored or id_ in unlisted or tombstones.find(store.db, [id_]))
-
-    named = dict.fromkeys(id_ for name in names for id_ in ([name] if is_known(name) else comma_list(name)))
-    if not changes.followers(store.db):  # ClickHouse may hold a session that this store never had.
-        selection.unknown = [id_ for id_ in named if not is_known(id_)]
+    named = _look_up(store, names, unlisted, selection)
     if not wanted:
-        selection.sessions = [id_ for id_ in named if id_ not in selection.unknown]
+        selection.sessions = named
         return selection
-    owned = [(id_, _has_all(values, wanted)) for id_, values in unlisted.items()]
-    selection.sessions = [id_ for id_, is_owned in owned if is_owned and (id_ in named or not names)]
-    for id_, is_owned in _labelled_sessions(store, wanted):
-        if id_ in named or not names:
+    matching = [(id_, True) for id_, values in unlisted.items() if _has_all(values, wanted)]
+    allowed = set(named)
+    for id_, is_owned in chain(matching, _labelled_sessions(store, wanted)):
+        if id_ in allowed or not names:
             (selection.sessions if is_owned else selection.of_others).append(id_)
     return selection
+
+
+def _look_up(store: Store, names: Sequence[str], unlisted: Container[str], selection: Selection) -> list[str]:
+    """The named sessions of which there may be something to erase. The others are noted in `selection`."""
+
+    def is_here(id_: str) -> bool:
+        return id_ in unlisted or bool(store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_))
+
+    ids = []
+    for name in names:  # An id may have a comma in it.
+        ids += [name] if is_here(name) or tombstones.find(store.db, [name]) else comma_list(name)
+    deleted = tombstones.find(store.db, ids)
+    has_copies = changes.followers(store.db)  # ClickHouse may hold a session that this store never had.
+    found = []
+    for id_ in dict.fromkeys(ids):
+        if not is_here(id_) and id_ in deleted and deleted[id_].is_erased(now()):
+            selection.erased.append(id_)
+        elif is_here(id_) or id_ in deleted or has_copies:
+            found.append(id_)
+        else:
+            selection.unknown.append(id_)
+    return found
 
 
 def _has_all(values: dict[str, str], wanted: Wanted) -> bool:
