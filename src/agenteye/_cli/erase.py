@@ -58,8 +58,6 @@ def erase(
             plural(erased.rejected_lines, "rejected line"),
         )
         _say(f"Erased {what}, cleaned {files} and deleted {lines}.")
-        for name in copies if selection.sessions else []:
-            _say(f"Queued the deletion from {name}, which the collector carries out.")
         for sentence in erased.left:
             _say(f"Not cleaned: {sentence}.")
         if erased.left:
