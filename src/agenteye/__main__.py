@@ -1,5 +1,6 @@
 """The `agenteye` command, also as `python -m agenteye`."""
 
+import gc
 import sys
 
 from agenteye._base.errors import UserError
@@ -7,6 +8,7 @@ from agenteye._cli.packages import require
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Importing and indexing make many objects and few cycles.
     try:
         require(
             "The command line",

@@ -80,7 +80,6 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 def run() -> int:
     """Run the command line, and return its exit status."""
-    gc.set_threshold(100_000)  # Indexing makes many objects and few cycles; this saves it a seventh.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     refuse_second_home(sys.argv[1:])

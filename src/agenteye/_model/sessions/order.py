@@ -2,6 +2,8 @@
 
 from agenteye._model.vocabulary import CLOSES, OPENS, Event
 
+MAX_CLOCK_SKEW = 60_000_000  # How long before its cause another machine may have stamped an event.
+
 
 def in_order(entries: dict[bytes, tuple[int, Event]]) -> list[tuple[int, bytes, Event]]:
     """Sort lines, each with its time and event, by time."""

@@ -8,6 +8,7 @@ from agenteye._base.encoding import text_of, to_json
 from agenteye._model.error_groups import error_key
 from agenteye._model.failure import failure_text, outcome_of, status_of
 from agenteye._model.model_names import canonical_model
+from agenteye._model.sessions.order import MAX_CLOCK_SKEW
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.sessions.repeats import FailureReport, is_repeat
 from agenteye._model.sessions.steps import (
@@ -25,7 +26,6 @@ from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import OPENS, PAIR_ID, WAITS, Event
 
 MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest are given up.
-MAX_CLOCK_SKEW = 60_000_000  # How long before its cause another machine may have stamped an event.
 REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. It is not a step of its own.
 
 _REMEMBERED = 20

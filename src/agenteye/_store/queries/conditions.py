@@ -18,7 +18,7 @@ from agenteye._base.quantities import Zone, parse_time
 from agenteye._model.conditions import Condition, Unit, parse_amount
 from agenteye._model.filters import Filters
 from agenteye._model.model_names import canonical_model
-from agenteye._model.sessions.replay import MAX_CLOCK_SKEW
+from agenteye._model.sessions.order import MAX_CLOCK_SKEW
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._model.vocabulary import OPENS
 from agenteye._store import text
