@@ -9,15 +9,17 @@ from pathlib import Path
 import pytest
 
 import agenteye
+from agenteye._collector.clickhouse.histories import Shortener, restore
 from agenteye._collector.clickhouse.reading import Fleet
 from agenteye._collector.clickhouse.schema import Layout
 from agenteye._store import derived
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
+from agenteye._store.text.prompts import LineParser
 from benchmarks.store_conversations import record
 from tests import backends
 from tests.backends import wait_for
-from tests.collector.rig import Ingest, collector, destinations, once, stored_sessions
+from tests.collector.rig import Ingest, collector, destinations, once, spool_lines, stored_sessions
 from tests.commands import COMMAND, ROOT, command, python, refusal, rows, run
 from tests.kit import DAY, HOUR, NOW, event, indexed, jsonl, model, spool, tool, turn
 
@@ -428,12 +430,35 @@ def test_show_and_export_open_a_session_by_any_of_its_names(home, server, tmp_pa
     assert not (tmp_path / "empty").exists()
 
 
-def test_a_long_history_is_stored_about_once(home, server):
-    recorded = record(home, "coding agent", sessions=1, calls=100)
-    server.collect("--content")
-    server.sql("OPTIMIZE TABLE event_rows FINAL")
-    chosen = f"active AND database = '{server.database}'"
-    assert server.column(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE {chosen}")[0] < recorded / 50
+def test_a_long_history_is_sent_about_once_and_comes_back_whole(home, server):
+    recorded = record(home, "coding agent", sessions=1, calls=150)
+    lines = spool_lines(home)
+    for path in home.glob("events/*.jsonl"):
+        path.unlink()
+    for part in lines[:400], lines[400:]:  # The second collector does not know what the first has sent.
+        spool(home, b"\n".join([*part, b""]))
+        server.collect("--content")
+    assert server.column("SELECT sum(length(line)) FROM events")[0] < recorded / 5
+    assert server.column("SELECT min(isValidJSON(line)) FROM events") == [1]
+    assert command("export", "last", "--clickhouse", server.url).encode().splitlines() == lines
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lines_may_be_shortened_in_any_order_and_again(seed):
+    choices, parser, shortener = random.Random(seed), LineParser(), Shortener()
+    messages = [{"role": "user", "content": f"{number} \N{PENGUIN}" * 4000} for number in range(12)]
+    requests = [
+        event(
+            id_, "model_request", messages=choices.choices(messages, k=8), tools=[], system="Be brief. " * 9
+        )
+        for id_ in range(20)
+    ]
+    lines = jsonl(requests).splitlines()
+    sent = {}
+    for id_ in choices.sample(list(range(20)) * 2, 40):
+        sent[id_] = shortener.shorten("s", id_, parser.parse(lines[id_])[2])
+    assert any(b"sent_before" in line for line, _ in sent.values())
+    assert list(restore(sent[id_] for id_ in range(20))) == lines
 
 
 def test_the_manuals_queries_run(home, server):

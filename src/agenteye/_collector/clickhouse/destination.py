@@ -7,7 +7,7 @@ from collections import defaultdict
 import zstandard
 
 from agenteye._collector.clickhouse.connection import connect
-from agenteye._collector.clickhouse.rows import Change, encode
+from agenteye._collector.clickhouse.rows import Change, RowEncoder
 from agenteye._collector.clickhouse.schema import LAST_CREATED, Layout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Outcome, Reply
@@ -17,7 +17,8 @@ from agenteye._store.delivery_feed import Refusal, Row
 from agenteye._store.prices import Prices
 
 _DIGESTS_AT_ONCE = 5000  # A statement may have 256 KiB.
-_WINDOW_BITS = 24  # Of the compression, which must reach back to the request that a request repeats.
+_CONTENT_BYTES_AT_ONCE = 2**26  # As recorded. Without content, a row is small however long its line was.
+_WINDOW_BITS = 23  # Of the compression, which must reach back to the request that a request repeats.
 
 # Statements name their database, since a request fails if it names one that does not exist yet.
 _EVERY_REQUEST = {"database": None, "wait_end_of_query": "1"}
@@ -55,9 +56,9 @@ class ClickHouse(Destination):
 
     def __init__(self, url: str, *, cluster: str | None, content: bool) -> None:
         self.endpoint, database = connect(url, {"content-encoding": "zstd"})
-        self.batch_bytes = 2**_WINDOW_BITS if content else sys.maxsize  # The feed's sizes include content.
+        self.batch_bytes = _CONTENT_BYTES_AT_ONCE if content else sys.maxsize
         self._layout = Layout(database, cluster)
-        self._content = content
+        self._encoder = RowEncoder(content=content)
         self._has_tables = False
         self._prices: Prices | None = None
         tuning = zstandard.ZstdCompressionParameters.from_level(1, window_log=_WINDOW_BITS, enable_ldm=True)
@@ -72,7 +73,7 @@ class ClickHouse(Destination):
                 db.execute(f"DELETE FROM {changes.DELIVERED}")
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
-        return encode(store, rows, content=self._content), []
+        return self._encoder.encode(store, rows), []
 
     def may_go_out_of_turn(self, row: Row) -> bool:
         """An erasure must follow the rows of its session, and precede those of a new one with that id."""
@@ -107,7 +108,10 @@ class ClickHouse(Destination):
         reply = self.endpoint.post(self._compress(question.encode()), read_answer, _EVERY_REQUEST)
         if reply.outcome is not Outcome.ACCEPTED:
             return reply._replace(outcome=Outcome.UNAVAILABLE)
-        return self._run([] if self._has_tables else self._layout.creation())
+        if self._has_tables:
+            return reply
+        self._encoder.shortener.forget()
+        return self._run(self._layout.creation())
 
     def _erase(self, digests: list[bytes]) -> Reply:
         starts = range(0, len(digests), _DIGESTS_AT_ONCE)

@@ -9,7 +9,8 @@ import orjson
 from agenteye._base.coercion import unused_key
 from agenteye._base.errors import UserError
 from agenteye._collector.clickhouse.connection import connect
-from agenteye._collector.clickhouse.schema import literal
+from agenteye._collector.clickhouse.histories import restore
+from agenteye._collector.clickhouse.schema import TABLES, literal
 from agenteye._model.rows import SqlRow
 
 _FORMAT = "JSONCompactEachRowWithNamesAndTypes"
@@ -51,10 +52,10 @@ class Fleet:
         return found[0]
 
     def lines(self, session_id: str) -> Iterator[bytes]:
-        """From every host, in order of time."""
-        query = f"SELECT line FROM events WHERE session_id = {literal(session_id)} ORDER BY timestamp, id"
-        _, rows = self.query(query)
-        return (row["line"].encode() for row in rows)
+        """From every host, each in the order in which it stored them."""
+        chosen = f"{TABLES['events'].name} FINAL WHERE session_id = {literal(session_id)}"
+        _, rows = self.query(f"SELECT line, held_parts FROM {chosen} ORDER BY id")
+        return restore((row["line"].encode(), row["held_parts"]) for row in rows)
 
     def _column(self, sql: str) -> list[str]:
         (name,), rows = self.query(sql)

@@ -9,6 +9,7 @@ import orjson
 
 from agenteye._base.clock import format_timestamp
 from agenteye._base.encoding import to_json
+from agenteye._collector.clickhouse.histories import Shortener
 from agenteye._collector.clickhouse.schema import TABLES
 from agenteye._collector.destination import Record
 from agenteye._model.content import WITHHELD, is_content, withhold_content
@@ -17,7 +18,7 @@ from agenteye._store.changed_rows import ViewRow, id_offset, read_rows
 from agenteye._store.changes import ERASURE
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Row
-from agenteye._store.text import read_events, read_lines
+from agenteye._store.text import read_cut_lines, read_events
 
 _SETTING = "--content"  # What a line without its content names as the cause.
 _TEXT_COLUMNS = frozenset({"goal", "input", "output", "comment"})
@@ -40,52 +41,65 @@ class Change(NamedTuple):
     removed_from: str | None
 
 
-def encode(store: Store, rows: list[Row], *, content: bool) -> list[Record]:
-    """One record for each row, however often it has changed. It is its view's name, a space and JSON."""
-    records: list[Record] = []
-    changes: defaultdict[str, list[Change]] = defaultdict(list)
-    for change in map(Change._make, rows):
-        changes[change.view].append(change)
-    for erasure in changes.pop(ERASURE, ()):
-        records.append((erasure.id, f"{ERASURE} {erasure.row}".encode()))
-    with store.snapshot():
-        for view, of_view in changes.items():
-            prefix = f"{view} ".encode()
-            for row in _versions(store, view, of_view, content=content):
-                records.append((row["version"], prefix + orjson.dumps(row)))
-    return sorted(records)
+class RowEncoder:
+    def __init__(self, *, content: bool) -> None:
+        self._content = content
+        self.shortener = Shortener()
+
+    def encode(self, store: Store, rows: list[Row]) -> list[Record]:
+        """One record for each row, however often it has changed. It is its view's name, a space and JSON."""
+        records: list[Record] = []
+        changes: defaultdict[str, list[Change]] = defaultdict(list)
+        for change in map(Change._make, rows):
+            changes[change.view].append(change)
+        for erasure in changes.pop(ERASURE, ()):
+            records.append((erasure.id, f"{ERASURE} {erasure.row}".encode()))
+            self.shortener.forget()
+        with store.snapshot():
+            for view, of_view in changes.items():
+                prefix = f"{view} ".encode()
+                for row in self._versions(store, view, of_view):
+                    records.append((row["version"], prefix + orjson.dumps(row)))
+        return sorted(records)
+
+    def _versions(self, store: Store, view: str, changes: list[Change]) -> Iterator[ViewRow]:
+        """A mark for each row that is gone, and the others as they are now."""
+        stored = dict(read_rows(store, view, list({change.row for change in changes})))
+        changed = {}
+        for change in changes:
+            row = stored.get(change.row)
+            if change.removed_from is not None:
+                key = _key_of_removed(store, change)
+                if row is None or not key.items() <= row.items():  # Or else it has been derived anew.
+                    yield key | {"version": change.id, "removed": 1}
+            elif row is not None:
+                row["version"] = change.id
+                changed[change.row] = row
+
+        if view == "events":
+            self._add_lines(store, changed)
+        else:
+            for row in changed.values():
+                if row.pop("imported_text", False) or not self._content:
+                    _withhold(row)
+        yield from changed.values()
+
+    def _add_lines(self, store: Store, events: dict[int, ViewRow]) -> None:
+        if self._content:
+            for id_, line in read_cut_lines(store, events):
+                row = events[id_]
+                shortened, row["held_parts"] = self.shortener.shorten(row["session_id"], id_, line)
+                row["line"] = shortened.decode()
+        else:
+            for id_, _, event in read_events(store, events):
+                events[id_]["line"] = to_json(withhold_content(event, _SETTING)).decode()
 
 
-def _versions(store: Store, view: str, changes: list[Change], *, content: bool) -> Iterator[ViewRow]:
-    """The rows as they are now, and a mark for each that is gone."""
-    latest = {change.row: change.id for change in changes if change.removed_from is None}
-    current = dict(read_rows(store, view, list({change.row for change in changes})))
-    time = TABLES[view].time
-    for removal in (change for change in changes if change.removed_from is not None):
-        row = current.get(removal.row)
-        key: ViewRow = {time: format_timestamp(removal.at)} if time else {}
-        if row is None or not key.items() <= row.items():  # Or else it has been derived anew.
-            id_column = "part" if view == "sessions" else "id"
-            key |= {"session_id": removal.removed_from, id_column: removal.row + id_offset(store)}
-            yield key | {"version": removal.id, "removed": 1}
-
-    ids = [id_ for id_ in latest if id_ in current]
-    if view == "events":
-        for id_, line in _lines(store, ids, content=content):
-            yield current[id_] | {"line": line.decode(), "version": latest[id_]}
-        return
-    for id_ in ids:
-        row = current[id_]
-        if row.pop("imported_text", False) or not content:
-            _withhold(row)
-        row["version"] = latest[id_]
-        yield row
-
-
-def _lines(store: Store, ids: list[int], *, content: bool) -> Iterator[tuple[int, bytes]]:
-    if content:
-        return read_lines(store, ids)
-    return ((id_, to_json(withhold_content(event, _SETTING))) for id_, _, event in read_events(store, ids))
+def _key_of_removed(store: Store, removal: Change) -> ViewRow:
+    """The values by which ClickHouse knows the row."""
+    id_, time = removal.row + id_offset(store), TABLES[removal.view].time
+    own = {"id": id_, time: format_timestamp(removal.at)} if time else {"part": id_}
+    return {"session_id": removal.removed_from, **own}
 
 
 def _withhold(row: ViewRow) -> None:

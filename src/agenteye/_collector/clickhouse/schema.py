@@ -20,8 +20,9 @@ _MAYBE_NUMBER = "Nullable(Float64) CODEC(ZSTD)"
 _FLAG = "UInt8 CODEC(ZSTD)"
 
 # Each request repeats its history. A session's lines lie together, so a block that holds many of them and
-# a window that spans the block store the history once a block, and not once a line.
-_BLOCK_BITS = 25
+# a window that spans the block store the history once a block, and not once a line. For lines too long
+# for that, see `histories`.
+_BLOCK_BITS = 24
 _LINE = f"""String CODEC(ZSTD(3, {_BLOCK_BITS}))
     SETTINGS (min_compress_block_size = {2**_BLOCK_BITS}, max_compress_block_size = {2**_BLOCK_BITS})"""
 
@@ -57,7 +58,7 @@ TABLES = {
             "imported": _FLAG,
             "line": _LINE,
         },
-        hidden=_VERSION,
+        hidden={"held_parts": "Array(Tuple(UInt32, UInt32))"} | _VERSION,
         key="session_id, timestamp, id",
         time="timestamp",
     ),

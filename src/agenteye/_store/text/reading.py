@@ -36,6 +36,11 @@ def read_lines(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         yield id_, line if isinstance(line, bytes) else line.join()
 
 
+def read_cut_lines(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, Line]]:
+    """Like `read_lines`, but a long request comes cut into its parts."""
+    return store.lines.reader.each(ids)
+
+
 def read_events(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, int, Event]]:
     """Like `read_lines`, but each event's id, time and fields.
 
