@@ -112,6 +112,9 @@ def test_filters_narrow_the_lists(agent):
     assert len(agent.rows("sessions", where=["release=v2"], failed=True, since="30d")) == 30
     assert [row["session_id"] for row in agent.rows("sessions", search='{"city": "zürich"}')] == ["stuck"]
     assert [row["name"] for row in agent.rows("session", session_id="stuck", search="line 2999")] == ["fetch"]
+    assert (
+        len(agent.rows("sessions", session=["chat-01", "chat-02"], status="success,failed", since=None)) == 2
+    )
     by_tool = agent.rows("stats", by="tool", where="release=v2")
     assert [(row["tool"], row["calls"], row["failures"]) for row in by_tool] == [("search", 30, 30)]
     assert agent.rows("stats", by="")[0]["calls"] == 126

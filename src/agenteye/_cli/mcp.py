@@ -18,8 +18,5 @@ def mcp(timeout: Timeout = 20, home: Home = None) -> None:
     require("agenteye mcp", {"mcp.server.mcpserver": "'mcp>=2.4'"})
     from agenteye._mcp.server import serve
 
-    filter_help = {
-        name: f"{text} Separate several by commas." if metavar == "LIST" else text
-        for name, (metavar, text) in FILTERS.items()
-    }
+    filter_help = {name: text for name, (_, text) in FILTERS.items()}
     serve(resolve_base_dir(home), seconds=timeout, filter_help=filter_help)
