@@ -37,9 +37,7 @@ $(UV):
 PACKAGES = --group $*
 .venvs/demo/ready: PACKAGES = --editable '.[ui]'
 .venvs/core-test/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
-.venvs/bench/ready .venvs/frameworks/ready: PACKAGES = --group $* --editable '.[all]'
-# Strands needs an older mcp than our own extra does.
-.venvs/strands/ready: PACKAGES = --group $* --editable '.[otel,serve]' opentelemetry-exporter-otlp-proto-http
+.venvs/bench/ready .venvs/frameworks/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(INSTALL) --python $(@D) $(PACKAGES)
