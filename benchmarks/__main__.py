@@ -8,6 +8,7 @@ for name in sys.argv[1:] or (
     "bridge",
     "store",
     "store_text",
+    "long_sessions",
     "diagnose",
     "collector",
     "clickhouse",

@@ -31,6 +31,7 @@ from agenteye._model.rows import (
     TurnRow,
     WaitRow,
 )
+from agenteye._model.vocabulary import Event
 from agenteye._record import recorder, settings
 from agenteye._record.stats import counts
 from agenteye._store import health
@@ -52,10 +53,10 @@ from agenteye._store.queries import (
 )
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, Group, OtherThan, dimension, field_dimension
-from agenteye._store.text import read_lines
+from agenteye._store.text import read_events, read_lines
 
 if TYPE_CHECKING:
-    from agenteye._analysis.findings.context import Context
+    from agenteye._analysis.findings.context import Context, ContextShare
 
 __all__ = [
     "BUCKET",
@@ -454,6 +455,12 @@ class Explorer(Reader):
         """Its goal, or else what its user first said, or else its id."""
         return session.goal or turns.first_message(self._store, session.session_id) or session.session_id
 
+    def context_shares(self, session_id: str) -> "list[ContextShare]":
+        """`context().shares`, in bounded memory."""
+        from agenteye._store.queries.findings import context_shares
+
+        return context_shares(self._store, self.session(session_id))
+
     def last_known_findings(self, session_id: str) -> list[Finding]:
         """Those of its last diagnosis, if it has had one. This reads no event."""
         from agenteye._store.queries.findings import last_known
@@ -469,6 +476,10 @@ class Explorer(Reader):
     def events_by_id(self, ids: Sequence[int]) -> Iterator[EventRow]:
         return events.events_by_id(self._store, ids)
 
+    def parsed_events(self, ids: Sequence[int]) -> Iterator[tuple[int, Event]]:
+        """Each one's time and fields. What requests repeat is parsed once, and shared."""
+        return ((at, event) for _, at, event in read_events(self._store, ids))
+
     def lines(self, ids: Sequence[int]) -> Iterator[bytes]:
         """The events as they were recorded, and nothing else."""
         return (line for _, line in read_lines(self._store, ids))
@@ -479,11 +490,11 @@ class Explorer(Reader):
     def last_event_id(self) -> int:
         return events.last_event_id(self._store)
 
-    def events_after(
+    def event_ids_after(
         self, event_id: int, *, limit: int, **filters: Unpack[FilterKeywords]
-    ) -> tuple[list[EventRow], int]:
+    ) -> tuple[Sequence[int], int]:
         """The next events that were stored after this one, and the id to pass next time."""
-        return events.events_after(self._store, Filters.parse(**filters), event_id, limit=limit)
+        return events.event_ids_after(self._store, Filters.parse(**filters), event_id, limit=limit)
 
     def histogram(
         self, *, buckets: int = 60, matches: list[int] | None = None, **filters: Unpack[FilterKeywords]

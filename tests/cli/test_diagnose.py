@@ -4,6 +4,8 @@ import sqlite3
 import pytest
 
 import agenteye
+from agenteye._store.queries import findings
+from agenteye.read import Explorer
 from tests.analysis.conversations import Session, opened, prose, say
 from tests.commands import command, python, refusal, rows, run
 from tests.kit import spool
@@ -33,6 +35,15 @@ def folder(tmp_path):
     for session in looping("loop"), looping("fine", rounds=2), timestamped("clock-1"), timestamped("clock-2"):
         spool(tmp_path, session.events)
     return tmp_path
+
+
+def test_a_long_session_is_read_in_parts_that_add_up(home, monkeypatch):
+    spool(home, looping("loop", rounds=40).events)
+    monkeypatch.setattr(findings, "PART_EVENTS", 40)
+    with Explorer(home) as store:
+        (finding,), (session,), shares = store.diagnose(), store.sessions(), store.context_shares("loop")
+    assert len(finding.step_ids) == 40
+    assert sum(share.input_tokens for share in shares) == pytest.approx(session.input_tokens, abs=2)
 
 
 def test_the_table_groups_by_cause_dearest_first_with_a_fix_and_an_example(folder):

@@ -43,7 +43,7 @@ def diagnose(
         else:
             diagnosis_view.print_causes(findings, sessions, limit)
             if session_id is not None:
-                diagnosis_view.print_context(reader.context(session_id))
+                diagnosis_view.print_context(reader.context_shares(session_id))
         has_failed = diagnosis_view.report_gates(gates, findings, sessions)
     if has_failed:
         raise Exit(1)

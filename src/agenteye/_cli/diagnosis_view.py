@@ -5,7 +5,7 @@ import shlex
 import typer
 
 from agenteye._analysis.findings import gate
-from agenteye._analysis.findings.context import Context
+from agenteye._analysis.findings.context import ContextShare
 from agenteye._analysis.findings.finding import CauseGroup, Finding, by_cause
 from agenteye._base.errors import UserError
 from agenteye._base.wording import cost_text, count_text, plural
@@ -54,10 +54,10 @@ def print_causes(findings: list[Finding], sessions: int, limit: int) -> None:
     causes.note("causes")
 
 
-def print_context(context: Context) -> None:
-    if context.shares:
+def print_context(shares: list[ContextShare]) -> None:
+    if shares:
         print()
-        print_rows(map(as_dict, context.shares), "table", _CONTEXT)
+        print_rows(map(as_dict, shares), "table", _CONTEXT)
 
 
 def parse_gates(texts: list[str]) -> list[Condition]:

@@ -1,10 +1,11 @@
 """Print events one line at a time, so that they can stream."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import tzinfo
 
 from agenteye._analysis.gist import telling_line
+from agenteye._base.clock import format_timestamp
 from agenteye._cli.output import (
     KIND_COLOURS,
     CsvPrinter,
@@ -19,8 +20,8 @@ from agenteye._cli.tables import Clock
 from agenteye._cli.text import printable
 from agenteye._model.failure import is_failure
 from agenteye._model.filters import kind_of
-from agenteye._model.vocabulary import ENVELOPE
-from agenteye.read import EventRow, Explorer, FilterKeywords
+from agenteye._model.vocabulary import ENVELOPE, Event
+from agenteye.read import Explorer, FilterKeywords
 
 _TYPE_WIDTH = 15
 _MAX_ID_WIDTH = 36
@@ -41,40 +42,36 @@ class EventPrinter:
         ids = reader.event_ids(limit=one_more(limit), **filters)
         newest = ids[-limit:]
         if self._format == "table":
-            for row in reader.events_by_id(newest[:_MEASURED_EVENTS]):
-                self._widen(row)
-        if self._format == "json":
-            self.count += len(newest)
-            sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(newest))
-        else:
-            self.print(reader.events_by_id(newest))
+            for _, event in reader.parsed_events(newest[:_MEASURED_EVENTS]):
+                self._widen(event)
+        self.print(reader, newest)
         return len(ids) > len(newest)
 
-    def print(self, rows: Iterable[EventRow]) -> None:
-        for row in rows:
-            self.count += 1
-            if self._format == "json":
-                print(row.line)
-            elif self._format == "csv":
+    def print(self, reader: Explorer, ids: Sequence[int]) -> None:
+        self.count += len(ids)
+        if self._format == "json":
+            sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(ids))
+        elif self._format == "csv":
+            for row in reader.events_by_id(ids):
                 event = row.parse()
                 envelope = {name: event[name] for name in ENVELOPE}
                 self._print_csv(envelope | {"summary": telling_line(event), "fields": row.fields})
-            else:
-                print(self._line(row))
+        else:
+            for at, event in reader.parsed_events(ids):
+                print(self._line(at, event))
 
-    def _widen(self, row: EventRow) -> None:
+    def _widen(self, event: Event) -> None:
         for name, known in self._widths.items():
-            width = max(known, width_of(printable(getattr(row, name))))
+            width = max(known, width_of(printable(event[name])))
             self._widths[name] = min(width, _MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else width
 
-    def _line(self, row: EventRow) -> str:
-        self._widen(row)
-        event = row.parse()
-        time = self._clock.precise(row.timestamp)
+    def _line(self, at: int, event: Event) -> str:
+        self._widen(event)
+        time = self._clock.precise(format_timestamp(at))
         ids = " ".join(fit(printable(event[name]), width) for name, width in self._widths.items())
         type_ = printable(event["type"]).ljust(_TYPE_WIDTH)
         text = printable(telling_line(event))
         if self._room:
             text = fit(text, max(20, self._room - width_of(f"{time} {ids} {type_} ")))
-        colour = "red" if is_failure(event) else KIND_COLOURS.get(kind_of(row.type))
+        colour = "red" if is_failure(event) else KIND_COLOURS.get(kind_of(event["type"]))
         return f"{paint(time, 'bright_black')} {ids} {paint(type_, colour)} {text}".rstrip()

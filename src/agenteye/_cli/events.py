@@ -56,8 +56,8 @@ def tail(
             cut = printer.print_newest(reader, filters, limit)
         note(f"Following {reader.home}" + (f" after its newest {limit:,} events." if cut else "."))
         while True:
-            new, cursor = reader.events_after(cursor, limit=_EVENTS_AT_ONCE, **filters)
-            printer.print(new)
+            new, cursor = reader.event_ids_after(cursor, limit=_EVENTS_AT_ONCE, **filters)
+            printer.print(reader, new)
             sys.stdout.flush()
             if len(new) < _EVENTS_AT_ONCE:
                 time.sleep(_POLL_SECONDS)

@@ -24,7 +24,7 @@ _MAX_DIAGNOSED_EVENTS = 20_000  # Marking findings reads the whole session, howe
 def print_tree(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
     spans = Limited(reader.iter_tree(session.session_id, limit=one_more(limit)), limit)
     settings: set[str] = set()
-    marks = _finding_marks(reader, session)
+    marks = _finding_marks(reader, session, limit)
     if format_ == "table":
         rows = _tree_rows(reader, spans, marks, settings)
     else:
@@ -78,13 +78,15 @@ def print_heading(session: SessionRow, tz: str | None) -> None:
     print()
 
 
-def _finding_marks(reader: Explorer, session: SessionRow) -> dict[int, list[str]]:
+def _finding_marks(reader: Explorer, session: SessionRow, limit: int) -> dict[int, list[str]]:
     """By step, the kinds of finding that it shows."""
+    if limit and session.events > _MAX_DIAGNOSED_EVENTS:
+        note("So long a session is marked only as `agenteye diagnose` last found it, unless all is shown.")
+        findings = reader.last_known_findings(session.session_id)
+    else:
+        findings = reader.diagnose(session.session_id)
     marks: dict[int, list[str]] = {}
-    if session.events > _MAX_DIAGNOSED_EVENTS:
-        note("Findings are not marked in so long a session. `agenteye diagnose` lists them.")
-        return marks
-    for finding in reader.diagnose(session.session_id):
+    for finding in findings:
         for step_id in finding.step_ids:
             marks.setdefault(step_id, []).append(finding.kind)
     return marks

@@ -66,7 +66,7 @@ def session(
         entries = _from_offset(reader.iter_transcript(found.session_id), page)
         return (_brief(entry, _ENTRY_COLUMNS) for entry in entries)
     if view == "context":
-        return map(_brief, _from_offset(reader.context(found.session_id).shares, page))
+        return map(_brief, _from_offset(reader.context_shares(found.session_id), page))
     if search or failed:
         chosen = reader.iter_spans(
             session=[found.session_id], search=search, failed=failed, limit=page.limit + 1, offset=page.offset

@@ -55,7 +55,7 @@ def store(home, request, monkeypatch):
 def test_filters_mean_the_same_everywhere(store, given, found, event_count, calls):
     assert [row.session_id for row in store.sessions(**given)] == found
     assert len(store.events(**given)) == event_count
-    assert len(store.events_after(0, limit=99, **given)[0]) == event_count
+    assert len(store.event_ids_after(0, limit=99, **given)[0]) == event_count
     assert sum(sum(bucket.values()) for bucket in store.histogram(**given).buckets) == event_count
     assert [row.name for row in store.stats("name", **given)] == calls
 
@@ -81,9 +81,9 @@ def test_paging_and_following_miss_nothing_at_one_instant(home):
     with explorer(home, [event(0, "note", n=number) for number in range(7)]) as store:
         first = store.events(limit=4)
         second = store.events(limit=4, before=first[0].id)
-        some, cursor = store.events_after(0, limit=4)
-        rest, cursor = store.events_after(cursor, limit=4)
-        assert second + first == some + rest == store.events()
+        some, cursor = store.event_ids_after(0, limit=4)
+        rest, cursor = store.event_ids_after(cursor, limit=4)
+        assert second + first == list(store.events_by_id(some + rest)) == store.events()
         assert (len(some + rest), cursor) == (7, store.last_event_id())
 
 

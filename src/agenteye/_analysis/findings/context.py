@@ -1,7 +1,9 @@
 """What filled the context: the input tokens and cost that each tool, the prompt and each speaker caused."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from agenteye._analysis.findings.evidence import SYSTEM_PROMPT, TOOL_DEFINITIONS, Evidence, ModelCall
 from agenteye._analysis.findings.finding import known_total
@@ -53,6 +55,12 @@ def context_of(evidence: Evidence) -> Context:
     )
 
 
+def shares_of(parts: Iterable[Evidence]) -> list[ContextShare]:
+    """Only the shares in all, for which one part of a session at a time is enough."""
+    calls = (call for evidence in parts for call in evidence.model_calls if call.usage.input_tokens)
+    return _shares(chain.from_iterable(map(_slices, calls)))
+
+
 _Slice = tuple[str, float, float | None]  # A source, its tokens and their cost.
 
 
@@ -79,16 +87,17 @@ def _slices(call: ModelCall) -> list[_Slice]:
     return slices
 
 
-def _shares(slices: list[_Slice]) -> list[ContextShare]:
+def _shares(slices: Iterable[_Slice]) -> list[ContextShare]:
     tokens: defaultdict[str, float] = defaultdict(float)
-    costs: defaultdict[str, list[float | None]] = defaultdict(list)
+    costs: defaultdict[str, float] = defaultdict(float)  # Of the sources that have a price.
     for source, count, cost in slices:
         tokens[source] += count
-        costs[source].append(cost)
-    all_tokens, all_cost = sum(tokens.values()), known_total(cost for _, _, cost in slices)
+        if cost is not None:
+            costs[source] += cost
+    all_tokens, all_cost = sum(tokens.values()), known_total(costs.values())
     shares = []
     for source in sorted(tokens, key=tokens.__getitem__, reverse=True):
-        cost = known_total(costs[source])
+        cost = known_total([costs.get(source)])
         share = ContextShare(
             source=source,
             input_tokens=round(tokens[source]),

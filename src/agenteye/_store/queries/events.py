@@ -38,14 +38,16 @@ def events_by_id(store: Store, ids: Sequence[int]) -> Iterator[EventRow]:
             yield EventRow(*values)
 
 
-def events_after(store: Store, filters: Filters, after_id: int, *, limit: int) -> tuple[list[EventRow], int]:
+def event_ids_after(
+    store: Store, filters: Filters, after_id: int, *, limit: int
+) -> tuple[Sequence[int], int]:
     """The next events stored since an id, oldest first, and the id to pass next time."""
     last_id = last_event_id(store)
     where = for_events(store, filters)
     where.add(f"e.id > {after_id:d} AND e.id <= {last_id:d}")
-    ids = where.ids(f"SELECT id FROM event_rows e NOT INDEXED WHERE {where} ORDER BY id", limit)
-    found = sorted(events_by_id(store, ids), key=lambda event: (event.timestamp, event.id))
-    return found, ids[-1] if len(ids) == limit else last_id
+    following = f"SELECT id, at FROM event_rows e NOT INDEXED WHERE {where} ORDER BY id LIMIT {limit:d}"
+    ids = where.ids(f"SELECT id FROM ({following}) ORDER BY at, id")
+    return ids, max(ids) if len(ids) == limit else last_id
 
 
 def last_event_id(store: Store) -> int:

@@ -3,15 +3,18 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import orjson
 
+from agenteye._analysis.findings.context import ContextShare, shares_of
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
 from agenteye._analysis.findings.finding import Diagnosis, Finding, dearest_first, joined
 from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._base.clock import format_timestamp
 from agenteye._model.filters import Filters
+from agenteye._model.rows import SessionRow
 from agenteye._store.database import LOCK_TIMEOUT, Store
 from agenteye._store.derived import SPAN_DIED
 from agenteye._store.prices import Prices
@@ -70,12 +73,16 @@ def evidence_of(
     return evidence
 
 
-def _diagnose(store: Store, session_id: str, events: int, prices: Prices) -> list[Finding]:
+def context_shares(store: Store, session: SessionRow) -> list[ContextShare]:
+    return shares_of(_evidence_in_parts(store, session.session_id, session.events, Prices(store)))
+
+
+def _evidence_in_parts(store: Store, session_id: str, events: int, prices: Prices) -> Iterator[Evidence]:
     if events <= PART_EVENTS:
-        return diagnose(session_id, evidence_of(store, session_id, prices))
-    starts = range(0, count_events(store, session_id), PART_EVENTS)
-    parts = (range(start, start + PART_EVENTS) for start in starts)
-    return joined(diagnose(session_id, evidence_of(store, session_id, prices, part)) for part in parts)
+        yield evidence_of(store, session_id, prices)
+        return
+    for start in range(0, count_events(store, session_id), PART_EVENTS):
+        yield evidence_of(store, session_id, prices, range(start, start + PART_EVENTS))
 
 
 def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding]:
@@ -83,7 +90,8 @@ def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding
     sessions = store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall()
     for key, session_id, revision, events, kept in sessions:
         if kept is None:
-            findings = _diagnose(store, session_id, events, prices)
+            parts = _evidence_in_parts(store, session_id, events, prices)
+            findings = joined(map(partial(diagnose, session_id), parts))
             fresh.append((key, revision, orjson.dumps(findings).decode()))
             yield from findings
         else:
