@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.analysis.conversations import say, tool_use
 from tests.dashboard.awkward import ODD_IDS, Script
 
 
@@ -156,3 +158,124 @@ def test_keys_get_past_an_agent_that_has_only_an_end(visit, fresh):
     for key in "jj":
         page.keyboard.press(key)
     expect(page.locator("#panel h2")).to_have_text("next")
+
+
+def test_a_selected_model_call_follows_its_tool(visit, fresh):
+    call = {"tool_name": "build", "tool_call_id": "call_1"}
+    script = Script("s", 5).add("agent_start").model([say("user", "Build")], [tool_use("build", {})])
+    script.add("tool_use", **call, input={}).publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s")
+    page.locator(".step", has_text="claude-haiku").click()
+    expect(page.locator("#panel .exchange")).to_contain_text("running")
+    script.add("tool_result", **call, output="built").publish(fresh.base_dir)
+    expect(page.locator("#panel .exchange")).to_contain_text("built")
+    expect(page.locator("#panel .exchange")).not_to_contain_text("running")
+
+
+def test_go_to_error_goes_first_to_what_failed_first(visit, fresh):
+    script = Script("s")
+    for name in "early", "late":
+        script.add("tool_use", tool_name=name, tool_call_id=name)
+    for name in "late", "early":
+        script.add("tool_result", tool_name=name, tool_call_id=name, error="Broken")
+    script.publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s")
+    for name in "late", "early", "late":
+        page.click("#next-error")
+        expect(page.locator("#panel h2")).to_have_text(name)
+
+
+def test_search_scrolls_the_panel_goes_on_from_the_selection_and_keeps_the_page_still(visit, fresh):
+    script = Script("s")
+    for number in range(80):
+        ending = "a needle" if number % 20 == 0 else "more hay"
+        script.tool(f"read-{number}", output="hay\n" * 300 + ending + "\nhay" * 300)
+    script.publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s?search=needle")
+    expect(page.locator("#panel h2")).to_have_text("read-0")
+    found_at = """() => {
+        const found = [...CSS.highlights.get("found")];
+        const match = found.find((each) => each.startContainer.parentElement.closest("#panel"));
+        const range = new Range();
+        range.setStart(match.startContainer, match.startOffset);
+        range.setEnd(match.endContainer, match.endOffset);
+        const { x, y } = range.getBoundingClientRect();
+        return document.elementFromPoint(x + 2, y + 2) === match.startContainer.parentElement;
+    }"""
+    assert page.evaluate(found_at)
+    page.get_by_text("read-45", exact=True).click()
+    expect(page.locator("#panel h2")).to_have_text("read-45")
+    for name in "read-60", "read-0", "read-20", "read-40":
+        page.keyboard.press("n")
+        expect(page.locator("#panel h2")).to_have_text(name)
+        expect(page.locator(".step[aria-current]")).to_be_focused()
+
+    scrolled = page.evaluate("scrollY")
+    page.keyboard.type("/something else")
+    expect(page.locator("#search")).to_have_value("something else")
+    assert page.evaluate("scrollY") == scrolled > 0
+
+
+@pytest.mark.parametrize("view", ["timeline", "conversation"])
+def test_a_running_session_is_followed_only_from_its_end(visit, fresh, view):
+    script = Script("s", 300).add("agent_start")
+
+    def work(name, count):
+        for number in range(count):
+            script.tool(f"{name}-{number}", input=number, output="ok")
+        script.publish(fresh.base_dir)
+        return page.locator("main").get_by_text(f"{name}-{count - 1}", exact=True)
+
+    page = visit(fresh, f"/sessions/s?view={view}")
+    work("first", 60).scroll_into_view_if_needed()
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    expect(work("second", 150)).to_be_in_viewport()
+    expect(page.locator("#session-status")).to_have_text("running")
+    expect(page.locator("#session-status")).to_be_in_viewport()
+    expect(work("third", 300)).to_be_in_viewport()  # The conversation has begun a second page.
+    page.evaluate("scrollTo(0, 100)")
+    work("fourth", 20)
+    expect(page.locator("#summary .events")).to_have_text("1,061 events")
+    assert page.evaluate("scrollY") == 100
+
+
+def test_a_very_long_session_has_pages_that_jumps_cross(visit, fresh):
+    script = Script("s", 9000).add("agent_start", goal="Long")
+    for number in range(10_200):
+        script.tool("visit", input=number, **{"error": "Gone"} if number in (5, 10_150) else {"output": "ok"})
+    script.add("agent_end").publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s")
+    expect(page.locator("#summary .events")).to_have_text("20,402 events")
+    for key in "ee":
+        page.keyboard.press(key)
+    expect(page.locator(".step[aria-current]")).to_contain_text("10150")
+    expect(page.locator(".step[aria-current]")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    page.reload()
+    expect(page.locator("#pages-above")).to_contain_text("Page 2 of 2")
+    expect(page.locator("a.step .gist").nth(0)).to_have_text("Long")
+    expect(page.locator("a.step .gist").nth(1)).to_have_text("10000 → ok")
+
+
+def test_imported_steps_say_what_they_lack_and_agents_show_a_late_goal(visit, fresh):
+    script = Script("s").add("agent_start").tool("search", content_withheld="import_content").tool("bare")
+    script.add("agent_end", goal="Book a table").publish(fresh.base_dir)
+    page = visit(fresh, "/sessions/s")
+    expect(page.locator("a.step").first).to_contain_text("Book a table")
+    for step, note in ("search", "import again with --content"), ("bare", "hold no content"):
+        page.locator("a.step", has_text=step).click()
+        expect(page.locator("#panel .cut")).to_contain_text(note)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_long_ids_answers_and_approvers_can_be_read_whole(visit, fresh, width):
+    session_id, answer, approver = "id" * 60, "Yes, but " * 40, "approver." * 12
+    script = Script(session_id).add("agent_start").add("human_wait", input_id="1", prompt="May I?")
+    script.add("human_input", input_id="1", response=answer, user_id=approver).publish(fresh.base_dir)
+    page = visit(fresh, f"/sessions/{session_id}?view=conversation", width=width)
+    page.locator(".to-step").last.click()
+    expect(page.locator("#panel")).to_contain_text(approver)
+    for text in session_id, answer.strip(), approver:
+        for element in page.get_by_text(text).all():
+            assert element.evaluate("element => element.scrollWidth <= element.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == width

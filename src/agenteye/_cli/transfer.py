@@ -1,20 +1,68 @@
 """The commands that move events between a store and files."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 from typer import Argument, Option
 
 from agenteye._cli.fleet import ClickHouseUrl, reading_session
 from agenteye._cli.options import Home, SessionName
+from agenteye._cli.packages import require
+
+_HTML = "Make one HTML file with the conversation and the timeline, which opens offline."
+_MASK = "Mask credentials, as `redact=mask_secrets` does."
+_NO_CONTENT = "Leave out prompts, results and other content, as `record_content=False` does."
+_OUTPUT = "Write to this file. Default: standard output, or for HTML at a terminal, a new file here."
 
 
-def export(session: SessionName, clickhouse: ClickHouseUrl = None, home: Home = None) -> None:
-    """Print a session's events as JSON lines, exactly as recorded."""
-    with reading_session(session, home, clickhouse) as (reader, found):
-        ids = reader.event_ids(session=found.session_id)
-        sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(ids))
+def export(
+    session: SessionName,
+    html: Annotated[bool, Option("--html", help=_HTML)] = False,
+    mask: Annotated[bool, Option("--mask", help=_MASK)] = False,
+    no_content: Annotated[bool, Option("--no-content", help=_NO_CONTENT)] = False,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help=_OUTPUT)] = None,
+    clickhouse: ClickHouseUrl = None,
+    home: Home = None,
+) -> None:
+    """Print a session's events as JSON lines, by default exactly as recorded, or make a page of it."""
+    if html:
+        require("agenteye export --html", {"jinja2": "jinja2", "starlette": "starlette"})
+        from agenteye._dashboard.export import file_name, write_html
+
+    with reading_session(session, home, clickhouse) as (reader, row):
+        if html and output is None and sys.stdout.isatty():
+            output = Path(file_name(row))
+        with _written(output) as file:
+            if html:
+                write_html(reader, row, file, mask=mask, content=not no_content)
+            else:
+                file.writelines(reader.shared_lines(row.session_id, mask=mask, content=not no_content))
+
+
+@contextmanager
+def _written(path: Path | None) -> Iterator[IO[bytes]]:
+    """Standard output, or a file that is touched only once the export has succeeded."""
+    import shutil
+    from tempfile import TemporaryFile
+
+    from agenteye._base.errors import UserError
+    from agenteye._cli.output import note
+
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    try:
+        with TemporaryFile() as draft:
+            yield draft
+            draft.seek(0)
+            with path.open("wb") as file:
+                shutil.copyfileobj(draft, file)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    note(f"Wrote {path}")
 
 
 def import_(

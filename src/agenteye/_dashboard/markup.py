@@ -34,7 +34,8 @@ class _Renderer(RendererHTML):
     def renderToken(self, tokens: Sequence[Token], idx: int, *arguments: Any) -> str:
         token = tokens[idx]
         if token.type == "link_open":
-            token.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
+            away = {"target": "_blank", "rel": "noopener noreferrer"}
+            token.attrs = token.attrs | away if token.attrs["href"] else {}
         elif token.type.startswith("heading_"):  # They rank below the page's own headings.
             token.tag = "h5" if token.tag in ("h1", "h2") else "h6"
         elif "style" in token.attrs:  # A cell's alignment. The content policy allows no inline style.
