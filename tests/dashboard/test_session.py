@@ -203,7 +203,7 @@ def test_search_scrolls_the_panel_goes_on_from_the_selection_and_keeps_the_page_
         return document.elementFromPoint(x + 2, y + 2) === match.startContainer.parentElement;
     }"""
     assert page.evaluate(found_at)
-    page.get_by_text("read-45", exact=True).click()
+    page.locator("a.step", has_text="read-45").click()
     expect(page.locator("#panel h2")).to_have_text("read-45")
     for name in "read-60", "read-0", "read-20", "read-40":
         page.keyboard.press("n")
@@ -232,10 +232,10 @@ def test_a_running_session_is_followed_only_from_its_end(visit, fresh, view):
     expect(work("second", 150)).to_be_in_viewport()
     expect(page.locator("#session-status")).to_have_text("running")
     expect(page.locator("#session-status")).to_be_in_viewport()
-    expect(work("third", 300)).to_be_in_viewport()  # The conversation has begun a second page.
+    expect(work("third", 350)).to_be_in_viewport()  # The conversation has begun a second page.
     page.evaluate("scrollTo(0, 100)")
     work("fourth", 20)
-    expect(page.locator("#summary .events")).to_have_text("1,061 events")
+    expect(page.locator("#summary .events")).to_have_text("1,161 events")
     assert page.evaluate("scrollY") == 100
 
 
@@ -253,6 +253,7 @@ def test_a_very_long_session_has_pages_that_jumps_cross(visit, fresh):
     page.keyboard.press("Escape")
     page.reload()
     expect(page.locator("#pages-above")).to_contain_text("Page 2 of 2")
+    page.keyboard.press("Home")
     expect(page.locator("a.step .gist").nth(0)).to_have_text("Long")
     expect(page.locator("a.step .gist").nth(1)).to_have_text("10000 → ok")
 
