@@ -7,6 +7,9 @@ Run it in the `chdb` environment: `clickhouse_front.py PORT FOLDER`. Of the inte
 - A GET is read-only.
 - An error has a status by its code, and its text as the body.
 
+The cluster `solo` is this engine alone. There is no Keeper, so a statement for it is parsed as it is, and
+then run without ON CLUSTER and without replication.
+
 Only `default` with no password and `fleet` with `open sesame` may sign in. A POST to /faults takes a list of
 `[text, status, body]`: each answers, in the engine's place, the next statement that holds the text.
 /usage gives the CPU seconds of this process, and the bytes that it has been sent.
@@ -19,6 +22,7 @@ import sys
 import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
@@ -32,12 +36,17 @@ STATUSES = {
     ),
     "UNKNOWN_": 404,
 }
+# A replica with the engine's own port is the engine, and is reached without a connection.
+CONFIG = """<clickhouse><tcp_port>{port}</tcp_port><remote_servers><solo><shard>
+    <replica><host>127.0.0.1</host><port>{port}</port></replica>
+</shard></solo></remote_servers></clickhouse>"""
+NEEDS_KEEPER = re.compile(r" ON CLUSTER 'solo'|Replicated|'/clickhouse/.*?', '\{replica\}', ")
 
 faults, sizes = [], []
 
 
 def execute(statement, parameters, *, read_only):
-    with closing(chdb.connect(folder)) as engine:  # Each connection has settings of its own.
+    with closing(chdb.connect(location)) as engine:  # Each connection has settings of its own.
         if "database" in parameters:
             engine.query(f"USE `{parameters['database']}`")
         for name, value in parameters.items():
@@ -45,6 +54,9 @@ def execute(statement, parameters, *, read_only):
                 engine.query(f"SET {name} = '{value}'")
         if read_only:
             engine.query("SET readonly = 2")
+        if " ON CLUSTER 'solo'" in statement:
+            engine.query(f"EXPLAIN AST {statement}")
+            statement = NEEDS_KEEPER.sub("", statement)
         return engine.query(statement, parameters.get("default_format", "TabSeparated")).bytes()
 
 
@@ -101,5 +113,8 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     port, folder = sys.argv[1:]
-    with closing(chdb.connect(folder)):  # The engine runs for as long as it has a connection.
+    config = Path(folder, "config.xml")
+    config.write_text(CONFIG.format(port=port))
+    location = f"{folder}/data?config-file={config}"
+    with closing(chdb.connect(location)):  # The engine runs for as long as it has a connection.
         ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()

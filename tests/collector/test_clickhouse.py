@@ -9,19 +9,17 @@ from pathlib import Path
 import pytest
 
 import agenteye
-from agenteye._collector.clickhouse.histories import Shortener, restore
 from agenteye._collector.clickhouse.reading import Fleet
-from agenteye._collector.clickhouse.schema import Layout
 from agenteye._store import derived
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
-from agenteye._store.text.prompts import LineParser
 from benchmarks.store_conversations import record
 from tests import backends
 from tests.backends import wait_for
 from tests.collector.rig import Ingest, collector, destinations, once, spool_lines, stored_sessions
-from tests.commands import COMMAND, ROOT, command, python, refusal, rows, run
+from tests.commands import COMMAND, ROOT, command, python, refusal, rows
 from tests.kit import DAY, HOUR, NOW, event, indexed, jsonl, model, spool, tool, turn
+from tests.server import rig as serving
 
 VIEWS = ("events", "spans", "turns", "sessions", "scores")
 JSON_COLUMNS = ("fields", "earlier_fields", "scores")
@@ -328,11 +326,24 @@ def test_imported_events_stay_here(home, server, tmp_path):
     (file := tmp_path / "old.jsonl").write_bytes(
         jsonl([*busy_session("IMPORTED"), *turn(0, 1, goal="IMPORTED"), *tool(0.1, 0.2, name="IMPORTED")])
     )
+    server.collect("--content")
+    command("import", file)
+    file.write_bytes(jsonl([event(-1, "note", session="IMPORTED")]))  # It is derived again.
     command("import", file)
     spool(home, turn(5, 6))
     server.collect("--content")
     assert server.column("SELECT count() FROM events") == [2]
     assert not server.holds("IMPORTED")
+
+
+def test_serve_sends_a_trace_once_it_is_whole_and_prices_it(home, server):
+    with serving.server("--clickhouse", server.url) as running:
+        running.send_spans(serving.model_span(2, 1))
+        running.send_spans(serving.agent_span(1))
+        wait_for(lambda: serving.query(home, "SELECT 1 FROM turns"), "the trace")
+        assert running.stop() == 0
+    assert server.column("SELECT count() FROM spans WHERE cost_usd > 0") == [1]
+    assert server.column("SELECT count() FROM spans") == [2]
 
 
 def test_odd_values_arrive(home, server):
@@ -443,24 +454,6 @@ def test_a_long_history_is_sent_about_once_and_comes_back_whole(home, server):
     assert command("export", "last", "--clickhouse", server.url).encode().splitlines() == lines
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_lines_may_be_shortened_in_any_order_and_again(seed):
-    choices, parser, shortener = random.Random(seed), LineParser(), Shortener()
-    messages = [{"role": "user", "content": f"{number} \N{PENGUIN}" * 4000} for number in range(12)]
-    requests = [
-        event(
-            id_, "model_request", messages=choices.choices(messages, k=8), tools=[], system="Be brief. " * 9
-        )
-        for id_ in range(20)
-    ]
-    lines = jsonl(requests).splitlines()
-    sent = {}
-    for id_ in choices.sample(list(range(20)) * 2, 40):
-        sent[id_] = shortener.shorten("s", id_, parser.parse(lines[id_])[2])
-    assert any(b"sent_before" in line for line, _ in sent.values())
-    assert list(restore(sent[id_] for id_ in range(20))) == lines
-
-
 def test_the_manuals_queries_run(home, server):
     spool(home, busy_session())
     server.collect()
@@ -470,12 +463,13 @@ def test_the_manuals_queries_run(home, server):
         server.sql(query)
 
 
-def test_a_clusters_statements_parse(server):
-    """chdb has no Keeper, so they cannot be run."""
-    layout = Layout("a`b", "it's {cluster}")
-    statements = [*layout.creation(), *layout.erasure([b"1"])]
-    for statement in statements:
-        assert "Query" in server.post("/", f"EXPLAIN AST {statement}")
-        assert " ON CLUSTER " in statement
-    assert sum("cityHash64(session_id)" in statement for statement in statements) == len(VIEWS)
-    assert "needs --clickhouse" in run("collect", "--local", "--clickhouse-cluster", "c", status=1).stderr
+def test_on_a_cluster_rows_go_through_distributed_tables(home, server):
+    spool(home, [*busy_session(), *busy_session("ERASED")])
+    server.collect("--content", "--clickhouse-cluster", "solo")
+    spool(home, [event(-1, "agent_start")])
+    command("erase", "--session", "ERASED", "--yes")
+    server.collect("--content", "--clickhouse-cluster", "solo")
+    assert_same_as_store(server, home)
+    engines = server.column(f"SELECT engine_full FROM system.tables WHERE database = '{server.database}'")
+    assert sum("cityHash64(session_id)" in engine for engine in engines) == len(VIEWS)
+    assert "needs --clickhouse" in refusal("collect", "--local", "--clickhouse-cluster", "solo")

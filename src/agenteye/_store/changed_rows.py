@@ -42,10 +42,11 @@ def _is_imported(*event_ids: str) -> str:
 
 def _lapse(status: str, *, active_at: str, waiting_since: str) -> str:
     """When a status that is running or waiting ends if nothing more is recorded, and what follows it."""
-    return f"""CASE {status}
+    last = derived.in_the_end(status)
+    return f"""CASE nullif({status}, {last})
         WHEN 'running' THEN {iso(f"({active_at} + {derived.SILENCE_LIMIT})")}
         WHEN 'waiting' THEN {iso(f"({waiting_since} + {derived.WAIT_LIMIT})")}
-        END AS status_until, {derived.in_the_end(status)} AS status_after"""
+        END AS status_until, {last} AS status_after"""
 
 
 _NEXT_HEARTBEAT = f"(s.last_at / {changes.HEARTBEAT} + 1) * {changes.HEARTBEAT}"

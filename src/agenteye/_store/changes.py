@@ -54,11 +54,13 @@ _SOURCES = {
 
 
 def _note(view: str, condition: str, *, removed: bool = False) -> str:
-    """A statement that notes the rows `r` of a view that meet a condition."""
+    """A statement that notes the rows `r` of a view that meet a condition, and are of no import."""
     table, row, session, at = _SOURCES[view]
     session_id = f"(SELECT session_id FROM session_rows WHERE key = r.{session})" if removed else "NULL"
+    events = "session = r.key" if view == "sessions" else "id = r.id"
     return f"""INSERT INTO changes (view, row, session, at, removed_from)
-        SELECT '{view}', r.{row}, r.{session}, r.{at}, {session_id} FROM {table} r WHERE {condition};"""
+        SELECT '{view}', r.{row}, r.{session}, r.{at}, {session_id} FROM {table} r
+        WHERE ({condition}) AND EXISTS (SELECT 1 FROM event_rows WHERE {events} AND NOT imported);"""
 
 
 def _note_new(view: str) -> str:
@@ -132,7 +134,7 @@ def resume(db: sqlite3.Connection) -> None:
 def note_every_row(db: sqlite3.Connection) -> None:
     """For a new follower."""
     for view in _SOURCES:
-        db.execute(_note(view, "NOT r.imported" if view == "events" else "1"))
+        db.execute(_note(view, "1"))
 
 
 def stop_unless_followed(db: sqlite3.Connection) -> None:
@@ -152,8 +154,7 @@ def note_removal(db: sqlite3.Connection, views: Iterable[str], condition: str, *
 
 def note_withdrawal(db: sqlite3.Connection, event_ids: list[int], *, whole_session: int | None) -> None:
     """Call this before events are taken back, perhaps all that a session has."""
-    shipped = f"r.id IN (SELECT id FROM event_rows WHERE id {AMONG} AND NOT imported)"
-    note_removal(db, ("events", "spans", "turns", "scores"), shipped, json_text(event_ids))
+    note_removal(db, ("events", "spans", "turns", "scores"), f"r.id {AMONG}", json_text(event_ids))
     note_removal(db, ("sessions",), "r.key = ?", whole_session)
 
 
