@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 _MOST_LAYERS = 4  # Of JSON text within JSON text.
+_MOST_WORDS = 4  # That the quick test looks for.
 _PASSAGE_REACH = 60  # Characters on each side of a match.
 
 # What a keyboard has for each of these. Case folding leaves a dot above the i that it makes of İ.
@@ -43,7 +44,9 @@ class Search:
         wanted = " ".join(fold(text).split())
         phrases = (r"\s++".join(map(re.escape, phrase.split(" "))) for phrase in re.split(_JSON_GAP, wanted))
         self._pattern = re.compile(r"\s*+".join(phrases))
-        self._word = max(re.findall(r"\w+", wanted), key=len, default="").encode()
+        words = sorted(re.findall(r"\w+", wanted), key=len, reverse=True)[:_MOST_WORDS]
+        self._words = [word.encode() for word in words]
+        self._are_ascii = all(map(str.isascii, words))
         self._has_backslash = "\\" in wanted
 
     def is_in_text(self, text: str) -> bool:
@@ -53,9 +56,9 @@ class Search:
         """A quick test that any amount of JSON fails only if none of it holds the text."""
         if b"\\" in data and b"\\u" in data:
             return True
-        if data.isascii() or (self._word.isascii() and not _can_spell_ascii(data)):
-            return self._word in data.lower()
-        return self._word in fold(data.decode()).encode()
+        is_plain = data.isascii() or (self._are_ascii and not _can_spell_ascii(data))
+        folded = data.lower() if is_plain else fold(data.decode()).encode()
+        return all(map(folded.__contains__, self._words))
 
     def is_in(self, data: bytes) -> bool:
         """Whether some JSON holds the text, in a name or a value."""

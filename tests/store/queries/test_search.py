@@ -41,6 +41,20 @@ def test_ids_names_numbers_and_pasted_json_are_found(home, text):
         assert [span.kind for span in store.spans(search=text)] == ["tool"]
 
 
+@pytest.mark.parametrize("count", [0, 3, 250])
+def test_a_rare_text_and_a_common_one_are_both_found_in_every_session(home, count):
+    events = []
+    for number in range(260):
+        session = {"session": f"s,{number}" if number else "s"}
+        result = {"output": "Walrus" if 0 < number <= count else "otter"}
+        events += turn(0, 3, **session) + tool(1, 2, result=result, **session)
+    spool(home, events)
+    with agenteye.open(home) as store:
+        for rows in store.sessions, store.turns, store.spans, store.events:
+            assert len(rows(search="walrus")) == count
+        assert sum(row.calls for row in store.stats(search="walrus")) == count
+
+
 def test_any_piece_of_any_text_is_found_in_another_case_and_form():
     dice = random.Random(1)
     for _ in range(500):

@@ -8,7 +8,7 @@ from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import Filters
 from agenteye._model.rows import EventRow, Histogram, column_names
 from agenteye._store.database import Store
-from agenteye._store.queries.filters import for_events
+from agenteye._store.queries.filters import for_events, narrowed
 from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
 from agenteye._store.text import read_lines
 
@@ -19,7 +19,7 @@ def event_ids(
     store: Store, filters: Filters, *, limit: int | None = None, before: int | None = None
 ) -> Sequence[int]:
     """Oldest first. With `limit`, the newest so many; with `before`, only those before that event."""
-    where = for_events(store, filters)
+    where = for_events(store, narrowed(store, filters))
     if before is not None:
         at = store.value("SELECT at FROM event_rows WHERE id = ?", before)
         where.add(where.bound("(e.at, e.id) < (?, ?)", at, before))

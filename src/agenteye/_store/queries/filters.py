@@ -35,6 +35,18 @@ _WAITING_SESSIONS = "SELECT key FROM session_rows WHERE waiting_since"
 _IS_ACTIVE = f"{SESSION_STATUS} IN ('running', 'waiting')"
 
 
+def narrowed(store: Store, filters: Filters) -> Filters:
+    """The same filters, made quicker for a query that would otherwise search every event."""
+    if not filters.search or filters != Filters(search=filters.search, zone=filters.zone):
+        return filters
+    keys = text.few_sessions_with(store, filters.search, _FEW_SESSIONS)
+    if keys is None:
+        return filters
+    where = Where(store)
+    found = where.fetch(f"SELECT session_id FROM session_rows WHERE key IN {where.bind_all(keys)}")
+    return replace(filters, session=[session_id for (session_id,) in found])
+
+
 def for_events(store: Store, filters: Filters, outer: Where | None = None) -> Where:
     """Over `event_rows e`."""
     where = Where(store, outer)

@@ -8,7 +8,7 @@ from agenteye._model.filters import Filters
 from agenteye._model.rows import SessionRow, column_names
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_COLUMNS, SESSION_STATUS
-from agenteye._store.queries.filters import for_sessions
+from agenteye._store.queries.filters import for_sessions, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.where import Where, row_maker, select_by_id
 
@@ -25,7 +25,7 @@ def list_sessions(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SessionRow]:
-    where = for_sessions(store, filters)
+    where = for_sessions(store, narrowed(store, filters))
     figures = {
         "started": "s.started_at",
         "active": "s.last_at",
@@ -47,7 +47,7 @@ def list_sessions(
 
 
 def count_sessions(store: Store, filters: Filters) -> int:
-    where = for_sessions(store, filters)
+    where = for_sessions(store, narrowed(store, filters))
     return int(next(where.fetch(f"SELECT count(*) FROM session_rows s WHERE {where}"))[0])
 
 

@@ -11,7 +11,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import has_span_id
 from agenteye._store.queries.conditions import IS_ITS_STEP, SCORES_OF_SPAN
 from agenteye._store.queries.errors import for_errors, restrict_to_error_group
-from agenteye._store.queries.filters import for_spans
+from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.stats import Group, restrict_to_group
 from agenteye._store.queries.where import ROWS_AT_ONCE, row_maker, select_by_id
@@ -42,7 +42,7 @@ def list_spans(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SpanRow]:
-    where = for_spans(store, filters) if error_group is None else for_errors(store, filters)
+    where = for_spans(store, narrowed(store, filters)) if error_group is None else for_errors(store, filters)
     if group is not None:
         restrict_to_group(where, filters, group)
     if error_group is not None:

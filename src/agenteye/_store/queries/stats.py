@@ -16,7 +16,7 @@ from agenteye._model.rows import StatsRow, column_names, stats_row_type
 from agenteye._store.database import Store
 from agenteye._store.derived import TOTALS
 from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
-from agenteye._store.queries.filters import for_spans
+from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.labels import field_names, is_empty, is_field
 from agenteye._store.queries.scores import ScoreSummary, summarise
 from agenteye._store.queries.where import Where, all_of
@@ -64,7 +64,7 @@ class Breakdown:
     def __init__(
         self, store: Store, filters: Filters, by: Sequence[str], *, bucket: int | None = None
     ) -> None:
-        where = for_spans(store, filters)
+        where = for_spans(store, narrowed(store, filters))
         # Time comes first, since rows are stored nearly in its order and so sort faster.
         started = f"max(p.started_at, {filters.since or 0:d})"
         keys = {BUCKET: f"{started} / {bucket:d} * {bucket:d}"} if bucket else {}

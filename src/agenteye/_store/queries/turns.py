@@ -9,7 +9,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.derived import TURN_STATUS
 from agenteye._store.queries.conditions import TURN_FIELDS
-from agenteye._store.queries.filters import for_turns
+from agenteye._store.queries.filters import for_turns, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.where import row_maker, select_by_id
 from agenteye._store.text import read_events
@@ -43,7 +43,7 @@ def list_turns(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[TurnRow]:
-    where = for_turns(store, filters)
+    where = for_turns(store, narrowed(store, filters))
     order = order_by(where, _SORTABLE, sort, reverse)
     ids = where.ids(f"SELECT id FROM turn_rows t WHERE {where} ORDER BY {order}, id", limit, offset)
     turns = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", ids))

@@ -5,7 +5,7 @@ which are packed into one when a turn ends or there are enough of them.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import accumulate, takewhile
 from operator import sub
@@ -50,6 +50,12 @@ class Blocks:
         """The same, as their ids and one text, which is quicker to rule out in a search."""
         row = self._db.execute(_AROUND, (session, id_)).fetchone()
         return self._open(*row) if row else ((), b"")
+
+    def texts(self) -> Iterator[tuple[int, bytes]]:
+        """Every block's session and text, newest first."""
+        query = "SELECT session, first, data FROM text_blocks ORDER BY first DESC"
+        for session, first, data in self._db.execute(query):
+            yield session, self._text(first, data)
 
     def starts(self, session: int) -> list[int]:
         query = "SELECT first FROM text_blocks WHERE session = ? ORDER BY first"
@@ -125,8 +131,11 @@ class Blocks:
         return dict(zip(ids, text.split(_DIVIDER), strict=True))
 
     def _open(self, first: int, data: bytes) -> tuple[Iterable[int], bytes]:
+        gaps, _, text = self._text(first, data).partition(_DIVIDER)
+        return accumulate(orjson.loads(gaps), initial=first), text
+
+    def _text(self, first: int, data: bytes) -> bytes:
         try:
-            gaps, _, text = self._decompress(data).partition(_DIVIDER)
+            return self._decompress(data)
         except (zstandard.ZstdError, TypeError):
             raise sqlite3.DatabaseError(f"the text of event {first} fails its checksum") from None
-        return accumulate(orjson.loads(gaps), initial=first), text

@@ -75,7 +75,9 @@ def cut_anew(line: bytes) -> CutLine:
     event = orjson.loads(line)
     messages = event.pop("messages") if isinstance(event.get("messages"), list) else []
     parts = [to_json(event.pop(name)) if name in event else b"" for name in _WHOLE_FIELDS]
-    return CutLine(to_json(event), b",", parts + list(map(to_json, messages)))
+    parts += map(to_json, messages)
+    # Copied, since each of orjson's results takes kilobytes for as long as it is kept.
+    return CutLine(to_json(event), b",", [bytes(memoryview(part)) for part in parts])
 
 
 class _Values(dict[bytes, Any]):

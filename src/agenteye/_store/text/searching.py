@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -41,6 +41,17 @@ def brings_in(store: Store, text: str) -> tuple[Any, ...]:
     return _condition(store, _finder(store, text).brings_in)
 
 
+def few_sessions_with(store: Store, text: str, most: int) -> list[int] | None:
+    """The keys of the only sessions that may hold a text, or None once more than so many blocks may.
+
+    For a rare text, one pass over the blocks is much quicker than a test of each event.
+    """
+    search = Search(text)
+    found = (session for session, block in store.lines.blocks.texts() if _may_hold(block, search))
+    keys = list(islice(found, most + 1))
+    return keys if len(keys) <= most else None
+
+
 def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]:
     """The event has a field of this name with one of these values."""
     is_one_word = len(values) == 1 and values[0].isidentifier() and values[0].isascii()
@@ -58,6 +69,10 @@ def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]
 
 def _condition(store: Store, passes: Callable[[int, int], bool]) -> tuple[Any, ...]:
     return "agenteye_line_passes(?, e.session, e.id)", store.lines.reader.add_test(passes)
+
+
+def _may_hold(block: bytes, search: Search) -> bool:
+    return has_delta(block) or search.may_be_in(block)  # A delta has most of its text elsewhere.
 
 
 class _Verdicts(dict[bytes, bool]):
@@ -112,7 +127,7 @@ class _Finder:
         if len(self._may_hold) > _REMEMBERED_EVENTS:
             self._may_hold.clear()
         ids, text = self._store.lines.blocks.text_around(session, id_)
-        may_hold = has_delta(text) or self._search.may_be_in(text)  # A delta has most of its text elsewhere.
+        may_hold = _may_hold(text, self._search)
         self._may_hold |= dict.fromkeys(ids, may_hold)
         return may_hold
 
@@ -137,9 +152,9 @@ class _Finder:
         A part may have changed around its match, by a cache marker or the time in a system prompt.
         """
         known = Counter(filter(self._part_holds, earlier.parts))
-        return found.items() <= known.items() or self._passages(found - known) <= self._passages(
-            known - found
-        )
+        if found.items() <= known.items():
+            return True
+        return self._passages(found - known) <= self._passages(known - found)
 
     def _passages(self, parts: Counter[bytes]) -> Counter[str]:
         return Counter(chain.from_iterable(map(self._search.passages, parts.elements())))
