@@ -9,10 +9,10 @@ from typing import TypeVar
 from agenteye._store import reserve
 from agenteye._store.database import DISK_IS_FULL, LOCK_TIMEOUT, Store, cause_of
 
-MOST_ROWS = 4000  # In one transaction.
+MOST_ROWS = 2000  # In one transaction.
 LOG_BYTES_PER_ROW = 16_000  # At worst, a row changes a page of its table and of each index.
 WORK_SECONDS = 0.5
-REST_SECONDS = 0.11  # A process that waits for the write lock asks again every 0.1 seconds.
+REST_SECONDS = 0.15  # A process that waits for the write lock asks again every 0.1 seconds.
 _READER_WAIT_MS = 50
 
 _Result = TypeVar("_Result")
