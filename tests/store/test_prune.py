@@ -146,7 +146,7 @@ def test_a_completely_full_disk_is_freed(small_disk, home, tmp_path, arguments):
         )
         return done.returncode, done.stdout + done.stderr
 
-    assert inside("status")[0] == 0
+    assert inside("sessions")[0] == 0
     with (disk / "filler").open("wb", buffering=0) as filler:
         filler.write(bytes(4 << 20))  # As much as fits.
     assert shutil.disk_usage(disk).free == 0

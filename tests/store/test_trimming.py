@@ -30,7 +30,9 @@ def chat_turn(at, word, outcome="success"):
 
 
 def test_keep_trims_a_daemon_and_leaves_what_is_open(home):
-    calls = [each for hour in range(72) for each in tool(hour * 3600 + 60, hour * 3600 + 61, call=f"c{hour}")]
+    calls = [
+        each for hour in range(72) for each in tool(hour * 3600 + 3500, hour * 3600 + 3501, call=f"c{hour}")
+    ]
     spool(
         home, [event(0, "agent_start"), event(1, "tool_use", tool_name="watch", tool_call_id="open"), *calls]
     )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
+from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
 from agenteye._base.wording import one_line, plural
 from agenteye._cli.maintenance import Yes, confirm
@@ -15,6 +16,7 @@ from agenteye._cli.text import printable
 
 if TYPE_CHECKING:
     from agenteye._store.database import Store
+    from agenteye._store.erasure.erasing import StoredSession
     from agenteye._store.erasure.selecting import Selection
 
 _MOST_SHOWN = 20
@@ -48,7 +50,7 @@ def erase(
 
         if selection.sessions:
             _name_destinations(
-                store, [row["key"] for row in stored], are_all=len(stored) == len(selection.sessions)
+                store, [each.key for each in stored.values()], are_all=len(stored) == len(selection.sessions)
             )
         erased = erasing.erase(store, selection)
 
@@ -66,21 +68,12 @@ def erase(
         raise typer.Exit(1)
 
 
-def _show(selection: Selection, stored: list[dict[str, Any]]) -> None:
-    described = {
-        row[
-            "session_id"
-        ]: f"{row['status']}, {plural(row['events'], 'event')}, until {row['last_event_at'][:19]}Z"
-        for row in stored
-        if row["events"]
-    }
-    scored = {row["session_id"] for row in stored}
+def _show(selection: Selection, stored: dict[str, StoredSession]) -> None:
     if selection.sessions:
-        events = plural(sum(row["events"] for row in stored), "stored event")
+        events = plural(sum(session.events for session in stored.values()), "stored event")
         _say(f"Selected {plural(len(selection.sessions), 'session')} with {events}:")
     for id_ in selection.sessions[:_MOST_SHOWN]:
-        state = described.get(id_) or ("only scores" if id_ in scored else "not in the store")
-        _say(f"  {one_line(id_)}  ({state})")
+        _say(f"  {one_line(id_)}  ({_description(stored.get(id_))})")
     if len(selection.sessions) > _MOST_SHOWN:
         _say(f"  and {len(selection.sessions) - _MOST_SHOWN:,} more")
     if selection.of_others:
@@ -92,6 +85,21 @@ def _show(selection: Selection, stored: list[dict[str, Any]]) -> None:
         _say(f"The session {id_!r} has been erased already.")
     for id_ in selection.unknown:
         _say(f"There is no session {id_!r}.")
+
+
+def _description(session: StoredSession | None) -> str:
+    if session is None:
+        return "not in the store"
+    if not session.events:
+        return "only scores"
+    parts = [
+        session.status,
+        plural(session.events, "event"),
+        f"until {format_timestamp(session.last_at)[:19]}Z",
+    ]
+    if session.user_ids:
+        parts.append(f"user_id {one_line(' and '.join(session.user_ids), 80)}")
+    return ", ".join(parts)
 
 
 def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:

@@ -54,13 +54,12 @@ def prune(
     from agenteye._cli.output import note
     from agenteye._cli.reading import store_to_delete_from
     from agenteye._store import pruning
-    from agenteye._store.queries.labels import session_ids
 
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")
     before, size = parse_time(older_than) if older_than else None, parse_size(max_size) if max_size else None
     with store_to_delete_from(home) as store:
-        named = pruning.look_up(store, session_ids(store, session) or [])
+        named = pruning.look_up(store, session or [])
         for id_ in named.unknown:
             missing = f"There is no session {id_!r} in {store.base_dir}."
             if not (named.stored or older_than or max_size):

@@ -53,7 +53,6 @@ class Store:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.close()
-        reserve.keep(self.path)
         if isinstance(error, sqlite3.Error | MemoryError) or (error and self._failure):
             with self.explained():
                 raise error
@@ -70,6 +69,7 @@ class Store:
 
     def close(self) -> None:
         self.db.close()
+        reserve.keep(self.path)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -13,6 +13,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT
 from agenteye._store.indexing import spool_files
 from agenteye._store.pacing import Pacer
+from agenteye._store.queries.labels import session_ids
 
 _HOUR = 3600 * 10**6
 _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
@@ -69,9 +70,9 @@ _CANDIDATES = f"""SELECT key, events, started_at, last_at, {SESSION_STATUS}, s.s
     FROM session_rows s"""
 
 
-def look_up(store: Store, session_ids: Sequence[str]) -> Named:
+def look_up(store: Store, names: Sequence[str]) -> Named:
     named = Named(stored=[], deleted=[], unknown=[])
-    for id_ in session_ids:
+    for id_ in session_ids(store, names) or []:
         if store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_):
             named.stored.append(id_)
         else:

@@ -1,7 +1,6 @@
 """Find what a folder still holds of some words, whether as they are or compressed."""
 
 import sqlite3
-import zlib
 from contextlib import closing, suppress
 
 import zstandard
@@ -17,10 +16,9 @@ def remains(home, *words):
         places[path.name] = data
         places[f"frames in {path.name}"] = b"".join(_frames(data))
     with closing(sqlite3.connect(home / "store.db")) as db:
-        for query in "SELECT data FROM text_blocks", "SELECT spans FROM held_spans":
-            places[query] = b"".join(zstandard.decompress(data) for (data,) in db.execute(query))
-        states = db.execute("SELECT state FROM checkpoints")
-        places["checkpoints"] = b"".join(zlib.decompress(state) for (state,) in states)
+        for table, column in ("text_blocks", "data"), ("held_spans", "spans"), ("checkpoints", "state"):
+            rows = db.execute(f"SELECT {column} FROM {table}")
+            places[table] = b"".join(zstandard.decompress(data) for (data,) in rows)
     return {(word, place) for word in words for place, data in places.items() if word.encode() in data}
 
 

@@ -17,6 +17,7 @@ from agenteye._store.pruning import Criteria, prune
 from tests.backends import Sink, free_port, wait_for
 from tests.collector.rig import Ingest, once
 from tests.commands import command, refusal, rows, run
+from tests.formats.test_in_use import thaw
 from tests.kit import HOUR, NOW, event, indexed, jsonl, model, spool, tool, turn
 from tests.server.rig import agent_span, query, server, tool_span
 from tests.store.erasure.remains import remains
@@ -83,6 +84,7 @@ def test_no_file_holds_an_erased_user_and_all_else_stays(home):
 
     declined = run("erase", "--where", "user_id=u-1700", stdin="n\n", status=1)
     assert "ada-chat-2  (waiting, 12 events" in declined.stdout
+    assert "user_id u-1700)" in declined.stdout
     assert "Erase 2 sessions for good?" in declined.stderr
     assert len(stored(home)) == 3
 
@@ -97,7 +99,8 @@ def test_no_file_holds_an_erased_user_and_all_else_stays(home):
     assert "erased already" in run("erase", "--session", "ada-chat-1", "--yes", status=1).stdout
 
 
-def test_copies_that_sqlite_left_when_it_moved_rows_are_overwritten(home):
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_copies_that_sqlite_left_when_it_moved_rows_are_overwritten(home, is_rebuilt):
     dice = random.Random(1)
     users = [dice.choice(["stays", "GONE"]) for _ in range(3000)]
     sessions = [
@@ -105,6 +108,9 @@ def test_copies_that_sqlite_left_when_it_moved_rows_are_overwritten(home):
         for number, user in enumerate(users)
     ]
     indexed(home, [each for events in sessions for each in events]).close()
+    if is_rebuilt:
+        with closing(sqlite3.connect(home / "store.db")) as db:
+            db.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
     with Store(home) as other:  # It has pages in its cache, and must not write their old bytes back.
         other.verify()
         assert not erase(home, where=["user_id=GONE"]).left
@@ -265,3 +271,13 @@ def test_a_replaced_file_brings_back_nothing_that_was_pruned_and_keeps_its_write
         assert Indexer(store).take().events == 0
     assert {path.name.rpartition("_")[2] for path in home.glob("events/*.jsonl")} == writers
     assert stored(home) == ["kept"]
+
+
+def test_an_upgrade_leaves_no_copy_behind(home):
+    thaw(home)
+    with closing(sqlite3.connect(home / "store.db")) as db:
+        lines = [line for (line,) in db.execute("SELECT line FROM events")]
+    timestamps = {json.loads(line)["timestamp"] for line in lines}
+    assert traces(home, {timestamp.encode() for timestamp in timestamps})
+    erase(home, *{json.loads(line)["session_id"] for line in lines})
+    assert not remains(home, *timestamps)

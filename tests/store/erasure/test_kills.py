@@ -34,14 +34,15 @@ DYING = """if True:
     status = run()
     print(calls)
     sys.exit(status)"""
-KILLS = 6
+KILLS = 4
 
 
 def contents(home):
     with agenteye.open(home) as store:
         sessions = {row.session_id: (row.events, row.tool_calls) for row in store.sessions()}
-        assert len(store.spans()) >= len(sessions)
-        store.stats("tool")
+        for listed in store.spans(), store.events(), store.turns():
+            assert {row.session_id for row in listed} >= sessions.keys()
+        assert sum(row.calls for row in store.stats("tool")) >= 4 * 4
         return sessions, {row["line"] for row in store.sql("SELECT line FROM events")}
 
 

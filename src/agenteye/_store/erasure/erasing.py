@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from agenteye._base.quantities import now
 from agenteye._store import changes, deleting, delivery, tombstones, trace_tables
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_COLUMNS
+from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.erasure.scrubbing import scrub
 from agenteye._store.erasure.selecting import Selection
 from agenteye._store.erasure.spool import SpoolCleaner
@@ -21,6 +21,14 @@ from agenteye._store.traces.assembly import Assembler
 READER_PATIENCE = 5  # Seconds.
 _TELLING_LENGTH = 4  # A shorter id or value could be in a broken line by chance.
 _NEVER = 2**60
+
+
+class StoredSession(NamedTuple):
+    key: int
+    status: str
+    events: int  # Apart from scores.
+    last_at: int
+    user_ids: list[str]  # Of any of its steps.
 
 
 @dataclass
@@ -41,10 +49,19 @@ def show_held_spans(store: Store) -> None:
             assembler.hurry(give_up_on_roots=False)  # So that `serve` judges them again, by its own options.
 
 
-def stored_sessions(store: Store, selection: Selection) -> list[dict[str, Any]]:
-    query = f"""SELECT key, session_id, status, events, last_event_at, fields FROM (
-        SELECT key, {SESSION_COLUMNS} FROM session_rows s WHERE session_id {AMONG}) ORDER BY last_event_at"""
-    return list(store.rows(query, json_text(selection.sessions)))
+def stored_sessions(store: Store, selection: Selection) -> dict[str, StoredSession]:
+    """By id, those of the selected sessions that the store has."""
+    query = f"""SELECT session_id, key, {SESSION_STATUS}, events, last_at
+        FROM session_rows s WHERE session_id {AMONG}"""
+    rows = store.db.execute(query, [json_text(selection.sessions)])
+    sessions = {
+        id_: StoredSession(key, status, events, last_at, []) for id_, key, status, events, last_at in rows
+    }
+    by_key = {session.key: session for session in sessions.values()}
+    for key, user_id in store.db.execute("SELECT session, value FROM labels WHERE name = 'user_id'"):
+        if key in by_key:
+            by_key[key].user_ids.append(user_id)
+    return sessions
 
 
 def is_unfinished(store: Store) -> bool:
@@ -103,9 +120,9 @@ def _forget_files(store: Store, names: list[str]) -> None:
 class _ErasedLines:
     def __init__(self, store: Store, selection: Selection) -> None:
         self._tombstone_of = tombstone_finder(store)
-        texts = set(selection.sessions).union(
-            *selection.wanted.values() if len(selection.wanted) == 1 else ()
-        )
+        texts = set(selection.sessions)
+        if len(selection.wanted) == 1:  # Of several values, one alone proves nothing.
+            texts = texts.union(*selection.wanted.values())
         self._telling = {text.encode() for text in texts if len(text) >= _TELLING_LENGTH}
 
     def is_erased(self, line: bytes) -> bool:

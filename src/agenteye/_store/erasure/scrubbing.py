@@ -23,11 +23,15 @@ PAGES_AT_ONCE = 50_000
 _MAP_ENTRY_BYTES = 5
 _IN_A_TREE = (1, 5)  # The kinds of entry in a pointer map for a root page, and for any other of a b-tree.
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # By a page's first byte: interior pages, and leaves.
+_RESERVED_BYTES_AT = 20  # In the file's header. Some builds of SQLite keep the end of each page free.
 _LOCK_BYTE = 2**30  # SQLite never uses the page that holds it.
 
 
 def scrub(store: Store, patience: float) -> bool:
     """Return False if a reader's old view of the store kept this from being done for so many seconds."""
+    if not store.value("PRAGMA auto_vacuum"):  # It was rebuilt by hand, and so has no pointer maps.
+        store.db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = FILE; VACUUM")
+        return True
     # From the end, since shrinking the file moves pages towards its start.
     end = store.value("PRAGMA page_count") + 1
     deadline = time.monotonic() + patience
@@ -69,7 +73,8 @@ def _scrub_pages(store: Store, numbers: range) -> None:
 
 def _tree_pages(descriptor: int, size: int, numbers: range) -> Iterator[int]:
     """Those of the pages that hold rows or keys. Each pointer map tells of the pages up to the next."""
-    stride, lock_page = size // _MAP_ENTRY_BYTES + 1, _LOCK_BYTE // size + 1
+    usable = size - os.pread(descriptor, 1, _RESERVED_BYTES_AT)[0]
+    stride, lock_page = usable // _MAP_ENTRY_BYTES + 1, _LOCK_BYTE // size + 1
     for place in range(2 + (numbers.start - 2) // stride * stride, numbers.stop, stride):
         map_page = place + (place == lock_page)
         kinds = os.pread(descriptor, size, (map_page - 1) * size)[::_MAP_ENTRY_BYTES]
