@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from anyio.from_thread import start_blocking_portal
@@ -69,11 +70,13 @@ class Agent:
         return found
 
 
-@contextmanager
 def connected(home, *options):
-    server = StdioServerParameters(
-        command=sys.executable, args=[*COMMAND[1:], "mcp", f"--home={home}", *options]
-    )
+    arguments = [*COMMAND[1:], "mcp", f"--home={home}", *options]
+    return connected_to(StdioServerParameters(command=sys.executable, args=arguments))
+
+
+@contextmanager
+def connected_to(server):
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
         yield Agent(portal, client)
 
@@ -209,6 +212,15 @@ def test_only_the_protocol_goes_to_standard_output(home):
         assert "gpt-4o" in reply["result"]["content"][0]["text"]
         assert server.communicate()[0] == ""
     assert server.returncode == 0
+
+
+def test_the_project_that_it_is_started_in_is_not_imported(tmp_path, home):
+    (tmp_path / "pickle.py").write_text("raise SystemExit")
+    script = str(Path(sys.executable).with_name("agenteye"))
+    with connected_to(
+        StdioServerParameters(command=script, args=["mcp", f"--home={home}"], cwd=tmp_path)
+    ) as agent:
+        assert "No rows." in agent.text("errors")
 
 
 def test_an_sdk_that_is_too_old_is_named(tmp_path):

@@ -1,6 +1,7 @@
 """Offer the tools on standard input and output."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -30,7 +31,7 @@ _READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_wor
 _FILTERS = FilterKeywords.__annotations__.keys()
 _SINGLE_FILTERS = {"since": str, "until": str, "tz": str, "search": str, "failed": bool}
 _INDEXING_SECONDS = 45
-_STILL_INDEXING = "New events are still being indexed. Ask again: the work so far is kept."
+_STILL_INDEXING = "There is much to index. Ask again, or run `agenteye status`, which waits until it is done."
 _TOO_SLOW = "That took over {} s, and was stopped. Ask for less, such as a shorter period."
 
 
@@ -56,6 +57,8 @@ def serve(home: Path, *, seconds: int, filter_help: Mapping[str, str]) -> None:
         server.add_tool(
             handler, tool.__name__, description=description, annotations=_READ_ONLY, structured_output=False
         )
+    # The worker starts with `python -m`, which would import modules from the project that we were started in.
+    os.environ["PYTHONSAFEPATH"] = "1"
     server.run("stdio")
 
 

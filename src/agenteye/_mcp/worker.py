@@ -20,6 +20,8 @@ def catch_up(home: Path, seconds: int) -> None:
 
 
 def run(home: Path, seconds: int, tool: Tool, page: Page, arguments: dict[str, Any]) -> str:
+    with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
+        db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
     with _reading(home, seconds) as reader:
         text = answer(tool(reader, page, **arguments), page)
         return f"{text}\nNo events in {home} yet." if reader.is_empty() else text
@@ -28,8 +30,6 @@ def run(home: Path, seconds: int, tool: Tool, page: Page, arguments: dict[str, A
 @contextmanager
 def _reading(home: Path, seconds: int) -> Iterator[Explorer]:
     """The system ends this process when its time is up, even if the server is gone by then."""
-    with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
-        db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
     signal.alarm(seconds)
     try:
         with Explorer(home, live=False) as reader:
