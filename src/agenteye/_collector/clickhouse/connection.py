@@ -7,7 +7,7 @@ from agenteye._collector.address import Address
 from agenteye._collector.endpoint import Endpoint
 
 DEFAULT_DATABASE = "agenteye"
-TIMEOUT = 300  # An erasure rewrites parts, and a query may read a year.
+TIMEOUT = 300  # A statement for a cluster waits for every server, and a query may read a year.
 
 
 def connect(url: str, headers: dict[str, str]) -> tuple[Endpoint, str]:

@@ -2,13 +2,14 @@
 
 import re
 import sys
+import time
 from collections import defaultdict
 
 import zstandard
 
 from agenteye._collector.clickhouse.connection import connect
 from agenteye._collector.clickhouse.rows import Change, RowEncoder
-from agenteye._collector.clickhouse.schema import LAST_CREATED, Layout
+from agenteye._collector.clickhouse.schema import Layout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._store import changes, upkeep
@@ -16,6 +17,7 @@ from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
 from agenteye._store.prices import Prices
 
+_ERASURE_PATIENCE = 10  # Seconds. In large tables it takes far longer, and other rows do not wait.
 _DIGESTS_AT_ONCE = 5000  # A statement may have 256 KiB.
 _CONTENT_BYTES_AT_ONCE = 2**26  # As recorded. Without content, a row is small however long its line was.
 _WINDOW_BITS = 23  # Of the compression, which must reach back to the request that a request repeats.
@@ -97,31 +99,47 @@ class ClickHouse(Destination):
 
     def _create_tables(self) -> Reply:
         """It asks first, so that a user who may only insert will do once the tables exist."""
-
-        def read_answer(body: bytes) -> Reply | None:
-            self._has_tables = body.strip() == b"1"
-            return Reply(Outcome.ACCEPTED) if body.strip() in (b"0", b"1") else _late_error(body)
-
         if self._has_tables:
             return Reply(Outcome.ACCEPTED)
-        question = f"EXISTS TABLE {self._layout.path(LAST_CREATED)} FORMAT TabSeparated"
-        reply = self.endpoint.post(self._compress(question.encode()), read_answer, _EVERY_REQUEST)
-        if reply.outcome is not Outcome.ACCEPTED:
-            return reply._replace(outcome=Outcome.UNAVAILABLE)
-        if self._has_tables:
+        reply, exist = self._ask(self._layout.existence())
+        if exist or reply.outcome is not Outcome.ACCEPTED:
             return reply
         self._encoder.shortener.forget()
         return self._run(self._layout.creation())
 
     def _erase(self, digests: list[bytes]) -> Reply:
+        """ClickHouse finishes a deletion that it has accepted, and spares rows that are inserted later."""
+        if not digests:
+            return Reply(Outcome.ACCEPTED)
         starts = range(0, len(digests), _DIGESTS_AT_ONCE)
         parts = (digests[start : start + _DIGESTS_AT_ONCE] for start in starts)
-        return self._run([each for part in parts for each in self._layout.erasure(part)], mutations_sync="1")
+        reply = self._run([statement for part in parts for statement in self._layout.erasure(part)])
+        deadline = time.monotonic() + _ERASURE_PATIENCE
+        while reply.outcome is Outcome.ACCEPTED and time.monotonic() < deadline:
+            _, is_under_way = self._ask(self._layout.unfinished_erasures())
+            if not is_under_way:
+                break
+            time.sleep(0.1)
+        return reply
 
-    def _run(self, statements: list[str], **settings: str) -> Reply:
+    def _ask(self, question: str) -> tuple[Reply, bool]:
+        """The reply to a query that gives 0 or 1, and whether it was 1."""
+        answers = []
+
+        def read(body: bytes) -> Reply | None:
+            answers.append(body.strip())
+            return Reply(Outcome.ACCEPTED) if body.strip() in (b"0", b"1") else _late_error(body)
+
+        body = self._compress(f"{question} FORMAT TabSeparated".encode())
+        reply = self.endpoint.post(body, read, _EVERY_REQUEST)
+        if reply.outcome is not Outcome.ACCEPTED:
+            reply = reply._replace(outcome=Outcome.UNAVAILABLE)
+        return reply, answers == [b"1"]
+
+    def _run(self, statements: list[str]) -> Reply:
         """No row is to blame if one of these fails, and none may be skipped."""
-        if self._layout.cluster:
-            settings["distributed_ddl_output_mode"] = "none"  # No table of results, but any host's error.
+        # On a cluster the reply is then no table of results, but still any host's error.
+        settings = {"distributed_ddl_output_mode": "none"} if self._layout.cluster else {}
         for statement in statements:
             reply = self._post(statement.encode(), **settings)
             if reply.outcome is not Outcome.ACCEPTED:

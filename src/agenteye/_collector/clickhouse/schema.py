@@ -160,7 +160,6 @@ TABLES = {
         time="timestamp",
     ),
 }
-LAST_CREATED = "scores"
 
 
 def _of_first(value: str) -> str:
@@ -207,6 +206,10 @@ class Layout(NamedTuple):
             statements.append(f"CREATE VIEW IF NOT EXISTS {self.path(view)}{self._on_cluster} AS {select}")
         return statements
 
+    def existence(self) -> str:
+        """Whether `creation` has been run to its end."""
+        return f"EXISTS TABLE {self.path(list(TABLES)[-1])}"
+
     def insertion(self, view: str) -> str:
         return f"INSERT INTO {self.path(TABLES[view].name)} FORMAT JSONEachRow"
 
@@ -219,6 +222,10 @@ class Layout(NamedTuple):
             f"ALTER TABLE {self.path(self._holder(table))}{self._on_cluster} DELETE WHERE {chosen}"
             for table in TABLES.values()
         ]
+
+    def unfinished_erasures(self) -> str:
+        ours = f"system.mutations WHERE database = {literal(self.database)}"
+        return f"SELECT count() > 0 FROM {ours} AND NOT is_done"
 
     @property
     def _on_cluster(self) -> str:
