@@ -114,6 +114,18 @@ def test_an_event_that_another_json_writer_saved_again_is_the_same_event(home, s
     assert imported(home, jsonl([events[0] | {"share": True}]))[0].events == 1
 
 
+def test_long_requests_are_told_apart_and_read_by_their_messages(home):
+    def request(question):
+        messages = [{"role": "user", "content": question}] + [{"role": "assistant", "content": "x" * 99}] * 60
+        return event(1, "model_request", messages=messages)
+
+    events = [event(0, "agent_start"), request("A refund?"), request("B refund?")]
+    assert imported(home, jsonl(events))[0].events == 3
+    assert imported(home, json.dumps(events, sort_keys=True, separators=(",", ":")))[0].events == 0
+    with Store(home) as store:
+        assert store.value("SELECT input FROM turns") == "A refund?"
+
+
 def test_a_large_array_takes_a_few_times_its_size_in_memory(home, tmp_path, monkeypatch):
     monkeypatch.setattr(indexing, "BATCH_LINES", 100)
     monkeypatch.setattr(importing, "READ_BYTES", 10_000)

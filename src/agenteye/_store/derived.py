@@ -179,7 +179,6 @@ CREATE TABLE session_rows (
 );
 CREATE INDEX sessions_by_start ON session_rows (started_at);
 CREATE INDEX sessions_by_activity ON session_rows (last_at);
-CREATE INDEX sessions_by_revision ON session_rows (revision);
 CREATE INDEX waiting_sessions ON session_rows (waiting_since) WHERE waiting_since;
 
 -- The latest score of each target, name and source. `span` and `turn` are 0 until the target has arrived.

@@ -41,9 +41,10 @@ def against_stored(store: Store, session: int, lines: Parsed, *, imported: bool)
             same = alike.first_saying(stored, at, event)
             other = alike.last_like(at, event)
             if same is None and imported and was_imported[id_] and other in new:
-                if _is_part_of(lines[other][1], event):
+                _, arriving = parse_event(other)  # With its messages parsed too.
+                if _is_part_of(arriving, event):
                     del new[other]
-                elif _is_part_of(event, lines[other][1]):
+                elif _is_part_of(event, arriving):
                     replaced.append(id_)
         if same is not None:
             if was_imported[id_] and not imported:
@@ -57,7 +58,6 @@ class _Alike:
     """Finds the arriving lines that could be the same as an event."""
 
     def __init__(self, lines: Parsed) -> None:
-        self._parsed = lines
         self._lines: defaultdict[_Identity, list[bytes]] = defaultdict(list)
         self._by_outline: dict[_Identity, defaultdict[int, list[bytes]]] = {}
         for line, parsed in lines.items():
@@ -71,8 +71,8 @@ class _Alike:
             if identity not in self._by_outline:
                 self._by_outline[identity] = defaultdict(list)
                 for other in candidates:
-                    self._by_outline[identity][_outline(self._parsed[other][1])].append(other)
-            candidates = self._by_outline[identity].get(_outline(event), [])
+                    self._by_outline[identity][_outline(other)].append(other)
+            candidates = self._by_outline[identity].get(_outline(line), [])
         return next(
             (other for other in candidates if other == line or _meaning(other) == _meaning(line)), None
         )
@@ -85,10 +85,10 @@ def _identity(at: int, event: Event) -> _Identity:
     return at, event["type"], event.get("span_id"), str(event.get("input_id"))
 
 
-def _outline(event: Event) -> int:
+def _outline(line: bytes) -> int:
     """Much quicker to find than the meaning, and the same when that is."""
     try:
-        return hash(orjson.dumps(event, option=orjson.OPT_SORT_KEYS).replace(b".0", b""))
+        return hash(orjson.dumps(orjson.loads(line), option=orjson.OPT_SORT_KEYS).replace(b".0", b""))
     except orjson.JSONEncodeError:  # It is nested very deeply.
         return 0
 

@@ -101,6 +101,8 @@ def items_of(value: object) -> Sequence[Any]:
     """A list as it is, nothing for None, and any other value as the only item."""
     if isinstance(value, (list, tuple)):
         return value
+    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
+        return value
     return () if value is None else (value,)
 
 

@@ -6,6 +6,7 @@ The parts are the line's own bytes, and so this is exact for any writer's JSON.
 import json
 import os
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,8 +16,8 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.vocabulary import Event
 
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
-CACHE_BYTES = 56 * 2**20  # For the parts, and as much again for their values.
-_CACHE_BYTES_PER_MESSAGE = 2**20  # Of the longest request so far.
+CACHE_BYTES = 96 * 2**20  # For the parts and their values, of which those may take half.
+_CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
@@ -86,10 +87,27 @@ class _Values(dict[bytes, Any]):
     weight = 0  # Roughly the memory that it holds.
 
     def __missing__(self, part: bytes) -> Any:
-        # As deep as it is in its line, so that the parser's limit on nesting is never laxer here.
-        value = self[part] = orjson.loads(b"[[%b]]" % part)[0][0]
+        value = self[part] = _parse_part(part)
         self.weight += 2 * len(part) + 500
         return value
+
+
+def _parse_part(part: bytes) -> Any:
+    """As deep as it is in its line, so that the parser's limit on nesting is never laxer here."""
+    return orjson.loads(b"[[%b]]" % part)[0][0]
+
+
+class _UnparsedMessages(Sequence[Any]):
+    """Parses a message only when it is asked for. Storing a request reads none, or the last few."""
+
+    def __init__(self, parts: list[bytes]) -> None:
+        self._parts = parts
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __getitem__(self, place: Any) -> Any:
+        return _parse_part(self._parts[place])
 
 
 class LineParser:
@@ -109,37 +127,42 @@ class LineParser:
     def parse(self, line: bytes) -> tuple[int, Event, Line]:
         """As `parse_event`, and also the line in the form in which to store it.
 
-        A cut is only a guess until `event_of` has parsed its frame and found each part in its place.
+        A cut is only a guess until its frame has been parsed, and each part found in its place.
+        The `messages` of a long model call are a sequence, but no list.
         """
         if len(line) >= MIN_BYTES and b'"model_re' in line:
             self._make_room()
             try:
                 cut = self._cut(line)
                 if any(cut.parts):
-                    return *self.event_of(cut), cut
+                    return *self._assemble(cut, is_lazy=True), cut
             except (ValueError, RecursionError):
                 pass  # It is odd or bad, or memory is short. The plain parser knows which.
         at, event = parse_event(line)
         return at, event, line
 
     def event_of(self, cut: CutLine) -> tuple[int, Event]:
+        return self._assemble(cut, is_lazy=False)
+
+    def _assemble(self, cut: CutLine, *, is_lazy: bool) -> tuple[int, Event]:
         self._most_messages = max(self._most_messages, len(cut.parts) - FIRST_MESSAGE)
         self._make_room()
         at, event = parse_event(cut.without_parts(_PLACEHOLDER_JSON))
         for name, part in zip(_WHOLE_FIELDS, cut.parts, strict=False):
             if part:
                 _replace(event, name, _PLACEHOLDER, self._values[part])
-        if len(cut.parts) > FIRST_MESSAGE:
-            messages = list(map(self._values.__getitem__, cut.parts[FIRST_MESSAGE:]))
+        if parts := cut.parts[FIRST_MESSAGE:]:
+            is_lazy = is_lazy and event["type"] in ("model_request", "model_response")
+            messages = _UnparsedMessages(parts) if is_lazy else list(map(self._values.__getitem__, parts))
             _replace(event, "messages", [_PLACEHOLDER], messages)
         return at, event
 
     def _make_room(self) -> None:
         limit = self.cache_limit()
-        if self._weight > limit:
+        if self._weight + self._values.weight > limit:
             self._known, self._next, self._weight = {}, {}, 0
             self._values = _Values()
-        elif self._values.weight > limit:
+        elif self._values.weight > limit // 2:
             self._values = _Values()  # They take more room than the parts, and are quicker to make again.
 
     def _cut(self, line: bytes) -> CutLine:
@@ -191,8 +214,13 @@ class LineParser:
 
     def _part_at(self, line: bytes, text: str, start: int) -> bytes:
         part = line[start : _scan(text, start)[1]]
-        self._weight += 150 if part in self._known else len(part) + 250
-        return self._known.setdefault(part, part)
+        if known := self._known.get(part):
+            self._weight += 150
+            return known
+        _parse_part(part)  # It is stricter than the scanner.
+        self._weight += len(part) + 250
+        self._known[part] = part
+        return part
 
 
 def _is_top_level(start: bytes) -> bool:
