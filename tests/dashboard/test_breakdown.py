@@ -31,6 +31,10 @@ def tools(tmp_path_factory):
         yield running
 
 
+def cost(row):
+    return cost_text(row) if row["model_calls"] else "\N{EN DASH}"
+
+
 def chart(page, title):
     return page.locator(".chart", has=page.get_by_role("heading", name=title, exact=True))
 
@@ -42,8 +46,7 @@ def test_the_breakdown_shows_what_the_store_counts(visit, demo, by):
     page = visit(demo, f"/stats?by={by}")
     names = by.capitalize(), "Calls", "p95", "Cost"
     assert set(zip(*(column(page, name) for name in names), strict=True)) == {
-        (row[by] or "(not set)", f"{row['calls']:,}", duration_text(row["p95_ms"]), cost_text(row))
-        for row in rows
+        (row[by] or "(not set)", f"{row['calls']:,}", duration_text(row["p95_ms"]), cost(row)) for row in rows
     }
     expect(page.locator("tfoot td").nth(2)).to_have_text(f"{sum(row['calls'] for row in rows):,}")
     titles = ["Calls", "Failure rate", "p95 latency", "Tokens", "Cost"]

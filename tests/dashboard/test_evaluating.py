@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from agenteye._analysis.comparison_text import interval_text
 from agenteye.read import Reader
+from tests.dashboard.awkward import Script
 from tests.dashboard.browsing import choose, column, enter, follow
 
 
@@ -34,6 +35,22 @@ def test_turns_are_read_one_after_another_by_key(visit, releases):
         page.keyboard.press("j")
         expect(page.locator("#panel")).to_contain_text(f"Order {order} is on its way.")
     expect(page.locator("#panel")).to_contain_text("judge")
+
+
+def test_unrated_turns_are_worked_through_by_key(visit, fresh):
+    for name in "third", "second", "first":
+        Script(name).add("agent_start", goal=name).add("agent_end").publish(fresh.base_dir)
+    page = visit(fresh, "/turns")
+    follow(page, "text=Unrated")
+    page.mouse.move(0, 0)
+    expect(page.locator("[data-row]")).to_have_count(3)
+    for key, following in ("j", "first"), ("g", "second"), ("b", "third"):
+        page.keyboard.press(key)
+        expect(page.locator("#panel .facts .id")).to_have_text(following)
+    page.keyboard.press("Escape")
+    expect(page.locator(".cover")).to_have_text(["third"])
+    page.goto(f"{fresh.url}/turns")
+    assert column(page, "rating") == ["1", "0", "\N{EN DASH}"]
 
 
 def test_two_values_are_compared_and_lead_to_their_sessions(visit, releases):

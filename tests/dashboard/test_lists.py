@@ -1,5 +1,6 @@
 """The list pages, in a browser."""
 
+import re
 from datetime import datetime
 
 from playwright.sync_api import expect
@@ -83,7 +84,8 @@ def test_sessions_sort_and_filter_by_cost_and_custom_fields(visit, demo):
     follow(page, "th >> text=Cost")
     costs = [float(text.strip("$+")) for text in column(page, "Cost")]
     assert costs == sorted(costs, reverse=True)
-    follow(page, "th >> text=tenant")
+    page.click("#menu-more summary")
+    follow(page, "#menu-more h3:has-text('tenant') >> text=Sort")
     tenants = column(page, "tenant")
     assert tenants == sorted(tenants)
     assert len(set(tenants)) > 1
@@ -107,9 +109,9 @@ def test_waiting_shows_who_answered_what_and_how_fast(visit, demo):
     page = visit(demo, "/waiting")
     assert column(page, "Options", "#pending") == ["approve reject"]
     expect(page.locator("#top .badge")).to_have_text("1")
-    assert set(column(page, "By", "#answered")) == {"on-call-sre", "support-lead"}
-    assert set(column(page, "Answer", "#answered")) == {"approve", "reject"}
-    assert all("m" in took for took in column(page, "Took", "#answered"))
+    assert set(column(page, "By", "#answered")) == {"developer", "on-call-sre", "support-lead"}
+    assert set(column(page, "Answer", "#answered")) >= {"approve", "reject"}
+    assert all(re.fullmatch(r"[\d.m]+s", took) for took in column(page, "Took", "#answered"))
 
 
 def test_rejected_lines_are_shown_as_such(visit, awkward):

@@ -202,14 +202,14 @@ def test_a_row_that_is_clicked_offline_says_so_and_comes_later(visit, fresh):
     expect(page.locator("#panel")).to_contain_text("Second")
 
 
-@pytest.mark.parametrize("command", [["prune", "--session", "gone"]])
+@pytest.mark.parametrize("command", ["prune", "erase"])
 def test_deleted_sessions_leave_the_page(visit, fresh, command):
     for name in "gone", "kept":
         Script(name, 9000).add("agent_start").add("agent_end").publish(fresh.base_dir)
     page = visit(fresh, "/sessions")
     expect(page.locator("[data-row]")).to_have_count(2)
     run("collect", "--local", "--once")
-    run(*command, "--yes")
+    run(command, "--session", "gone", "--yes")
     expect(page.locator("[data-row]")).to_have_count(1, timeout=15_000)  # Sooner than a page goes stale.
 
 
@@ -234,6 +234,18 @@ def test_a_session_is_unfinished_as_soon_as_its_process_dies(visit, fresh):
         expect(page.locator("[data-row] .status")).to_have_text("running")
         agent.kill()
     expect(page.locator("[data-row] .status")).to_have_text("unfinished", timeout=15_000)
+
+
+def test_a_page_that_is_slow_to_come_is_not_live(visit, fresh):
+    mark(fresh, "First")
+    page, held = visit(fresh, "/events"), []
+    expect(page.locator("[data-row]")).to_have_count(1)
+    page.route("**part=page*", lambda route: held.append(route), times=1)
+    mark(fresh, "Second")
+    expect(page.locator("#liveness")).to_have_text("Catching up")
+    held[0].continue_()
+    expect(page.locator("[data-row]")).to_have_count(2)
+    expect(page.locator("#liveness")).to_have_text("Live")
 
 
 def test_a_locked_store_is_not_live(visit, fresh):

@@ -8,6 +8,7 @@ import { morph } from "./morph.js";
 const POLL_MS = 150;
 const RETRY_MS = 1000;
 const PATIENCE_MS = 3000; // A server that gives no pulse for so long is taken for offline.
+const GIVE_UP_MS = 120_000; // On a request that was lost, as when a laptop slept.
 const TICK_MS = 1000; // For a page that has something with `data-ticks`, such as an age in seconds.
 const STALE_MS = 30_000; // For "5m ago".
 const REST_FACTOR = 2; // After a refresh, rest this many times as long as it took.
@@ -26,6 +27,7 @@ let serverVersion = page.dataset.version;
 let isConnected = true;
 let hasFailed = false; // The last refresh did.
 let isPaused = false;
+let askedAt = Infinity; // For the page, while it has not come.
 let refreshedAt = performance.now();
 let latest = Promise.resolve();
 
@@ -33,7 +35,7 @@ let latest = Promise.resolve();
 export async function fetchPart(part, more = []) {
   const url = new URL(location);
   for (const [name, value] of [["part", part], ...more]) url.searchParams.append(name, value);
-  const response = await fetch(url);
+  const response = await fetch(url, { signal: AbortSignal.timeout(GIVE_UP_MS) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!fresh.getElementById(part)) throw new Error(`The server answered ${response.status}.`);
   return fresh;
@@ -56,7 +58,9 @@ export function refresh({ mayPause = true } = {}) {
 
 async function load(mayPause) {
   const chunks = nearChunks().map((chunk) => ["chunk", chunk.dataset.chunk]);
+  askedAt = performance.now();
   const fetched = await fetchPart("page", chunks).catch(() => null);
+  askedAt = Infinity;
   hasFailed = !fetched;
   if (hasFailed) return;
   const fresh = fetched.getElementById("page");
@@ -94,15 +98,19 @@ function morphInPlace(fresh) {
   }
 }
 
+function currentState() {
+  if (!isConnected || hasFailed) return "offline";
+  if (page.dataset.state !== "live") return page.dataset.state;
+  if (performance.now() - askedAt > PATIENCE_MS) return "behind";
+  return isPaused || new URL(location).searchParams.has("before") ? "paused" : "live";
+}
+
 function showState() {
-  const isOffline = !isConnected || hasFailed;
-  const ofServer = page.dataset.state;
-  const isHeldBack = isPaused || new URL(location).searchParams.has("before");
-  const state = isOffline ? "offline" : ofServer === "live" && isHeldBack ? "paused" : ofServer;
+  const state = currentState();
   if (state === liveness.dataset.state) return;
   liveness.dataset.state = state;
   liveness.textContent = LABELS[state];
-  document.getElementById("offline").hidden = !isOffline;
+  document.getElementById("offline").hidden = state !== "offline";
 }
 
 async function listenToPulse() {
