@@ -5,15 +5,18 @@ from http.client import HTTPConnection
 
 from playwright.sync_api import expect
 
+from agenteye._store.keys import Keys
+from tests.collector.rig import line
 from tests.commands import rows
 from tests.dashboard.awkward import Script
+from tests.server.rig import bearer, server
 
 
-def two_turns(server, session_id="s"):
+def two_turns(dashboard, session_id="s"):
     script = Script(session_id)
     for goal in "First", "Second":
         script.add("agent_start", goal=goal).add("agent_end", summary="Done")
-    script.publish(server.base_dir)
+    script.publish(dashboard.base_dir)
 
 
 def ratings():
@@ -21,8 +24,8 @@ def ratings():
     return [tuple(row.values()) for row in rows("sql", query)]
 
 
-def post(server, body, **headers):
-    connection = HTTPConnection("127.0.0.1", server.port)
+def post(dashboard, body, **headers):
+    connection = HTTPConnection("127.0.0.1", dashboard.port)
     connection.request("POST", "/rate", body, headers)
     status = connection.getresponse().status
     connection.close()
@@ -85,3 +88,15 @@ def test_nothing_else_can_be_written(fresh):
     assert ratings() == []
     assert post(fresh, json.dumps(good | {"source": "someone", "type": "error"}), **key) == 204
     assert ratings() == [("Second", 1, "dashboard", None)]
+
+
+def test_under_serve_the_source_is_the_keys_name(home):
+    with server() as running:
+        running.post("/events", line("agent_start", goal="First"))
+        (turn,) = rows("turns")
+        body = json.dumps(
+            {"session_id": turn["session_id"], "span_id": turn["span_id"], "value": False, "note": ""}
+        )
+        assert running.post("/rate", body).status == 403  # With a write key.
+        assert running.request("POST", "/rate", body, bearer(Keys(home).add("on-call", "read"))).status == 204
+    assert ratings() == [("First", 0, "on-call", None)]

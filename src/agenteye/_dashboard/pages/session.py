@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import PlainTextResponse, Response
 
@@ -12,12 +12,14 @@ from agenteye._dashboard.address import Address
 from agenteye._dashboard.context_chart import ContextChart
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.pages.step import step_panel
-from agenteye.read import Explorer, Finding, ScoreRow, SessionRow, SpanRow
+from agenteye.read import Explorer, Finding, ScoreRow, SessionRow, SpanRow, StatsRow
 
 QUICKLY_ANALYSED_EVENTS = 2000  # Findings and the context chart read every event, so past this they wait.
-_MOST_CHARTS = 8
+_MOST_REMEMBERED = 16
 
-_charts: dict[str, ContextChart] = {}  # A running session's page is made each second, changed or not.
+Figures = TypeVar("Figures")
+
+_figures: dict[str, Any] = {}
 
 
 class Paging(NamedTuple):
@@ -82,7 +84,7 @@ def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: boo
         "scores": scores,
         "turn_scores": _by_turn(scores),
         "context_chart": _context_chart(reader, row, part) if is_analysed else None,
-        "breakdown": reader.breakdown(("kind", "name"), session=[session_id]).rows(),
+        "breakdown": _breakdown(reader, row),
     }
 
 
@@ -122,16 +124,28 @@ def _next_link(reader: Explorer, address: Address, row: SessionRow, selected: Sp
 def _context_chart(reader: Explorer, row: SessionRow, part: range) -> ContextChart:
     """Of the calls on the page of the timeline that holds the part."""
     start = part.start - part.start % timeline.PAGE_EVENTS
-    version = repr((reader.home, start, row))
-    chart = _charts.get(version)
-    if chart is None:
-        chart = ContextChart(
-            reader.context_of_part(row.session_id, range(start, start + timeline.PAGE_EVENTS))
-        )
-        if len(_charts) >= _MOST_CHARTS:
-            _charts.clear()
-        _charts[version] = chart
-    return chart
+    page = range(start, start + timeline.PAGE_EVENTS)
+    return _remembered(
+        f"context {page}", reader, row, lambda: ContextChart(reader.context_of_part(row.session_id, page))
+    )
+
+
+def _breakdown(reader: Explorer, row: SessionRow) -> list[StatsRow]:
+    return _remembered(
+        "breakdown", reader, row, lambda: reader.breakdown(("kind", "name"), session=[row.session_id]).rows()
+    )
+
+
+def _remembered(name: str, reader: Explorer, row: SessionRow, make: Callable[[], Figures]) -> Figures:
+    """Figures that read a whole session are kept until its row changes, since each scroll asks again."""
+    key = repr((name, reader.home, row))
+    figures: Figures | None = _figures.get(key)
+    if figures is None:
+        figures = make()
+        if len(_figures) >= _MOST_REMEMBERED:
+            _figures.clear()
+        _figures[key] = figures
+    return figures
 
 
 def _by_step(findings: Iterable[Finding]) -> dict[int, list[Finding]]:

@@ -75,7 +75,7 @@ document.addEventListener("refreshing", () => {
 });
 
 afterRefresh(() => {
-  if (!wasAtEnd) return;
+  if (!wasAtEnd || !document.getElementById("session")) return;
   const nextPage = document.querySelector(".pages [rel=last]");
   if (nextPage) location.assign(`${nextPage.href}#end`);
   else scrollToEnd();
