@@ -194,6 +194,7 @@ CREATE INDEX scores_by_turn ON score_rows (turn, session);
 CREATE TABLE labels (
     name TEXT, value TEXT, session INTEGER, PRIMARY KEY (name, value, session)
 ) WITHOUT ROWID;
+CREATE INDEX labels_by_session ON labels (session);  -- `serve` deletes a session when it learns its real id.
 
 CREATE TABLE checkpoints (
     session INTEGER, number INTEGER, at INTEGER, state BLOB, PRIMARY KEY (session, number)
