@@ -1,6 +1,5 @@
 """Read the TOML files that users write: prices and alert rules. A UserError names the cause, not the file."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,10 @@ def read_file(path: Path) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    if not text:
+        return {}
+    import tomllib  # Every command looks for prices.toml, and most find none.
+
     try:
         return tomllib.loads(text)
     except ValueError as error:
