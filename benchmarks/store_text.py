@@ -1,11 +1,12 @@
-"""What conversations cost to store and to read, against the first release, which kept each line whole.
+"""What conversations cost to store and to read. Every figure is of a whole process, start-up included.
 
-That release is taken from the repository's history. Every figure is of a whole process, start-up included.
+`python -m benchmarks.store_text REVISION` also compares with that revision of this repository.
 """
 
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -16,16 +17,21 @@ from benchmarks.store import agenteye, best
 from benchmarks.store_conversations import SHAPES, record
 from benchmarks.store_events import write_spool
 
-FIRST_RELEASE = "82d74f0"
 ROUNDS = 2
 READ_SHAPES = "coding agent", "short runs"
-COMMANDS = "events --search absent-word", "show last", "show last --transcript", "export last"
+COMMANDS = (
+    "sessions",
+    "events --search absent-word",
+    "stats",
+    "show last",
+    "show last --transcript",
+    "export last",
+)
 
 
-def check_out_first_release(folder):
-    archive = subprocess.run(
-        ["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, check=True, capture_output=True
-    )
+def check_out(revision, folder):
+    archive = subprocess.run(["git", "archive", revision, "src"], cwd=ROOT, check=True, capture_output=True)
+    folder.mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return {"PYTHONPATH": str(folder / "src")}
 
@@ -45,35 +51,42 @@ def collect(source, home, env):
     return run(home, "collect --local --once", env)
 
 
+def costs(runs):
+    """From each version's runs, ours first: our CPU, our peak memory, and our CPU against each other's."""
+    ours, *others = runs
+    cpu = best(ours, "cpu")
+    return [cpu, best(ours, "megabytes"), *(cpu / best(theirs, "cpu") for theirs in others)]
+
+
 def main():
+    revisions = sys.argv[1:]
     writers = {shape: partial(record, shape=shape) for shape in SHAPES}
     writers["short runs"] = partial(write_spool, events=50_000)
     storing, reading = [], []
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        source, old, new = folder / "source", folder / "old", folder / "new"
-        homes = {old: check_out_first_release(folder), new: {}}
+        source, ours = Path(scratch, "source"), Path(scratch, "ours")
+        homes = {ours: {}}
+        for number, revision in enumerate(revisions):
+            homes[Path(scratch, f"home-{number}")] = check_out(revision, Path(scratch, f"code-{number}"))
+
+        def measure(action):
+            rounds = [[action(home=home, env=env) for home, env in homes.items()] for _ in range(ROUNDS)]
+            return costs(zip(*rounds, strict=True))
+
         for home, env in homes.items():
             run(home, "collect --local --once", env)  # Compiles the modules.
         for shape, write in writers.items():
             write(source)
-            lines = bytes_in(source)
-            rounds = [[collect(source, *each) for each in homes.items()] for _ in range(ROUNDS)]
-            theirs, ours = zip(*rounds, strict=True)
-            sizes = lines / 1e6, bytes_in(new) / 1e6, lines / bytes_in(new), lines / bytes_in(old)
-            cpu = best(ours, "cpu"), best(ours, "cpu") / best(theirs, "cpu")
-            storing.append([shape, *sizes, *cpu, best(ours, "megabytes")])
+            figures = measure(partial(collect, source))
+            lines, folder = bytes_in(source), bytes_in(ours)
+            storing.append([shape, lines / 1e6, folder / 1e6, lines / folder, *figures])
             for command in COMMANDS if shape in READ_SHAPES else ():
-                theirs, ours = (
-                    [run(home, command, env) for _ in range(ROUNDS)] for home, env in homes.items()
-                )
-                cpu = best(ours, "cpu"), best(ours, "cpu") / best(theirs, "cpu")
-                reading.append([shape, f"`{command}`", *cpu, best(ours, "megabytes")])
+                reading.append([shape, f"`{command}`", *measure(partial(run, command=command))])
             shutil.rmtree(source)
-    costs = "CPU s", "x first release", "peak MB"
-    header = ["shape", "lines, MB", "folder, MB", "times smaller", "first release, times smaller", *costs]
+    cost_columns = "CPU s", "peak MB", *(f"CPU, x {revision}" for revision in revisions)
+    header = ["shape", "lines, MB", "folder, MB", "times smaller", *cost_columns]
     table("After `collect --local --once` (target: 100 times smaller for the coding agent)", header, storing)
-    table("Reading", ["shape", "command", *costs], reading)
+    table("Reading", ["shape", "command", *cost_columns], reading)
 
 
 if __name__ == "__main__":
