@@ -45,6 +45,7 @@ PAGES = {
     "Breakdown by custom field, all time": "/stats?by=tenant_id&since=all",
     "Compare two tenants, all time": "/compare?field=tenant_id&a=acme&b=globex",
 }
+WITHOUT_ROWS = {"One session, exported": "I will look that up.", "Findings": 'id="findings"'}
 ODD_PAGES = {
     "Events": "/events",
     "Sessions": "/sessions",
@@ -95,7 +96,8 @@ def pages(servers, session_ids):
     rows = []
     for name, path in PAGES.items():
         paths = [path.format(session=session_id) for session_id in session_ids]
-        rounds = [list(map(seconds_for, [fetch] * 2, servers, paths)) for _ in range(3)]
+        expected = [WITHOUT_ROWS.get(name, "data-row")] * 2
+        rounds = [list(map(seconds_for, [fetch] * 2, servers, paths, expected)) for _ in range(3)]
         small, large = (1000 * min(times) for times in zip(*rounds, strict=True))
         first = 1000 * rounds[0][1]  # It compiles templates, and diagnoses the sessions that it shows.
         rows.append([name, small, large, large / small, first, usage(servers[1].process.pid)[1]])
