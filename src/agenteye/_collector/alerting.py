@@ -1,15 +1,16 @@
 """Judge the alert rules, and post to a rule's webhook when it starts or stops holding."""
 
+from __future__ import annotations
+
 import logging
 import sqlite3
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from agenteye._alerts.judging import AlertRow, judge_all, notice
 from agenteye._alerts.rules import FILE_NAME, Rule, RuleFile, read_rules
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
@@ -19,7 +20,10 @@ from agenteye._collector.endpoint import Endpoint, Outcome, Reply
 from agenteye._collector.registry import folder_lock
 from agenteye._store.alert_state import RuleState, changing_states, read_states
 from agenteye._store.database import Store
-from agenteye.read import Explorer
+
+if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of every query.
+    from agenteye._alerts.judging import AlertRow
+    from agenteye.read import Explorer
 
 LOCK_NAME = "alerts.lock"
 TIMEOUT = 10
@@ -68,6 +72,8 @@ class Alerting:
         self._resources.close()
 
     def _take_charge(self) -> bool:
+        from agenteye.read import Explorer
+
         if self._reader is None:
             with ExitStack() as resources:
                 if resources.enter_context(folder_lock(self._base_dir, LOCK_NAME)):
@@ -76,6 +82,8 @@ class Alerting:
         return self._reader is not None
 
     def _judge(self, store: Store) -> None:
+        from agenteye._alerts.judging import judge_all
+
         assert self._reader is not None
         self._reader.refresh()  # Or a backlog would read as silence, and calls would lack their prices.
         rows = judge_all(self._reader, self._file, self._dashboard)
@@ -100,6 +108,8 @@ class Alerting:
                 self._posters[name].start()
 
     def _note_change(self, state: RuleState, row: AlertRow) -> None:
+        from agenteye._alerts.judging import notice
+
         state["holds"] = row.state == "firing"
         log.info("Alert %s %s: %s.", row.rule, "holds" if state["holds"] else "is over", row.summary)
         if self._file.rules[row.rule].webhook:
