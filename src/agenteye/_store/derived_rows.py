@@ -103,7 +103,7 @@ class RowWriter:
         self._sessions: list[Row] = []
         self._labels: list[Row] = []
         self._scores: list[scores.StoredScore] = []
-        self._scored_sessions: list[Row] = []
+        self._scored_sessions: dict[int, Row] = {}  # By key, those that no replay saves anyway.
 
     def add_replay(
         self, key: int, session_id: str, replay: SessionReplay, events: list[TimedEvent], lines: Lines
@@ -113,6 +113,7 @@ class RowWriter:
         session_totals, turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
         self._add_turns(key, replay, turn_totals, events, lines)
         self._add_labels(key, replay, events)
+        self._scored_sessions.pop(key, None)
         times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
         state = replay.status(), session.waiting_since(), *times, json_text(session.fields), self._revision
         self._sessions.append(
@@ -121,7 +122,7 @@ class RowWriter:
 
     def add_scores(self, key: int, session_id: str, events: list[TimedEvent]) -> None:
         self._scores += filter(None, (scores.row_of(key, *event) for event in events))
-        self._scored_sessions.append((key, session_id, events[-1][1], self._revision))
+        self._scored_sessions[key] = key, session_id, events[-1][1], self._revision
         self._labels.append(("type", "score", key))
 
     def _add_steps(
@@ -204,9 +205,9 @@ class RowWriter:
         db.executemany(_SET_RARE, self._rare_values)
         insert(db, "labels", self._labels, on_conflict="DO NOTHING")
 
-        db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions)
+        db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions.values())
         scores.save(db, self._scores)
-        scores.find_targets(db, json_text([row[0] for row in self._sessions + self._scored_sessions]))
+        scores.find_targets(db, json_text([*self._scored_sessions, *(row[0] for row in self._sessions)]))
         if self._deliver:
             outbox.add(db, f"p.id {AMONG}", json_text(self._whole_ids))
             scores.add_to_outbox(db, self._scores)
