@@ -417,8 +417,8 @@ class Explorer(Reader):
     def place_of(self, session_id: str, event_id: int) -> int:
         return timeline.place_of(self._store, session_id, event_id)
 
-    def time_at(self, session_id: str, place: int) -> int | None:
-        return timeline.time_at(self._store, session_id, place)
+    def period_of_part(self, session_id: str, part: range) -> tuple[int | None, int | None]:
+        return timeline.period_of_part(self._store, session_id, part)
 
     def tree_of_part(self, session_id: str, part: range) -> list[TreeRow]:
         return timeline.tree_of_part(self._store, session_id, part)

@@ -253,6 +253,7 @@ def test_a_very_long_session_has_pages_that_jumps_cross(visit, fresh):
     page.keyboard.press("Escape")
     page.reload()
     expect(page.locator("#pages-above")).to_contain_text("Page 2 of 2")
+    expect(page.locator("#tally-tool td").nth(1)).to_have_text("200")
     page.keyboard.press("Home")
     expect(page.locator("a.step .gist").nth(0)).to_have_text("Long")
     expect(page.locator("a.step .gist").nth(1)).to_have_text("10000 → ok")

@@ -31,8 +31,8 @@ class Timeline:
         self._reader = reader
         self.now = now()
         tree = reader.tree_of_part(session_id, part)
-        since = reader.time_at(session_id, part.start) if part.start else None
-        self.axis = Axis(tree, self.now, since=since, until=reader.time_at(session_id, part.stop))
+        since, until = reader.period_of_part(session_id, part)
+        self.axis = Axis(tree, self.now, since=since, until=until)
         self.graph = Graph(tree, self.axis)
         lengths = Lengths(tree, self.axis)
         self.bars = bars or ("length" if lengths.longest < _SLIVER * self.axis.worked else "time")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import PlainTextResponse, Response
 
+from agenteye._base.clock import format_timestamp
 from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.context_chart import ContextChart
@@ -17,9 +18,9 @@ from agenteye.read import Explorer, Finding, ScoreRow, SessionRow, SpanRow, Stat
 QUICKLY_ANALYSED_EVENTS = 2000  # Findings and the context chart read every event, so past this they wait.
 _MOST_REMEMBERED = 16
 
-Figures = TypeVar("Figures")
+Answer = TypeVar("Answer")
 
-_figures: dict[str, Any] = {}
+_answers: dict[str, Any] = {}
 
 
 class Paging(NamedTuple):
@@ -36,7 +37,6 @@ def session(reader: Explorer, address: Address, session_id: str) -> Page | Respo
     paging = _paging(reader, address, row, selected)
     address = _on_page(address, paging)
     is_analysed = row.events <= QUICKLY_ANALYSED_EVENTS or bool(address.get("analyse"))
-    search = address.get("search")
     view: dict[str, Any]
     if address.get("view") == "conversation":
         view = {"chat": chat.Chat(reader, row.session_id, paging.part)}
@@ -50,7 +50,7 @@ def session(reader: Explorer, address: Address, session_id: str) -> Page | Respo
         **view,
         address=address,
         paging=paging,
-        matches=set(reader.matching_steps(row.session_id, search)) if search else set(),
+        matches=_matches(reader, row, address.get("search")),
     )
 
 
@@ -75,6 +75,8 @@ def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: boo
     session_id = row.session_id
     findings = reader.diagnose(session_id) if is_analysed else reader.last_known_findings(session_id)
     scores = reader.scores(session=[session_id])
+    start = part.start - part.start % timeline.PAGE_EVENTS
+    summed = range(start, start + timeline.PAGE_EVENTS)  # The timeline's page, also beside a conversation.
     return {
         "session": row,
         "title": reader.title(row),
@@ -83,8 +85,9 @@ def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: boo
         "step_findings": _by_step(findings),
         "scores": scores,
         "turn_scores": _by_turn(scores),
-        "context_chart": _context_chart(reader, row, part) if is_analysed else None,
-        "breakdown": _breakdown(reader, row),
+        "context_chart": _context_chart(reader, row, summed) if is_analysed else None,
+        "breakdown": _breakdown(reader, session_id, summed),
+        "summed": summed,
     }
 
 
@@ -122,30 +125,37 @@ def _next_link(reader: Explorer, address: Address, row: SessionRow, selected: Sp
 
 
 def _context_chart(reader: Explorer, row: SessionRow, part: range) -> ContextChart:
-    """Of the calls on the page of the timeline that holds the part."""
-    start = part.start - part.start % timeline.PAGE_EVENTS
-    page = range(start, start + timeline.PAGE_EVENTS)
     return _remembered(
-        f"context {page}", reader, row, lambda: ContextChart(reader.context_of_part(row.session_id, page))
+        f"context {part}", reader, row, lambda: ContextChart(reader.context_of_part(row.session_id, part))
     )
 
 
-def _breakdown(reader: Explorer, row: SessionRow) -> list[StatsRow]:
-    return _remembered(
-        "breakdown", reader, row, lambda: reader.breakdown(("kind", "name"), session=[row.session_id]).rows()
+def _breakdown(reader: Explorer, session_id: str, part: range) -> list[StatsRow]:
+    start, end = reader.period_of_part(session_id, part)
+    period = [
+        f"started_at{operator}{format_timestamp(at)}" for operator, at in ((">=", start), ("<", end)) if at
+    ]
+    return reader.breakdown(("kind", "name"), session=[session_id], where=period).rows()
+
+
+def _matches(reader: Explorer, row: SessionRow, text: str) -> set[int]:
+    if not text:
+        return set()
+    return set(
+        _remembered(f"search {text}", reader, row, lambda: reader.matching_steps(row.session_id, text))
     )
 
 
-def _remembered(name: str, reader: Explorer, row: SessionRow, make: Callable[[], Figures]) -> Figures:
-    """Figures that read a whole session are kept until its row changes, since each scroll asks again."""
+def _remembered(name: str, reader: Explorer, row: SessionRow, make: Callable[[], Answer]) -> Answer:
+    """What is slow to find is kept until the session changes, since each scroll and tick asks again."""
     key = repr((name, reader.home, row))
-    figures: Figures | None = _figures.get(key)
-    if figures is None:
-        figures = make()
-        if len(_figures) >= _MOST_REMEMBERED:
-            _figures.clear()
-        _figures[key] = figures
-    return figures
+    answer: Answer | None = _answers.get(key)
+    if answer is None:
+        answer = make()
+        if len(_answers) >= _MOST_REMEMBERED:
+            _answers.clear()
+        _answers[key] = answer
+    return answer
 
 
 def _by_step(findings: Iterable[Finding]) -> dict[int, list[Finding]]:

@@ -36,10 +36,11 @@ def place_of(store: Store, session_id: str, event_id: int) -> int:
     )
 
 
-def time_at(store: Store, session_id: str, place: int) -> int | None:
-    """The time of the event at a place, or None past the last."""
-    at: int | None = store.value(f"SELECT at FROM {_EVENTS} ORDER BY at LIMIT 1 OFFSET ?2", session_id, place)
-    return at
+def period_of_part(store: Store, session_id: str, part: range) -> tuple[int | None, int | None]:
+    """When it begins, and when the next part does. None stands for the session's own start or end."""
+    time_at = f"SELECT at FROM {_EVENTS} ORDER BY at LIMIT 1 OFFSET ?2"
+    start = store.value(time_at, session_id, part.start) if part.start else None
+    return start, store.value(time_at, session_id, part.stop)
 
 
 def tree_of_part(store: Store, session_id: str, part: range) -> list[TreeRow]:
