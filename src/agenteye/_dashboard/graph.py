@@ -39,6 +39,11 @@ class Graph:
         self._lane_width = min(_WIDEST_LANE, _WIDEST_GRAPH // max(1, last_lane))
         self.width = self.x(last_lane) + _MARGIN
 
+    def take_lines(self) -> list[Line]:
+        """Give up the steps. Jinja keeps what a template was given until cycles are next collected."""
+        lines, self.lines, self._owners = self.lines, [], {}
+        return lines
+
     def x(self, lane: int | None) -> int:
         return _MARGIN + (lane or 0) * self._lane_width
 

@@ -40,8 +40,8 @@ class Timeline:
         self.has_one_agent = len({span.agent_id for span in tree}) == 1
 
     def chunks(self, wanted: Container[str] | None = None, selected_id: int | None = None) -> Iterator[Chunk]:
-        """Only those with a wanted number, or near the selected step, have lines. By default all have."""
-        lines = self.graph.lines
+        """Call it once. With `wanted`, only those of its numbers or near the selected step have lines."""
+        lines = self.graph.take_lines()
         for number, start in enumerate(range(0, len(lines), CHUNK_LINES)):
             some = lines[start : start + CHUNK_LINES]
             near = lines[max(0, start - CHUNK_LINES // 2) : start + CHUNK_LINES * 3 // 2]
