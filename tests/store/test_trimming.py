@@ -123,3 +123,15 @@ def test_any_session_stays_consistent_when_it_is_trimmed_as_it_grows(home, monke
                     f"SELECT 1 FROM span_rows WHERE {column} NOT IN (SELECT id FROM {table} UNION SELECT 0)"
                 )
         assert store.value("SELECT count(*) FROM event_rows") < 160
+
+
+def test_a_late_event_does_not_bring_back_a_step_whose_parent_never_came(home, monkeypatch):
+    monkeypatch.setattr(deriving, "CHECKPOINT_EVENTS", 2)
+    old = tool(1, 2, span_id="1" * 16, parent_span_id="2" * 16)
+    recent = [tool(2 * DAY + 10 * number, 2 * DAY + 10 * number + 1, call=str(number)) for number in range(3)]
+    with indexed(home, [event(0, "agent_start"), *old]) as store:
+        for each in recent:
+            spool(home, each)
+            Indexer(store).refresh()
+        assert prune(store, before(DAY)).events == 2
+    has(session(home, tool(2 * DAY + 15, 2 * DAY + 16, call="late")), tool_calls=4)

@@ -33,5 +33,6 @@ def forget_trimmed(replay: SessionReplay, trimmed: Trimmed) -> bool:
             turn.output, turn.output_event = None, 0
     replay.pairing.abandoned = [step for step in replay.pairing.abandoned if step.state.id not in ids]
     replay.recent = {key: state for key, state in replay.recent.items() if state.id not in ids}
+    replay.orphans = [state for state in replay.orphans if state.id not in ids]
     replay.reported_once = [report for report in replay.reported_once if report.ended_at > trimmed.until]
     return True
