@@ -263,7 +263,7 @@ _values = st.one_of(
     st.booleans(),
     st.sampled_from([0, 1, 1.0, 0.0]),
     st.integers(-(2**63), 2**63 - 1),
-    st.floats(allow_nan=False, allow_infinity=False),
+    st.floats(allow_nan=False, allow_infinity=False).map(lambda number: number + 0.0),  # Zero has no sign.
     st.lists(_text, max_size=3).map(tuple),
 )
 
@@ -272,12 +272,13 @@ _values = st.one_of(
 @given(_text, st.dictionaries(st.sampled_from("ab") | _text, _values), st.integers(0, 40_000), st.booleans())
 def test_every_kind_of_value_keeps_its_type_on_the_wire(name, attributes, size, failed):
     content = {"exception.message": "x" * size}
+    prompt = {"prompt": [name.encode(), b"y" * size]}
     span = SpanDraft(name, failed, attributes, {}, content, failed)
     encoded = protobuf.encode_span(
-        span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63), {}
+        span, protobuf.Placement(b"t" * 16, b"s" * 8, b"p" * 8 * failed, size, 2**63), prompt
     )
-    for read in decode_spans(protobuf.encode_request({"service.name": name}, [encoded] * 2)):
-        assert repr(read.attributes) == repr(attributes | content)
+    for read in decode_spans(b"".join(protobuf.encode_request({"service.name": name}, [encoded] * 2))):
+        assert repr(read.attributes) == repr(attributes | content | {"prompt": name + "y" * size})
         assert (read.name, read.resource, read.scope) == (name, {"service.name": name}, "agenteye")
         assert (read.trace_id, read.span_id, read.parent_span_id) == ("74" * 16, "73" * 8, "70" * 8 * failed)
         assert (read.start_ns, read.end_ns, read.kind) == (size, 2**63, 3 if failed else 1)

@@ -1,13 +1,14 @@
 """What the collector needs of a destination."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from agenteye._collector.endpoint import Endpoint, Reply
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
 
-Record = tuple[int, bytes]  # An id in the destination's feed, and what is sent for it.
+Payload = Any  # What is sent for a record: bytes, or anything else whose `len` is its size in bytes.
+Record = tuple[int, Payload]  # With its id in the destination's feed.
 
 
 class Destination(ABC):
@@ -15,7 +16,7 @@ class Destination(ABC):
 
     kind: ClassVar[str]  # Names its feed, in `delivery.FEEDS`.
     endpoint: Endpoint
-    batch_bytes = 1_000_000  # Within what nginx takes by default.
+    batch_bytes = 1_000_000  # Within what nginx takes by default. It may change from batch to batch.
     batch_records = 2000
     pause: float = 0  # Seconds for which records gather, once it has caught up.
 
@@ -31,5 +32,5 @@ class Destination(ABC):
         """The records for some rows of the feed, in their order, and the rows that can never be sent."""
 
     @abstractmethod
-    def send(self, payloads: list[bytes]) -> Reply:
+    def send(self, payloads: list[Payload]) -> Reply:
         """Try once to deliver the payloads of some records. Any of them may be sent again later."""

@@ -1,30 +1,38 @@
 """Send spans as OTLP/HTTP."""
 
+from collections.abc import Callable
+
 import orjson
 from google.protobuf.message import DecodeError
 from isal import isal_zlib
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agenteye._collector import otel_variables
-from agenteye._collector.compression import Gzip
+from agenteye._collector.compression import gzip_pieces
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Endpoint, Outcome, Reply
-from agenteye._collector.protobuf import encode_request
+from agenteye._collector.protobuf import EncodedSpan, encode_request
 from agenteye._collector.spans import SpanEncoder
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
+
+_WIRE_BYTES = 800_000  # The aim, since the next batch may not compress as well as the last.
+_UNPACKED_BYTES = 3_000_000  # Within gRPC's 4 MiB, by which a back end may pass a request on.
+_COMPRESSORS: dict[str | None, Callable[[list[bytes]], bytes]] = {
+    "gzip": gzip_pieces,
+    "deflate": lambda pieces: isal_zlib.compress(b"".join(pieces), 1),
+    None: b"".join,
+}
 
 
 class Otlp(Destination):
     kind = "otlp"
 
     def __init__(self, url: str, *, content: bool) -> None:
-        _reuse_large_buffers()
         otel_variables.check_protocol()
         self._encoder = SpanEncoder(content=content, max_length=otel_variables.attribute_length_limit())
         self._resource = otel_variables.resource()
         self._compression = otel_variables.compression()
-        self._gzip = Gzip()
         headers = {"content-type": "application/x-protobuf"}
         if self._compression:
             headers["content-encoding"] = self._compression
@@ -40,18 +48,13 @@ class Otlp(Destination):
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
         return self._encoder.encode(store, rows)
 
-    def send(self, payloads: list[bytes]) -> Reply:
-        body = encode_request(self._resource, payloads)
-        if self._compression == "gzip":
-            body = self._gzip.compress(body)
-        elif self._compression == "deflate":
-            body = isal_zlib.compress(body, 1)
+    def send(self, payloads: list[EncodedSpan]) -> Reply:
+        pieces = encode_request(self._resource, payloads)
+        body = _COMPRESSORS[self._compression](pieces)
+        # Long prompts need large batches, and a proxy counts only the bytes that it sees.
+        ratio = sum(map(len, pieces)) / len(body)
+        self.batch_bytes = min(max(Destination.batch_bytes, int(_WIRE_BYTES * ratio)), _UNPACKED_BYTES)
         return self.endpoint.post(body, _read_reply)
-
-
-def _reuse_large_buffers() -> None:
-    """glibc maps each large buffer afresh, until a larger one has been freed. Prompts need many."""
-    bytes(8 * 2**20)
 
 
 def _read_reply(body: bytes) -> Reply | None:

@@ -1,55 +1,85 @@
-"""Write the prompts of stored requests as span attributes, converting each message only once."""
+"""Write the prompts of long requests as span attributes, converting each message only once.
+
+An attribute comes as pieces of its JSON, so that a history is not copied for each call that repeats it.
+"""
 
 from collections.abc import Callable
-from typing import Any
+
+import orjson
 
 from agenteye._base.encoding import to_json
-from agenteye._model.genai.outbound import CONTENTS
+from agenteye._collector.compression import Repeated
+from agenteye._model.genai import names
+from agenteye._model.genai.outbound import CONTENTS, text
 from agenteye._model.messages.parts import input_message
-from agenteye._model.vocabulary import Event
+from agenteye._store.text.prompts import FIRST_MESSAGE, WHOLE_FIELDS, CutLine
 
-FIELDS = ("messages", "system", "tools")
-CACHE_BYTES = 12 * 2**20  # Of JSON, for each field. Its values take about twice as much again.
+RUN_BYTES = 16 * 1024  # A shorter piece compresses badly on its own.
+CACHE_BYTES = 64 * 2**20
+_ENTRY_BYTES = 200  # What Python takes to keep one.
 
 
 class PromptEncoder:
     def __init__(self) -> None:
-        self._message = _Encoded(input_message)
-        self._fields = {name: _Encoded(CONTENTS["model_request"][name][1]) for name in FIELDS}
-
-    def attributes(self, request: Event) -> dict[str, bytes]:
-        """As `to_span` would give them, but in UTF-8."""
-        attributes = {}
-        for name in FIELDS:
-            value, (key, _) = request.get(name), CONTENTS["model_request"][name]
-            if name == "messages" and type(value) is list:
-                attributes[key] = b"[%b]" % b",".join(self._message.of(value))
-            elif value is not None:
-                (attributes[key],) = self._fields[name].of([value])
-        return attributes
-
-
-class _Encoded:
-    """Remembers by identity: the store gives the same object for the same text, and never changes it."""
-
-    def __init__(self, convert: Callable[[Any], object] | None) -> None:
-        self._convert = convert or (lambda value: value)
         self._forget()
 
-    def of(self, values: list[Any]) -> list[bytes]:
+    def attributes(self, request: CutLine) -> dict[str, list[bytes]]:
+        """As `to_span` would give them, but in UTF-8."""
         if self._size > CACHE_BYTES:
             self._forget()
-        known = self._json.get
-        return [known(id(value)) or self._add(value) for value in values]
+        attributes = {}
+        for name, part in zip(WHOLE_FIELDS, request.parts, strict=False):
+            if part and part != b"null":
+                key, convert = CONTENTS["model_request"][name]
+                assert convert
+                attributes[key] = [self._fields.get((name, part)) or self._add_field(name, part, convert)]
+        if messages := request.parts[FIRST_MESSAGE:]:
+            last = self._message(messages.pop()).removesuffix(b",")
+            attributes[names.INPUT_MESSAGES] = [b"[", *self._in_runs(messages), last, b"]"]
+        return attributes
 
-    def _add(self, value: object) -> bytes:
-        # A copy, since orjson's result holds on to a buffer many times its length.
-        encoded = self._json[id(value)] = bytes(memoryview(to_json(self._convert(value))))
-        self._values.append(value)
-        self._size += len(encoded) + 300
-        return encoded
+    def _in_runs(self, messages: list[bytes]) -> list[bytes]:
+        """A run is known by its first message, and so is found again after a window has slid."""
+        pieces: list[bytes] = []
+        loose: list[bytes] = []  # The messages since the last run.
+        place = loose_size = 0
+        while place < len(messages):
+            known, run = self._runs.get(messages[place], ((), b""))
+            if known and messages[place : place + len(known)] == known:
+                pieces += *loose, run
+                loose, loose_size = [], 0
+                place += len(known)
+                continue
+            loose.append(self._message(messages[place]))
+            loose_size += len(loose[-1])
+            place += 1
+            if loose_size >= RUN_BYTES:
+                pieces.append(self._add_run(messages[place - len(loose) : place], loose))
+                loose, loose_size = [], 0
+        return pieces + loose
+
+    def _message(self, part: bytes) -> bytes:
+        """With the comma that follows it."""
+        converted = self._messages.get(part)
+        if converted is None:
+            converted = self._messages[part] = to_json(input_message(orjson.loads(part))) + b","
+            self._size += len(part) + len(converted) + _ENTRY_BYTES
+        return converted
+
+    def _add_run(self, messages: list[bytes], converted: list[bytes]) -> bytes:
+        run = Repeated(b"".join(converted))
+        self._runs[messages[0]] = messages, run
+        self._size += 2 * len(run)  # It gains its compressed form.
+        return run
+
+    def _add_field(self, name: str, part: bytes, convert: Callable[[object], object]) -> bytes:
+        converted = text(convert(orjson.loads(part))).encode()
+        piece = self._fields[name, part] = Repeated(converted) if len(converted) >= RUN_BYTES else converted
+        self._size += len(part) + 2 * len(piece) + _ENTRY_BYTES
+        return piece
 
     def _forget(self) -> None:
-        self._json: dict[int, bytes] = {}
-        self._values: list[object] = []  # While they live, no other object can have their ids.
+        self._fields: dict[tuple[str, bytes], bytes] = {}
+        self._messages: dict[bytes, bytes] = {}
+        self._runs: dict[bytes, tuple[list[bytes], bytes]] = {}  # Its messages, and the same converted.
         self._size = 0

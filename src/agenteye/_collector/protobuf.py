@@ -1,15 +1,22 @@
-"""Write OTLP's `ExportTraceServiceRequest`, with the generated classes."""
+"""Write OTLP's `ExportTraceServiceRequest`, with the generated classes.
+
+Protobuf reads messages that are written one after another as one message. So a request is a list of pieces,
+of which those that repeat are encoded only once.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from agenteye._base.version import __version__
 from agenteye._model.genai.outbound import SpanDraft, Value, text
+
+_LENGTH_DELIMITED = 2  # The wire type of strings and messages.
 
 
 class Placement(NamedTuple):
@@ -22,22 +29,31 @@ class Placement(NamedTuple):
     end_ns: int
 
 
-def encode_request(resource: Mapping[str, str], spans: list[bytes]) -> bytes:
-    """A request that holds spans from `encode_span`."""
-    request = ExportTraceServiceRequest()
-    group = request.resource_spans.add()
+@dataclass(slots=True)
+class EncodedSpan:
+    pieces: list[bytes]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+
+def encode_request(resource: Mapping[str, str], spans: list[EncodedSpan]) -> list[bytes]:
+    """The pieces of a request."""
+    group = trace_pb2.ResourceSpans()
     for key, value in resource.items():
         group.resource.attributes.add(key=text(key)).value.string_value = text(value)
-    scope = group.scope_spans.add(scope={"name": "agenteye", "version": __version__})
+    scope = trace_pb2.ScopeSpans(scope=InstrumentationScope(name="agenteye", version=__version__))
+    pieces = [scope.SerializeToString()]
     for span in spans:
-        scope.spans.add().MergeFromString(span)
-    return request.SerializeToString()
+        pieces += _as_field(scope.SPANS_FIELD_NUMBER, span.pieces)
+    pieces = [group.SerializeToString(), *_as_field(group.SCOPE_SPANS_FIELD_NUMBER, pieces)]
+    return _as_field(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, pieces)
 
 
 def encode_span(
-    span: SpanDraft, place: Placement, prompt: Mapping[str, bytes], max_length: int | None = None
-) -> bytes:
-    """`prompt` has further attributes, in UTF-8. `max_length` is the most characters in any attribute."""
+    span: SpanDraft, place: Placement, prompt: Mapping[str, list[bytes]], max_length: int | None = None
+) -> EncodedSpan:
+    """`prompt` has further attributes, as pieces of UTF-8. `max_length` is the most characters in any."""
     message = trace_pb2.Span(
         trace_id=place.trace_id,
         span_id=place.span_id,
@@ -50,14 +66,30 @@ def encode_span(
     if span.failed:
         message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         message.status.message = span.status_message
-    contents: dict[str, str | bytes] = {**prompt, **(span.content or {})}
-    for key, content in contents.items():
-        if max_length is not None:
-            content = (content if isinstance(content, str) else content.decode())[:max_length]
-        message.attributes.add(key=key).value.string_value = content  # type: ignore[assignment]
-    # Protobuf reads messages that are written one after another as one message.
+    for key, content in (span.content or {}).items():
+        message.attributes.add(key=key).value.string_value = content[:max_length]
     labels = [_attribute(key, value, max_length) for key, value in (span.attributes | span.fields).items()]
-    return b"".join([*labels, message.SerializeToString()])
+    pieces = [b"".join(labels), message.SerializeToString()]
+    for key, utf8 in prompt.items():
+        if max_length is not None:
+            utf8 = [b"".join(utf8).decode()[:max_length].encode()]
+        value = _as_field(KeyValue.VALUE_FIELD_NUMBER, _as_field(AnyValue.STRING_VALUE_FIELD_NUMBER, utf8))
+        pieces += _as_field(message.ATTRIBUTES_FIELD_NUMBER, [KeyValue(key=key).SerializeToString(), *value])
+    return EncodedSpan(pieces)
+
+
+def _as_field(number: int, pieces: list[bytes]) -> list[bytes]:
+    """Put a field's tag and length before what is encoded already, which the classes would copy thrice."""
+    return [_field_header(number, sum(map(len, pieces))), *pieces]
+
+
+@lru_cache(maxsize=4096)
+def _field_header(number: int, size: int) -> bytes:
+    header = bytearray([number << 3 | _LENGTH_DELIMITED])
+    while size > 0x7F:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*header, size])
 
 
 @lru_cache(maxsize=4096, typed=True)

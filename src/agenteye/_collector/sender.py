@@ -3,13 +3,14 @@
 import logging
 import random
 import sqlite3
+import sys
 import threading
 from collections.abc import Iterator
 
 from agenteye._base.log import warn
 from agenteye._base.wording import plural
 from agenteye._collector.backoff import Backoff
-from agenteye._collector.destination import Destination, Record
+from agenteye._collector.destination import Destination, Payload, Record
 from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._collector.triage import Triage
 from agenteye._store.delivery_feed import Feed, Refusal, Row
@@ -31,7 +32,7 @@ class Sender:
         self._more_stored = threading.Event()
         self._hurrying = threading.Event()
         self._finishing = False
-        self._batch_bytes = destination.batch_bytes
+        self._bytes_accepted = sys.maxsize  # Until the destination finds a batch too large.
         self._batch_end = 0
 
     def wake(self) -> None:
@@ -60,6 +61,10 @@ class Sender:
                 self._more_stored.wait()
             elif self._feed.cursor >= newest:
                 self._hurrying.wait(self._destination.pause)
+
+    @property
+    def _batch_bytes(self) -> int:
+        return min(self._destination.batch_bytes, self._bytes_accepted)
 
     def _prepare(self) -> None:
         try:
@@ -95,7 +100,7 @@ class Sender:
             log.warning("%s: set aside %s for --retry-rejected: %s", self._name, count, refusals[0].reason)
         return refusals
 
-    def _send(self, payloads: list[bytes]) -> Reply:
+    def _send(self, payloads: list[Payload]) -> Reply:
         reply = self._destination.send(payloads)
         if reply.outcome is Outcome.ACCEPTED:
             self._backoff.shorten()
@@ -105,7 +110,7 @@ class Sender:
                 )
         elif reply.outcome is Outcome.TOO_LARGE and len(payloads) > 1:
             half = sum(map(len, payloads)) // 2
-            self._batch_bytes = max(SMALLEST_BATCH_BYTES, min(self._batch_bytes, half))
+            self._bytes_accepted = max(SMALLEST_BATCH_BYTES, min(self._batch_bytes, half))
         return reply
 
     def _wait(self, failure: Reply) -> None:

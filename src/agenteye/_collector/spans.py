@@ -3,15 +3,17 @@
 from hashlib import sha256
 from typing import NamedTuple
 
-from agenteye._collector import prompts
 from agenteye._collector.destination import Record
+from agenteye._collector.prompts import PromptEncoder
 from agenteye._collector.protobuf import Placement, encode_span
-from agenteye._model.genai.outbound import to_span
+from agenteye._model.genai.outbound import SpanDraft, to_span
+from agenteye._model.lines import parse_event
 from agenteye._model.sessions.span_ids import own_span_id, recorded_id, span_id_of, turn_trace_id_of
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
-from agenteye._store.text import read_events, read_lines
+from agenteye._store.text.prompts import WHOLE_FIELDS, CutLine, Line
+from agenteye._store.text.reading import read_cut_lines, whole
 
 
 class _Ids(NamedTuple):
@@ -19,7 +21,6 @@ class _Ids(NamedTuple):
 
     own_trace: bytes = b""  # Empty if the event names none.
     span: bytes = b""
-    turn_trace: bytes = b""  # The trace that the span begins, if it is a turn.
 
 
 _NO_IDS = _Ids()
@@ -29,57 +30,63 @@ class SpanEncoder:
     def __init__(self, *, content: bool, max_length: int | None) -> None:
         self._content = content
         self._max_length = max_length
-        self._prompts = prompts.PromptEncoder()
+        self._prompts = PromptEncoder()
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
         wanted = {id_ for _, _, *event_ids, _, _ in rows for id_ in event_ids}
-        events = {id_: event for id_, _, event in read_events(store, sorted(wanted))}
-        firsts = {id_ for *_, first, parent, turn, _, _ in rows for id_ in (first, parent, turn)}
-        ids = _read_ids(store, {id_: event for id_, event in events.items() if id_ in firsts})
-        records, refusals = [], []
-        for id_, _size, opener_id, closer_id, first, parent, turn, started_at, ended_at in rows:
+        lines = dict(read_cut_lines(store, sorted(wanted)))
+        events = {id_: _event_of(store, line) for id_, line in lines.items()}
+        firsts = {id_ for *_, first, parent, _, _, _ in rows for id_ in (first, parent)} & lines.keys()
+        ids = {id_: _ids_of(events[id_], lines[id_]) for id_ in firsts}
+        turns = {turn for *_, turn, _, _ in rows} & lines.keys()
+        turn_traces = {id_: turn_trace_id_of(events[id_], whole(lines[id_])) for id_ in turns}
+        records: list[Record] = []
+        refusals = []
+        for id_, _size, opener, closer, first, parent, turn, started_at, ended_at in rows:
             if first not in ids:
                 continue  # It was deleted a moment ago.
             try:
                 own = ids[first]
                 trace_id, parent_id = _place(
-                    events[first], own, ids.get(parent, _NO_IDS), ids.get(turn, _NO_IDS)
+                    events[first], own, ids.get(parent, _NO_IDS), turn_traces.get(turn)
                 )
                 place = Placement(
                     trace_id, own.span, parent_id, started_at * 1000, max(started_at, ended_at) * 1000
                 )
-                opener, closer = events.get(opener_id), events.get(closer_id)
-                records.append((id_, self._encode_step(opener, closer, place)))
+                span = to_span(events.get(opener), events.get(closer), content=self._content)
+                prompt = self._prompt_of(lines.get(opener), span)
+                records.append((id_, encode_span(span, place, prompt, self._max_length)))
             except Exception as error:  # One event must never hold up the others.
                 reason = f"it cannot be written as a span ({type(error).__name__}: {error})"
                 refusals.append(Refusal(id_, reason))
         return records, refusals
 
-    def _encode_step(self, opener: Event | None, closer: Event | None, place: Placement) -> bytes:
-        prompt = {}
-        if self._content and opener and opener["type"] == "model_request":
-            prompt = self._prompts.attributes(opener)
-            opener = opener | dict.fromkeys(prompts.FIELDS)
-        return encode_span(to_span(opener, closer, content=self._content), place, prompt, self._max_length)
+    def _prompt_of(self, opener: Line | None, span: SpanDraft) -> dict[str, list[bytes]]:
+        """What `_event_of` has left out of a long request, unless its response has brought the same field."""
+        if span.content is None or not span.client or not isinstance(opener, CutLine):
+            return {}
+        prompt = self._prompts.attributes(opener)
+        return {key: pieces for key, pieces in prompt.items() if key not in span.content}
 
 
-def _read_ids(store: Store, events: dict[int, Event]) -> dict[int, _Ids]:
-    """Only where an event lacks ids is its line read, to derive them from."""
-    ids = {}
-    for id_, event in events.items():
-        if "trace_id" in event and (trace := recorded_id(event, "trace_id")) and (span := own_span_id(event)):
-            ids[id_] = _Ids(trace, span, trace)
-    for id_, line in read_lines(store, [id_ for id_ in events if id_ not in ids]):
-        event = events[id_]
-        ids[id_] = _Ids(
-            recorded_id(event, "trace_id"), span_id_of(event, line), turn_trace_id_of(event, line)
-        )
-    return ids
+def _event_of(store: Store, line: Line) -> Event:
+    """A long request comes without its prompt, most of which has been converted before."""
+    if isinstance(line, bytes):
+        return parse_event(line)[1]
+    _, event = parse_event(line.without_parts())
+    if event["type"] != "model_request":
+        return store.lines.parser.event_of(line)[1]
+    return event | dict.fromkeys(WHOLE_FIELDS)
 
 
-def _place(event: Event, own: _Ids, parent: _Ids, turn: _Ids) -> tuple[bytes, bytes]:
+def _ids_of(event: Event, line: Line) -> _Ids:
+    """A long line is put together only if an id must be made from it."""
+    return _Ids(recorded_id(event, "trace_id"), own_span_id(event) or span_id_of(event, whole(line)))
+
+
+def _place(event: Event, own: _Ids, parent: _Ids, turn_trace: bytes | None) -> tuple[bytes, bytes]:
     """A span's trace and parent. Each turn is a trace, and so is all that a session does outside any."""
-    around = parent.own_trace or turn.turn_trace or sha256(event["session_id"].encode()).digest()[:16]
+    around = parent.own_trace or turn_trace or sha256(event["session_id"].encode()).digest()[:16]
     own_parent = recorded_id(event, "span_id" if event["type"] == "score" else "parent_span_id")
     if own.own_trace and own.own_trace != around:
         return own.own_trace, own_parent  # No parent can be in another trace.

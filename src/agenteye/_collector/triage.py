@@ -11,7 +11,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from agenteye._collector.destination import Record
+from agenteye._collector.destination import Payload, Record
 from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._store.delivery_feed import Refusal
 
@@ -45,7 +45,7 @@ class _ServerErrors:
 class Triage:
     def __init__(
         self,
-        send: Callable[[list[bytes]], Reply],
+        send: Callable[[list[Payload]], Reply],
         wait: Callable[[Reply], None],
         other_records: Callable[[], Iterable[Record]],
     ) -> None:

@@ -21,10 +21,10 @@ _CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
-_WHOLE_FIELDS = ("system", "tools", "messages")  # The last, if it is not a list.
+WHOLE_FIELDS = ("system", "tools", "messages")  # The last, if it is not a list.
 _WHOLE_MARKS = (b"\x01", b"\x02", b"\x03")
 _LIST_MARK = b"\x04"
-FIRST_MESSAGE = len(_WHOLE_FIELDS)
+FIRST_MESSAGE = len(WHOLE_FIELDS)
 
 # Parsed in a part's place, this shows that the part is the value of a top-level field.
 _PLACEHOLDER = os.urandom(8).hex()
@@ -68,14 +68,14 @@ Line = bytes | CutLine
 
 
 def is_cut_out(field: str) -> bool:
-    return field in _WHOLE_FIELDS
+    return field in WHOLE_FIELDS
 
 
 def cut_anew(line: bytes) -> CutLine:
     """The parts of a line that was too short to be stored in parts. They are not its own bytes."""
     event = orjson.loads(line)
     messages = event.pop("messages") if isinstance(event.get("messages"), list) else []
-    parts = [to_json(event.pop(name)) if name in event else b"" for name in _WHOLE_FIELDS]
+    parts = [to_json(event.pop(name)) if name in event else b"" for name in WHOLE_FIELDS]
     parts += map(to_json, messages)
     # Copied, since each of orjson's results takes kilobytes for as long as it is kept.
     return CutLine(to_json(event), b",", [bytes(memoryview(part)) for part in parts])
@@ -148,7 +148,7 @@ class LineParser:
         self._most_messages = max(self._most_messages, len(cut.parts) - FIRST_MESSAGE)
         self._make_room()
         at, event = parse_event(cut.without_parts(_PLACEHOLDER_JSON))
-        for name, part in zip(_WHOLE_FIELDS, cut.parts, strict=False):
+        for name, part in zip(WHOLE_FIELDS, cut.parts, strict=False):
             if part:
                 _replace(event, name, _PLACEHOLDER, self._values[part])
         if parts := cut.parts[FIRST_MESSAGE:]:
@@ -181,7 +181,7 @@ class LineParser:
                 frame += line[done : opening.end()] + _LIST_MARK
                 separator, position = self._cut_messages(line, text, opening.end(), parts)
             else:
-                place = _WHOLE_FIELDS.index(name.decode())
+                place = WHOLE_FIELDS.index(name.decode())
                 frame += line[done:position] + _WHOLE_MARKS[place]
                 part = self._next.get((name, name))
                 if part is None or not line.startswith(part, position):
