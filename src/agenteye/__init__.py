@@ -7,7 +7,8 @@ from agenteye import event, testing
 from agenteye._base.version import __version__
 from agenteye._model.masking import mask_secrets
 from agenteye._record.configure import configure
-from agenteye._record.place import Place, current
+from agenteye._record.place import Place
+from agenteye._record.recorder import current_in_run as current
 from agenteye._record.recorder import flush
 from agenteye._record.scopes.agent import agent
 from agenteye._record.scopes.calls import hook, tool

@@ -5,7 +5,7 @@ import contextvars
 import random
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import pytest
 from opentelemetry import context, trace
@@ -97,6 +97,38 @@ def test_scopes_and_spans_nest_in_each_other(app, events, export_events):
     assert [each["parent_span_id"] for each in chain[1:]] == [each["span_id"] for each in chain[:-1]]
     assert (chain[1]["agent_id"], chain[1]["parent_id"]) == ("planner", "ours")
     assert len({(it["session_id"], it["trace_id"], it["tenant"], it["release"]) for it in events}) == 1
+
+
+@pytest.mark.parametrize("export_events", [True, False])
+@pytest.mark.parametrize("session_id", [None, "ours"])
+def test_our_calls_inside_a_frameworks_run_belong_to_its_turn(app, events, session_id, export_events):
+    app.install(export_events=export_events)
+    around = agenteye.session(session_id) if session_id else nullcontext()
+    with around, agent(app, **{"gen_ai.conversation.id": "theirs"}), tool(app), app.span("plumbing"):
+        place, carried = agenteye.current(), agenteye.carrier()
+        agenteye.score("direct", 1)
+        event.human_pause()
+        with agenteye.agent("helper"):
+            agenteye.score("nested", 1)
+    turn, helper = of_type(events, "agent_start")
+    [call], [pause] = of_type(events, "tool_use"), of_type(events, "human_pause")
+    assert {each["session_id"] for each in events} == {session_id or "theirs"}
+    assert (place.agent_id, place.span_id, place.turn_span_id) == (
+        "planner",
+        call["span_id"],
+        turn["span_id"],
+    )
+    assert {carried["turn_span_id"], *(each["span_id"] for each in of_type(events, "score"))} == {
+        turn["span_id"]
+    }
+    assert (helper["parent_id"], helper["parent_span_id"]) == ("planner", call["span_id"])
+    assert pause["parent_span_id"] == call["span_id"]
+
+
+def test_a_span_outside_every_run_is_no_place(app):
+    app.install()
+    with app.span("request"):
+        assert agenteye.current() is None
 
 
 def test_a_thread_with_only_the_tracing_context_stays_in_the_session(app, events):

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from agenteye._model.vocabulary import Event
+from agenteye._record.place import Place
 
 
 class Listener(Protocol):
@@ -13,6 +14,9 @@ class Listener(Protocol):
         `span_ids` holds the ids that a scope proposes. What the listener leaves in it goes on the event,
         and the scope adopts it.
         """
+
+    def locate(self, place: Place | None) -> Place | None:
+        """Return the place in another library's run, if the caller is in one within `place`."""
 
     def context(self) -> object:
         """Return the tracing context that is current."""

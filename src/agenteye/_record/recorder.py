@@ -45,6 +45,27 @@ def set_listener(new: Listener | None) -> None:
     listener = new
 
 
+def current_in_run() -> Place | None:
+    """Tell which session, agent and span the caller is in, or return None outside every scope and run.
+
+    With the OpenTelemetry bridge, the agent may be a framework's.
+    """
+    place = current()
+    return place_in_framework(place) or place
+
+
+def place_in_framework(place: Place | None) -> Place | None:
+    """Where the caller is in a framework's run, unless `place` has an agent of its own."""
+    if listener is None or (place is not None and place.agent_id is not None):
+        return None
+    try:
+        return listener.locate(place)
+    except Exception as error:
+        raise_if_interruption(error)
+        warn("listener", "the OpenTelemetry bridge failed to find the current run: %r", error)
+        return None
+
+
 def begin(type_: str, session_id: object, agent_id: object, custom: Mapping[str, Any] | None = None) -> Event:
     """Check a call, and start its event."""
     if custom:
@@ -148,7 +169,7 @@ def flush(timeout: float = 5.0) -> bool:
 
 
 def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, str]:
-    if place := current():
+    if place := current() or place_in_framework(None):
         session_id = place.session_id if session_id is None else session_id
         agent_id = (place.agent_id or DEFAULT_AGENT) if agent_id is None else agent_id
     if session_id is None or agent_id is None:

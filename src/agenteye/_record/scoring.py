@@ -8,8 +8,8 @@ from typing import Any, SupportsFloat
 from agenteye._base.coercion import Id, as_id, coerce
 from agenteye._model.content import is_category
 from agenteye._model.vocabulary import DEFAULT_AGENT
-from agenteye._record.place import Place, current
-from agenteye._record.recorder import NO_FIELDS, begin, record
+from agenteye._record.place import Place
+from agenteye._record.recorder import NO_FIELDS, begin, current_in_run, record
 
 
 def score(
@@ -40,7 +40,7 @@ def score(
     Raises:
         TypeError, ValueError: An argument is wrong, or there is no session to score.
     """
-    place = current()
+    place = current_in_run()
     if session_id is None:
         if place is None:
             raise TypeError("score() needs session_id: pass it, or call inside agenteye.session() or agent()")

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import orjson
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import NonRecordingSpan, set_span_in_context
+from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_context
 
 from agenteye._base.clock import now
 from agenteye._base.encoding import OPTIONS
@@ -16,7 +16,7 @@ from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.span_ids import recorded_id
 from agenteye._model.vocabulary import OPENS, PAIRED_BY, WAITS, Event
 from agenteye._record import settings
-from agenteye._record.place import current
+from agenteye._record.place import Place, current
 from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
 from agenteye.otel._context import SCOPE_KEY, Entered
@@ -68,6 +68,13 @@ class Emitter:
         span_ids.clear()
         span_ids.update(live.ids)
         self._importer.record()
+
+    def locate(self, place: Place | None) -> Place | None:
+        here = get_current_span().get_span_context()
+        if not here.is_valid or self._guard.is_inside():
+            return None
+        trace_id, span_id = here.trace_id.to_bytes(16).hex(), here.span_id.to_bytes(8).hex()
+        return self._importer.place_in_run(trace_id, span_id, place)
 
     def context(self) -> Context:
         return get_current()

@@ -144,6 +144,24 @@ class Importer:
             self._read_started()
             return self._converter.position_in(trace_id, span_id, place, kind)
 
+    def place_in_run(self, trace_id: str, span_id: str, outer: Place | None) -> Place | None:
+        """The place inside a span, if that is part of an agent's run that began in `outer`."""
+        with self._guard.lock:
+            self._read_started()
+            found = self._converter.run_around(trace_id, span_id, outer)
+        self.record()
+        if found is None:
+            return None
+        position, turn_span_id = found
+        return Place(
+            session_id=position.session_id,
+            fields=outer.fields if outer else _NOTHING,
+            agent_id=position.agent_id,
+            trace_id=position.trace_id,
+            span_id=position.parent_span_id,
+            turn_span_id=turn_span_id,
+        )
+
     def expect_call(self, opener: Event, ids: dict[str, str], time_ns: int, scoped: bool) -> OwnRequest:
         """Note a model request of our own, for which the client may make a span too."""
         request = OwnRequest(opener, ids, time_ns, None if scoped else current())

@@ -66,8 +66,9 @@ class Parents:
         parent is the current span.
         """
         place = current()
-        in_scope = place is not None and place.session_id == session_id and place.span_id == above[1]
-        if in_scope and (kept := self._importer.position_in(*here, place, kind)):
+        in_scope = place.session_id == session_id and place.span_id == above[1] if place else above[1] is None
+        kept = self._importer.position_in(*here, place, kind) if in_scope else None
+        if kept is not None and kept.session_id == session_id:
             above = kept.trace_id, kept.parent_span_id  # Such as a framework's tool, which is an event too.
         elif above[1] is None:
             return here, True

@@ -11,6 +11,7 @@ from agenteye._model.genai.duplicates import Duplicates, OwnRequest, TracedCall,
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.placing import Placer
 from agenteye._model.genai.tree import (
+    AGENTS,
     CONTAINERS,
     EnclosingScope,
     Node,
@@ -147,15 +148,35 @@ class Converter:
         self, trace_id: str, span_id: str, scope: EnclosingScope | None, kind: str
     ) -> Position | None:
         """Where a step of our own belongs if, within its scope, it runs inside another library's step."""
-        node = self.find(trace_id, span_id)
-        if node is None or scope is None or not same_scope(node.scope, scope):
+        node = self._reread_in(trace_id, span_id, scope)
+        if node is None:
             return None
-        reread(node)
-        reread_ancestors(node)
         if kind == "model":
             note_usage(node)
         container = node if node.kind in CONTAINERS else node.container()
         return self.placer.inside(container) if container else None
+
+    def run_around(
+        self, trace_id: str, span_id: str, scope: EnclosingScope | None
+    ) -> tuple[Position, str] | None:
+        """The position inside a span, and the span id of the outermost agent above it within its scope."""
+        containers = []
+        node = self._reread_in(trace_id, span_id, scope)
+        while node is not None:
+            if node.kind in CONTAINERS:
+                containers.append(node)
+            node = node.above
+        agents = [container for container in containers if container.kind in AGENTS]
+        return (self.placer.inside(containers[0]), agents[-1].span.span_id) if agents else None
+
+    def _reread_in(self, trace_id: str, span_id: str, scope: EnclosingScope | None) -> Node | None:
+        """A span that began in this scope, with what it and those above it tell by now."""
+        node = self.find(trace_id, span_id)
+        if node is None or not same_scope(node.scope, scope):
+            return None
+        reread(node)
+        reread_ancestors(node)
+        return node
 
     def answer(self, request: OwnRequest, response: Event | None) -> Event | None:
         """Merge the client's span into a response of our own, or write it as the one that never came.

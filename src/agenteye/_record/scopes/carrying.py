@@ -11,7 +11,7 @@ from agenteye._record import settings
 from agenteye._record.durations import Wait, waits
 from agenteye._record.place import Place, current
 from agenteye._record.privacy import as_recorded, note_already_redacted
-from agenteye._record.recorder import begin
+from agenteye._record.recorder import begin, current_in_run
 from agenteye._record.scopes.block import Block
 
 MOST_CARRIED_WAITS = 100
@@ -26,7 +26,7 @@ def carrier() -> dict[str, Any]:
     It holds ids, times and the session's fields, as they would be recorded: nothing that `redact` or
     `record_content=False` keeps from the disk. Outside every scope it is empty.
     """
-    place = current()
+    place = current_in_run()
     if place is None:
         return {}
     span_id = place.span_id

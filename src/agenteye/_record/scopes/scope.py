@@ -7,7 +7,7 @@ from agenteye._base.ids import new_span_id, new_trace_id
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._record.exceptions import as_error, traceback_of
 from agenteye._record.place import Place, current
-from agenteye._record.recorder import NO_FIELDS, begin, record
+from agenteye._record.recorder import NO_FIELDS, begin, place_in_framework, record
 from agenteye._record.scopes.block import Block
 from agenteye._record.scopes.ending import outcome_of_exception, pass_up
 
@@ -25,7 +25,10 @@ class Scope(Block):
         if self._span_ids is not _UNUSED:
             self._prepare_reuse()
         outer = current()
-        around = self._around(outer)
+        joined = place_in_framework(outer) if outer is None or outer.agent_id is None else None
+        if joined is not None:
+            joined.span_id = outer.span_id if outer else None  # The bridge chooses the parent.
+        around = self._around(joined or outer)
         span_id = new_span_id()
         ids = self._span_ids = {"trace_id": around.trace_id or new_trace_id(), "span_id": span_id}
         if around.span_id is not None:
