@@ -36,11 +36,11 @@ def _logged(request):
     logging.getLogger("agenteye").addHandler(handler)
     yield messages
     logging.getLogger("agenteye").removeHandler(handler)
-    assert "troubles" in request.fixturenames or not messages
+    assert "logged_warnings" in request.fixturenames or not messages
 
 
 @pytest.fixture
-def troubles(_logged):
+def logged_warnings(_logged):
     """The warnings that the recorder logs, for a test that expects some."""
     return _logged
 

@@ -6,7 +6,7 @@ import ssl
 import pytest
 import trustme
 
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.otel_variables import traces_address
 from tests.backends import Sink
 from tests.collector.rig import Ingest, collector, destinations, once, record_tools, spool, tools
@@ -40,7 +40,7 @@ def test_a_base_url_gets_the_traces_path(monkeypatch, given, used):
     ],
 )
 def test_which_urls_are_one_destination(one, other, same):
-    assert (Address.parse(one, "").fingerprint == Address.parse(other, "").fingerprint) is same
+    assert (RemoteAddress.parse(one, "").fingerprint == RemoteAddress.parse(other, "").fingerprint) is same
 
 
 def test_the_standard_variables_are_honoured():

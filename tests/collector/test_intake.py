@@ -58,7 +58,7 @@ def test_a_file_that_a_listing_misses_is_still_taken_in_its_turn(store, monkeypa
     assert sessions == list(map(str, range(FILES)))
 
 
-def test_a_backlog_that_cannot_be_removed_is_stored_and_the_drain_ends(store, monkeypatch, troubles):
+def test_a_backlog_that_cannot_be_removed_is_stored_and_the_drain_ends(store, monkeypatch, logged_warnings):
     def refuse(path, missing_ok):
         if path.suffix == ".jsonl":
             raise PermissionError(13, "Permission denied")
@@ -66,13 +66,13 @@ def test_a_backlog_that_cannot_be_removed_is_stored_and_the_drain_ends(store, mo
     monkeypatch.setattr(Path, "unlink", refuse)
     drain(store)
     assert store.value("SELECT count(*) FROM events") == FILES
-    assert "Cannot remove" in troubles[0]
+    assert "Cannot remove" in logged_warnings[0]
 
 
-def test_an_unreadable_file_in_a_backlog_is_reported_once(store, troubles):
+def test_an_unreadable_file_in_a_backlog_is_reported_once(store, logged_warnings):
     (store.events_dir / "a-folder.jsonl").mkdir()
     drain(store)
-    assert ["Cannot read" in message for message in troubles] == [True]
+    assert ["Cannot read" in message for message in logged_warnings] == [True]
 
 
 def test_a_costly_look_at_the_open_spans_is_not_repeated_at_each_poll_but_ends_a_drain(store, monkeypatch):

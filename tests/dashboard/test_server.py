@@ -204,7 +204,7 @@ def test_a_folder_that_is_emptied_is_followed_afresh(fresh, home):
         home.rename(home.with_name(goal))
 
 
-def test_a_bad_price_list_is_shown_until_it_is_mended(fresh, home, troubles):
+def test_a_bad_price_list_is_shown_until_it_is_mended(fresh, home, logged_warnings):
     (home / "prices.toml").write_text("not toml")
     wait_for(lambda: "prices.toml" in fresh.get("/sessions").text, "the notice")
     (home / "prices.toml").unlink()

@@ -62,12 +62,12 @@ def test_an_unsampled_request_loses_no_call_and_exports_nothing(events):
 
 
 @pytest.mark.parametrize(("options", "attributes"), [({}, None), ({"keep_unsampled": False}, CHAT)])
-def test_a_dropped_span_that_may_be_a_call_is_warned_of(events, troubles, options, attributes):
+def test_a_dropped_span_that_may_be_a_call_is_warned_of(events, logged_warnings, options, attributes):
     app = App(sampler=ALWAYS_OFF)
     app.install(**options)
     with app.span("generate", attributes):
         pass
-    assert (events, ["AgentEyeSampler" in message for message in troubles]) == ([], [True])
+    assert (events, ["AgentEyeSampler" in message for message in logged_warnings]) == ([], [True])
 
 
 def test_uninstalling_gives_the_tracers_their_sampler_back():

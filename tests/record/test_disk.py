@@ -108,7 +108,7 @@ def test_an_unwritable_home_warns_once_holds_64_mib_and_recovers(run, home):
     assert numbers(home) == [*range(67), 70]
 
 
-def test_events_that_wait_for_a_bad_folder_go_to_the_next_one(tmp_path, troubles):
+def test_events_that_wait_for_a_bad_folder_go_to_the_next_one(tmp_path, logged_warnings):
     (tmp_path / "file").touch()
     agenteye.configure(base_dir=tmp_path / "file")
     record(1)

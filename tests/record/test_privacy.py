@@ -218,12 +218,12 @@ def broken(event):
 @pytest.mark.parametrize(
     ("setting", "value"), [("record_content", False), ("redact", broken), ("redact", lambda event: None)]
 )
-def test_withheld_content_leaves_ids_names_and_failures(events, troubles, setting, value):
+def test_withheld_content_leaves_ids_names_and_failures(events, logged_warnings, setting, value):
     agenteye.configure(**{setting: value})
     with pytest.raises(ValueError, match="private"):
         a_run()
-    assert "private" not in str(events) + str(troubles)
-    assert len(troubles) == (setting == "redact")
+    assert "private" not in str(events) + str(logged_warnings)
+    assert len(logged_warnings) == (setting == "redact")
     assert {(each["tenant_id"], each["content_withheld"]) for each in events} == {("acme", setting)}
     kept = {name: value for each in events for name, value in each.items()}
     expected = {"temperature": 0.2, "input_tokens": 3, "reason": "approval_required", "tool_name": "look up"}

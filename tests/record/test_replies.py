@@ -111,11 +111,11 @@ def test_cut_off_arguments_and_cache_writes(events):
     "reply",
     [{"answer": 42}, {"content": "c", "model": "Corolla"}, {"object": "text_completion", "choices": []}],
 )
-def test_an_unknown_reply_is_kept_as_it_is(events, troubles, reply):
+def test_an_unknown_reply_is_kept_as_it_is(events, logged_warnings, reply):
     with agenteye.model("m") as call:
         call.response(reply)
     assert (events[1]["model"], events[1]["content"]) == ("m", reply)
-    assert len(troubles) == 1
+    assert len(logged_warnings) == 1
 
 
 def test_a_list_of_blocks_is_content(events, url):
@@ -148,12 +148,12 @@ def test_the_tier_that_served_a_call_wins_over_the_one_asked_for(events, asked, 
     assert [event["service_tier"] for event in events] == [asked, billed]
 
 
-def test_a_broken_chunk_costs_only_itself(events, troubles):
+def test_a_broken_chunk_costs_only_itself(events, logged_warnings):
     with agenteye.model("m") as call:
         for delta in {"content": "One "}, {"tool_calls": [7]}, {"content": "two"}:
             call.response({"choices": [{"delta": delta}]})
     assert events[1]["content"] == [{"type": "text", "text": "One two"}]
-    assert len(troubles) == 1
+    assert len(logged_warnings) == 1
 
 
 def test_what_the_caller_changes_afterwards_is_not_recorded(events):

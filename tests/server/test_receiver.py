@@ -23,7 +23,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from agenteye._server.bodies import MAX_BODY_BYTES
 from tests.backends import Sink, wait_for
 from tests.collector.rig import Ingest, line, publish, spool
-from tests.collector.test_folder import small_disk  # noqa: F401
 from tests.server.rig import JSON, PROTOBUF, agent_span, bearer, lines, query, request_of, server, tool_span
 
 GZIP = {"Content-Encoding": "gzip"}
@@ -145,7 +144,7 @@ def test_while_the_store_is_locked_senders_are_told_to_come_back_and_pages_work(
 
 
 @pytest.mark.parametrize("size", [10**4, 10**6])  # The larger waits in a file.
-def test_a_full_disk_gets_503_until_there_is_room(small_disk, tmp_path, size):  # noqa: F811
+def test_a_full_disk_gets_503_until_there_is_room(small_disk, tmp_path, size):
     disk, enter = small_disk
     sent = [line("note", text=random.Random(seed).randbytes(size // 2).hex()) for seed in range(2)]
     with server(home=tmp_path, inside=enter, seen_at=disk) as running:

@@ -246,7 +246,7 @@ def test_prices_toml_overrides_and_applies_to_stored_calls(home):
     ],
 )
 def test_a_bad_prices_toml_leaves_new_calls_unpriced_and_one_line_names_the_cause(
-    home, troubles, text, cause
+    home, logged_warnings, text, cause
 ):
     session(home, model(0, 1))
     (home / "prices.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -254,7 +254,7 @@ def test_a_bad_prices_toml_leaves_new_calls_unpriced_and_one_line_names_the_caus
     row = session(home, model(2, 3))
     assert row["model_calls"] == 2
     assert row["calls_without_price"]
-    [line] = troubles
+    [line] = logged_warnings
     assert re.fullmatch(f".*prices.toml.*{cause}.*", line)
     (home / "prices.toml").unlink()
     has(session(home), cost_usd=0.007, calls_without_price=0)

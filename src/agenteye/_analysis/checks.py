@@ -169,8 +169,10 @@ class SessionCheck:
 
     def _note_start(self, start: Event) -> None:
         self._started.add(start["agent_id"])
-        parent_id = start.get("parent_id")
-        if parent_id is not None and (parent_id := text_of(parent_id)) not in self._started:
+        if start.get("parent_id") is None:
+            return
+        parent_id = text_of(start["parent_id"])
+        if parent_id not in self._started:
             self._orphans[parent_id] += 1
             self._first_orphans.setdefault(parent_id, _describe(start))
 
@@ -193,7 +195,8 @@ class SessionCheck:
         assert step.opener is not None
         self._unclosed.pop(step, None)
         self._overlapped.discard(step)
-        if self._newest.get(key := _key(step.kind, step.opener)) is step:
+        key = _key(step.kind, step.opener)
+        if self._newest.get(key) is step:
             del self._newest[key]
 
     def _give_up_oldest(self) -> Iterator[Mistake]:
@@ -252,7 +255,8 @@ def _check_fields(event: Event) -> Iterable[Mistake]:
     if type_ not in FIELDS:
         return
     for name in sorted(event.keys() - STANDARD_FIELDS[type_]):
-        if (meant := _meant(type_, name)) and meant not in event:
+        meant = _meant(type_, name)
+        if meant and meant not in event:
             yield "field-typo", f"{name!r} on {type_}, for {meant!r}"
     outcome = outcome_of(event)
     is_hook_verdict = type_ == "hook_completed" and outcome.lower() in _HOOK_OUTCOMES

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
 _ENDINGS = [f"{number}Z"[1:] for number in range(1000, 2000)]
 _TOLERANCE = 1000  # Microseconds. A smaller change of the clock is not told from the noise of reading it.
 _MOST_JUMPS = 10_000
@@ -95,7 +97,7 @@ def _spell_millisecond(millis: int) -> str:
     seconds, fraction = divmod(millis, 1000)
     known, prefix = _second
     if seconds != known:
-        prefix = (_EPOCH + timedelta(seconds=seconds)).isoformat() + "."
+        prefix = (EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00") + "."
         _second = seconds, prefix
     prefix += _ENDINGS[fraction][:3]
     _millisecond = millis * 1000, prefix

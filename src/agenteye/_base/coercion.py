@@ -70,7 +70,8 @@ def coerce(value: Any, enclosing: set[int], converter_for: ConverterFor | None =
         return value
     try:
         if kind is not dict and not issubclass(kind, (dict, list, tuple)):
-            if converter_for is not None and (convert := converter_for(kind)):
+            convert = converter_for(kind) if converter_for else None
+            if convert:
                 return coerce(convert(value), enclosing)
             return _coerce_scalar(value, enclosing)
         if id(value) in enclosing:

@@ -68,6 +68,7 @@ def _harmless_converter(kind: type, converter_for: ConverterFor | None) -> Conve
     """A converter that runs none of the caller's code, which could change the value between the passes."""
     if kind.__module__ in _COLUMN_MODULES:
         return _as_column
-    if converter_for is not None and (convert := converter_for(kind)):
-        return convert
-    raise JSONEncodeError(kind)
+    convert = converter_for(kind) if converter_for else None
+    if not convert:
+        raise JSONEncodeError(kind)
+    return convert

@@ -5,13 +5,12 @@ import time
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from agenteye._base.clock import EPOCH, MICROSECOND
 from agenteye._base.errors import UserError
 
 Moment = str | date | timedelta  # A length of time means that long ago. A datetime is a date too.
 Zone = tzinfo | None  # None is this machine's zone, as in `datetime.astimezone`.
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])"
 _BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
@@ -41,7 +40,7 @@ def parse_time(moment: Moment, zone: Zone = UTC) -> int:
     A day means its start. A time without an offset is in `zone`.
     """
     if isinstance(moment, timedelta):
-        return now() - min(abs(moment) // _MICROSECOND, 2**62)
+        return now() - min(abs(moment) // MICROSECOND, 2**62)
     if isinstance(moment, str):
         if is_age(moment):
             return now() - parse_age(moment)
@@ -54,7 +53,7 @@ def parse_time(moment: Moment, zone: Zone = UTC) -> int:
         if moment.year in (MINYEAR, MAXYEAR):
             zone = zone or UTC  # Python cannot find this machine's offset at the ends of the calendar.
         moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
-    return (moment - _EPOCH) // _MICROSECOND
+    return (moment - EPOCH) // MICROSECOND
 
 
 def _written_time(text: str, zone: Zone) -> date:
@@ -71,12 +70,12 @@ def _written_time(text: str, zone: Zone) -> date:
 
 
 def micros_of(timestamp: str) -> int:
-    """From a time as the store writes it."""
-    return (datetime.fromisoformat(timestamp) - _EPOCH) // _MICROSECOND
+    """From ISO 8601 text with a time zone, as the store writes it."""
+    return (datetime.fromisoformat(timestamp) - EPOCH) // MICROSECOND
 
 
 def time_in(zone: Zone, micros: int) -> datetime:
-    return (_EPOCH + micros * _MICROSECOND).astimezone(zone)
+    return (EPOCH + micros * MICROSECOND).astimezone(zone)
 
 
 def bucket_width(period: int, buckets: int) -> int:

@@ -39,7 +39,14 @@ def diagnose(
         with progress("Diagnosing", "sessions") as advance:
             findings, sessions = reader.diagnosis(progress=advance, **filters)
         if format_ != "table" or not sessions:
-            print_list(reader, findings, "findings" if sessions else "sessions", limit, format_, [])
+            print_list(
+                reader,
+                findings,
+                "findings" if sessions else "sessions",
+                limit=limit,
+                format_=format_,
+                columns=[],
+            )
         else:
             diagnosis_view.print_causes(findings, sessions, limit)
             if session_id is not None:

@@ -30,9 +30,16 @@ def errors(
     format_, tz = output.format_of(as_json, as_csv), filters.get("tz")
     with reading(home) as reader:
         if group is None:
-            print_list(reader, reader.errors(**filters), "errors", limit, format_, tables.error_groups(tz))
+            print_list(
+                reader,
+                reader.errors(**filters),
+                "errors",
+                limit=limit,
+                format_=format_,
+                columns=tables.error_groups(tz),
+            )
         else:
             steps = reader.iter_spans(
                 error_group=group, sort="started", limit=output.one_more(limit), **filters
             )
-            print_list(reader, steps, "failures", limit, format_, tables.failures(tz))
+            print_list(reader, steps, "failures", limit=limit, format_=format_, columns=tables.failures(tz))

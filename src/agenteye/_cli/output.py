@@ -186,7 +186,8 @@ class _Filled(NamedTuple):
 def _fill(rows: list[Row], columns: Sequence[Column]) -> Iterator[_Filled]:
     """The columns that are not empty."""
     for column in columns:
-        if any(cells := [printable(column.text(row)) for row in rows]):
+        cells = [printable(column.text(row)) for row in rows]
+        if any(cells):
             width = max(map(width_of, [column.title, *cells]))
             yield _Filled(column, cells, width, min(width, column.least or width))
 

@@ -35,7 +35,8 @@ def report(store: Store, done: Pruned, size_before: int, max_size: int | None) -
             f"The store stays over {size_text(max_size)}. Beside the newest events it holds its own tables,"
             " and a list of the spool's files."
         )
-    if (done.sessions or done.trimmed) and (files := files_with_pruned_events(store)):
+    files = files_with_pruned_events(store) if done.sessions or done.trimmed else 0
+    if files:
         home = printable(shlex.quote(str(store.base_dir)))
         print(
             f"Copies are still in {plural(files, 'spool file')}, which will not be indexed again."

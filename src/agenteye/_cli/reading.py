@@ -89,7 +89,13 @@ def report_problems(indexed: Indexed) -> None:
 
 
 def print_list(
-    reader: Explorer, rows: Iterable[object], things: str, limit: int, format_: Format, columns: list[Column]
+    reader: Explorer,
+    rows: Iterable[object],
+    things: str,
+    *,
+    limit: int,
+    format_: Format,
+    columns: list[Column],
 ) -> None:
     """Print up to `limit` rows, and say so if there are none, or more."""
     shown = Limited(map(as_dict, rows), limit)

@@ -51,7 +51,12 @@ def sessions(
     with reading(home) as reader:
         rows = reader.iter_sessions(sort=sort, reverse=reverse, limit=output.one_more(limit), **filters)
         print_list(
-            reader, rows, "sessions", limit, format_, tables.sessions(filters.get("tz"), reader.score_names())
+            reader,
+            rows,
+            "sessions",
+            limit=limit,
+            format_=format_,
+            columns=tables.sessions(filters.get("tz"), reader.score_names()),
         )
 
 
@@ -75,7 +80,12 @@ def turns(
             sort=sort, reverse=reverse, whole_text=format_ != "table", limit=output.one_more(limit), **filters
         )
         print_list(
-            reader, rows, "turns", limit, format_, tables.turns(filters.get("tz"), reader.score_names())
+            reader,
+            rows,
+            "turns",
+            limit=limit,
+            format_=format_,
+            columns=tables.turns(filters.get("tz"), reader.score_names()),
         )
 
 
@@ -125,4 +135,4 @@ def waiting(
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
         waits = reader.iter_waiting(limit=output.one_more(limit), **filters)
-        print_list(reader, waits, "open waits", limit, format_, tables.WAITS)
+        print_list(reader, waits, "open waits", limit=limit, format_=format_, columns=tables.WAITS)

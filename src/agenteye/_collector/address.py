@@ -17,11 +17,11 @@ _names_a_key = re.compile(r"key|token|secret|pass|auth|sig|credential|code", re.
 _looks_like_a_key = re.compile(r"[^/]{20,}|(?=.*\d)(?=.*[a-zA-Z])[^/]{8,}").fullmatch
 
 
-class Address(NamedTuple):
+class RemoteAddress(NamedTuple):
     url: Url
 
     @classmethod
-    def parse(cls, text: str, source: str) -> "Address":
+    def parse(cls, text: str, source: str) -> "RemoteAddress":
         try:
             url = parse_url(text.strip())
         except LocationParseError:

@@ -14,7 +14,7 @@ import orjson
 from agenteye._alerts.rules import FILE_NAME, Rule, RuleFile, read_rules
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.backoff import Backoff
 from agenteye._collector.endpoint import Endpoint, Outcome, Reply
 from agenteye._collector.registry import folder_lock
@@ -37,7 +37,7 @@ def webhook_of(rule: Rule) -> Endpoint | None:
     if url is None:
         return None
     return Endpoint(
-        Address.parse(url, "Its webhook"), {"content-type": "application/json"}, {}, timeout=TIMEOUT
+        RemoteAddress.parse(url, "Its webhook"), {"content-type": "application/json"}, {}, timeout=TIMEOUT
     )
 
 

@@ -17,7 +17,7 @@ from urllib3.util import Retry, Url, make_headers
 from agenteye._base.errors import UserError
 from agenteye._base.version import __version__
 from agenteye._base.wording import one_line
-from agenteye._collector.address import HIDDEN, Address
+from agenteye._collector.address import HIDDEN, RemoteAddress
 
 MAX_REPLY_BYTES = 1024 * 1024
 _SHORTEST_KEY = 4
@@ -63,7 +63,7 @@ class Endpoint:
 
     def __init__(
         self,
-        address: Address,
+        address: RemoteAddress,
         protocol: dict[str, str],
         credentials: dict[str, str],
         *,
@@ -184,7 +184,7 @@ def _pool(url: Url, timeout: float, tls: ssl.SSLContext | None) -> urllib3.PoolM
     is_local = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", url.host or "")
     if not proxy or is_local or urllib.request.proxy_bypass(url.netloc or ""):
         return urllib3.PoolManager(timeout=timeout, retries=False, ssl_context=tls)
-    through = Address.parse(proxy if "://" in proxy else f"http://{proxy}", f"${url.scheme}_proxy").url
+    through = RemoteAddress.parse(proxy if "://" in proxy else f"http://{proxy}", f"${url.scheme}_proxy").url
     return urllib3.ProxyManager(
         through._replace(auth=None).url,
         proxy_headers=_basic(through, "proxy_basic_auth"),

@@ -4,7 +4,7 @@ import os
 
 import orjson
 
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Endpoint, Outcome, Reply, header
 from agenteye._model.vocabulary import MAX_LINE_BYTES
@@ -19,7 +19,7 @@ class Forward(Destination):
     kind = "forward"
 
     def __init__(self, url: str, source: str = "--forward") -> None:
-        address = Address.parse(url, source)
+        address = RemoteAddress.parse(url, source)
         variable = f"AGENTEYE_KEY{address.suffix}"
         key = os.environ.get(variable, "").strip()
         self.endpoint = Endpoint(

@@ -5,7 +5,7 @@ import ssl
 from urllib.parse import unquote
 
 from agenteye._base.errors import UserError
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.endpoint import header
 
 TRACES_PATH = "/v1/traces"
@@ -20,13 +20,13 @@ def exporter_variable(setting: str) -> tuple[str, str]:
     return _first_set(f"OTEL_EXPORTER_OTLP_TRACES_{setting}", f"OTEL_EXPORTER_OTLP_{setting}")
 
 
-def traces_address(url: str) -> Address:
+def traces_address(url: str) -> RemoteAddress:
     """Where spans go, given a back end's URL."""
-    address = Address.parse(url, "--otlp")
+    address = RemoteAddress.parse(url, "--otlp")
     if exporter_variable("ENDPOINT") == ("$OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", url):
         return address  # By the standard, that one is complete whatever its path.
     path = (address.url.path or "").rstrip("/")
-    return Address(address.url._replace(path=path if path.endswith("/traces") else path + TRACES_PATH))
+    return RemoteAddress(address.url._replace(path=path if path.endswith("/traces") else path + TRACES_PATH))
 
 
 def check_protocol() -> None:

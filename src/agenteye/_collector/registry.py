@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.clickhouse.destination import ClickHouse
 from agenteye._collector.destination import Destination
 from agenteye._collector.forward import Forward
@@ -98,7 +98,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
     """Retire the destinations that have this name or URL, and say what each goes without."""
     fingerprints = set()
     with suppress(UserError):
-        fingerprints = {Address.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
+        fingerprints = {RemoteAddress.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
     with folder_lock(base_dir) as alone, Store(base_dir) as store:
         known = delivery.known(store)
         rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]

@@ -36,7 +36,7 @@ class Mark(NamedTuple):
     previous_y: float | None = None  # Of a line that has a point in the bucket before.
 
 
-class Column(NamedTuple):
+class TimeColumn(NamedTuple):
     x: float
     time: str
     link: str
@@ -47,7 +47,7 @@ class Chart(NamedTuple):
     title: str
     is_stacked: bool
     series: list[Series]
-    columns: list[Column]
+    columns: list[TimeColumn]
     column_width: float
     bottom: str  # The values at the edges.
     top: str
@@ -109,7 +109,9 @@ def _chart(
     for place in sorted({place for one in series for place in one.values}):
         start = period.start + place * period.width
         x = round(100 * (start - left) / (end - left), 3)
-        columns.append(Column(x, clock_text(start), link(start, start + period.width), list(marks(place))))
+        columns.append(
+            TimeColumn(x, clock_text(start), link(start, start + period.width), list(marks(place)))
+        )
     return Chart(
         title=title,
         is_stacked=is_stacked,
@@ -127,7 +129,8 @@ def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:
     step = bucket_width(end - start, 6)
     offset = (shown_time(end).utcoffset() or timedelta()) // timedelta(microseconds=1)
     for at in range(start - (start + offset) % step, end, step):
-        if 5 < (x := 100 * (at - start) / (end - start)) < 95:
+        x = 100 * (at - start) / (end - start)
+        if 5 < x < 95:
             is_midnight = (at + offset) % _DAY == 0
             pattern = "%b %-d" if is_midnight else "%H:%M" if step >= 60 * 10**6 else "%H:%M:%S"
             yield round(x, 2), shown_time(at).strftime(pattern)

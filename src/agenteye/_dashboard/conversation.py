@@ -34,7 +34,7 @@ class Passage(NamedTuple):
     entries: list[Shown]
 
 
-class Change(NamedTuple):
+class RequestChange(NamedTuple):
     """How a request differs from the one before."""
 
     previous: SpanRow
@@ -44,7 +44,7 @@ class Change(NamedTuple):
 
 class Arrangement(NamedTuple):
     passages: list[Passage]
-    change: Change | None
+    change: RequestChange | None
 
 
 def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterable[StepEvents]) -> Arrangement:
@@ -65,7 +65,9 @@ def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterabl
     if previous is None or not (previous.items and request.items):
         return Arrangement(found, None)
     added = len(request.messages) - len(previous.messages)
-    return Arrangement(found, Change(spans[previous.order], first_difference(previous, request), added))
+    return Arrangement(
+        found, RequestChange(spans[previous.order], first_difference(previous, request), added)
+    )
 
 
 def _opening(step: StepEvents) -> Event:
@@ -79,8 +81,8 @@ def _sent(request: Request) -> list[Shown]:
     unanswered: dict[str, list[Shown]] = {}  # By id, or by name where there is none.
     for place, item in enumerate(request.items):
         part, shown = item.part, _shown(item, is_new=place in new_places)
-        if type(part) is ToolResult and (calls := unanswered.get(part.id or part.name)):
-            asked = calls.pop(-1 if part.id else 0)
+        if type(part) is ToolResult and unanswered.get(part.id or part.name):
+            asked = unanswered[part.id or part.name].pop(-1 if part.id else 0)
             asked.result = part
             asked.is_new |= shown.is_new
             continue

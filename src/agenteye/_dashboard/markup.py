@@ -90,6 +90,7 @@ def _classes(style: Style | str) -> str:
     if isinstance(style, str):
         return ""
     names = [name for name in ("bold", "dim", "italic", "underline") if getattr(style, name)]
-    if style.color and (number := style.color.downgrade(ColorSystem.STANDARD).number) is not None:
+    number = style.color.downgrade(ColorSystem.STANDARD).number if style.color else None
+    if number is not None:
         names.append(_ANSI_COLOURS[number % 8])
     return " ".join(f"ansi-{name}" for name in names)

@@ -19,7 +19,7 @@ class Call(NamedTuple):
     seconds: float = 0.3
 
 
-class Chat:
+class ScriptedChat:
     """With `tells_time`, the system prompt begins with a clock, which defeats the prompt cache."""
 
     def __init__(self, dice: Random, model: str, system: str, *, tells_time: bool = False) -> None:

@@ -3,7 +3,7 @@
 from random import Random
 
 import agenteye
-from agenteye._demo.chat import Call, Chat
+from agenteye._demo.chat import Call, ScriptedChat
 from agenteye._demo.runs import EXCHANGES, MEDIUM_MODEL, SUPPORT_PROMPT
 
 OLD_RELEASE, NEW_RELEASE = "2.14.3", "2.15.0"
@@ -23,7 +23,7 @@ async def _attempt(release: str, number: int) -> None:
     dice, order = Random(f"{release} {number}"), 50_000 + number
     question, answer = EXCHANGES[number % len(EXCHANGES)]
     is_right = number not in _WRONG[release]
-    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT, tells_time=release == NEW_RELEASE)
+    chat = ScriptedChat(dice, MEDIUM_MODEL, SUPPORT_PROMPT, tells_time=release == NEW_RELEASE)
     with agenteye.agent("support", goal=question.format(order)) as support:
         chat.hear(question.format(order))
         await chat.use("", Call("get_order", {"order": order}, {"status": "shipped", "parcel": f"PX{order}"}))

@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 import agenteye
-from agenteye._demo.chat import Call, Chat
+from agenteye._demo.chat import Call, ScriptedChat
 from agenteye._demo.runs import LARGE_MODEL, MEDIUM_MODEL, SUPPORT_PROMPT
 
 _KILLED_WORKER = """
@@ -23,7 +23,7 @@ with agenteye.session("nightly-export"), agenteye.agent("exporter", goal="Export
 
 async def search_loop(dice: Random) -> None:
     goal = "I can't find the blue kettle that I ordered."
-    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
+    chat = ScriptedChat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
     with agenteye.agent("support", goal=goal) as support:
         chat.hear(goal)
         for _ in range(7):
@@ -35,7 +35,7 @@ async def search_loop(dice: Random) -> None:
 async def whole_log(dice: Random) -> None:
     goal = "Find out why the build takes twice as long"
     log = "\n".join(f"[{line:04}] compiling module_{line}.py, cache miss" for line in range(1800))
-    chat = Chat(dice, LARGE_MODEL, "You keep the build fast.")
+    chat = ScriptedChat(dice, LARGE_MODEL, "You keep the build fast.")
     with agenteye.agent("builder", goal=goal) as builder:
         chat.hear(goal)
         await chat.use("I'll read the log.", Call("read_log", {"build": 8812}, log))
@@ -46,7 +46,7 @@ async def whole_log(dice: Random) -> None:
 
 async def cut_report(dice: Random) -> None:
     goal = "Write the weekly report on returns"
-    chat = Chat(dice, MEDIUM_MODEL, "You write reports for the operations team.")
+    chat = ScriptedChat(dice, MEDIUM_MODEL, "You write reports for the operations team.")
     with agenteye.agent("reporter", goal=goal) as reporter:
         chat.hear(goal)
         await chat.use("", Call("count_returns", {"days": 7}, {"returns": 214, "week_before": 167}))

@@ -3,7 +3,7 @@
 from random import Random
 
 import agenteye
-from agenteye._demo.chat import Call, Chat
+from agenteye._demo.chat import Call, ScriptedChat
 from agenteye._demo.runs import LARGE_MODEL
 
 _FAILED = (
@@ -36,7 +36,9 @@ I'd fix the first, since it reaches invoices."""
 
 
 async def flaky_test(dice: Random) -> None:
-    chat = Chat(dice, LARGE_MODEL, "You are a careful programmer. Reproduce a fault before you fix it.")
+    chat = ScriptedChat(
+        dice, LARGE_MODEL, "You are a careful programmer. Reproduce a fault before you fix it."
+    )
     with agenteye.agent("programmer"):
         chat.hear("`test_total` fails about one run in six. Why?")
         await chat.use("I'll reproduce it first.", Call("run", {"command": "pytest --count 20"}, _FAILED, 2))

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from random import Random
 
 import agenteye
-from agenteye._demo.chat import Call, Chat
+from agenteye._demo.chat import Call, ScriptedChat
 
 Run = Callable[[Random], Awaitable[None]]
 
@@ -40,19 +40,19 @@ class SchemaError(RunFailed):
 
 async def order_question(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
-    chat = Chat(dice, SMALL_MODEL, SUPPORT_PROMPT)
+    chat = ScriptedChat(dice, SMALL_MODEL, SUPPORT_PROMPT)
     await _support_turn(dice, chat, order, *dice.choice(EXCHANGES))
 
 
 async def follow_up_questions(dice: Random) -> None:
     order = dice.randrange(48_000, 52_000)
-    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
+    chat = ScriptedChat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
     for question, answer in EXCHANGES[:3]:
         await _support_turn(dice, chat, order, question, answer)
         await chat.pause(150)
 
 
-async def _support_turn(dice: Random, chat: Chat, order: int, question: str, answer: str) -> None:
+async def _support_turn(dice: Random, chat: ScriptedChat, order: int, question: str, answer: str) -> None:
     question = question.format(order)
     parcel = {"parcel": f"PX{dice.randrange(10**8)}"}
     with agenteye.agent("support", goal=question) as support:
@@ -73,7 +73,7 @@ async def _support_turn(dice: Random, chat: Chat, order: int, question: str, ans
 async def incident(dice: Random) -> None:
     service = dice.choice(("checkout", "search", "billing"))
     goal = f"Find out why {service} latency tripled after this morning's deploy"
-    chat = Chat(dice, LARGE_MODEL, "You lead incident response. Delegate, then weigh the evidence.")
+    chat = ScriptedChat(dice, LARGE_MODEL, "You lead incident response. Delegate, then weigh the evidence.")
     with agenteye.agent("incident-lead", goal=goal) as lead:
         chat.hear(goal)
         alert = {"alert": f"{service}-p95", "p95_ms": 1840, "baseline_ms": 610, "began": "09:42"}
@@ -133,7 +133,7 @@ async def _code_review(dice: Random) -> str:
 
 
 async def _specialist(dice: Random, name: str, goal: str, *calls: Call, finding: str) -> str:
-    chat = Chat(dice, MEDIUM_MODEL, "You follow one lead in an incident. Report in one sentence.")
+    chat = ScriptedChat(dice, MEDIUM_MODEL, "You follow one lead in an incident. Report in one sentence.")
     with agenteye.agent(name, goal=goal) as specialist:
         chat.hear(goal)
         for call in calls:
@@ -144,7 +144,7 @@ async def _specialist(dice: Random, name: str, goal: str, *calls: Call, finding:
 
 async def database_cleanup(dice: Random) -> None:
     goal = "Free disk space on the analytics database"
-    chat = Chat(dice, MEDIUM_MODEL, "You look after databases. Prefer steps that can be undone.")
+    chat = ScriptedChat(dice, MEDIUM_MODEL, "You look after databases. Prefer steps that can be undone.")
     with agenteye.agent("db-operator", goal=goal) as operator:
         chat.hear(goal)
         sizes = [{"table": "page_views_2024", "size": "412 GB"}, {"table": "orders", "size": "38 GB"}]
@@ -161,7 +161,7 @@ async def database_cleanup(dice: Random) -> None:
 
 
 async def invoice_batch(dice: Random) -> None:
-    chat = Chat(dice, MEDIUM_MODEL, "You post supplier invoices to the ledger.")
+    chat = ScriptedChat(dice, MEDIUM_MODEL, "You post supplier invoices to the ledger.")
     invoice = f"INV-{dice.randrange(7000, 9000)}"
     with agenteye.agent("bookkeeper", goal=f"Post invoice {invoice} to the ledger"):
         chat.hear(f"Post {invoice}.")
@@ -175,7 +175,7 @@ async def invoice_batch(dice: Random) -> None:
 async def large_refund(dice: Random, seconds_to_answer: float = 600) -> None:
     order, amount = dice.randrange(48_000, 52_000), dice.randrange(300, 900)
     goal = f"Order {order} arrived broken. I want my money back."
-    chat = Chat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
+    chat = ScriptedChat(dice, MEDIUM_MODEL, SUPPORT_PROMPT)
     with agenteye.agent("support", goal=goal) as support:
         chat.hear(goal)
         await chat.use("", Call("get_order", {"order": order}, {"status": "delivered", "total_usd": amount}))
@@ -197,14 +197,14 @@ async def unanswered_refund(dice: Random) -> None:
 
 
 async def _guard(
-    chat: Chat, name: str, trigger: str, given: object, outcome: str, why: str | None = None
+    chat: ScriptedChat, name: str, trigger: str, given: object, outcome: str, why: str | None = None
 ) -> None:
     with agenteye.hook(name, trigger_event=trigger, input=given) as hook:
         await chat.pause(0.04)
         hook.outcome, hook.output = outcome, why
 
 
-async def _ask(chat: Chat, prompt: str, approver: str, decision: str, seconds: float) -> None:
+async def _ask(chat: ScriptedChat, prompt: str, approver: str, decision: str, seconds: float) -> None:
     with agenteye.human(prompt, options=["approve", "reject"], reason="approval") as wait:
         await chat.pause(seconds)
         wait.response, wait.user_id = decision, approver

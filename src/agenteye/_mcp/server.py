@@ -16,7 +16,7 @@ from pydantic import Field
 from agenteye import __version__
 from agenteye._base.errors import UserError
 from agenteye._mcp import worker
-from agenteye._mcp.answers import MOST_ROWS, Page, refusal
+from agenteye._mcp.answers import MOST_ROWS, Paging, refusal
 from agenteye._mcp.tools import TOOLS, Tool
 from agenteye.read import FilterKeywords
 
@@ -40,7 +40,8 @@ class _Server(MCPServer):
         """The SDK would ignore a misspelt filter, and so give the answer to another question."""
         for tool in await self.list_tools():
             known = tool.input_schema["properties"]
-            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+            unknown = sorted(arguments.keys() - known.keys())
+            if tool.name == name and unknown:
                 raise ToolError(f"{name} has no {unknown[0]!r:.60}. It takes {', '.join(known)}.")
         given = {key: value for key, value in arguments.items() if value is not None}
         return await super().call_tool(name, given, *rest, **more)
@@ -64,7 +65,7 @@ def serve(home: Path, *, seconds: int, filter_help: Mapping[str, str]) -> None:
 
 def _handler(tool: Tool, home: Path, seconds: int, lock: anyio.Lock) -> Callable[..., Awaitable[str]]:
     async def handle(*, limit: int, offset: int, **arguments: Any) -> str:
-        page = Page(min(limit, MOST_ROWS), offset)
+        page = Paging(min(limit, MOST_ROWS), offset)
         # An empty filter would match nothing.
         given = {name: value for name, value in arguments.items() if value or name not in _FILTERS}
         async with lock:

@@ -1,15 +1,14 @@
 """Read a recorded line as an event whose ids can be trusted."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import orjson
 
+from agenteye._base.clock import EPOCH, MICROSECOND
 from agenteye._base.encoding import text_of
 from agenteye._model.vocabulary import DEFAULT_AGENT, PAIRED_BY, Event
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
 _END_OF_TIME = (datetime(9999, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
 
 _ID_FIELD = PAIRED_BY | {"agent_end": "parent_id"}  # An end without its start is placed by this.
@@ -34,7 +33,8 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
     except orjson.JSONDecodeError as error:
         if "memory" in error.msg:  # orjson reports it as a fault of the line.
             raise MemoryError from None
-        near = f", near {text!r}" if (text := error.doc[error.pos : error.pos + 10]) else ""
+        text = error.doc[error.pos : error.pos + 10]
+        near = f", near {text!r}" if text else ""
         raise NotJson(f"not JSON: {error.msg} at column {error.colno}{near}") from None
     try:
         at = (datetime.fromisoformat(event["timestamp"]) - EPOCH) // MICROSECOND
@@ -53,7 +53,8 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
         raise BadLine(f"timestamp {event['timestamp']!r} is out of range")
 
     id_field = _ID_FIELD.get(event["type"])
-    if type(pair_id := event.get(id_field)) is not str and pair_id is not None:
+    pair_id = event.get(id_field)
+    if pair_id is not None and type(pair_id) is not str:
         event[id_field] = text_of(pair_id)
     for name in ("span_id", "parent_span_id"):
         if name in event and not (type(event[name]) is str and _is_span_id(event[name])):

@@ -73,7 +73,8 @@ def _mask_event(event: Event) -> Event:
     masked: Event = _mask(event)
     if masked is not event:
         for name in _IDS:  # Ids that were masked must still differ, or their sessions and calls would merge.
-            if isinstance(id_ := event.get(name), str) and masked[name] != id_:
+            id_ = event.get(name)
+            if isinstance(id_, str) and masked[name] != id_:
                 masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
     return masked
 
@@ -155,7 +156,9 @@ def _secret_ones(names: set[Any]) -> set[str]:
 def _masked(texts: list[str]) -> dict[str, str]:
     suspects = [text for text in texts if len(text) > LONG]
     short = [text for text in texts if len(text) <= LONG] if suspects else texts
-    for start in range(0, len(short), _BATCH):  # The last line break keeps a batch from passing as base64.
-        if has_secret("\n".join(batch := short[start : start + _BATCH]) + "\n"):
+    for start in range(0, len(short), _BATCH):
+        batch = short[start : start + _BATCH]
+        if has_secret("\n".join(batch) + "\n"):  # The last line break keeps a batch from passing as base64.
             suspects += batch
-    return {text: masked for text in suspects if (masked := mask_text(text)) is not text}
+    results = zip(suspects, map(mask_text, suspects), strict=True)
+    return {text: masked for text, masked in results if masked is not text}

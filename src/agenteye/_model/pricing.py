@@ -75,10 +75,12 @@ def cost_of(prices: PriceList, at: int, usage: Usage) -> Cost | None:
     tier = _tier_of(usage) if usage.details else STANDARD
     if rates := _rates_for(prices, tier, at, usage):
         return _charge(rates.usd, usage)
-    if tier not in _CHEAPER_TIERS and (rates := _rates_for(prices, STANDARD, at, usage)):
-        at_least = _charge(rates.usd, usage)
-        return at_least and Cost(at_least.usd, partial=True)
-    return None
+    if tier in _CHEAPER_TIERS:
+        return None
+    # The tier has no price of its own, so the call cost at least the standard price.
+    standard = _rates_for(prices, STANDARD, at, usage)
+    at_least = _charge(standard.usd, usage) if standard else None
+    return Cost(at_least.usd, partial=True) if at_least else None
 
 
 def token_rates_of(prices: PriceList, at: int, usage: Usage) -> TokenRates | None:

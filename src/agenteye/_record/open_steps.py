@@ -37,8 +37,10 @@ def count_call(event: Event) -> None:
         _open_calls[session_id] = _open_calls.get(session_id, 0) + 1
         if len(_open_calls) > MOST_OPEN:
             forget_oldest(_open_calls)
-    elif event["type"] in _CALL_CLOSERS and (others := _open_calls.pop(session_id, 1) - 1) > 0:
-        _open_calls[session_id] = others
+    elif event["type"] in _CALL_CLOSERS:
+        others = _open_calls.pop(session_id, 1) - 1
+        if others > 0:
+            _open_calls[session_id] = others
 
 
 def _is_any_open() -> bool:

@@ -15,7 +15,7 @@ from agenteye._model.genai.formats.batch import SpanBatch
 from agenteye._model.genai.formats.otlp_json import read_otlp_json
 from agenteye._model.genai.formats.otlp_protobuf import read_otlp_protobuf
 from agenteye._server.bodies import Refused, body_of, unavailable
-from agenteye._server.writer import Receipt, Upload, Writer
+from agenteye._server.writer import Receipt, Upload, UploadWriter
 
 PATHS = ("/events", "/v1/traces", "/v1/logs", "/v1/metrics")
 QUEUE_SECONDS = 5  # A request that has waited this long for its turn is told to come back.
@@ -26,7 +26,7 @@ _PROTOBUF = "application/x-protobuf"
 
 
 class Receiver:
-    def __init__(self, writer: Writer, find_key: FindKey, base_dir: Path) -> None:
+    def __init__(self, writer: UploadWriter, find_key: FindKey, base_dir: Path) -> None:
         self._writer = writer
         self._find_key = find_key
         self._base_dir = base_dir

@@ -21,7 +21,7 @@ from agenteye._dashboard.watcher import Watcher
 from agenteye._server import receiver
 from agenteye._server.listening import Listening
 from agenteye._server.priority import PagePriority
-from agenteye._server.writer import Writer
+from agenteye._server.writer import UploadWriter
 from agenteye._store.database import Store
 from agenteye._store.keys import Key, Keys
 
@@ -50,7 +50,7 @@ def _receive(listening: Listening, options: daemon.Options, store: Store, stoppi
         return keys.find(secret) or (token.find(secret) if token else None)
 
     priority = PagePriority()
-    writer = Writer(store, options.unfinished_after, priority.give_way)
+    writer = UploadWriter(store, options.unfinished_after, priority.give_way)
     writer.catch_up()
     with Watcher(store.base_dir) as watcher:
         router = _Router(

@@ -42,7 +42,7 @@ class Upload:
     receipt: Future[Receipt] = field(default_factory=Future)
 
 
-class Writer:
+class UploadWriter:
     """`submit` is for any thread, and the rest for one. `pause` is called every few milliseconds of work."""
 
     def __init__(self, store: Store, unfinished_after: int, pause: Callable[[], None]) -> None:

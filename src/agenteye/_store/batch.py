@@ -1,12 +1,12 @@
 """Parse lines, and store those that are new."""
 
-import time
 import zlib
 from collections import defaultdict
 from functools import cache, partial
 from operator import itemgetter
 from typing import NamedTuple
 
+from agenteye._base.quantities import now
 from agenteye._model.lines import BadLine
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.order import in_order
@@ -41,7 +41,7 @@ class Rejection(NamedTuple):
 
     @classmethod
     def of(cls, line: bytes, error: BadLine, source: str, line_number: int) -> "Rejection":
-        return cls(source, line_number, zlib.crc32(line), str(error), time.time_ns() // 1000, line)
+        return cls(source, line_number, zlib.crc32(line), str(error), now(), line)
 
 
 class Batch:

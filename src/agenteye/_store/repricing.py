@@ -31,8 +31,10 @@ def prepare(store: Store, prices: Prices) -> CostOf:
 
 def _reprice(db: sqlite3.Connection, chosen: list[tuple[str, str]], cost_of: CostOf) -> None:
     """Price the calls of some models and providers again. No event is read, and no checkpoint dropped."""
+    if not chosen:
+        return
     after = 0
-    while chosen and (calls := db.execute(_NEXT_CALLS, (after, json_text(chosen))).fetchall()):
+    while calls := db.execute(_NEXT_CALLS, (after, json_text(chosen))).fetchall():
         after = calls[-1][0]
         changes = []
         for id_, model, provider, started_at, cost, partly_priced, *usage in calls:

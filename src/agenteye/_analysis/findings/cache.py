@@ -41,7 +41,9 @@ def cache_breaks(evidence: Evidence) -> Iterator[Symptom]:
     """Calls that paid in full for what the call before had cached, grouped by why."""
     groups: defaultdict[tuple[str, _Miss], list[ModelCall]] = defaultdict(list)
     for call in evidence.model_calls:
-        if call.link and _has_missed(call, call.link) and (miss := _explain(call, call.link)):
+        if not call.link or not _has_missed(call, call.link):
+            continue
+        if miss := _explain(call, call.link):
             groups[call.agent_id, miss].append(call)
     linked = Counter(call.agent_id for call in evidence.model_calls if call.link)
     for (agent_id, miss), calls in groups.items():
@@ -67,7 +69,8 @@ def unused_caches(evidence: Evidence) -> Iterator[Symptom]:
         if rules is UNKNOWN_RULES or any(call.cached_tokens for call in calls):
             continue
         least = max(rules.least_tokens, _LONG_PREFIX)
-        resends = {call: tokens for call in calls if (tokens := _stable_tokens(call)) >= least}
+        stable = {call: _stable_tokens(call) for call in calls}
+        resends = {call: tokens for call, tokens in stable.items() if tokens >= least}
         if len(resends) >= _LEAST_RESENDS:
             yield Symptom(
                 kind="cache-unused",

@@ -31,7 +31,7 @@ class Symptom:
 
 @dataclass
 class Finding:
-    """One cause of trouble in one session."""
+    """One thing that went wrong in a session, with its cause."""
 
     kind: str
     session_id: str

@@ -79,8 +79,10 @@ class _Gatherer:
                 self._add_tool_run(entry, placed, asked_by=call)
             elif entry.kind == "result" and entry.answers in self._open_runs:
                 self._add_result(self._open_runs.pop(entry.answers), entry, placed)
-        if type_ == "tool_use" and (run := self._open_runs.get(self._transcript.call_number(placed.step_id))):
-            run.step_id = placed.step_id
+        if type_ == "tool_use":
+            run = self._open_runs.get(self._transcript.call_number(placed.step_id))
+            if run:
+                run.step_id = placed.step_id
 
     def _begin(self, placed: PlacedEvent, request: Request | None) -> ModelCall:
         event = placed.event

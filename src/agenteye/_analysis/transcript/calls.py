@@ -6,7 +6,7 @@ an id of its own and wrap the arguments.
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal
 
@@ -24,12 +24,12 @@ _MOST_OPEN = 500  # Calls whose result has not been sent to a model yet.
 @dataclass(slots=True, eq=False)
 class SeenCall:
     name: str
-    ids: set[str]
     arguments_key: int
     agent_id: str
     parent_id: int
     order: int  # Of the event in which it was first seen.
-    sources: set[Source]
+    ids: set[str] = field(default_factory=set)
+    sources: set[Source] = field(default_factory=set)
     number: int = 0  # Of its entry.
     has_result: bool = False
     has_failed: bool = False
@@ -52,7 +52,13 @@ class CallMatcher:
             unseen = [call for call in recent if source not in call.sources][::-1]
         call = _likeliest(unseen, part, key, placed)
         if call is None:
-            call = SeenCall(part.name, set(), key, placed.event["agent_id"], placed.parent_id, order, set())
+            call = SeenCall(
+                name=part.name,
+                arguments_key=key,
+                agent_id=placed.event["agent_id"],
+                parent_id=placed.parent_id,
+                order=order,
+            )
             self._open.append(call)
             self._not_run.append(call)
         if source == "step":

@@ -3,7 +3,7 @@
 import os
 from urllib.parse import parse_qsl, quote
 
-from agenteye._collector.address import Address
+from agenteye._collector.address import RemoteAddress
 from agenteye._collector.endpoint import Endpoint
 
 DEFAULT_DATABASE = "agenteye"
@@ -12,18 +12,18 @@ TIMEOUT = 300  # A statement for a cluster waits for every server, and a query m
 
 def connect(url: str, headers: dict[str, str]) -> tuple[Endpoint, str]:
     """The server, and the name of the database."""
-    address = Address.parse(url, "--clickhouse")
+    address = RemoteAddress.parse(url, "--clickhouse")
     parameters = dict(parse_qsl(address.url.query or ""))
     if not parameters.keys() & {"user", "password"}:  # ClickHouse refuses credentials that come two ways.
         address = _with_credentials(address)
     return Endpoint(address, headers, {}, timeout=TIMEOUT), parameters.get("database", DEFAULT_DATABASE)
 
 
-def _with_credentials(address: Address) -> Address:
+def _with_credentials(address: RemoteAddress) -> RemoteAddress:
     """What the URL lacks is taken from the variables that ClickHouse's own client reads."""
     user, _, password = (address.url.auth or "").partition(":")
     user = user or quote(os.environ.get(f"CLICKHOUSE_USER{address.suffix}", ""), safe="")
     password = password or quote(os.environ.get(f"CLICKHOUSE_PASSWORD{address.suffix}", ""), safe="")
     if not user and not password:
         return address
-    return Address(address.url._replace(auth=f"{user or 'default'}:{password}"))
+    return RemoteAddress(address.url._replace(auth=f"{user or 'default'}:{password}"))

@@ -8,8 +8,8 @@ from collections import defaultdict
 import zstandard
 
 from agenteye._collector.clickhouse.connection import connect
-from agenteye._collector.clickhouse.rows import Change, RowEncoder
-from agenteye._collector.clickhouse.schema import Layout
+from agenteye._collector.clickhouse.rows import RowChange, RowEncoder
+from agenteye._collector.clickhouse.schema import TableLayout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Outcome, Reply
 from agenteye._store import changes, upkeep
@@ -59,7 +59,7 @@ class ClickHouse(Destination):
     def __init__(self, url: str, *, cluster: str | None, content: bool) -> None:
         self.endpoint, database = connect(url, {"content-encoding": "zstd"})
         self.batch_bytes = _CONTENT_BYTES_AT_ONCE if content else sys.maxsize
-        self._layout = Layout(database, cluster)
+        self._layout = TableLayout(database, cluster)
         self._encoder = RowEncoder(content=content)
         self._has_tables = False
         self._prices: Prices | None = None
@@ -79,7 +79,7 @@ class ClickHouse(Destination):
 
     def may_go_out_of_turn(self, row: Row) -> bool:
         """An erasure must follow the rows of its session, and precede those of a new one with that id."""
-        return Change(*row).view != changes.ERASURE
+        return RowChange(*row).view != changes.ERASURE
 
     def send(self, payloads: list[bytes]) -> Reply:
         by_view: defaultdict[str, list[bytes]] = defaultdict(list)

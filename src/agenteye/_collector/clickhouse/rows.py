@@ -30,7 +30,7 @@ _JUDGED_AS = {
 }
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     """A row of the feed."""
 
     id: int
@@ -49,8 +49,8 @@ class RowEncoder:
     def encode(self, store: Store, rows: list[Row]) -> list[Record]:
         """One record for each row, however often it has changed. It is its view's name, a space and JSON."""
         records: list[Record] = []
-        changes: defaultdict[str, list[Change]] = defaultdict(list)
-        for change in map(Change._make, rows):
+        changes: defaultdict[str, list[RowChange]] = defaultdict(list)
+        for change in map(RowChange._make, rows):
             changes[change.view].append(change)
         for erasure in changes.pop(ERASURE, ()):
             records.append((erasure.id, f"{ERASURE} {erasure.row}".encode()))
@@ -62,7 +62,7 @@ class RowEncoder:
                     records.append((row["version"], prefix + orjson.dumps(row)))
         return sorted(records)
 
-    def _versions(self, store: Store, view: str, changes: list[Change]) -> Iterator[ViewRow]:
+    def _versions(self, store: Store, view: str, changes: list[RowChange]) -> Iterator[ViewRow]:
         """A mark for each row that is gone, and the others as they are now."""
         stored = dict(read_rows(store, view, list({change.row for change in changes})))
         changed = {}
@@ -95,7 +95,7 @@ class RowEncoder:
                 events[id_]["line"] = to_json(withhold_content(event, _SETTING)).decode()
 
 
-def _key_of_removed(store: Store, removal: Change) -> ViewRow:
+def _key_of_removed(store: Store, removal: RowChange) -> ViewRow:
     """The values by which ClickHouse knows the row."""
     id_, time = removal.row + id_offset(store), TABLES[removal.view].time
     own = {"id": id_, time: format_timestamp(removal.at)} if time else {"part": id_}

@@ -186,7 +186,7 @@ _MEAN_SCORES = (
 )
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """Where the tables are, and the statements that depend on that."""
 
     database: str

@@ -19,7 +19,7 @@ _COLOURS = [f"series-{number}" for number in range(10)]
 Figure = Callable[[StatsRow], float | None]
 
 
-class Measure(NamedTuple):
+class ChartMeasure(NamedTuple):
     title: str
     figure: Figure
     text: charts.Format
@@ -29,27 +29,29 @@ class Measure(NamedTuple):
 
 
 _OF_ALL_CALLS = [
-    Measure("Calls", attrgetter("calls"), count_text),
-    Measure(
+    ChartMeasure("Calls", attrgetter("calls"), count_text),
+    ChartMeasure(
         "Failure rate",
         attrgetter("failure_rate"),
         percent_text,
         badness=lambda row: row.failures * row.failure_rate,  # So that one of one does not outrank 30 of 100.
         failed="1",
     ),
-    Measure("p95 latency", attrgetter("p95_ms"), duration_text, badness=attrgetter("p95_ms"), sort="slowest"),
+    ChartMeasure(
+        "p95 latency", attrgetter("p95_ms"), duration_text, badness=attrgetter("p95_ms"), sort="slowest"
+    ),
 ]
 _OF_MODEL_CALLS = [
-    Measure("Tokens", lambda row: row.input_tokens + row.output_tokens, count_text),
-    Measure("Cost", attrgetter("cost_usd"), dollars_text, sort="dearest"),
+    ChartMeasure("Tokens", lambda row: row.input_tokens + row.output_tokens, count_text),
+    ChartMeasure("Cost", attrgetter("cost_usd"), dollars_text, sort="dearest"),
 ]
 
 
-def _of_score(name: str) -> Measure:
+def _of_score(name: str) -> ChartMeasure:
     def badness(row: StatsRow) -> float | None:
         return -row.scores[name] if name in row.scores else None
 
-    return Measure(f"Score: {name}", lambda row: row.scores.get(name), score_text, badness)
+    return ChartMeasure(f"Score: {name}", lambda row: row.scores.get(name), score_text, badness)
 
 
 class GroupCharts:
@@ -75,7 +77,7 @@ class GroupCharts:
         rows = measured.rows(with_scores=bool(scores))
         return [self._chart(measure, names, rows) for measure, names in zip(measures, worst, strict=True)]
 
-    def _worst(self, measure: Measure) -> list[str | None]:
+    def _worst(self, measure: ChartMeasure) -> list[str | None]:
         badness = measure.badness or measure.figure
         known = [group for group in self._groups if badness(group) is not None]
         if measure.failed:  # Lines along the floor would hide the points of those that do fail.
@@ -83,7 +85,7 @@ class GroupCharts:
         known.sort(key=lambda group: -(badness(group) or 0))
         return [group.group[self._by] for group in known[:_GROUPS_DRAWN]]
 
-    def _chart(self, measure: Measure, names: list[str | None], rows: list[StatsRow]) -> charts.Chart:
+    def _chart(self, measure: ChartMeasure, names: list[str | None], rows: list[StatsRow]) -> charts.Chart:
         first, last = rows[0].group[BUCKET], rows[-1].group[BUCKET]
         period = charts.Period(first, self._bucket, (last - first) // self._bucket + 1)
         values: dict[str | None, dict[int, float]] = {name: defaultdict(int) for name in names}
@@ -113,7 +115,7 @@ class GroupCharts:
         free = (colour for colour in _COLOURS if colour not in taken)
         return (colour or next(free) for colour in taken)
 
-    def _link(self, measure: Measure, start: int, end: int) -> str:
+    def _link(self, measure: ChartMeasure, start: int, end: int) -> str:
         """A period also holds the calls that started before it. Only the first bucket has those."""
         address = self._address
         is_first = address.parsed.since is not None and start <= address.parsed.since

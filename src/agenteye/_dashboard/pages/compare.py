@@ -28,7 +28,7 @@ class Interval(NamedTuple):
     high: float
 
 
-class Line(NamedTuple):
+class MetricLine(NamedTuple):
     row: ComparisonRow
     interval: Interval | None
     judgement: str  # "better", "worse", or "" if the change is unclear or has no good direction.
@@ -86,7 +86,7 @@ def _values(reader: Explorer, address: Address, field: str) -> list[str]:
     return reader.label_values("agent_id" if field == "agent" else field.removeprefix("field:"))
 
 
-def _line(row: ComparisonRow, scores: list[str]) -> Line:
+def _line(row: ComparisonRow, scores: list[str]) -> MetricLine:
     if row.metric in FIGURES:
         good, order = "lower", {"sort": _SESSION_ORDERS.get(row.metric)}
     elif row.metric in scores:
@@ -95,7 +95,7 @@ def _line(row: ComparisonRow, scores: list[str]) -> Line:
         good, order = "", {}  # The share of one category.
     is_judged = good and row.verdict != "unclear"
     judgement = ("better" if row.verdict == good else "worse") if is_judged else ""
-    return Line(row, _interval(row), judgement, dict(order))
+    return MetricLine(row, _interval(row), judgement, dict(order))
 
 
 def _interval(row: ComparisonRow) -> Interval | None:

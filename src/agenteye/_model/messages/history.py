@@ -150,11 +150,10 @@ class History:
         return next((call for call in of_agent if call.model == request.model and call is not request), None)
 
     def _find_previous(self, request: Request) -> None:
-        matches = [
-            (match, call.order, call)
-            for call in self._candidates(request)
-            if (match := _match(call, request))
-        ]
+        matches = []
+        for call in self._candidates(request):
+            if match := _match(call, request):
+                matches.append((match, call.order, call))
         if not matches:
             return
         match, _, previous = max(matches, key=itemgetter(0, 1))

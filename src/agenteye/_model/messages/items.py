@@ -33,7 +33,8 @@ def message_items(message: object, role: str = "user") -> list[Item]:
 
 
 def items_in(role: str, parts: list[Part]) -> list[Item]:
-    return [item for part in parts if (item := item_of(part, role)).text or type(part) is ToolResult]
+    items = [item_of(part, role) for part in parts]
+    return [item for item in items if item.text or type(item.part) is ToolResult]
 
 
 def is_cut_note(message: object) -> bool:

@@ -45,7 +45,8 @@ def read_message(item: object, role: str = "user") -> Message:
         return Message(role, read_parts(item))
     if _is_role_and_text(item):
         item = dict(zip(("role", "content"), items_of(item), strict=True))
-    if isinstance(item, (dict, Mapping)) and (message := _as_message(item, role)):
+    message = _as_message(item, role) if isinstance(item, (dict, Mapping)) else None
+    if message:
         return message
     parts = read_parts(item)
     return Message(_speaker(parts[0], role) if parts else role, parts)
@@ -161,8 +162,10 @@ def _with_chat_fields(parts: list[Part], message: Data) -> list[Part]:
     # LangChain lists a call both here and in the content.
     in_content = {part.id for part in parts if type(part) is ToolCall}
     for block in items_of(message.get("tool_calls") or message.get("function_call")):
-        if isinstance(block, (dict, Mapping)) and (call := _tool_call(block)).id not in in_content:
-            parts.append(call)
+        if isinstance(block, (dict, Mapping)):
+            call = _tool_call(block)
+            if call.id not in in_content:
+                parts.append(call)
     return parts
 
 
@@ -248,7 +251,8 @@ def _media(block: Data, modality: str = "") -> list[Part]:
     if not (data or url) or source.get("type") in ("text", "content"):  # A file's id, or a plain document.
         return [UnknownPart({"type": modality or "file", **block})]
     modality = modality or _word(block, "modality") or _modality_of(mime_type)
-    if not mime_type and (format_ := _word(block, "format") or _word(source, "format")):
+    format_ = _word(block, "format") or _word(source, "format")
+    if format_ and not mime_type:
         mime_type = f"{modality if modality in _MODALITIES else 'application'}/{format_}"
     return [Media(modality, mime_type or None, data or None, url or None)]
 

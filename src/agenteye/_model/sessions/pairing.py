@@ -51,9 +51,8 @@ class Pairing:
         """Return the step that the event opens, closes, repeats or is."""
         type_ = event["type"]
         if kind := OPENS.get(type_):
-            if kind in WAITS and (repeated := self._newest((kind, event.get(PAIR_ID[kind])), event)):
-                return repeated
-            return self.open(Step(kind, event, None, self.enclosing(event, kind)))
+            repeated = self._newest((kind, event.get(PAIR_ID[kind])), event) if kind in WAITS else None
+            return repeated or self.open(Step(kind, event, None, self.enclosing(event, kind)))
         kind = CLOSES.get(type_)
         step = self._opened(kind, event) if kind else None
         if step is None:

@@ -65,12 +65,16 @@ class TurnState:
         return self.last_at - self.activity.started_at - waited
 
     def offer_goal(self, id_: int, agent_event: Event) -> None:
-        if self.input is None and (text := input_of(agent_event)):
+        if self.input is not None:
+            return
+        if text := input_of(agent_event):
             self.input, self.input_event = cut(text), id_
 
     def offer_message(self, id_: int, model_event: Event, *, is_own_call: bool) -> None:
         """A prompt to a subagent is not the user's, so it stands in only where there is no goal."""
-        if (is_own_call or self.input is None) and (text := input_of(model_event)):
+        if self.input is not None and not is_own_call:
+            return
+        if text := input_of(model_event):
             self.input, self.input_event, self.has_message = cut(text), id_, True
 
     def offer_output(self, id_: int, event: Event) -> bool:

@@ -52,7 +52,8 @@ class Block:
         self._place = place
         self._token = PLACE.set(place)
         self._outer_tracing = None
-        if (listener := recorder.listener) and traced and place.trace_id and place.span_id:
+        listener = recorder.listener
+        if listener and traced and place.trace_id and place.span_id:
             try:
                 self._outer_tracing = listener.context()
                 listener.enter(place.trace_id, place.span_id)

@@ -12,7 +12,7 @@ from agenteye._record.place import Place
 from agenteye._record.scopes.decorator import Function, NamedScope
 
 
-class Call(NamedScope):
+class CallScope(NamedScope):
     _name_field: str
     _id_field: str
 
@@ -43,14 +43,14 @@ class Call(NamedScope):
         closer["duration_ms"] = milliseconds_since(self._start_ns)
 
 
-class Tool(Call):
+class Tool(CallScope):
     _opener_type = "tool_use"
     _closer_type = "tool_result"
     _name_field = "tool_name"
     _id_field = "tool_call_id"
 
 
-class Hook(Call):
+class Hook(CallScope):
     _opener_type = "hook_triggered"
     _closer_type = "hook_completed"
     _name_field = "hook_name"

@@ -18,10 +18,10 @@ def outcome_of_exception(error: BaseException) -> str:
         outcomes = {outcome_of_exception(member) for member in error.exceptions}
         return min(outcomes, key=("failed", "waiting", "cancelled", "success").index)
     for kind in type(error).__mro__:
-        # Trio's is no Exception, unlike a business's own.
+        # Trio's Cancelled is a BaseException. An ordinary Exception of that name is the application's own.
         is_namesake = kind.__name__ == "Cancelled" and issubclass(kind, Exception)
-        if (outcome := EXCEPTION_OUTCOMES.get(kind.__name__)) and not is_namesake:
-            return outcome
+        if kind.__name__ in EXCEPTION_OUTCOMES and not is_namesake:
+            return EXCEPTION_OUTCOMES[kind.__name__]
     return "failed"
 
 
@@ -45,7 +45,8 @@ def _with_causes(error: BaseException) -> Iterator[BaseException]:
     seen: set[int] = set()
     pending: list[BaseException | None] = [error]
     while pending:
-        if (cause := pending.pop()) is not None and id(cause) not in seen:
+        cause = pending.pop()
+        if cause is not None and id(cause) not in seen:
             seen.add(id(cause))
             yield cause
             pending += (cause.__cause__, cause.__context__)

@@ -113,8 +113,9 @@ class FileBuffer(Buffer):
         self._path = temporary
         # Locked before it has a name that others recover. Windows, which has no flock, renames no open file.
         locks.try_lock(self._descriptor)
+        path = temporary.removesuffix(".new") + ".buffer"
         try:
-            os.rename(temporary, path := temporary.removesuffix(".new") + ".buffer")
+            os.rename(temporary, path)
             self._path = path
         except PermissionError:
             pass

@@ -18,7 +18,8 @@ from genai_prices.types import (
     TimeOfDateConstraint,
 )
 
-from agenteye._model.lines import EPOCH, MICROSECOND
+from agenteye._base.clock import EPOCH, MICROSECOND
+from agenteye._model.genai.providers import provider_named
 from agenteye._model.pricing import DAY, STANDARD, UNITS, PriceList, Rates
 from agenteye._model.usage import STANDARD_LABELS
 
@@ -30,10 +31,6 @@ _PROVIDER_SPELLINGS = {
     r"fireworks": "fireworks",
     r"together": "together",
 }
-# Given as the provider, these say how a call was made and not who served it.
-_FRAMEWORKS = frozenset(
-    {"", "unknown", "litellm", "langchain", "crewai", "strands-agents", "gcp.vertex.agent"}
-)
 _COPIED_APIS = ("openai", "anthropic")  # Their clients are pointed at many other providers.
 
 _MAKERS = ("openai", "perplexity", "google", "cohere", "mistral", "deepseek", "moonshotai", "meta", "zhipuai")
@@ -59,7 +56,7 @@ def look_up(model: str, provider: str) -> PriceList:
 
 def _candidates(name: str, provider: str) -> Iterator[tuple[Provider, str]]:
     """Who may have served a call, each with the name that the model has there."""
-    if provider in _FRAMEWORKS:
+    if not provider_named(provider) or provider == "litellm":  # That names the route, not who served it.
         yield from _told_by_name(name)
     elif seller := _provider(provider):
         if seller.id in _COPIED_APIS:

@@ -124,7 +124,8 @@ class Assembler:
     def _add_to(self, trace: Trace, spans: list[ForeignSpan]) -> None:
         keys = trace.span_keys
         known = {keys[start : start + _KEY_BYTES] for start in range(0, len(keys), _KEY_BYTES)}
-        new = {key: span for span in spans if (key := _key_of(span)) not in known}
+        by_key = {_key_of(span): span for span in spans}
+        new = {key: span for key, span in by_key.items() if key not in known}
         if not new:
             return
         spans = list(new.values())

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from agenteye._base.quantities import micros_of
 from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
 from agenteye._model.genai.formats.batch import (
     SpanBatch,
@@ -14,7 +14,6 @@ from agenteye._model.genai.formats.batch import (
     environment_in,
 )
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PRINTED = re.compile(rb'\{\n    "name": .*\n    "context": \{\n(?: .*\n)++\}')
 
 
@@ -59,4 +58,4 @@ def _id(digits: str, length: int) -> str:
 def _time(text: str | None) -> int:
     if text is None:
         return 0
-    return checked_time((datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * 1000)
+    return checked_time(micros_of(text) * 1000)
