@@ -9,6 +9,7 @@ from tests.kit import HOUR, NOW, event, model, spool, tool, turn
 
 QUERIES = {
     "sessions": lambda store: store.sessions(limit=20),
+    "the last session": lambda store: store.session("last"),
     "recent sessions": lambda store: store.sessions(since="1h"),
     "a tenant's sessions": lambda store: store.sessions(where="tenant=3", limit=5),
     "turns": lambda store: store.turns(limit=20),

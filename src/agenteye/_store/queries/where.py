@@ -69,7 +69,9 @@ class Where:
         """Sort ids, not rows: they take eight bytes each, and the rows can be read a few at a time."""
         if offset < 0 or (limit or 0) < 0:
             raise ValueError("limit and offset cannot be negative.")
-        window = f"LIMIT {-1 if limit is None else min(limit, 2**62):d} OFFSET {min(offset, 2**62):d}"
+        most = -1 if limit is None else min(limit, 2**62)
+        # If SQLite sees a limit of 1 or 2, it scans the table rather than use the index of the order.
+        window = f"LIMIT (SELECT {most:d}) OFFSET {min(offset, 2**62):d}"
         return array("q", chain.from_iterable(self.fetch(f"{query} {window}")))
 
 
