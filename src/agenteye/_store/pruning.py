@@ -172,7 +172,7 @@ class _Plan:
                     if session.status != "running" and self._add_whole(session) and not is_long:
                         wanted -= weight
                         if wanted <= 0:
-                            return at - 1  # Others of the same time may yet have to go.
+                            return int(at) - 1  # Others of the same time may yet have to go.
                 elif is_long and self._add_cut(key, at + 1):
                     wanted -= weight / max(1, session.events)
         return None
