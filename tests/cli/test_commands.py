@@ -13,7 +13,7 @@ import pytest
 
 import agenteye
 from agenteye._cli import reading
-from agenteye.read import dimension
+from agenteye._explorer import dimension
 from benchmarks.store_events import write_spool
 from tests.commands import COMMAND, refusal, rows, run
 from tests.kit import event, has, model, spool, tool, turn

@@ -4,8 +4,8 @@ import sqlite3
 import pytest
 
 import agenteye
+from agenteye._explorer import Explorer
 from agenteye._store.queries import findings
-from agenteye.read import Explorer
 from tests.analysis.conversations import Session, opened, prose, say
 from tests.commands import command, python, refusal, rows, run
 from tests.kit import spool

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from agenteye._dashboard import export
-from agenteye.read import Explorer, UserError
+from agenteye._explorer import Explorer
+from agenteye.read import UserError
 from tests.analysis.conversations import say
 from tests.commands import command, refusal
 from tests.dashboard.awkward import Script

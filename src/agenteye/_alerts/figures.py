@@ -10,8 +10,9 @@ from agenteye._analysis.findings import gate
 from agenteye._analysis.findings.finding import KINDS
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import micros_of, parse_time
+from agenteye._explorer import Explorer
 from agenteye._model.conditions import Unit
-from agenteye.read import Explorer, FilterKeywords
+from agenteye.read import FilterKeywords
 
 
 class Reading(NamedTuple):

@@ -11,8 +11,8 @@ from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import now
 from agenteye._base.wording import amount_text
+from agenteye._explorer import Explorer
 from agenteye._model.filters import Filters
-from agenteye.read import Explorer
 
 LOCAL_DASHBOARD = "http://127.0.0.1:4747"
 

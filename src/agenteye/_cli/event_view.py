@@ -18,10 +18,11 @@ from agenteye._cli.output import (
 )
 from agenteye._cli.tables import Clock
 from agenteye._cli.text import printable
+from agenteye._explorer import Explorer
 from agenteye._model.failure import is_failure
 from agenteye._model.filters import kind_of
 from agenteye._model.vocabulary import ENVELOPE, Event
-from agenteye.read import Explorer, FilterKeywords
+from agenteye.read import FilterKeywords
 
 _TYPE_WIDTH = 15
 _MAX_ID_WIDTH = 36

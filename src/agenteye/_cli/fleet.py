@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from agenteye._collector.clickhouse.reading import Fleet
+    from agenteye._explorer import Explorer
     from agenteye._model.rows import SessionRow, SqlRow
-    from agenteye.read import Explorer
 
 ClickHouseUrl = Annotated[
     str | None, Option("--clickhouse", metavar="URL", help="Read from this ClickHouse, and not the store.")

@@ -11,12 +11,12 @@ from pathlib import Path
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._cli.output import Column, Format, Limited, note, print_rows
+from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
 from agenteye._store import reserve
 from agenteye._store.database import DISK_IS_FULL, Store, cause_of
 from agenteye._store.indexing import Indexed, Indexer, Progress
-from agenteye.read import Explorer
 
 _QUIET_SECONDS = 1.0  # Work that is done sooner shows no progress.
 _BAR_WIDTH = 30

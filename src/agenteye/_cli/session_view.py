@@ -12,9 +12,10 @@ from agenteye._cli import tables
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, one_more, paint, print_rows
 from agenteye._cli.text import printable
 from agenteye._cli.transcript_view import print_entries
+from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import Event
-from agenteye.read import Explorer, SessionRow, TreeRow
+from agenteye.read import SessionRow, TreeRow
 
 _MAX_DEPTH = 40  # Deeper steps are indented no further.
 _MAX_FIELDS_WIDTH = 400

@@ -23,7 +23,7 @@ from agenteye._store.database import Store
 
 if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of every query.
     from agenteye._alerts.judging import AlertRow
-    from agenteye.read import Explorer
+    from agenteye._explorer import Explorer
 
 LOCK_NAME = "alerts.lock"
 TIMEOUT = 10
@@ -72,7 +72,7 @@ class Alerting:
         self._resources.close()
 
     def _take_charge(self) -> bool:
-        from agenteye.read import Explorer
+        from agenteye._explorer import Explorer
 
         if self._reader is None:
             with ExitStack() as resources:

@@ -33,7 +33,7 @@ from agenteye._dashboard.pages import (
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.rendering import render
 from agenteye._dashboard.watcher import Watcher
-from agenteye.read import Explorer
+from agenteye._explorer import Explorer
 
 View = Callable[..., Page | Response]
 Panel = Callable[..., Page | None]

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from agenteye._base.quantities import Zone, micros_of, now, time_in
 from agenteye._base.wording import cost_text
+from agenteye._explorer import OtherThan
 from agenteye._model.filters import kind_of
-from agenteye.read import OtherThan
 
 RATING = "rating"  # The score that readers give.
 FAMILIES = ("model", "tool", "hook", "agent", "human", "error", "other")  # Each has a colour and an icon.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from agenteye._analysis.transcript.telling import Transcript
 from agenteye._base.encoding import text_of
-from agenteye.read import Entry, Explorer, TurnRow
+from agenteye._explorer import Explorer
+from agenteye.read import Entry, TurnRow
 
 PAGE_EVENTS = 1000
 PAGE_PAYLOAD = 3_000_000  # Characters of results and attachments. Past that, only a step's panel has them.

@@ -16,7 +16,8 @@ from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.session import find_session, overview
 from agenteye._dashboard.rendering import render_pieces
-from agenteye.read import Explorer, SessionRow
+from agenteye._explorer import Explorer
+from agenteye.read import SessionRow
 
 MAX_EVENTS = 100_000  # A browser does not open much more.
 _SHEETS = ("theme", "frame", "tables", "charts", "timeline", "panel", "chat")

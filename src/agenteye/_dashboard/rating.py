@@ -12,9 +12,9 @@ from starlette.responses import PlainTextResponse, Response
 from agenteye._base.clock import format_timestamp, now
 from agenteye._base.errors import UserError
 from agenteye._dashboard.captions import RATING
+from agenteye._explorer import Explorer
 from agenteye._record.line import encode_line
 from agenteye._record.spool.folder import Folder, new_stem
-from agenteye.read import Explorer
 
 MAX_BODY_BYTES = 64 * 1024
 

@@ -10,9 +10,10 @@ from agenteye._base.wording import one_line
 from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.graph import Graph, Line
 from agenteye._dashboard.markup import without_colours
+from agenteye._explorer import Explorer
 from agenteye._model.content import WITHHELD
 from agenteye._model.rows import as_dict
-from agenteye.read import Explorer, SpanRow, StepEvents
+from agenteye.read import SpanRow, StepEvents
 
 PAGE_EVENTS = 20_000
 CHUNK_LINES = 100

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, Self
 
 from agenteye._base.errors import UserError
+from agenteye._explorer import Explorer
 from agenteye._store.database import FILE_NAME, Store, explained
 from agenteye._store.prices import Prices
-from agenteye.read import Explorer
 
 _POLL_SECONDS = 0.1
 _ADVICE_SECONDS = 5

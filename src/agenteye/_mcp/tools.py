@@ -11,10 +11,11 @@ from agenteye._analysis.findings.finding import by_cause
 from agenteye._analysis.gist import step_line
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
+from agenteye._explorer import Explorer
 from agenteye._mcp.answers import Paging, Row, shortened
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import ENVELOPE, Event
-from agenteye.read import Explorer, FilterKeywords, Finding, SpanRow
+from agenteye.read import FilterKeywords, Finding, SpanRow
 
 Tool = Callable[..., Iterable[Row]]
 

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from agenteye._explorer import Explorer
 from agenteye._mcp.answers import Paging, answer
 from agenteye._mcp.tools import Tool
-from agenteye.read import Explorer
 
 _MOST_SQLITE_BYTES = 150 * 10**6
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from agenteye.read import Explorer
+from agenteye._explorer import Explorer
 from tests.kit import HOUR, NOW, event, model, spool, tool, turn
 
 QUERIES = {

@@ -4,8 +4,8 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_age, parse_size, parse_time
+from agenteye._explorer import Explorer
 from agenteye._store.queries import events, filters
-from agenteye.read import Explorer
 from tests.kit import DAY, HOUR, NOW, START, event, has, model, spool, tool, turn
 
 ONE = {"session": "one", "environment": "prod", "tenant_id": "acme", "retries": 3}

@@ -9,7 +9,8 @@ from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.breakdown_charts import GroupCharts
 from agenteye._dashboard.pages.calls import naming
 from agenteye._dashboard.pages.page import Page, filter_choices, paged, recent_period
-from agenteye.read import Explorer, StatsRow, dimension, field_dimension
+from agenteye._explorer import Explorer, dimension, field_dimension
+from agenteye.read import StatsRow
 
 SCORE_PREFIX = "score:"
 

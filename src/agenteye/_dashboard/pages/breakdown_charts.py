@@ -11,7 +11,8 @@ from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address, query_text
 from agenteye._dashboard.captions import dollars_text, group_text, percent_text, score_text, time_parameter
 from agenteye._dashboard.pages.calls import naming
-from agenteye.read import BUCKET, Breakdown, OtherThan, StatsRow
+from agenteye._explorer import BUCKET, Breakdown, OtherThan
+from agenteye.read import StatsRow
 
 _GROUPS_DRAWN = 5
 _COLOURS = [f"series-{number}" for number in range(10)]

@@ -3,8 +3,9 @@
 from agenteye._dashboard.address import Address, Change
 from agenteye._dashboard.pages.page import Page, filter_choices, recent_period, window
 from agenteye._dashboard.timeline import step_text
+from agenteye._explorer import Explorer, OtherThan, dimension
 from agenteye._model.filters import CALL_KINDS
-from agenteye.read import Explorer, Group, OtherThan, dimension
+from agenteye.read import Group
 
 _ORDERS = {"slowest": "duration", "dearest": "cost"}
 

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from agenteye._base.encoding import text_of
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.captions import score_text
-from agenteye.read import Explorer, SessionRow, TurnRow
+from agenteye._explorer import Explorer
+from agenteye.read import SessionRow, TurnRow
 
 _MOST_COLUMNS = 3
 _MOST_OF_A_KIND = 2

@@ -7,7 +7,8 @@ from agenteye._analysis.comparison import FIGURES
 from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address, Change
 from agenteye._dashboard.pages.page import Page, filter_choices, recent_period
-from agenteye.read import ComparisonRow, Explorer
+from agenteye._explorer import Explorer
+from agenteye.read import ComparisonRow
 
 _BUILT_IN_FIELDS = ("environment", "agent", "model")
 _REACH = 45  # How far from the middle an interval may be drawn, in percent.

@@ -11,9 +11,10 @@ from agenteye._dashboard.captions import FAMILIES, family_of
 from agenteye._dashboard.markup import without_colours
 from agenteye._dashboard.pages.page import PAGE_SIZE, NotFound, Page, filter_choices
 from agenteye._dashboard.pages.step import step_panel
+from agenteye._explorer import Explorer
 from agenteye._model.failure import is_failure
 from agenteye._model.rows import Histogram
-from agenteye.read import EventRow, Explorer
+from agenteye.read import EventRow
 
 
 def stream(reader: Explorer, address: Address) -> Page:

@@ -3,7 +3,7 @@
 from agenteye._analysis.findings.finding import CauseGroup, by_cause
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import Page, filter_choices, paged, recent_period
-from agenteye.read import Explorer
+from agenteye._explorer import Explorer
 
 
 def findings(reader: Explorer, address: Address) -> Page:

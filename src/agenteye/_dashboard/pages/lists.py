@@ -2,7 +2,7 @@
 
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page, filter_choices, paged, recent_period, window
-from agenteye.read import Explorer
+from agenteye._explorer import Explorer
 
 _BYTES_IN_LIST = 600  # Of a rejected line.
 _BYTES_IN_PANEL = 16 * 2**20

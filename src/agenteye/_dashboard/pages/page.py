@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
 from agenteye._dashboard.address import ALL_TIME, Address
+from agenteye._explorer import Explorer, field_dimension
 from agenteye._model.filters import STATUSES
 from agenteye._model.vocabulary import FIELDS
-from agenteye.read import Explorer, field_dimension
 
 PAGE_SIZE = 100
 RECENT_STEPS = 20_000

@@ -13,7 +13,8 @@ from agenteye._dashboard.address import Address
 from agenteye._dashboard.context_chart import ContextChart
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.pages.step import step_panel
-from agenteye.read import Explorer, Finding, ScoreRow, SessionRow, SpanRow, StatsRow
+from agenteye._explorer import Explorer
+from agenteye.read import Finding, ScoreRow, SessionRow, SpanRow, StatsRow
 
 QUICKLY_ANALYSED_EVENTS = 2000  # Findings and the context chart read every event, so past this they wait.
 _MOST_REMEMBERED = 16

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.columns import extra_columns
 from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, ordering, window
-from agenteye.read import Explorer, Finding, SessionRow
+from agenteye._explorer import Explorer
+from agenteye.read import Finding, SessionRow
 
 # The list diagnoses no session with more events than this, so that one giant cannot hold it up.
 _MOST_EVENTS = 20_000

@@ -3,9 +3,10 @@
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
+from agenteye._explorer import Explorer
 from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.filters import STATUSES
-from agenteye.read import Explorer, SpanRow
+from agenteye.read import SpanRow
 
 _SHOWN_ELSEWHERE = frozenset(
     {"timestamp", "type", "session_id", "agent_id", "duration_ms", "content_withheld", "error", "traceback"}

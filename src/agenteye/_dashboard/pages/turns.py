@@ -3,7 +3,7 @@
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.columns import extra_columns
 from agenteye._dashboard.pages.page import NotFound, Page, filter_choices, ordering, window
-from agenteye.read import Explorer
+from agenteye._explorer import Explorer
 
 
 def turns(reader: Explorer, address: Address) -> Page:
