@@ -39,3 +39,13 @@ def test_a_denied_call_is_not_shown_with_the_result_of_a_parallel_run(visit, fre
     expect(page.locator("#panel .response h4")).to_have_text(["Input"])
     page.locator("a.step", has_text="claude-sonnet").nth(1).click()
     expect(page.locator("#panel .response h4")).to_have_text(["Input", "Result"])
+
+
+def test_only_the_end_of_a_very_long_history_is_sent(visit, fresh, home):
+    session, history = Session(), [say("user", f"{number} " + "x" * 30_000) for number in range(10)]
+    history.append(session.ask(history, "Read"))
+    session.ask([*history, say("user", "And now?")], "Done")
+    page = open_call(visit, fresh, home, session, 1)
+    expect(page.locator("#panel .earlier summary")).to_have_text("11 earlier messages")
+    expect(page.locator("#panel .earlier .cut")).to_contain_text("the first 4 messages")
+    expect(page.locator("#panel .earlier .speech")).to_have_count(7)

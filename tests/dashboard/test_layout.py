@@ -112,6 +112,12 @@ def test_raw_json_keeps_every_digit():
     assert str(2**70) in raw_json(f'{{"n": {2**70}}}')
 
 
+def test_raw_json_shows_both_ends_of_a_huge_line():
+    shown = raw_json(f'{{"first": "{"x" * 2_000_000}", "last": 1}}')
+    assert len(shown) < 600_000
+    assert all(text in shown for text in ('"first"', "characters are left out", '"last"'))
+
+
 def test_scales_drop_only_needless_zeros():
     texts = ["5.0s", "2m00s", "100.0k", "$0.2000", "$0.0150", "$100.00", "1,000", "1.5s", "100ms", "1h40m"]
     rounded = ["5s", "2m", "100k", "$0.20", "$0.015", "$100.00", "1,000", "1.5s", "100ms", "1h40m"]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby, takewhile
 from typing import Any, NamedTuple
 
 from agenteye._analysis.transcript.calls import CallMatcher, recorded_call
 from agenteye._analysis.transcript.entry import PlacedEvent, with_late_content
+from agenteye._base.encoding import text_of
 from agenteye._model.messages.blocks import block_of
 from agenteye._model.messages.difference import Difference, first_difference
 from agenteye._model.messages.history import History, Request
@@ -14,6 +15,8 @@ from agenteye._model.messages.items import Item
 from agenteye._model.messages.model import Text, Thinking, ToolCall, ToolResult
 from agenteye._model.vocabulary import Event
 from agenteye.read import SpanRow, StepEvents
+
+_EARLIER_CHARACTERS = 200_000
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Shown:
 class Passage(NamedTuple):
     kind: str  # "earlier", "new" or "response".
     entries: list[Shown]
+    left_out: int = 0  # How many older entries did not fit.
 
 
 class RequestChange(NamedTuple):
@@ -57,7 +61,7 @@ def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterabl
         previous = request.previous or history.last_like(request)
         reply = history.add_reply(request, step.closer or {})
     found = [
-        Passage("new" if is_new else "earlier", list(some))
+        _passage(list(some), is_new=is_new)
         for is_new, some in groupby(_sent(request), key=lambda shown: shown.is_new)
     ]
     if reply:
@@ -68,6 +72,18 @@ def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterabl
     return Arrangement(
         found, RequestChange(spans[previous.order], first_difference(previous, request), added)
     )
+
+
+def _passage(entries: list[Shown], *, is_new: bool) -> Passage:
+    """Of a long history, only the end is sent. The conversation view has all of it."""
+    if is_new:
+        return Passage("new", entries)
+    sizes = accumulate(
+        len(text_of([shown.value, shown.result and shown.result.content])) for shown in reversed(entries)
+    )
+    fitting = sum(1 for _ in takewhile(lambda size: size <= _EARLIER_CHARACTERS, sizes))
+    left_out = len(entries) - fitting
+    return Passage("earlier", entries[left_out:], left_out)
 
 
 def _opening(step: StepEvents) -> Event:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from agenteye._analysis.images import image_of
 
 MOST_CHARACTERS = 50_000  # Of one text. The raw JSON has the rest.
+_LONGEST_RAW = 1_000_000  # Of a longer line, only both ends are shown.
 _MOST_PARTS = 400  # A value with more is shown as JSON.
 _MOST_DEPTH = 6
 
@@ -47,6 +48,10 @@ def json_text(value: object) -> str:
 
 def raw_json(line: str) -> str:
     """A line, indented. Unlike orjson, json keeps every digit of any integer."""
+    if len(line) > _LONGEST_RAW:
+        half = _LONGEST_RAW // 4
+        gap = f"[{len(line) - 2 * half:,} characters are left out here. `agenteye export` prints all.]"
+        return f"{line[:half]}\n\n{gap}\n\n{line[-half:]}"
     text = json.dumps(json.loads(line), ensure_ascii=False, indent=2)
     return text.encode(errors="backslashreplace").decode()
 
