@@ -68,9 +68,7 @@ class Store:
                 raise self._failure or earlier or error from None
 
     def close(self) -> None:
-        # Or these caches would wait for the collector of cycles, and pile up in a server.
-        self.lines.forget()
-        self.lines.forget_search()
+        self.lines.release()
         self.db.close()
         reserve.keep(self.path)
 

@@ -84,6 +84,12 @@ class LineStore:
         self.reader.forget()
         self._conversations, self._weight = {}, 0
 
+    def release(self) -> None:
+        """Free every cache. Left to the collector of cycles, those of closed stores would pile up."""
+        self.forget()
+        self.forget_search()
+        self.parser = LineParser()
+
     def add(self, additions: Iterable[Addition]) -> None:
         """Call this before the events' rows are inserted."""
         rows: list[Row] = []
