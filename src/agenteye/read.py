@@ -207,7 +207,7 @@ class Reader:
         offset: int = 0,
         **filters: Unpack[FilterKeywords],
     ) -> Iterator[ScoreRow]:
-        """Scores, newest first. A period goes by when they were given, other filters by their target."""
+        """Scores, newest first. `since` and `until` test a score's time, and other filters its target."""
         with self._reading() as store:
             chosen, names, sources = Filters.parse(**filters), split_names(name), split_names(source)
             return scores.list_scores(store, chosen, names=names, sources=sources, limit=limit, offset=offset)
@@ -269,7 +269,7 @@ class Reader:
     def diagnose(
         self, session_id: str | None = None, *, limit: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> list[Finding]:
-        """What went wrong in one session, or in those that match: one row for each cause, dearest first."""
+        """What went wrong in one session, or in those that match: one row for each cause, costliest first."""
         if session_id is not None:
             filters["session"] = self.session(session_id).session_id
         return self._diagnosis(**filters).findings[:limit]

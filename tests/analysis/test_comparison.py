@@ -34,7 +34,7 @@ def release(name, start, helpful, *, sessions=30, model_name="gpt-4o-mini", sear
 
 @pytest.fixture
 def worse_release(home):
-    """B is a little less helpful on every task but the first, dearer, and fails on a third of them."""
+    """B is a little less helpful on every task but the first, costlier, and fails on a third of them."""
     spool(home, release("A", 0, lambda task: task / 30))
     changes = {"model_name": "gpt-4o", "searches": 2, "failing": range(10)}
     spool(home, release("B", 10_000, lambda task: task / 30 * 0.8, **changes))

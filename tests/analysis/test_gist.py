@@ -1,18 +1,18 @@
-from agenteye._analysis.gist import telling_line
+from agenteye._analysis.gist import summary_line
 from agenteye._base.wording import cost_text, count_text, duration_text
 from tests.kit import event
 
 
-def test_a_telling_line_is_one_bounded_line():
+def test_a_summary_line_is_one_bounded_line():
     result = event(0, "tool_result", tool_name="read", duration_ms=1500, output="a\nb " * 1000)
-    assert telling_line(result, 24) == "read · 1.5s · a b a b a…"
-    assert telling_line(result | {"error": "Timeout"}) == "read · 1.5s · Timeout"
-    assert telling_line(event(0, "novel", big=2**53 + 1)) == "big=9007199254740993"
+    assert summary_line(result, 24) == "read · 1.5s · a b a b a…"
+    assert summary_line(result | {"error": "Timeout"}) == "read · 1.5s · Timeout"
+    assert summary_line(event(0, "novel", big=2**53 + 1)) == "big=9007199254740993"
     assert (
-        telling_line(event(0, "tool_use", input={"q": "two words", "ids": [1, 2]}))
+        summary_line(event(0, "tool_use", input={"q": "two words", "ids": [1, 2]}))
         == 'q="two words" ids=[1,2]'
     )
-    assert telling_line(event(0, "human_wait", prompt="Go?", options=["yes", "no"])) == "Go? · yes, no"
+    assert summary_line(event(0, "human_wait", prompt="Go?", options=["yes", "no"])) == "Go? · yes, no"
 
 
 def test_numbers_in_words():

@@ -46,7 +46,7 @@ def test_a_long_session_is_read_in_parts_that_add_up(home, monkeypatch):
     assert sum(share.input_tokens for share in shares) == pytest.approx(session.input_tokens, abs=2)
 
 
-def test_the_table_groups_by_cause_dearest_first_with_a_fix_and_an_example(folder):
+def test_the_table_groups_by_cause_costliest_first_with_a_fix_and_an_example(folder):
     cache, fix, example, loop, _, _ = command("diagnose", "--home", folder).splitlines()
     assert "cache-break  2 sessions  a: the system prompt changes at line 1 on every call" in cache
     assert "fix: Move what changes" in fix

@@ -1,4 +1,4 @@
-"""Two releases of a support agent that ran the same tasks, with scores. The second is dearer and worse."""
+"""Two releases of a support agent that ran the same tasks, with scores. The second is costlier and worse."""
 
 import random
 

@@ -11,7 +11,7 @@ from tests.dashboard.browsing import follow
 from tests.kit import spool
 
 
-def test_findings_are_listed_dearest_first_and_lead_to_their_steps(visit, demo):
+def test_findings_are_listed_costliest_first_and_lead_to_their_steps(visit, demo):
     page = visit(demo, "/findings", width=1280)
     kinds = ["cache-break", "context-bloat", "loop", "truncated", "died"]
     expect(page.locator("[data-row] .found")).to_have_text(kinds)

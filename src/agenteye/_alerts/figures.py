@@ -74,7 +74,7 @@ def _score(name: str, category: str, reader: Explorer, rule: Rule) -> Reading:
 
 
 def _wait_age(reader: Explorer, rule: Rule) -> Reading:
-    """However long ago it began. Waits that have expired come last, and are nobody's to answer."""
+    """The age of the oldest open wait, whatever the window. Expired waits do not count."""
     for wait in reader.iter_waiting(limit=1, **rule.filters):
         if wait.status == "waiting":
             return Reading(wait.age_ms, (wait.agent_id,))

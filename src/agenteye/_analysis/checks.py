@@ -135,13 +135,13 @@ class SessionCheck:
         self._first_orphans: dict[str, str] = {}
 
     def add(self, event: Event, *, has_died: bool = False) -> Iterator[Mistake]:
-        """Give it one session's events, in time order. `has_died` marks an opener whose process died."""
+        """Check a session's next event, in time order. `has_died` marks an opener whose process died."""
         self._agent_ids.add(event["agent_id"])
         yield from _check_fields(event)
         if event["type"] in OPENS:
             opener = {name: event[name] for name in _KEPT_OF_OPENER if name in event}
             step = self._pairing.add(opener)
-            if step.opener is opener:  # Or else a question is asked again.
+            if step.opener is opener:  # Otherwise the event repeats the question of an open wait.
                 step.state = has_died
                 yield from self._opened(step, opener)
             if len(self._unclosed) > _MOST_UNCLOSED:
@@ -163,7 +163,8 @@ class SessionCheck:
             self._asked.add(hash(key))
         if earlier and not (earlier.abandoned or earlier.state or _told_apart(earlier, opener)):
             if step.kind == "agent" or key[2] is None:
-                self._overlapped.add(earlier)  # Unless it never closes, and so had merely crashed.
+                # Reported only if it closes later. Otherwise it had merely crashed.
+                self._overlapped.add(earlier)
             else:
                 yield "id-reused", _describe(opener)
 

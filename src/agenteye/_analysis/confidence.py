@@ -137,7 +137,7 @@ def _pooled_error(spread_a: float, size_a: int, spread_b: float, size_b: int) ->
 
 
 def _least_spread(sessions: int) -> float:
-    """A rate that was 0 in every session may not stay so. This is its spread had half a session differed."""
+    """A floor for the spread of a rate that never varied: as if half a session had differed."""
     return 0.5 / sessions
 
 

@@ -16,7 +16,7 @@ from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import ANNOTATIONS, CLOSES, ENVELOPE, OPENS, Event
 
 # By event type, the fields that tell the most about it.
-_TELLING = {
+_KEY_FIELDS = {
     "agent_start": ("goal",),
     "agent_end": ("outcome", "summary"),
     "agent_pause": ("reason", "user_id"),
@@ -33,7 +33,7 @@ _TELLING = {
 _SEPARATOR = " · "
 
 
-def telling_line(event: Event, width: int = 200) -> str:
+def summary_line(event: Event, width: int = 200) -> str:
     """What an event is about, without its time, session, agent or type."""
     type_ = event["type"]
     kind = OPENS.get(type_) or CLOSES.get(type_)
@@ -58,8 +58,8 @@ def gist(event: Event, width: int = 200) -> str:
         values = _said(items_of(event.get("messages"))[-1:], width)
     elif type_ == "model_response":
         values = _said(event.get("content"), width)
-    elif type_ in _TELLING:
-        values = [without_images(event.get(name)) for name in _TELLING[type_]]
+    elif type_ in _KEY_FIELDS:
+        values = [without_images(event.get(name)) for name in _KEY_FIELDS[type_]]
     else:
         values = [
             {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None

@@ -17,7 +17,8 @@ _latest = 0  # The last answer of now().
 _last_reading = 0  # The last reading of the wall clock that we followed.
 _offset = 0  # Our time, less the monotonic clock's.
 _jumped_to = 0
-_left_off_at: dict[int, int] = {}  # By the time that the clock jumped to, how far we counted on from it.
+# For each time that the clock has jumped to, the last timestamp given out after it.
+_left_off_at: dict[int, int] = {}
 _must_not_go_back: Callable[[], bool] = bool
 
 # The last second and millisecond that were spelled. Tuples, so that threads replace both halves at once.
@@ -59,7 +60,8 @@ def _checked_time() -> int:
     global _last_reading, _offset
     monotonic = _monotonic_ns() // 1000
     reading = time.time_ns() // 1000
-    if _monotonic_ns() // 1000 - monotonic > _TOLERANCE // 2:  # Held up, so the two do not compare.
+    # We were paused between the two readings, so take them again.
+    if _monotonic_ns() // 1000 - monotonic > _TOLERANCE // 2:
         monotonic = _monotonic_ns() // 1000
         reading = time.time_ns() // 1000
     change = reading - monotonic - _offset

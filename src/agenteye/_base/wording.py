@@ -35,7 +35,7 @@ def amount_text(amount: float, unit: str = "") -> str:
         return f"{amount:.1%}"
     if abs(amount) >= 999.5:
         return f"{unit}{amount:,.0f}"
-    if 0 < abs(amount) < 0.0001:  # Or it would have an exponent.
+    if 0 < abs(amount) < 0.0001:  # The general format would write an exponent.
         return f"{unit}{amount:.7f}"
     return f"${amount:.2f}" if unit and amount >= 1 else f"{unit}{amount:.3g}"
 

@@ -29,7 +29,7 @@ _CONTEXT = [
 
 
 def print_causes(findings: list[Finding], sessions: int, limit: int) -> None:
-    """Each cause with its dearest finding, its fix, and the command that opens that finding."""
+    """Each cause with its costliest finding, its fix, and the command that opens that finding."""
     if not findings:
         print(f"No findings in {plural(sessions, 'session')}.")
         return
@@ -68,7 +68,7 @@ def parse_gates(texts: list[str]) -> list[Condition]:
 
 
 def report_gates(conditions: list[Condition], findings: list[Finding], sessions: int) -> bool:
-    """Name each condition that holds, and return whether any does. None passes for lack of data."""
+    """Name each condition that holds, and return whether any does. Too little data is an error."""
     if conditions and not sessions:
         raise _cannot_judge("No session matches, so there is nothing to judge.")
     figures = {condition: gate.measure(condition, findings, sessions) for condition in conditions}
@@ -82,7 +82,7 @@ def report_gates(conditions: list[Condition], findings: list[Finding], sessions:
 
 
 def _cannot_judge(reason: str) -> typer.BadParameter:
-    """It exits with 2, which tells it from a condition that holds."""
+    """Exit with 2, since 1 means that a condition holds."""
     return typer.BadParameter(reason, param_hint="--fail-if")
 
 

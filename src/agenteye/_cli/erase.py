@@ -103,7 +103,7 @@ def _description(session: StoredSession | None) -> str:
 
 
 def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:
-    """Who has had a session is known only if it is still stored. `keys` are those that are."""
+    """Name the destinations that may hold a copy. That is known only for the stored sessions, in `keys`."""
     from agenteye._store import changes, delivery
 
     recipients = delivery.recipients(store, keys)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from agenteye._analysis.gist import telling_line
+from agenteye._analysis.gist import summary_line
 from agenteye._base.clock import format_timestamp
 from agenteye._cli.output import (
     KIND_COLOURS,
@@ -56,7 +56,7 @@ class EventPrinter:
             for row in reader.events_by_id(ids):
                 event = row.parse()
                 envelope = {name: event[name] for name in ENVELOPE}
-                self._print_csv(envelope | {"summary": telling_line(event), "fields": row.fields})
+                self._print_csv(envelope | {"summary": summary_line(event), "fields": row.fields})
         else:
             for at, event in reader.parsed_events(ids):
                 print(self._line(at, event))
@@ -71,7 +71,7 @@ class EventPrinter:
         time = self._clock.precise(format_timestamp(at))
         ids = " ".join(fit(printable(event[name]), width) for name, width in self._widths.items())
         type_ = printable(event["type"]).ljust(_TYPE_WIDTH)
-        text = printable(telling_line(event))
+        text = printable(summary_line(event))
         if self._room:
             text = fit(text, max(20, self._room - width_of(f"{time} {ids} {type_} ")))
         colour = "red" if is_failure(event) else KIND_COLOURS.get(kind_of(event["type"]))

@@ -27,7 +27,7 @@ def print_entries(entries: Iterable[Entry], format_: Format) -> None:
 
 def _row(entry: Entry) -> Row:
     row = as_dict(entry) | {"text": _cut(entry)}
-    del row["value"]  # It would bring back all that was cut.
+    del row["value"]  # It holds the whole of a text that was cut.
     return row
 
 

@@ -18,7 +18,7 @@ from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
-BACKLOG_PATIENCE = 10_000_000  # And for which more of a backlog is expected, after a part of it was received.
+BACKLOG_WAIT = 10_000_000  # And for which more of a backlog is expected, after a part of it was received.
 RETRY_SECONDS = 1
 FILES_PER_REMOVER = 100
 MOST_REMOVERS = 8
@@ -46,7 +46,7 @@ class _ReceivedBacklog:
         newest_id, oldest = self._store.db.execute(query, [self._last_seen]).fetchone()
         if newest_id is not None:
             self._last_seen, self._oldest[moment] = newest_id, oldest
-        self._oldest = {seen: at for seen, at in self._oldest.items() if seen > moment - BACKLOG_PATIENCE}
+        self._oldest = {seen: at for seen, at in self._oldest.items() if seen > moment - BACKLOG_WAIT}
         return min([moment, *self._oldest.values()])
 
 

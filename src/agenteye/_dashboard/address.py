@@ -80,7 +80,7 @@ class Address:
         return link(path, shared, **changes)
 
     def to_calls(self, **changes: Change) -> str:
-        """The calls behind a figure on this page, which every filter has had a say in."""
+        """A link to the calls behind a figure on this page, with all of the page's filters."""
         return self.to("/calls", **{name: self.get(name) or None for name in ("type", "failed")} | changes)
 
     def narrowed(self, start: int, end: int) -> dict[str, Change]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from agenteye._base.quantities import bucket_width
 from agenteye._dashboard.captions import clock_text, round_text, shown_time
 
-_FEWEST_BUCKETS = 24  # So that a short period does not make slabs.
+_FEWEST_BUCKETS = 24  # So that a short period does not get very wide bars.
 _DAY = 86400 * 10**6
 
 Format = Callable[[Any], str]

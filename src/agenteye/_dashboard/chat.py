@@ -17,7 +17,7 @@ _LEAD_EVENTS = 400  # Read before a part, so that its first requests do not tell
 class Remark:
     entry: Entry
     replies: list[Entry] = field(default_factory=list)  # A call's result, or a wait's answers.
-    is_left_out: bool = False  # Its payload is.
+    is_left_out: bool = False  # Its payload is not on the page.
     is_row: bool = False  # It is the first that leads to its step, so keys stop at it.
 
     @property

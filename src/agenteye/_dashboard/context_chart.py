@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agenteye._analysis.findings.context import CallContext, Context, ContextShare
 
 _MOST_COLUMNS = 80  # With more calls, a column shows the largest of several in a row.
-_FEWEST_COLUMNS = 10  # So that a few calls do not make slabs.
+_FEWEST_COLUMNS = 10  # So that a few calls do not get very wide bars.
 _COLOURS = [f"series-{number}" for number in range(6)]
 _OTHER = "other"
 

@@ -40,7 +40,10 @@ class Graph:
         self.width = self.x(last_lane) + _MARGIN
 
     def take_lines(self) -> list[Line]:
-        """Give up the steps. Jinja keeps what a template was given until cycles are next collected."""
+        """Hand over the lines and forget them.
+
+        Jinja keeps what a template was given until cycles are next collected.
+        """
         lines, self.lines, self._owners = self.lines, [], {}
         return lines
 
@@ -57,7 +60,7 @@ class Graph:
             yield self.colour(lane), f"M{self.x(lane)} 0V{ROW_HEIGHT}"
         if line.span is None or line.span.kind != "agent":
             return
-        # An end is a start upside down.
+        # An agent's end is drawn like its start, mirrored vertically.
         parent_side, own_side = (0, ROW_HEIGHT) if line.role == "step" else (ROW_HEIGHT, 0)
         x, middle = self.x(line.lane), ROW_HEIGHT // 2
         path = f"M{x} {own_side}V{middle}"

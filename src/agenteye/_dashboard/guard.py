@@ -173,7 +173,10 @@ def bearer_token(request: Request) -> str:
 
 
 def _can_keep_a_key(request: Request) -> bool:
-    """Whoever cannot gets the page at once, with the token in each of its links."""
+    """Whether the client is a browser that can store a key.
+
+    Any other gets the page at once, with the token in each of its links.
+    """
     headers = request.headers
     if not _is_loopback(headers["host"]):
         return "text/html" in headers.get("accept", "")

@@ -59,7 +59,7 @@ class Timeline:
         return self._goal(line.span) if line.span.kind == "agent" else step_text(self._reader, line.span)
 
     def _goal(self, agent: SpanRow) -> str:
-        """A framework may tell it only at the end. Without one, a turn goes by its user's message."""
+        """An agent's goal, from either of its events. A turn without one shows its user's message."""
         (step,) = self._reader.with_events([agent])
         goal = next((event["goal"] for event in step.events if event.get("goal")), None)
         if goal is None and (turn := self._reader.find_turn(agent.id)):

@@ -110,8 +110,8 @@ def diagnose(
     reader: Explorer, page: Paging, *, session_id: str = "", **filters: Unpack[FilterKeywords]
 ) -> Iterable[Row]:
     """What went wrong, why, and what it cost: tool loops, broken or unused prompt caches, bloated contexts,
-    truncated replies and processes that died. One row for each cause, dearest first, with a fix and a step to
-    open. With `session_id`, the causes in that session."""
+    truncated replies and processes that died. One row for each cause, costliest first, with a fix and a step
+    to open. With `session_id`, the causes in that session."""
     causes = by_cause(reader.diagnose(session_id or None, **filters))
     return (
         _brief(cause, ("kind", "sessions", "wasted_usd", "calls_without_price")) | _example(cause.example)

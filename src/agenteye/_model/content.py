@@ -47,7 +47,7 @@ def is_content(name: str, value: object, event_type: str = "") -> bool:
     if value is None or isinstance(value, bool):
         return False
     if name in SPAN_IDS and isinstance(value, str) and value.isascii() and value.isalnum():
-        return len(value) > MAX_LABEL_LENGTH  # Each is new, so this spares a search for secrets.
+        return len(value) > MAX_LABEL_LENGTH  # Span ids never repeat, so skip the costly search for secrets.
     return is_secret_name(name) or not is_label(value)
 
 

@@ -15,7 +15,7 @@ EXCEPTION_OUTCOMES = {
 }
 
 MAX_ERROR_LENGTH = 300
-_MAX_OUTCOME_LENGTH = 200  # What follows is detail.
+_MAX_OUTCOME_LENGTH = 200  # Characters. The rest of a longer outcome is ignored.
 
 # The patterns are compiled on first use, which keeps a millisecond out of `import agenteye`.
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+"  # Also splits timed_out and TimedOut.
@@ -61,7 +61,8 @@ def status_of(closer: Event) -> str:
         return "success"
     meaning = meaning_of(outcome_of(closer))
     if meaning == "rejected":
-        return "success" if closer["type"] == "hook_completed" else "failed"  # Rejecting is a hook's job.
+        # A hook that rejects has done its job, and has not failed.
+        return "success" if closer["type"] == "hook_completed" else "failed"
     return meaning or "success"
 
 

@@ -9,7 +9,7 @@ from agenteye._model.vocabulary import BILLABLE_COUNTS
 
 STANDARD = "standard"
 DAY = 86_400 * 10**6
-# For these, the standard price is no lower bound.
+# Tiers that cost less than the standard price, which is therefore no lower bound for them.
 _CHEAPER_TIERS = frozenset({"batch", "flex", "offpeak", "scale", "reserved", "provisioned_throughput"})
 
 # The counts that each count is a part of. A part with a rate of its own is taken out of them, and one

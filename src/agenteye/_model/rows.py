@@ -56,7 +56,7 @@ class SessionRow:
     calls_without_usage: int
     fields: Fields
     outcome: str | None  # The last turn's own word, if that says more than `status`.
-    scores: Means  # Each name's mean, over all that is scored in it. True is 1.
+    scores: Means  # Each name's mean, over the session, its turns and its steps. True is 1.
 
     @property
     def waiting_ms_to_now(self) -> float:
@@ -223,8 +223,8 @@ class WaitRow:
     response: str | None  # The first answer, which closed it.
     approver: str | None
     duration_ms: float | None
-    prompts: list[str]  # It may have been asked more than once,
-    answers: list[WaitAnswer]  # and answered more than once.
+    prompts: list[str]  # It may have been asked more than once.
+    answers: list[WaitAnswer]  # It may have been answered more than once.
 
 
 class ErrorExample(TypedDict):
@@ -285,8 +285,8 @@ class StatsRow:
     cost_usd: float | None
     calls_without_price: int
     calls_without_usage: int
-    scores: Means  # Each name's mean,
-    score_counts: Tallies  # and how many scores it has.
+    scores: Means  # By name, the mean.
+    score_counts: Tallies  # By name, the number of scores.
     categories: Categories  # By name, how often each category was given.
 
     _group_columns: ClassVar[dict[str, str]]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, SPAN_IDS, Event
 
-MOST_OPEN = 20_000  # For each table. A closer whose opener was forgotten has no duration.
+MOST_OPEN = 20_000  # Entries in each table. A closer whose opener was dropped gets no duration.
 
 
 def milliseconds_since(start_ns: int) -> int:

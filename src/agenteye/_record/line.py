@@ -12,7 +12,7 @@ from agenteye._record.truncation import fit_line
 
 _LINE_OPTIONS = OPTIONS | orjson.OPT_APPEND_NEWLINE
 _NEWLINE = ord("\n")
-_SHORT = 512  # Up to here, to copy a line is cheaper than to call find() on it.
+_SHORT = 512  # Bytes. For a shorter line, a copy is cheaper than a call of find().
 
 
 def encode_line(event: Event) -> bytes:

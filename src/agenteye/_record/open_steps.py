@@ -9,7 +9,8 @@ _CALL_OPENERS = frozenset(type_ for type_, kind in OPENS.items() if kind not in 
 _CALL_CLOSERS = frozenset(type_ for type_, kind in CLOSES.items() if kind not in WAITS) - AGENT_EVENTS
 _LONGEST_WAIT_NS = 3600 * 10**9  # An older one has most likely been answered in another process.
 
-# By session, how many are open. Calls count only outside agents, whose end also ends a call that raised.
+# How many agents and calls each session has open. Calls inside an agent are not counted, since one that
+# raised never gets its closer, and the agent's end closes it anyway.
 open_agents: dict[str, int] = {}
 _open_calls: dict[str, int] = {}
 

@@ -16,7 +16,8 @@ from agenteye._record.settings import Redactor, Settings
 _GOLDEN_RATIO = 0x9E3779B1  # Spreads the checksums of ids that differ little.
 _PLAIN = frozenset((str, int, float, bool, dict, list))
 
-# Fields and their values, as `redact` gave them to a carrier. To hash one again would split its session.
+# Fields and values that `redact` has already changed for a carrier. They are not redacted again: hashing an
+# id twice would split its session in two.
 _already_redacted: dict[tuple[str, str], None] = {}
 
 

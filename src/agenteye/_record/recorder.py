@@ -33,7 +33,7 @@ _NOWHERE = Place("", NO_FIELDS)  # For an event that takes nothing from the scop
 listener: Listener | None = None
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
 
-# Copying a blank is the cheapest way to get the keys in the order of the line.
+# Copying an empty template is the cheapest way to get the keys in the order of the line.
 _BLANKS: dict[str, Event] = {
     type_: dict.fromkeys((*ENVELOPE[:-1], *REQUIRED.get(type_, ()), "environment")) | {"type": type_}
     for type_ in FIELDS
@@ -179,7 +179,8 @@ def _identify(type_: str, session_id: object, agent_id: object) -> tuple[str, st
 
 
 def _add_shared_fields(event: Event, fields: Mapping[str, Any]) -> None:
-    # Never as a standard field: a session's user_id is the customer, and human_input's is the approver.
+    # An inherited field never fills a standard one. For example, a session's user_id is the customer, while
+    # that of a human_input is the approver.
     standard = FIELDS[event["type"]]
     for name, value in fields.items():
         if name not in event and name not in standard:

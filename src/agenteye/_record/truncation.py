@@ -37,7 +37,7 @@ def fit_line(event: Event, line: bytes) -> bytes:
         name = parts[index - 1] if index % 2 else None
         if name == "messages" and isinstance(part, list | tuple):
             pieces[index] = _newest_messages(list(part), share)
-        elif name == _OTHER_FIELDS:  # Fields are worth more steps than the parts of a value.
+        elif name == _OTHER_FIELDS:  # Cut these more finely, so that each field survives.
             pieces[index] = _fit(part, piece, share, least_share=2 * _MARKER_ROOM)
         else:
             pieces[index] = _fit(part, piece, share)

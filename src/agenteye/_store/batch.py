@@ -17,7 +17,7 @@ from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
 from agenteye._store.text import Addition, Line
 
-# Events of one time can be put in order only all together, so each new one costs as much as all the others.
+# Events that share a timestamp must be sorted all together, so each new one costs as much as all the others.
 MAX_AT_ONE_TIME = 100_000
 _CROWDED = BadLine(f"its session already has {MAX_AT_ONE_TIME:,} events with this timestamp, the limit")
 OTLP_SOURCE = "OTLP"  # Of the lines that `serve` makes of the traces that it receives.

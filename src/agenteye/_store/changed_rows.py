@@ -124,7 +124,7 @@ def _add_totals(row: ViewRow, totals: dict[str, float]) -> None:
 
 @contextmanager
 def unseen_by_copies(store: Store, session: int, turns: list[int]) -> Iterator[None]:
-    """Around trimming, in its transaction: a copy loses no row by it, and no part of any total."""
+    """Keep a trim from removing rows or lowering totals in ClickHouse. Use it inside its transaction."""
     db = store.db
     if not changes.followers(db):
         yield

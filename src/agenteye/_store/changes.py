@@ -88,7 +88,7 @@ _TRIGGERS = {
     "event_added": ("AFTER INSERT ON event_rows WHEN NOT NEW.imported", _note_new("events")),
     "span_saved": ("AFTER INSERT ON span_rows", _note_new("spans")),
     "span_repriced": ("AFTER UPDATE OF cost, partly_priced ON span_rows", _note_new("spans")),
-    # A copy knows a span by its start, which the answer to a wait can move.
+    # A span's key in ClickHouse includes its start, which the answer to a wait can move.
     "span_moved": (
         "BEFORE INSERT ON span_rows",
         _note("spans", "r.id = NEW.id AND r.started_at != NEW.started_at", removed=True),
@@ -166,6 +166,6 @@ def queue_erasure(db: sqlite3.Connection, session_ids: list[str]) -> None:
         db.executemany("INSERT INTO changes (view, row, session, at) VALUES (?, ?, 0, ?)", erasures)
 
 
-# All but the last that was delivered, which may serve as a probe.
+# The changes that every destination has had. The last one is kept, since it may be resent as a probe.
 DELIVERED = f"""changes WHERE id < (SELECT min(cursor) FROM destinations WHERE kind = '{KIND}')
     AND id NOT IN (SELECT record FROM set_aside)"""

@@ -73,7 +73,7 @@ FEEDS = {
 
 NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME` retires it"
 
-# Spans `p` that have yet to enter the outbox, apart from open waits.
+# The spans `p` that are not in the outbox yet, apart from open waits.
 _UNFINISHED = """span_rows p CROSS JOIN event_rows e ON e.id = p.id
     WHERE p.pending AND NOT e.imported AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
 

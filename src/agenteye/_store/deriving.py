@@ -168,7 +168,7 @@ class _SessionDeriver:
             try:
                 replay.add(id_, at, event)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-                # A fault of ours must not keep every other event out of the store.
+                # A bug in deriving one session must not keep every other event out of the store.
                 warn(
                     "derive",
                     "event %d of session %r is left out of its figures: %r",
@@ -205,7 +205,7 @@ class _SessionDeriver:
 
 
 def stored_events(store: Store, key: int, after: int) -> tuple[list[TimedEvent], bool]:
-    """A session's next chunk in order, and whether it is the last. None ends between events of one time."""
+    """A session's next chunk in order, and whether it is the last. Events of one time stay together."""
     later = "SELECT id, at, size FROM event_rows WHERE session = ? AND at > ? ORDER BY at"
     cursor = store.db.execute(later, (key, after))
     ids: list[int] = []

@@ -19,7 +19,7 @@ _Identity = tuple[int, str, str | None, str]
 
 
 def without_respellings(lines: Parsed) -> Parsed:
-    """Of lines that say the same, only the first."""
+    """Keep only the first of lines that differ just in how their JSON is written."""
     alike = _Alike(lines)
     return {line: parsed for line, parsed in lines.items() if alike.first_saying(line, *parsed) == line}
 
@@ -86,7 +86,7 @@ def _identity(at: int, event: Event) -> _Identity:
 
 
 def _outline(line: bytes) -> int:
-    """Much quicker to find than the meaning, and the same when that is."""
+    """A cheap summary of an event. Two events that mean the same have the same outline."""
     try:
         return hash(orjson.dumps(orjson.loads(line), option=orjson.OPT_SORT_KEYS).replace(b".0", b""))
     except orjson.JSONEncodeError:  # It is nested very deeply.

@@ -46,7 +46,7 @@ class Indexer:
         self._store = store
         self._prices = Prices(store, lazy=lazy_prices)
         self._batch = Batch(store)
-        self._files: list[FileRead] = []  # Those whose last line is in the batch.
+        self._files: list[FileRead] = []  # Files whose last line is in the batch.
         self._is_trusted = False
         self._result = Indexed()
         self._settled_mtime = 0

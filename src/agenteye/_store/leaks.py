@@ -24,7 +24,7 @@ _is_placeholder = re.compile(r"example|your|xxxx|placeholder|dummy|fake|redacted
 
 
 class LeakCheck:
-    """Give it one session's events, in time order. What a request repeats is looked at only once."""
+    """Finds secrets in one session's events, added in time order. What requests repeat is searched once."""
 
     def __init__(self) -> None:
         self._seen: set[int] = set()

@@ -20,7 +20,9 @@ _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSION_BYTES = 500
 _LEAST_SHARE = 0.25  # Of a size limit. Sessions may have this much, whatever else the store holds.
 _HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it again.
-_FIRST_SHARE = 0.7  # Of an excess. Weights are guesses, so the store is measured again before the rest goes.
+# Only this share of an excess is deleted at first. Sessions' sizes are estimates, so the store is measured
+# again before the rest goes.
+_FIRST_SHARE = 0.7
 _SESSIONS_AT_ONCE = 20_000
 _TOMBSTONE_AGE = 24 * _HOUR  # Even with an empty spool, a sender may repeat itself for a while.
 _END_OF_TIME = 2**62

@@ -20,11 +20,13 @@ from agenteye._store.derived_rows import StoredPast
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.conditions import of_its_step
 
-_KEPT_CHECKPOINTS = 8  # Each must be corrected. These serve any event that is late by a few thousand.
+# Each costs a correction. This many cover an event that arrives a few thousand events late.
+_KEPT_CHECKPOINTS = 8
 
 Label = tuple[str, str]
 
-# Each step that is over and has none under it. And each event that is of no step, but for a score that holds.
+# What may be trimmed: finished steps without children, and events that belong to no step, except scores that
+# are still current.
 _OLD_ITEMS = f"""
     SELECT e.id, ifnull(old.opener, 0), ifnull(old.closer, 0), max(e.at, ifnull(old.ended_at, 0)),
         ifnull(old.turn, 0), old.fields, old.earlier_fields, old.approver
@@ -119,7 +121,10 @@ def _correct_rows(store: Store, key: int, trimmed: Trimmed, turns: list[int]) ->
 
 
 def _correct_checkpoints(store: Store, key: int, trimmed: Trimmed) -> None:
-    """One that is deleted costs only time: a replay then starts at the oldest event that is left."""
+    """Take trimmed steps out of the newest checkpoints, and delete the others.
+
+    Losing a checkpoint costs only time: a replay then starts at the oldest event that is left.
+    """
     db = store.db
     taken = db.execute("DELETE FROM checkpoints WHERE session = ? RETURNING number, at, state", [key])
     oldest = None

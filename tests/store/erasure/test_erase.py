@@ -248,7 +248,7 @@ def test_a_living_writers_buffer_is_reported_and_cleaned_by_the_next_run(home):
 
 
 def test_a_reader_that_keeps_the_old_data_is_reported_and_holds_up_no_writer(home, monkeypatch):
-    monkeypatch.setattr(erasing, "READER_PATIENCE", 0)
+    monkeypatch.setattr(erasing, "READER_TIMEOUT", 0)
     indexed(home, conversation("ada-chat", "u-17", "Lovelace")).close()
     with closing(sqlite3.connect(home / "store.db", isolation_level=None)) as reader:
         reader.execute("BEGIN")

@@ -1,4 +1,4 @@
-"""One result or message that makes every later call dear."""
+"""One result or message that makes every later call costly."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -96,7 +96,7 @@ def _share(load: _Load, calls: list[ModelCall]) -> float:
 
 
 def _carried(call: ModelCall, tokens: int) -> Claim:
-    """What so many of the tokens that a call repeats cost in it."""
+    """What a call paid for `tokens` of the input that it repeats."""
     repeated = min(max(call.repeated_tokens, tokens), call.usage.input_tokens)
     paid = call.cost_of_first(repeated)
     return Claim(call.step_id, None if paid is None else paid * min(tokens / repeated, 1), paid)

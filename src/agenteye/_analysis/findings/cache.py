@@ -33,8 +33,8 @@ class _Miss(NamedTuple):
 
     cause: str
     fix: str
-    least_calls: int = 1  # So many such misses in a session make a finding,
-    least_share: float = 0  # if they are also this share of the agent's calls.
+    least_calls: int = 1  # A finding needs at least this many such misses in a session.
+    least_share: float = 0  # They must also be at least this share of the agent's calls.
 
 
 def cache_breaks(evidence: Evidence) -> Iterator[Symptom]:
@@ -100,7 +100,8 @@ def _has_missed(call: ModelCall, link: CallLink) -> bool:
         return False
     rules, previous = cache_rules(call.model), link.previous
     if previous.usage.cache_write_tokens or not rules.is_automatic:
-        cached = previous.cached_tokens if call.cached_tokens else 0  # With neither, it asked for no caching.
+        # A call that neither read nor wrote the cache did not ask for caching.
+        cached = previous.cached_tokens if call.cached_tokens else 0
     else:
         cached = previous.usage.input_tokens
     expected = min(cached, call.repeated_tokens)
@@ -115,10 +116,11 @@ def _has_expired(call: ModelCall, link: CallLink) -> bool:
 
 
 def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
-    """None for a miss that is nobody's fault."""
+    """Why a call missed the cache, or None if the user could not have avoided it."""
     pays_to_write = bool(call.usage.cache_write_tokens)
     if link.is_shortened:
-        # Shortening a history is worth its miss, unless each call pays to cache what the next cannot use.
+        # Shortening a history now and then is worth a miss. It is a problem only if call after call pays to
+        # cache a prefix that the next cannot use.
         sliding = _Miss("the history is shortened", _FIXES["dropped"], least_calls=3, least_share=0.3)
         return sliding if pays_to_write else None
     if _has_expired(call, link):
@@ -162,7 +164,7 @@ def _stable_tokens(call: ModelCall) -> int:
     if link.difference is None:
         return call.repeated_tokens
     if cache_rules(call.model).is_automatic:
-        return 0  # The difference explains it.
+        return 0  # The request changed, which is why an automatic cache missed.
     return round(call.usage.input_tokens * link.difference.same_size / (sum(call.sizes.values()) or 1))
 
 

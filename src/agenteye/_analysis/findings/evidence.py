@@ -18,7 +18,8 @@ class CallLink(NamedTuple):
     """How a call repeats an earlier one."""
 
     previous: ModelCall
-    # It goes on with that conversation, or only has the same prompt, or the token counts suggest the former.
+    # How the two are linked. "conversation": this call continues that one. "prompt": they only share a
+    # prompt. "counts": content was not recorded, but the token counts suggest one conversation.
     evidence: Literal["conversation", "prompt", "counts"]
     repeated: float  # The share of this call's input that the earlier one held, changed or not.
     difference: Difference | None = None

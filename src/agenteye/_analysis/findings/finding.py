@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# Where two kinds would count the same dollar, the earlier one has it.
+# Where two kinds would count the same waste, it goes to the one that is listed first.
 KINDS = ("loop", "truncated", "cache-break", "cache-unused", "context-bloat", "died")
 
 
@@ -56,16 +56,16 @@ class CauseGroup:
     sessions: int
     wasted_usd: float | None
     calls_without_price: int
-    example: Finding  # The dearest.
+    example: Finding  # The costliest.
 
 
 class Diagnosis(NamedTuple):
-    findings: list[Finding]  # Dearest first.
+    findings: list[Finding]  # Costliest first.
     sessions: int  # How many were diagnosed.
 
 
-def dearest_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=_dearness, reverse=True)
+def costliest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=_sort_cost, reverse=True)
 
 
 def joined(parts: Iterable[list[Finding]]) -> list[Finding]:
@@ -79,11 +79,11 @@ def joined(parts: Iterable[list[Finding]]) -> list[Finding]:
                 first.calls_without_price += finding.calls_without_price
                 first.step_ids += finding.step_ids
                 first.last_at = finding.last_at
-    return dearest_first(whole.values())
+    return costliest_first(whole.values())
 
 
 def by_cause(findings: Iterable[Finding]) -> list[CauseGroup]:
-    """Dearest first, and those of unknown cost last."""
+    """Costliest first, and those of unknown cost last."""
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.kind, finding.cause), []).append(finding)
@@ -94,11 +94,11 @@ def by_cause(findings: Iterable[Finding]) -> list[CauseGroup]:
             sessions=len({finding.session_id for finding in members}),
             wasted_usd=known_total(finding.wasted_usd for finding in members),
             calls_without_price=sum(finding.calls_without_price for finding in members),
-            example=max(members, key=_dearness),
+            example=max(members, key=_sort_cost),
         )
         for (kind, cause), members in groups.items()
     ]
-    return sorted(causes, key=lambda cause: (_dearness(cause), cause.sessions), reverse=True)
+    return sorted(causes, key=lambda cause: (_sort_cost(cause), cause.sessions), reverse=True)
 
 
 def known_total(amounts: Iterable[float | None]) -> float | None:
@@ -107,5 +107,5 @@ def known_total(amounts: Iterable[float | None]) -> float | None:
     return round(sum(known), 12) if known else None
 
 
-def _dearness(row: Finding | CauseGroup) -> float:
+def _sort_cost(row: Finding | CauseGroup) -> float:
     return -1 if row.wasted_usd is None else row.wasted_usd

@@ -6,7 +6,7 @@ from agenteye._analysis.findings.bloat import context_bloat
 from agenteye._analysis.findings.cache import cache_breaks, unused_caches
 from agenteye._analysis.findings.endings import deaths, truncated_replies
 from agenteye._analysis.findings.evidence import Evidence
-from agenteye._analysis.findings.finding import Claim, Finding, dearest_first, known_total
+from agenteye._analysis.findings.finding import Claim, Finding, costliest_first, known_total
 from agenteye._analysis.findings.loops import loops
 from agenteye._base.clock import format_timestamp
 
@@ -47,7 +47,7 @@ def diagnose(session_id: str, evidence: Evidence) -> list[Finding]:
             findings.append(finding)
         for claim, amount in awarded:
             counted[claim.step_id] += amount or 0
-    return dearest_first(findings)
+    return costliest_first(findings)
 
 
 def _uncounted(claim: Claim, counted: float) -> float | None:

@@ -94,7 +94,7 @@ def _likeliest(calls: Iterable[SeenCall], part: ToolCall, key: int, placed: Plac
         same_id = bool(part.id) and part.id in call.ids
         same_name = call.name == part.name
         same_arguments = same_name and call.arguments_key == key
-        # The further away it was seen, the more must agree.
+        # A call of the same run matches most easily, and one of another agent least.
         if same_agent and not part.id and not part.name:
             is_possible = True  # A bare result, which can only go by its order.
         elif same_run:

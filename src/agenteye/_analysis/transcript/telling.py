@@ -36,14 +36,14 @@ def transcript(events: Iterable[PlacedEvent]) -> Iterator[Entry]:
 
 @dataclass(slots=True)
 class _Telling:
-    """When a text was last told, and which records of it have been seen since."""
+    """When a text last got an entry, and which sources have recorded it since."""
 
     order: int
     sources: set[object]
 
 
 class Transcript:
-    """Give it a session's events in time order."""
+    """Builds the entries of one session. Add its events in time order."""
 
     def __init__(self) -> None:
         self.requests: dict[int, Request] = {}  # Of the model calls under way, by step.
@@ -102,7 +102,7 @@ class Transcript:
         )
         _remember(self.requests, placed.step_id, request)
         self._tell_system_prompt(request)
-        # Whatever was told after the call that this one follows may be what it adds.
+        # What this request adds may already have an entry, from an event after the previous call.
         since = request.previous.order if request.previous and request.continues else 0
         for place in request.new_places:
             item = request.items[place]
@@ -265,7 +265,11 @@ class Transcript:
         return self._turn_starts[self._placed.turn_id]
 
     def _is_untold(self, key: int, source: object, since: int) -> bool:
-        """False if another source has told this text after `since`. One that says it twice means it twice."""
+        """Whether a text needs an entry.
+
+        It does not if another source has given it one after `since`. If the same source repeats it, it was
+        really said twice.
+        """
         telling = self._tellings.get(key)
         if telling and telling.order > since and source not in telling.sources:
             telling.sources.add(source)
@@ -281,7 +285,7 @@ class Transcript:
 
 
 def _remember(recent: dict[_Key, _Value], key: _Key, value: _Value) -> None:
-    """Make it the newest entry of a dict that holds only so many."""
+    """Store a value as the newest of a bounded dict, and drop the oldest if that is full."""
     recent.pop(key, None)
     recent[key] = value
     if len(recent) > _MOST_REMEMBERED:

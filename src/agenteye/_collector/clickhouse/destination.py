@@ -17,7 +17,7 @@ from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
 from agenteye._store.prices import Prices
 
-_ERASURE_PATIENCE = 10  # Seconds. In large tables it takes far longer, and other rows do not wait.
+_ERASURE_TIMEOUT = 10  # Seconds. In large tables it takes far longer, and other rows do not wait.
 _DIGESTS_AT_ONCE = 5000  # A statement may have 256 KiB.
 _CONTENT_BYTES_AT_ONCE = 2**26  # As recorded. Without content, a row is small however long its line was.
 _WINDOW_BITS = 23  # Of the compression, which must reach back to the request that a request repeats.
@@ -114,7 +114,7 @@ class ClickHouse(Destination):
         starts = range(0, len(digests), _DIGESTS_AT_ONCE)
         parts = (digests[start : start + _DIGESTS_AT_ONCE] for start in starts)
         reply = self._run([statement for part in parts for statement in self._layout.erasure(part)])
-        deadline = time.monotonic() + _ERASURE_PATIENCE
+        deadline = time.monotonic() + _ERASURE_TIMEOUT
         while reply.outcome is Outcome.ACCEPTED and time.monotonic() < deadline:
             _, is_under_way = self._ask(self._layout.unfinished_erasures())
             if not is_under_way:

@@ -35,7 +35,8 @@ _OF_ALL_CALLS = [
         "Failure rate",
         attrgetter("failure_rate"),
         percent_text,
-        badness=lambda row: row.failures * row.failure_rate,  # So that one of one does not outrank 30 of 100.
+        # So that 1 failure in 1 call does not outrank 30 in 100.
+        badness=lambda row: row.failures * row.failure_rate,
         failed="1",
     ),
     ChartMeasure(
@@ -44,7 +45,7 @@ _OF_ALL_CALLS = [
 ]
 _OF_MODEL_CALLS = [
     ChartMeasure("Tokens", lambda row: row.input_tokens + row.output_tokens, count_text),
-    ChartMeasure("Cost", attrgetter("cost_usd"), dollars_text, sort="dearest"),
+    ChartMeasure("Cost", attrgetter("cost_usd"), dollars_text, sort="costliest"),
 ]
 
 
@@ -81,7 +82,7 @@ class GroupCharts:
     def _worst(self, measure: ChartMeasure) -> list[str | None]:
         badness = measure.badness or measure.figure
         known = [group for group in self._groups if badness(group) is not None]
-        if measure.failed:  # Lines along the floor would hide the points of those that do fail.
+        if measure.failed:  # Groups without failures would be lines at 0, and hide the points of the others.
             known = [group for group in known if group.failures] or known
         known.sort(key=lambda group: -(badness(group) or 0))
         return [group.group[self._by] for group in known[:_GROUPS_DRAWN]]
@@ -117,7 +118,10 @@ class GroupCharts:
         return (colour or next(free) for colour in taken)
 
     def _link(self, measure: ChartMeasure, start: int, end: int) -> str:
-        """A period also holds the calls that started before it. Only the first bucket has those."""
+        """The link to a bucket's calls.
+
+        Calls that started before the period count in the first bucket alone.
+        """
         address = self._address
         is_first = address.parsed.since is not None and start <= address.parsed.since
         started = [] if is_first else [f"started_at>={time_parameter(start)}"]

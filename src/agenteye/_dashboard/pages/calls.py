@@ -7,7 +7,7 @@ from agenteye._explorer import Explorer, OtherThan, dimension
 from agenteye._model.filters import CALL_KINDS
 from agenteye.read import Group
 
-_ORDERS = {"slowest": "duration", "dearest": "cost"}
+_ORDERS = {"slowest": "duration", "costliest": "cost"}
 
 
 def calls(reader: Explorer, address: Address) -> Page:
@@ -18,7 +18,7 @@ def calls(reader: Explorer, address: Address) -> Page:
     if kinds and not error_group:
         filters["type"] = kinds
     found = reader.spans(
-        group=None if error_group else group,  # An error need not be a call's.
+        group=None if error_group else group,  # An error group also holds failures that are not calls.
         error_group=error_group,
         sort=_ORDERS.get(address.get("sort"), "started"),
         **window(address),

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from agenteye._analysis.gist import telling_line
+from agenteye._analysis.gist import summary_line
 from agenteye._base.wording import count_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address
@@ -47,7 +47,7 @@ def _summary(stored: EventRow) -> dict[str, Any]:
     return {name: event[name] for name in ("type", "session_id", "agent_id", "environment")} | {
         "id": stored.id,
         "at": stored.at,
-        "line": without_colours(telling_line(event)),
+        "line": without_colours(summary_line(event)),
         "failed": is_failure(event),
         "withheld": "content_withheld" in event,
     }

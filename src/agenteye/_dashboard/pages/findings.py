@@ -19,7 +19,7 @@ def findings(reader: Explorer, address: Address) -> Page:
         "findings.html",
         period=period,
         groups=paged(rows, address),
-        dearest=max((row.wasted_usd or 0 for row in rows), default=0),
+        costliest=max((row.wasted_usd or 0 for row in rows), default=0),
         count=len(found),
         sessions=sessions,
         choices=filter_choices(reader),

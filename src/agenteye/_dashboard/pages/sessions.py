@@ -30,7 +30,7 @@ def sessions(reader: Explorer, address: Address) -> Page:
 
 
 def _findings(reader: Explorer, rows: list[SessionRow]) -> dict[str, list[Finding]]:
-    """By session, dearest first.
+    """By session, costliest first.
 
     What there is no time for comes soon: keeping a diagnosis changes the store, and so refreshes the page.
     """

@@ -7,7 +7,7 @@ import { morph } from "./morph.js";
 
 const POLL_MS = 150;
 const RETRY_MS = 1000;
-const PATIENCE_MS = 3000; // A server that gives no pulse for so long is taken for offline.
+const TIMEOUT_MS = 3000; // A server that gives no pulse for so long is taken for offline.
 const GIVE_UP_MS = 120_000; // On a request that was lost, as when a laptop slept.
 const TICK_MS = 1000; // For a page that has something with `data-ticks`, such as an age in seconds.
 const STALE_MS = 30_000; // For "5m ago".
@@ -101,7 +101,7 @@ function morphInPlace(fresh) {
 function currentState() {
   if (!isConnected || hasFailed) return "offline";
   if (page.dataset.state !== "live") return page.dataset.state;
-  if (performance.now() - askedAt > PATIENCE_MS) return "behind";
+  if (performance.now() - askedAt > TIMEOUT_MS) return "behind";
   return isPaused || new URL(location).searchParams.has("before") ? "paused" : "live";
 }
 
@@ -124,7 +124,7 @@ async function listenToPulse() {
 }
 
 async function readPulse() {
-  const response = await fetch(new URL("../pulse", import.meta.url), { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const response = await fetch(new URL("../pulse", import.meta.url), { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.status === 401) location.reload(); // The key no longer works, and the sign-in page says what to do.
   if (response.ok) serverVersion = await response.text();
   return response.ok;

@@ -9,7 +9,7 @@ from agenteye._model.genai.tree import EnclosingScope, Node, Position, same_scop
 from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, USAGE_FIELDS, Event
 
 # The spans of one call end moments apart, but some instrumentors never end the span of a stream that failed.
-PATIENCE_NS = 60 * 10**9
+MAX_HOLD_NS = 60 * 10**9
 RETRIES_NS = 600 * 10**9  # For how long after a request the client may still be making attempts at it.
 
 
@@ -123,7 +123,7 @@ class Duplicates:
                 del traces[node.span.trace_id]
 
     def _expired(self, now_ns: int) -> list[TracedCall]:
-        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - PATIENCE_NS, self.held))
+        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - MAX_HOLD_NS, self.held))
         for call in expired:
             del self.held[call]
         return expired

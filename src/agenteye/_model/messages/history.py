@@ -24,7 +24,7 @@ from agenteye._model.vocabulary import Event
 SYSTEM_ROLES = ("system", "developer")
 _MOST_RECENT = 128  # Calls that a later request can be matched with.
 _MOST_SEEN = 100_000
-_MOST_ALIKE = 4  # Of the calls that begin or end with one item, how many are tried.
+_MOST_ALIKE = 4  # How many of the calls that begin or end with the same item are tried.
 _MOST_PARALLEL = 200  # How far before a result its call is looked for.
 _key_of = itemgetter(0)
 
@@ -33,7 +33,7 @@ _key_of = itemgetter(0)
 class Request:
     """A model request, and its reply once that is known."""
 
-    order: int  # A later request has a greater one.
+    order: int  # Rises with each request of the session.
     agent_id: str
     run_id: int  # The step that made the call. It tells parallel runs of one agent apart.
     turn_id: int
@@ -43,15 +43,14 @@ class Request:
     messages: list[list[Item]]  # The items of each recorded message.
     items: list[Item]  # Those of all messages after the system prompt.
     keys: list[int]  # Of `items`.
-    setup: tuple[
-        object, ...
-    ]  # What tells one kind of call from another, such as a classifier from the main loop.
+    # Its agent, model and system prompt. These tell a side call, such as a classifier, from the main loop.
+    setup: tuple[object, ...]
     is_cut: bool  # The recorder left out its oldest messages.
     reply: list[Item] = field(default_factory=list)
     # The call that it follows. That call's own `previous` is dropped, so that memory stays bounded.
     previous: Request | None = None
     continues: bool = False  # Whether it goes on from all of `previous`, rather than only begins like it.
-    known: int = 0  # The items from here on were appended since.
+    known: int = 0  # How many items `previous` accounts for. The rest were appended since.
     inserted: Sequence[int] = ()  # The places of new items before that, such as a summary.
 
     @property
@@ -82,8 +81,8 @@ class _Overlap(NamedTuple):
     """A run of items that an earlier call, with its reply, and a request both hold."""
 
     run_length: int
-    known: int  # Where it ends in the request,
-    end: int  # and in the earlier call.
+    known: int  # Where the run ends in the request.
+    end: int  # Where it ends in the earlier call.
 
 
 class _Match(NamedTuple):
@@ -97,15 +96,19 @@ class _Match(NamedTuple):
 
 
 class History:
-    """Give it a session's model requests in time order, and each reply as it comes."""
+    """Matches each request with the call that it continues.
+
+    Add a session's requests and replies in time order.
+    """
 
     def __init__(self) -> None:
         self._read_messages = ConvertOnce(message_items)
         self._read_system = ConvertOnce(lambda block: message_items(block, "system"))
         self._read_tools = ConvertOnce(tool_items)
         self._recent: dict[Request, None] = {}  # Oldest first.
-        self._by_landmark: dict[int, list[Request]] = {}
-        self._seen: set[int] = set()  # Items that a window leaves out may come back.
+        self._by_key: dict[int, list[Request]] = {}
+        # Keys of all items so far. One that a sliding window dropped may come back, and is not new then.
+        self._seen: set[int] = set()
 
     def add_request(self, event: Event, *, order: int, run_id: int = 0, turn_id: int = 0) -> Request:
         recorded = items_of(event.get("messages"))
@@ -141,7 +144,7 @@ class History:
         if request is not None and reply:
             request.reply = reply
             if request in self._recent:
-                self._by_landmark.setdefault(reply[-1].key, []).append(request)
+                self._by_key.setdefault(reply[-1].key, []).append(request)
         return reply
 
     def last_like(self, request: Request) -> Request | None:
@@ -168,8 +171,8 @@ class History:
 
     def _candidates(self, request: Request) -> set[Request]:
         """The recent calls whose first item, last item or reply the request holds."""
-        landmarks = self._by_landmark.keys() & request.keys
-        return {call for key in landmarks for call in self._by_landmark[key][-_MOST_ALIKE:]}
+        shared_keys = self._by_key.keys() & request.keys
+        return {call for key in shared_keys for call in self._by_key[key][-_MOST_ALIKE:]}
 
     def _is_asked_again(self, previous: Request, request: Request) -> bool:
         """Whether a request that repeats an answered one is a new question in the same words, or a retry.
@@ -188,8 +191,8 @@ class History:
             self._seen = set(request.keys)
         self._seen.update(request.keys[place] for place in request.new_places)
         self._recent[request] = None
-        for key in _landmarks(request):
-            self._by_landmark.setdefault(key, []).append(request)
+        for key in _lookup_keys(request):
+            self._by_key.setdefault(key, []).append(request)
         if len(self._recent) > _MOST_RECENT:
             # Short calls go first, so that a burst of side calls does not push the conversation out.
             older = sorted(islice(self._recent, _MOST_RECENT // 2), key=lambda call: len(call.keys))
@@ -198,13 +201,14 @@ class History:
 
     def _forget(self, request: Request) -> None:
         del self._recent[request]
-        for key in set(_landmarks(request)):
-            self._by_landmark[key] = [call for call in self._by_landmark[key] if call is not request]
-            if not self._by_landmark[key]:
-                del self._by_landmark[key]
+        for key in set(_lookup_keys(request)):
+            self._by_key[key] = [call for call in self._by_key[key] if call is not request]
+            if not self._by_key[key]:
+                del self._by_key[key]
 
 
-def _landmarks(request: Request) -> list[int]:
+def _lookup_keys(request: Request) -> list[int]:
+    """The keys by which later requests find this call: its first and last item, and its reply's last."""
     return [*{request.keys[0], request.keys[-1]}, *map(_key_of, request.reply[-1:])]
 
 
@@ -218,7 +222,8 @@ def _match(call: Request, request: Request) -> _Match | None:
         # One equal message, such as a "yes", is no sign of one conversation unless both begin with it.
         if said[0] != keys[0] and run_length < 2:
             return None
-        # Another agent takes over a conversation only with what was answered in it.
+        # A request of another agent continues this call only if the items that they share include an
+        # assistant's message, as in a handoff.
         is_handed_over = any(item.role == "assistant" for item in islice(request.items, known))
         if call.agent_id != request.agent_id and not is_handed_over:
             return None
@@ -232,7 +237,7 @@ def _match(call: Request, request: Request) -> _Match | None:
 
 
 def _overlap(said: list[int], keys: list[int], *, later_turn: bool) -> _Overlap:
-    """Find the newest thing said that the request still holds."""
+    """Find the newest item of the earlier call (`said`) that the request (`keys`) still holds."""
     shared = len(said) if keys[: len(said)] == said else common_length(said, keys)
     present = set(keys) if shared < len(said) else ()
     for end in range(len(said), shared, -1):
@@ -241,11 +246,12 @@ def _overlap(said: list[int], keys: list[int], *, later_turn: bool) -> _Overlap:
         found = []
         for known in _ends_of(said[end - 1], keys):
             run_length = common_length(said[end - 1 :: -1], keys[known - 1 :: -1])
-            # Inside the shared beginning a match is chance, unless a window has slid over repeated words.
+            # A match within the common prefix is a coincidence, unless a sliding window has moved over
+            # repeated messages.
             is_window = run_length == known or (later_turn and run_length > 1)
             if known > shared or (is_window and end == len(said) and known < len(keys)):
                 found.append(_Overlap(run_length, known, end))
-        # A request that holds the reply has something after it.
+        # A request that repeats the reply also adds to it, so prefer a match that leaves new items.
         leaving_news = [overlap for overlap in found if overlap.known < len(keys) or end < len(said)]
         if found:
             return max(leaving_news or found)

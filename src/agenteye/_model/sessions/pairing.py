@@ -102,7 +102,7 @@ class Pairing:
         return calls
 
     def abandon(self, step: Step) -> None:
-        """Take an open step for over. For a while, its closer is still recognised; but not an agent's."""
+        """Treat an open step as ended. Its closer is still recognised for a while, unless it is an agent."""
         self.forget(step)
         step.abandoned = True
         if step.kind != "agent":

@@ -28,14 +28,14 @@ class SessionState:
     goal: str | None = None
     fields: Fields = field(default_factory=dict)  # The first value of each custom field.
     events: int = 0
-    trimmed_events: int = 0  # Those of them that retention has deleted since.
+    trimmed_events: int = 0  # How many of `events` retention has deleted.
     turns: int = 0
     failed_turns: int = 0
 
     status: str = "success"  # The latest turn's; in a session without agents, the latest step's.
     first_turn: int = 0
     latest_turn: int = 0  # The one that started, or was resumed, last.
-    paused_at: int = 0  # Of a human_pause that nothing has followed.
+    paused_at: int = 0  # The time of a human_pause that nothing has followed yet.
     worked: int = 0  # In activities of turns that are over.
     waited: Coverage = field(default_factory=Coverage)
     outside_turns: Coverage = field(default_factory=Coverage)
@@ -47,12 +47,16 @@ class SessionState:
         return self.events - self.trimmed_events
 
     def offer_goal(self, turn: TurnState, agent_event: Event) -> None:
-        """Also from an agent's end, since a framework's agent starts before its prompt is known."""
+        """Take the session's goal from an agent's start or end. A framework may know it only at the end."""
         if turn.id == self.first_turn and self.goal is None and agent_event.get("goal") is not None:
             self.goal = text_of(agent_event["goal"])[:MAX_GOAL_LENGTH]
 
     def begin_work(self, turn: TurnState, at: int, *, is_new_run: bool) -> None:
-        """Resumed work, or an end without a start, says nothing about another turn that is still going."""
+        """Mark a turn as active.
+
+        Only a new run takes the place of a latest turn that is still going; resumed work and an end without a
+        start do not.
+        """
         turn.begin_work(at)
         if is_new_run or self.latest_turn not in self.active_turns:
             self.latest_turn = turn.id

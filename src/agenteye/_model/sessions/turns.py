@@ -71,7 +71,10 @@ class TurnState:
             self.input, self.input_event = cut(text), id_
 
     def offer_message(self, id_: int, model_event: Event, *, is_own_call: bool) -> None:
-        """A prompt to a subagent is not the user's, so it stands in only where there is no goal."""
+        """Take the turn's input from a model call.
+
+        A sub-agent's prompt is not the user's message, so it is used only if there is no goal.
+        """
         if self.input is not None and not is_own_call:
             return
         if text := input_of(model_event):

@@ -33,7 +33,8 @@ def carrier() -> dict[str, Any]:
     carried_waits = []
     for (kind, wait_id), agent_id, wait in waits.of_session(place.session_id)[-MOST_CARRIED_WAITS:]:
         if span_id is not None and wait.span_ids.get("span_id") == span_id:
-            span_id = wait.span_ids.get("parent_span_id")  # What follows the answer is no part of the wait.
+            # Resumed work goes under the wait's parent, not under the wait.
+            span_id = wait.span_ids.get("parent_span_id")
         # A wait under a redacted id could not be found again. Readers work its duration out.
         recorded = _as_recorded(_WAIT_OPENERS[kind], place.session_id, agent_id, {PAIR_ID[kind]: wait_id})
         if recorded.get(PAIR_ID[kind]) == wait_id:

@@ -35,7 +35,7 @@ class Run:
                 self._scope.__exit__(kind, error, traceback)
 
 
-# Work that has yet to run.
+# The types of results whose work has not run yet when a function returns them.
 LAZY: frozenset[type] = frozenset((GeneratorType, AsyncGeneratorType, CoroutineType))
 
 RunFor = Callable[[tuple[Any, ...], dict[str, Any]], Run]

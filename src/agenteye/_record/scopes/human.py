@@ -52,7 +52,8 @@ class Human(Scope):
         wait = waits.find(around.session_id, ("human", self.input_id), opener["agent_id"])
         if wait and wait.question not in (None, self._prompt_hash):  # Answered in another process.
             waits.stop(opener | {"type": self._closer_type})
-        elif wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:  # A replayed step: the same wait.
+        elif wait and wait.span_ids.keys() >= {"trace_id", "span_id"}:
+            # The framework runs the step again, so this is the same wait.
             self._span_ids.clear()
             self._span_ids.update(wait.span_ids)
         return around.agent_id

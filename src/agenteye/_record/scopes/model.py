@@ -118,10 +118,12 @@ class Model(Scope):
         try:
             if reader.stream:
                 for name, value in reader.streamed("".join(self._chunks or ())).items():
-                    # What the caller set stands. The model so far is only the one asked for.
+                    # Values that the caller set win, except for the model: the stream names the one that
+                    # really answered.
                     if name == "model" or name not in response:
                         response[name] = value
-            # A tier that was asked for would be taken for the one billed. Only a batch goes by another name.
+            # The tier that was served replaces the one that was asked for, since it decides the price.
+            # "batch" is kept, because replies do not report it.
             if reader.served_tier and self._fields.get("service_tier", "batch") != "batch":
                 response["service_tier"] = reader.served_tier
         except Exception as error:

@@ -56,7 +56,7 @@ class Scope(Block):
                 self._describe_end(closer, None, None)
             else:
                 self._describe_exception(closer, place, error)
-            # What the ending says stands, also against a custom field of the same name.
+            # The closer's own fields win over custom fields of the same name.
             fields = self._fields and {
                 name: value for name, value in self._fields.items() if name not in closer
             }

@@ -11,7 +11,7 @@ class Surroundings:
 
     def __init__(self) -> None:
         place = current()
-        # A copy, which stands even if its scope ends out of order later.
+        # Copied, so that it stays valid even if its scope later ends out of order.
         self._place = place and place._copy(place.fields, None)
         self._listener = listener = recorder.listener
         self._tracing = None if listener is None else listener.context()

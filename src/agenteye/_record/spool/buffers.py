@@ -87,7 +87,7 @@ class MemoryBuffer(Buffer):
         return sum(map(len, self._lines)) >= self.size
 
     def is_fit_for_use(self) -> bool:
-        return self.failure is None  # A stand-in for a file gives way to one.
+        return self.failure is None  # If it only replaces a file that failed, try a file again.
 
     def publish(self) -> None:
         space = measure_space(self.folder.events)

@@ -44,7 +44,7 @@ def _recover(folder: Folder, name: str) -> bool:
         if not (_is_silent(folder, path) if is_free is None else is_free):
             return False
         if suffix == ".buffer":
-            # This fixes the published name, so a recovery that is killed and redone doubles nothing.
+            # This decides the published name, so a recovery that is killed and redone publishes no duplicate.
             stem = new_stem(writer_of(name))
             claimed = os.path.join(folder.buffers, f"{stem}.claimed")
             os.rename(path, claimed)

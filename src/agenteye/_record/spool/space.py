@@ -7,7 +7,7 @@ from agenteye._base.interruptions import raise_if_interruption
 
 LOW_SHARE = 0.05
 LOW_BYTES = 1024**3
-RESERVE_SHARE = 0.25  # Of what counts as low, this much is left to the host for good.
+RESERVE_SHARE = 0.25  # This share of the low-space limit is never used, and stays free for the host.
 MOST_RESERVED_INODES = 10_000
 
 

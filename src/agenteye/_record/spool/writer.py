@@ -138,7 +138,7 @@ class Writer:
             sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=-100)
 
     def _mark_alive(self, folder: Folder) -> None:
-        if not self._exiting and not fork.is_uwsgi_master():  # That one runs no exit handlers.
+        if not self._exiting and not fork.is_uwsgi_master():  # uWSGI's master runs no exit handlers.
             self._markers.place(folder)
 
     def _new_buffer(self, failure: OSError | None, needed: int = 1) -> Buffer:

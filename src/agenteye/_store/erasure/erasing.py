@@ -18,8 +18,8 @@ from agenteye._store.pacing import Pacer
 from agenteye._store.spool_search import event_of, tombstone_finder
 from agenteye._store.traces.assembly import Assembler
 
-READER_PATIENCE = 5  # Seconds.
-_TELLING_LENGTH = 4  # A shorter id or value could be in a broken line by chance.
+READER_TIMEOUT = 5  # Seconds.
+_DISTINCTIVE_LENGTH = 4  # A shorter id or value could be in a broken line by chance.
 _NEVER = 2**60
 
 
@@ -75,7 +75,7 @@ def erase(store: Store, selection: Selection) -> Erased:
     while ids:
         del ids[: pacer.transact(partial(_commit_to, store, ids))]
     deleting.finish(pacer)
-    delivery.take_losses(store)  # Nobody wants them delivered any more.
+    delivery.take_losses(store)  # Erased records are not worth reporting as lost.
     pacer.free_disk()
 
     lines = _ErasedLines(store, selection)
@@ -86,7 +86,7 @@ def erase(store: Store, selection: Selection) -> Erased:
     pacer.transact(lambda _: _forget_files(store, spool.cleaned))
 
     pacer.free_disk()
-    if not (scrub(store, READER_PATIENCE) and pacer.empty_log(READER_PATIENCE)):
+    if not (scrub(store, READER_TIMEOUT) and pacer.empty_log(READER_TIMEOUT)):
         erased.left.append(f"{store.path} keeps the old data for another program that is reading it")
     if not erased.left:
         store.db.execute("DELETE FROM meta WHERE name = 'erasing'")
@@ -121,9 +121,9 @@ class _ErasedLines:
     def __init__(self, store: Store, selection: Selection) -> None:
         self._tombstone_of = tombstone_finder(store)
         texts = set(selection.sessions)
-        if len(selection.wanted) == 1:  # Of several values, one alone proves nothing.
+        if len(selection.wanted) == 1:  # With several fields, one value alone does not identify the person.
             texts = texts.union(*selection.wanted.values())
-        self._telling = {text.encode() for text in texts if len(text) >= _TELLING_LENGTH}
+        self._distinctive = {text.encode() for text in texts if len(text) >= _DISTINCTIVE_LENGTH}
 
     def is_erased(self, line: bytes) -> bool:
         parsed = event_of(line)
@@ -140,7 +140,7 @@ class _ErasedLines:
         """A line that names no session counts if it holds a selected id, or the value, as a word."""
         session_id = tombstones.session_named_in(line)
         if session_id is None:
-            held = (text for text in self._telling if text in line)
+            held = (text for text in self._distinctive if text in line)
             return any(re.search(rb"(?<![\w-])%b(?![\w-])" % re.escape(text), line) for text in held)
         tombstone = self._tombstone_of(session_id)
         return bool(tombstone and tombstone.erased_until)

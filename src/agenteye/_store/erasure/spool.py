@@ -15,7 +15,7 @@ from agenteye._store.database import Store
 from agenteye._store.spool_file import is_being_written, stamp_of
 from agenteye._store.spool_search import published_files, unpublished_files
 
-BUFFER_PATIENCE = 2  # Seconds. A writer publishes twice a second, unless it is stuck or told otherwise.
+BUFFER_TIMEOUT = 2  # Seconds. A writer publishes twice a second, unless it is stuck or told otherwise.
 
 LineTest = Callable[[bytes], bool]
 
@@ -32,7 +32,7 @@ class SpoolCleaner:
     def run(self) -> Iterator[str]:
         """Yield a sentence for each file that still holds erased lines, or may."""
         # Buffers come first. One that is published meanwhile is then among the files below.
-        deadline = time.monotonic() + BUFFER_PATIENCE
+        deadline = time.monotonic() + BUFFER_TIMEOUT
         buffers = [path for path in unpublished_files(self._store) if self._must_wait_for(path)]
         while any(map(Path.exists, buffers)) and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -9,7 +9,7 @@ import orjson
 
 from agenteye._analysis.findings.context import ContextShare, shares_of
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
-from agenteye._analysis.findings.finding import Diagnosis, Finding, dearest_first, joined
+from agenteye._analysis.findings.finding import Diagnosis, Finding, costliest_first, joined
 from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._base.clock import format_timestamp
@@ -40,7 +40,7 @@ _DEAD_STEPS = f"""
 def diagnosis(
     store: Store, filters: Filters, progress: Callable[[int, int], None] | None = None
 ) -> Diagnosis:
-    """The findings of the sessions that match, dearest first, but for those wholly outside the period."""
+    """The findings of the sessions that match, costliest first, but for those wholly outside the period."""
     where = for_sessions(store, filters)
     keys = where.ids(f"SELECT key FROM session_rows s WHERE {where} ORDER BY s.started_at DESC")
     prices = Prices(store)
@@ -53,7 +53,7 @@ def diagnosis(
         findings = [finding for finding in findings if finding.last_at >= format_timestamp(filters.since)]
     if filters.until is not None:
         findings = [finding for finding in findings if finding.first_at < format_timestamp(filters.until)]
-    return Diagnosis(dearest_first(findings), len(keys))
+    return Diagnosis(costliest_first(findings), len(keys))
 
 
 def last_known(store: Store, session_id: str) -> list[Finding]:
@@ -101,7 +101,10 @@ def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding
 
 
 def _keep(store: Store, rows: list[tuple[int, int, str]]) -> None:
-    """This only saves time later, so it neither waits for a writer nor fails on a store that is read-only."""
+    """Cache findings in the store.
+
+    That only saves time later, so it neither waits for a writer nor fails on a store that is read-only.
+    """
     if store.db.in_transaction:
         return
     store.db.execute("PRAGMA busy_timeout = 0")

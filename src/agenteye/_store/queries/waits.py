@@ -30,7 +30,7 @@ def list_waits(
     if answered:
         where, order = for_spans(store, filters), "p.ended_at DESC"
         where.add(f"{_IS_WAIT} AND p.ended_at > 0")
-    else:  # What is open now was open in every period since it began.
+    else:  # A wait that is still open belongs to every recent period, so `since` is dropped.
         where = for_spans(store, replace(filters, since=None))
         order = f"p.started_at <= {now() - WAIT_LIMIT}, p.started_at"
         where.add(_IS_OPEN)

@@ -21,7 +21,7 @@ _CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
-WHOLE_FIELDS = ("system", "tools", "messages")  # The last, if it is not a list.
+WHOLE_FIELDS = ("system", "tools", "messages")  # `messages` counts as whole only if it is not a list.
 _WHOLE_MARKS = (b"\x01", b"\x02", b"\x03")
 _LIST_MARK = b"\x04"
 FIRST_MESSAGE = len(WHOLE_FIELDS)

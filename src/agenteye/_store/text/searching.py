@@ -23,7 +23,8 @@ _REMEMBERED_BYTES = 16 * 2**20
 _REMEMBERED_EVENTS = 100_000
 
 _PLACE = "SELECT session, at, id, type, agent_id FROM event_rows WHERE id = ?"
-# Of the same agent. Its side calls and other conversations may lie between a request and the one it repeats.
+# The same agent's earlier requests. There are several, since side calls and other conversations may lie
+# between a request and the one that it repeats.
 _EARLIER_REQUESTS = """
     SELECT id FROM (
         SELECT id, type, agent_id FROM event_rows WHERE session = ?1 AND at <= ?2 AND (at, id) < (?2, ?3)

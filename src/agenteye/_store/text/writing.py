@@ -59,8 +59,11 @@ class _Conversations:
 
 
 def _continues(line: CutLine, base: CutLine) -> bool:
-    """Whether it holds the end of the base. A cache marker changes the last message, and any two
-    conversations may begin alike."""
+    """Whether a line holds one of the base's last two messages.
+
+    The last alone is not enough, as a cache marker changes it. The start proves nothing, as any two
+    conversations may begin alike.
+    """
     messages = base.parts[FIRST_MESSAGE:]
     ends = messages[-2:] if len(messages) > 2 else messages[-1:]
     return any(message in reversed(line.parts) for message in ends)
