@@ -107,6 +107,10 @@ def test_exit_statuses_are_apart(home):
     [
         [f"<Pool object at 0x7f{n:010x}>: refused" for n in (0xABCDEFABCD, 1, 0xFACE1)],
         ["cannot reach 10.0.0.7:5432", "cannot reach 192.168.1.20:443"],
+        ["cannot reach [2001:db8::e]:443", "cannot reach [fe80::a:b:1]:80"],
+        ["403 Forbidden for url 'https://a.test/ana?q=x'", "403 Forbidden for url 'http://b.test/bo/b'"],
+        ["host='shop.acme.com' gave up with url: /a/b (x)", "host='wiki.org' gave up with url: /c?d (x)"],
+        ["No such file: '/tmp/tmpbzxdzefd/a.txt'", "No such file: '/tmp/tmp_k3/b.txt'"],
         ["order 404 was not paid: $1,200.50 is due", "order 77 was not paid: $5 is due"],
         ["no account for ana@example.com", "no account for b.lee+x@mail.example.org"],
         ["overloaded (req_011CSHoEeqs5C35K2UUqR7Fy)", "overloaded (req_xCSHoEeqsaCbbKcUUqRdFyQq)"],
@@ -132,6 +136,7 @@ def test_ids_addresses_and_amounts_do_not_split_a_group(home, errors):
         [f"[Errno {number}] from the disk" for number in (5, 28)],
         [f"exit code {status}" for status in (1, -9, 137)],
         ["urllib3.exceptions.ProtocolError", "urllib3.exceptions.ReadTimeoutError"],
+        [f'File "/app/{name}.py", line 3: KeyError' for name in ("orders", "users")],
         ["S3UploadError: no", "S3DownloadError: no"],
         ["Traceback:\n" + '  File "app.py", line 1\n' * 40 + last for last in ("KeyError", "OSError")],
     ],
@@ -147,6 +152,6 @@ def test_failed_agents_are_grouped_by_their_summaries(home):
     ) == [2, 1]
 
 
-@pytest.mark.parametrize("unit", ["a", "a-", "a.", "a+", "a_", "A", "a@", "1,", "status ", "é"])
+@pytest.mark.parametrize("unit", ["a", "a-", "a.", "a+", "a_", "A", "a@", "1,", "status ", "é", "a:", "'/"])
 def test_a_megabyte_of_any_one_thing_gets_a_pattern(unit):
     assert pattern_of(unit * (10**6 // len(unit)) + " failed").endswith(" failed")

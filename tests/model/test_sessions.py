@@ -289,6 +289,27 @@ def test_a_call_that_failed_under_an_alias_has_the_model_of_those_that_succeeded
     ]
 
 
+@pytest.mark.parametrize(
+    ("answers", "counted_as"),
+    [(["gpt-4o-2024-08-06"], "gpt-4o"), (["gpt-4o", "o3"], "prod"), (["o3", "prod"], "prod"), ([], "prod")],
+)
+def test_a_deployments_failed_call_counts_for_the_one_model_that_answers_to_it(home, answers, counted_as):
+    calls = model(0, 1, "prod", {"error": "TimeoutError"}, session="earlier")
+    for at, name in enumerate(answers, start=2):
+        calls += model(at, at + 0.5, "prod", {"model": name, "input_tokens": 1})
+    assert [row["model"] for row in view(home, "spans", calls) if row["errors"]] == [counted_as]
+    with agenteye.open(home) as store:
+        assert [row.model for row in store.stats("model") if row.failures] == [counted_as]
+        assert len(store.spans(where=f"model={counted_as}", failed=True)) == 1
+
+
+@pytest.mark.parametrize("type_", ["human_pause", "human_interrupt"])
+def test_who_stopped_a_run_can_be_found(home, type_):
+    has(view(home, "spans", [event(0, type_, user_id="kim")])[0], approver="kim")
+    with agenteye.open(home) as store:
+        assert [len(store.sessions(where=f"{who}=kim")) for who in ("approver", "user_id")] == [1, 0]
+
+
 def test_cache_counts_that_were_not_reported_differ_from_zero(home):
     calls = model(0, 1) + model(2, 3, usage={"input_tokens": 5, "cache_read_input_tokens": 0})
     rows = view(home, "spans", calls)

@@ -16,6 +16,7 @@ _REASON = r"""( bad | unauthori[sz]ed | unauthenticated | payment | forbidden | 
 _CODE_LABEL = r"""( status([ _]?code)? | (error|exit|return|response)?[ _]?code | errno | winerror | sqlstate
     | signal | exit(ed)?(\ with)? )"""
 _HTTP_LABEL = r"( http(/[0-9.]+)? | (?-i:[A-Za-z]*)(error|exception) | returned | response | got | received )"
+_TOP_DOMAIN = "(com|org|net|edu|gov|io|ai|co|dev|uk|de|fr|jp|cn|internal|local)"
 _BETWEEN = r"""[\s:='"(\[<]{0,4}"""
 
 # Every pattern begins where a word does, so the time is linear in the text.
@@ -28,7 +29,11 @@ _PARTS = re.compile(
           | [1-5][0-9][0-9](?=:?\ {_REASON}\b|\ (?-i:[A-Z_]{{4}}))
           | (?-i:[A-Z][A-Za-z0-9]{{0,80}}(Error|Exception))\b | (?-i:Http[45][0-9][0-9])\b
         )
+      | [a-z][a-z0-9+]{{1,15}}://[^\s'"<>]* | (?<=url:\ )/\S*           # A URL.
+      | (?<=['"])(?<!File\ ")/[^\s'"]+                                 # A path, but not a traceback's.
+      | (?<!:)(?=[a-f:]{{0,20}}[0-9])[0-9a-f]{{0,4}}(:[0-9a-f]{{0,4}}){{2,7}}(?![\w])  # An IPv6 address.
       | (?<![.+-])[\w.+-]{{1,64}}@[\w-]+(\.[\w-]+)+                    # An e-mail address.
+      | (?<![.-])(?-i:([a-z0-9-]{{1,63}}\.){{1,6}}{_TOP_DOMAIN})(?![\w(-]|\.\w)  # A host.
       | (?<![-])(?=[\w-]*[0-9])[\w-]+                                  # A word with a digit in it.
       | (?-i:[a-z]+_(?=[a-z]*[A-Z][A-Za-z]*[A-Z])[A-Za-z]{{12,}})\b    # An id that happens to have none.
       | [a-f]{{8,}}\b

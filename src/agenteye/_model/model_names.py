@@ -24,4 +24,6 @@ _MINOR_VERSION_ZERO = re.compile(r"^(claude-[a-z]+-\d+)-0$")  # claude-opus-4-0 
 def canonical_model(name: str) -> str:
     """The name without its route and its date, so that an alias and its snapshots are one model."""
     bare = _BEDROCK_CLAUDE.sub(r"\1", _ROUTE.sub("", name))
+    if bare.startswith("claude-"):
+        bare = bare.replace(".", "-")  # Routers write claude-sonnet-4.5.
     return _MINOR_VERSION_ZERO.sub(r"\1", _SNAPSHOT.sub("", bare)) or name

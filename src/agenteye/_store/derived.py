@@ -112,6 +112,11 @@ TURN_COLUMNS = f"""
 _COUNTS = ("p.fresh_tokens", "p.output_tokens", "p.cache_read_tokens", "p.cache_write_tokens")
 _FRESH, _OUTPUT, _READ, _WRITE = (f"ifnull({count}, 0)" for count in _COUNTS)
 _HAS_COUNTS = f"coalesce({', '.join(_COUNTS)}) IS NOT NULL"
+# A call that failed has only the name that was asked for. If one model always answers to that, it is meant.
+SPAN_MODEL = """iif(p.status = 'success' OR p.model IS NULL, p.model, ifnull(
+    (SELECT min(answered) FROM model_names WHERE asked = p.model GROUP BY asked HAVING count(*) = 1),
+    p.model))"""
+SPAN_NAME = f"ifnull({SPAN_MODEL}, p.name)"  # By which calls are counted.
 SPAN_COLUMNS = f"""
     p.id, nullif(p.parent, 0) AS parent_id, nullif(p.turn, 0) AS turn_id, s.session_id,
     p.agent_id, p.environment, p.kind, p.name, {SPAN_STATUS} AS status,
@@ -124,7 +129,8 @@ SPAN_COLUMNS = f"""
     iif({_HAS_COUNTS}, {_OUTPUT}, NULL) AS output_tokens, p.cost AS cost_usd,
     nullif(p.opener, 0) AS opener_id, nullif(p.closer, 0) AS closer_id,
     nullif(p.span_id, '') AS span_id, nullif(p.parent_span_id, '') AS parent_span_id, p.fields,
-    p.model, nullif(p.stop_reason, '') AS stop_reason, p.outcome, p.approver, {SPAN_DIED} AS died,
+    {SPAN_MODEL} AS model, nullif(p.stop_reason, '') AS stop_reason,
+    p.outcome, p.approver, {SPAN_DIED} AS died,
     coalesce(p.cache_read_tokens, p.cache_write_tokens) IS NOT NULL AS cache_reported,
     p.partly_priced, p.earlier_fields"""
 
@@ -206,6 +212,9 @@ CREATE TABLE turn_history (
 
 -- What `diagnose` found, as JSON. A cache, which holds while the session keeps this revision.
 CREATE TABLE finding_rows (session INTEGER PRIMARY KEY, revision INTEGER, findings TEXT);
+
+-- Which models have answered to each name that was asked for. All names are canonical.
+CREATE TABLE model_names (asked TEXT, answered TEXT, PRIMARY KEY (asked, answered)) WITHOUT ROWID;
 
 -- The prices by which the stored calls were priced.
 CREATE TABLE model_prices (

@@ -102,6 +102,7 @@ class RowWriter:
         self._late_totals: list[Row] = []
         self._sessions: list[Row] = []
         self._labels: list[Row] = []
+        self._model_names: set[Row] = set()
         self._scores: list[scores.StoredScore] = []
         self._scored_sessions: dict[int, Row] = {}  # By key, those that no replay saves anyway.
 
@@ -113,6 +114,7 @@ class RowWriter:
         session_totals, turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
         self._add_turns(key, replay, turn_totals, events, lines)
         self._add_labels(key, replay, events)
+        self._model_names |= replay.model_names
         self._scored_sessions.pop(key, None)
         times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
         state = replay.status(), session.waiting_since(), *times, json_text(session.fields), self._revision
@@ -204,6 +206,7 @@ class RowWriter:
         insert(db, f"span_rows ({_MODEL_COLUMNS})", self._model_steps)
         db.executemany(_SET_RARE, self._rare_values)
         insert(db, "labels", self._labels, on_conflict="DO NOTHING")
+        insert(db, "model_names", list(self._model_names), on_conflict="DO NOTHING")
 
         db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions.values())
         scores.save(db, self._scores)

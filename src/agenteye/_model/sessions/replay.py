@@ -34,6 +34,7 @@ _MAX_WORD_LENGTH = 100
 _CALLS = frozenset({"model", "tool", "hook"})
 _WORK = _CALLS | {"agent", "error"}  # The kinds that give a resumed turn its status.
 _ANSWERS = frozenset({"human_input", "agent_resume"})
+_DECISIONS = _ANSWERS | {"human_pause", "human_interrupt"}  # Their `user_id` is an approver.
 _ENDING_A_PAUSE = frozenset((*OPENS, *_ANSWERS, "human_interrupt"))
 _STOPPED = ("cancelled", "interrupted")
 
@@ -78,6 +79,7 @@ class SessionReplay:
         self.steps = self._ended.changed
         self.turns: dict[int, TurnState] = dict(session.active_turns)
         self.labels: set[tuple[str, str]] = set()  # The name and text of each custom field, and approvers.
+        self.model_names: set[tuple[str, str]] = set()  # The name asked for, and the model that answered.
 
         self._past = past
         # By turn, the events that may hold its answer. Only the last with any words needs to be read.
@@ -273,7 +275,7 @@ class SessionReplay:
             state.status = status
         if "outcome" in closer and closer["outcome"] != status:
             state.outcome = outcome_of(closer)[:_MAX_WORD_LENGTH] or None
-        if closer["type"] in _ANSWERS and closer.get("user_id") is not None:
+        if closer["type"] in _DECISIONS and closer.get("user_id") is not None:
             state.approver = text_of(closer["user_id"])[:MAX_FIELD_LENGTH]
             self.labels.add(("approver", state.approver))
 
@@ -304,9 +306,12 @@ class SessionReplay:
             step.parent.state.has_failed_child = True
 
     def _end_model_call(self, step: Step, call: StepState, response: Event) -> None:
+        asked = call.model
         if response.get("model") and response["model"] != call.name:
             call.name = text_of(response["model"])
             call.model = canonical_model(call.name)
+        if asked and (asked != call.model or status_of(response) == "success"):
+            self.model_names.add((asked, call.model))
         if response.get("stop_reason"):
             call.stop_reason = text_of(response["stop_reason"])[:_MAX_WORD_LENGTH]
         if "provider" in call.fields:

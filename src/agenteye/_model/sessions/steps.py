@@ -57,7 +57,7 @@ class StepState:
 
     error_key: int | None = None
     outcome: str | None = None  # As given, if that says more than the status.
-    approver: str | None = None  # Who answered a wait.
+    approver: str | None = None  # Who answered a wait, or paused or stopped the run.
     earlier_fields: Fields | None = None  # Values that a later event of this step replaced.
 
     model: str = ""  # The canonical name.

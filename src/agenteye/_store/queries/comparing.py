@@ -17,7 +17,7 @@ from agenteye._base.wording import one_line
 from agenteye._model.conditions import Condition
 from agenteye._model.filters import Filters
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_STATUS, TURN_STATUS, TURN_TABLES
+from agenteye._store.derived import SESSION_STATUS, SPAN_NAME, TURN_STATUS, TURN_TABLES
 from agenteye._store.queries.errors import ERROR_GROUP
 from agenteye._store.queries.filters import for_sessions, for_turns
 from agenteye._store.queries.labels import field_names, is_field
@@ -129,7 +129,7 @@ class Side:
         """What each model, tool, hook and error group adds to the figures of the mean turn."""
         shares = Shares(defaultdict(dict), {})
         for kind, name, among, expressions in (
-            ("p.kind", "ifnull(p.model, p.name)", "p.kind IN ('model', 'tool', 'hook')", _CALL_SHARES),
+            ("p.kind", SPAN_NAME, "p.kind IN ('model', 'tool', 'hook')", _CALL_SHARES),
             ("'error'", ERROR_GROUP, "p.counted", _ERROR_SHARES),
         ):
             # A session is read once, however many of its turns are chosen.

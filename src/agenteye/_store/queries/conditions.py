@@ -22,6 +22,7 @@ from agenteye._model.sessions.order import MAX_CLOCK_SKEW
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._model.vocabulary import OPENS
 from agenteye._store import text
+from agenteye._store.derived import SPAN_MODEL
 from agenteye._store.queries.labels import is_field, is_score
 from agenteye._store.queries.where import Where, any_of
 
@@ -343,7 +344,7 @@ class ModelName(NamedTuple):
         # A name that ends in a date or a version means that snapshot alone.
         models = [text if text[-2:].isdecimal() else canonical_model(text) for text in texts]
         among = self.test.where.bind_all
-        is_named = f"(p.name IN {among(texts)} OR p.model IN {among(models)})"
+        is_named = f"(p.name IN {among(texts)} OR {SPAN_MODEL} IN {among(models)})"
         return f"p.kind = 'model' AND {'NOT' if self.test.operator == '!=' else ''} {is_named}"
 
     def for_event(self) -> str:

@@ -14,7 +14,7 @@ from agenteye._base.quantities import Zone, time_in
 from agenteye._model.filters import CALL_KINDS, Filters
 from agenteye._model.rows import StatsRow, column_names, stats_row_type
 from agenteye._store.database import Store
-from agenteye._store.derived import TOTALS
+from agenteye._store.derived import SPAN_MODEL, SPAN_NAME, TOTALS
 from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
 from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.labels import field_names, is_empty, is_field
@@ -24,9 +24,9 @@ from agenteye._store.queries.where import Where, all_of
 BUCKET = "(bucket)"  # A name that no custom field is likely to share.
 
 _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KINDS} | {
-    "model": "p.model",
+    "model": SPAN_MODEL,
     "kind": "p.kind",
-    "name": "ifnull(p.model, p.name)",
+    "name": SPAN_NAME,
     "agent": "p.agent_id",
     "approver": "ifnull(p.approver, label_of(p.fields, 'approver'))",
     "environment": "p.environment",
