@@ -9,6 +9,7 @@ import pytest
 
 import agenteye
 from agenteye._model.genai.formats.otlp_json import read_otlp_json
+from agenteye._store import trace_tables
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
 from agenteye._store.traces import assembly, held_spans
@@ -50,6 +51,12 @@ class Receiving:
             self.clock += then_wait
             while self._assembler.do_next_due():
                 pass
+
+    def work_briefly(self, *spans):
+        """One turn of the server's loop. Returns whether there was anything to do."""
+        with self._assembler.transaction():
+            self._assembler.add(read_otlp_json(request_of(*spans)).spans)
+            return self._assembler.do_next_due()
 
     def send(self, *spans, then_wait=0):
         self.add(read_otlp_json(request_of(*spans)).spans, then_wait)
@@ -147,6 +154,40 @@ def test_a_trace_that_never_ends_is_held_in_parts(home, receiving, monkeypatch):
         receiving.send(tool_span(number, 1), then_wait=60 * SECOND)
     assert receiving.count("held_spans") == 5
     assert query(home, "SELECT tool_calls FROM sessions") == [(25,)]
+
+
+@pytest.fixture
+def in_slices(monkeypatch):
+    monkeypatch.setattr(assembly, "LARGE_SPANS", 5)
+    monkeypatch.setattr(assembly, "SLICE_SECONDS", 0)
+
+
+def test_a_large_trace_holds_up_no_other_and_takes_in_what_comes_meanwhile(home, receiving, in_slices):
+    receiving.work_briefly(agent_span(1), *[tool_span(number, 1) for number in range(2, 22)])
+    receiving.work_briefly(agent_span(1, trace=2, session="other"), tool_span(30, 1))
+    assert query(home, "SELECT session_id FROM sessions") == [("other",)]
+    receiving.send(then_wait=60 * SECOND)
+    receiving.send(then_wait=60 * SECOND)
+    assert query(home, "SELECT tool_calls FROM sessions WHERE session_id = 'chat'") == [(21,)]
+
+
+def test_a_trace_that_is_forgotten_while_it_is_converted_stays_away(home, receiving, in_slices):
+    receiving.work_briefly(agent_span(1), *[tool_span(number, 1) for number in range(2, 22)])
+    with receiving.store.transaction() as db:
+        trace_tables.forget_traces(db, [1])
+    receiving.send(agent_span(1, trace=2, session="other"))
+    assert query(home, "SELECT session_id, tool_calls FROM sessions") == [("other", 0)]
+
+
+def test_a_large_trace_that_grows_during_each_conversion_is_cut(home, receiving, in_slices, monkeypatch):
+    monkeypatch.setattr(assembly, "MAX_HELD_SPANS", 20)
+    for number in range(2, 102):
+        receiving.clock += 60 * SECOND
+        receiving.work_briefly(tool_span(number, 1))
+        assert receiving.count("held_spans") < 25
+    for _ in range(2):
+        receiving.send(then_wait=60 * SECOND)
+    assert query(home, "SELECT tool_calls FROM sessions") == [(100,)]
 
 
 @pytest.mark.parametrize("library", ["framework", "agenteye"])

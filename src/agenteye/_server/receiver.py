@@ -1,20 +1,16 @@
 """`POST /events` and `POST /v1/traces`: who may send, and the replies of the two protocols."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import Path
 
-import orjson
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from agenteye._dashboard.guard import FindKey, bearer_token
-from agenteye._model.genai.formats.batch import SpanBatch
-from agenteye._model.genai.formats.otlp_json import read_otlp_json
-from agenteye._model.genai.formats.otlp_protobuf import read_otlp_protobuf
 from agenteye._server.bodies import Refused, body_of, unavailable
+from agenteye._server.span_requests import SpanReader, read_json, read_protobuf
 from agenteye._server.writer import Receipt, Upload, UploadWriter
 
 PATHS = ("/events", "/v1/traces", "/v1/logs", "/v1/metrics")
@@ -52,9 +48,7 @@ class Receiver:
                 raise Refused(404, "agenteye takes traces only, at /v1/traces.")
             if media_type not in (_JSON, _PROTOBUF):
                 raise Refused(415, f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
-            receipt = await self._store(
-                request, sender, _read_json if media_type == _JSON else _read_protobuf
-            )
+            receipt = await self._store(request, sender, read_json if media_type == _JSON else read_protobuf)
         except Refused as refusal:
             if media_type == _JSON:
                 return JSONResponse({"message": str(refusal)}, refusal.status, refusal.headers)
@@ -71,9 +65,7 @@ class Receiver:
             raise Refused(403, "That is a read key, which sends nothing.")
         return key.name
 
-    async def _store(
-        self, request: Request, sender: str, read_spans: Callable[[bytes], SpanBatch] | None
-    ) -> Receipt:
+    async def _store(self, request: Request, sender: str, read_spans: SpanReader | None) -> Receipt:
         """Return once the body is on disk."""
         if self._waiting >= MAX_WAITING:
             raise unavailable("The store is behind.")
@@ -90,22 +82,6 @@ class Receiver:
             finally:
                 self._waiting -= 1
                 upload.receipt.cancel()
-
-
-def _read_protobuf(data: bytes) -> SpanBatch:
-    try:
-        return read_otlp_protobuf(data)
-    except ValueError as error:
-        raise Refused(400, f"The body is {error}.") from None
-
-
-def _read_json(data: bytes) -> SpanBatch:
-    try:
-        return read_otlp_json(orjson.loads(data or b"{}"))
-    except orjson.JSONDecodeError as error:
-        raise Refused(400, f"The body is not JSON: {error}.") from None
-    except ValueError as error:
-        raise Refused(400, f"The body is {error}.") from None
 
 
 def _otlp_success(receipt: Receipt, media_type: str) -> Response:

@@ -4,16 +4,18 @@ import io
 import queue
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
 from agenteye._model.genai.formats.batch import SpanBatch
 from agenteye._server.bodies import Body, Refused, unavailable
+from agenteye._server.span_requests import SpanReader
 from agenteye._store.database import Store, cause_of
 from agenteye._store.indexing import Indexer
 from agenteye._store.traces.assembly import Assembler
@@ -38,7 +40,7 @@ class Upload:
 
     body: Body
     sender: str  # The name of its key.
-    read_spans: Callable[[bytes], SpanBatch] | None  # None for event lines.
+    read_spans: SpanReader | None  # None for event lines.
     receipt: Future[Receipt] = field(default_factory=Future)
 
 
@@ -113,11 +115,18 @@ class UploadWriter:
         try:
             if upload.read_spans is None:
                 return self._add_lines(upload.body.read(), f"key {upload.sender}")
-            batch = upload.read_spans(upload.body.read())
+            return self._add_spans(upload.read_spans(upload.body.read()))
         except Refused as refusal:
             return refusal
-        self._traces.add(batch.spans)
-        return Receipt(len(batch.spans), len(batch.rejected), next(iter(batch.rejected), ""))
+
+    def _add_spans(self, parts: Iterator[SpanBatch]) -> Receipt:
+        accepted, rejected = 0, []
+        for part, following in pairwise(chain(parts, [None])):
+            assert part
+            self._traces.add(part.spans, more_follow=following is not None)
+            accepted += len(part.spans)
+            rejected += part.rejected
+        return Receipt(accepted, len(rejected), next(iter(rejected), ""))
 
     def _add_lines(self, data: bytes, source: str) -> Receipt:
         if data.count(b"\n") > MAX_LINES:

@@ -2,8 +2,10 @@
 
 A trace's spans are held, and converted again whenever more come. Until its root has come, or it has been
 silent for too long, its events are provisional. In the end its spans are dropped, and only its events stay.
+A large trace is converted a slice at a time, so that it holds up no other.
 """
 
+import math
 import time
 import zlib
 from collections import defaultdict
@@ -11,19 +13,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from operator import attrgetter
+from typing import NamedTuple
 
-from agenteye._base.log import warn
 from agenteye._base.quantities import now
 from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.replay import events_from_spans
-from agenteye._model.vocabulary import Event
-from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
 from agenteye._store.indexing import Indexer
-from agenteye._store.traces.held_calls import HeldCall, note_calls
+from agenteye._store.traces.conversion import Conversion
+from agenteye._store.traces.held_calls import note_calls
 from agenteye._store.traces.held_spans import HeldSpans
-from agenteye._store.traces.trace_events import TraceEvents
+from agenteye._store.traces.trace_events import Draft, TraceEvents
 
 _SECOND = 10**6
 ROOT_PATIENCE = 2 * _SECOND  # Most roots come sooner, which spares showing their trace provisionally.
@@ -32,6 +32,8 @@ HOLD_WITHOUT_ROOT = 86400 * _SECOND  # For a root that stays open while a person
 REST_FACTOR = 20  # A trace that took a while to convert rests this many times as long,
 MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND  # unless that is less than the first, and at most the second.
 MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
+LARGE_SPANS, LARGE_BYTES = 2000, 8 * 2**20  # A trace past either takes over a tenth of a second to convert.
+SLICE_SECONDS = 0.02
 
 _KEY_BYTES = 8
 
@@ -54,6 +56,17 @@ class Trace:
     rests_until: int = 0
     wake_at: int | None = None  # When there will be something to do for it.
 
+    def is_large(self) -> bool:
+        return self.held_spans > LARGE_SPANS or self.held_bytes > LARGE_BYTES
+
+
+class _Job(NamedTuple):
+    """A conversion, and its trace as it was at the start."""
+
+    trace: Trace
+    is_final: bool
+    conversion: Conversion
+
 
 _COLUMNS = [field.name for field in fields(Trace)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM traces"
@@ -73,36 +86,49 @@ class Assembler:
         self._pause = pause
         self._held = HeldSpans(store)
         self._events = TraceEvents(store, indexer, pause)
+        self._large_job: _Job | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """The methods that change something are called inside this."""
         self._events = TraceEvents(self._store, self._indexer, self._pause)
-        with self._store.transaction():
-            yield
-            self._events.flush()
+        try:
+            with self._store.transaction():
+                yield
+                self._events.flush()
+        except BaseException:
+            self._abandon_large_job()  # It may have read spans that were rolled back.
+            raise
 
-    def add(self, spans: list[ForeignSpan]) -> None:
-        """Hold the spans that are new and were not erased, and convert the traces that are ready."""
+    def add(self, spans: list[ForeignSpan], *, more_follow: bool = False) -> None:
+        """Hold the spans that are new and were not erased, and convert the small traces that are ready.
+
+        If more of the same request follow, their traces are left for `do_next_due`.
+        """
         by_trace = defaultdict(list)
         for span in spans:
             by_trace[span.trace_id].append(span)
         for trace_id in tombstones.erased_among(self._store.db, by_trace):
             tombstones.count_refused(self._store.db, len(by_trace.pop(trace_id)))
         for trace_id, some in by_trace.items():
-            self._add_to(self._trace_named(trace_id), some)
+            self._add_to(self._trace_named(trace_id), some, more_follow)
             self._pause()
 
     def is_anything_due(self) -> bool:
-        return bool(self._store.value("SELECT 1 FROM traces WHERE wake_at <= ?", now()))
+        return bool(self._large_job or self._store.value("SELECT 1 FROM traces WHERE wake_at <= ?", now()))
 
     def do_next_due(self) -> bool:
-        """Return whether any trace was due."""
-        query = f"{_SELECT} WHERE wake_at <= ? ORDER BY wake_at LIMIT 1"
-        row = self._store.db.execute(query, [now()]).fetchone()
-        if row:
+        """Tend a small trace, or else a slice of a large one. Return whether any was due."""
+        small = f"held_spans <= {LARGE_SPANS} AND held_bytes <= {LARGE_BYTES}"
+        condition = small if self._large_job else "TRUE"
+        query = f"{_SELECT} WHERE wake_at <= ? AND {condition} ORDER BY wake_at LIMIT 1"
+        if row := self._store.db.execute(query, [now()]).fetchone():
             self._advance(Trace(*row))
-        return bool(row)
+        elif self._large_job:
+            self._go_on_with(self._large_job)
+        else:
+            return False
+        return True
 
     def hurry(self, *, give_up_on_roots: bool) -> None:
         """Make every trace due whose events are stale or provisional."""
@@ -121,7 +147,7 @@ class Assembler:
     def _trace_numbered(self, id_: int) -> Trace:
         return Trace(*self._store.db.execute(f"{_SELECT} WHERE id = ?", [id_]).fetchone())
 
-    def _add_to(self, trace: Trace, spans: list[ForeignSpan]) -> None:
+    def _add_to(self, trace: Trace, spans: list[ForeignSpan], more_follow: bool) -> None:
         keys = trace.span_keys
         known = {keys[start : start + _KEY_BYTES] for start in range(0, len(keys), _KEY_BYTES)}
         by_key = {_key_of(span): span for span in spans}
@@ -139,66 +165,89 @@ class Assembler:
         elif trace.lacks_root and not trace.is_stale:
             trace.rests_until = max(trace.rests_until, trace.received_at + ROOT_PATIENCE)
         trace.is_stale = True
-        self._advance(trace, spans if are_all else None)
+        if more_follow or trace.is_large():
+            trace.wake_at = trace.received_at
+            self._save(trace)
+        else:
+            self._advance(trace, spans if are_all else None)
 
     def _advance(self, trace: Trace, spans: list[ForeignSpan] | None = None) -> None:
-        """Do what is due for a trace, and note when more will be. `spans` spare reading those it holds."""
-        moment = now()
+        """Do what is due for a trace. `spans` spare reading those that it holds."""
+        is_final = self._should_be_final(trace)
+        is_rested = now() >= trace.rests_until or trace.held_spans >= MAX_HELD_SPANS
+        if is_final == trace.is_final and not (trace.is_stale and is_rested):
+            self._schedule(trace)
+            return
+        held = spans or self._held.of(trace.id, trace.held_bytes)
+        conversion = Conversion(trace.id, held, trace.earlier_session, self._store.base_dir)
+        job = _Job(trace, is_final, conversion)
+        if trace.is_large():
+            self._large_job = job
+            self._go_on_with(job)
+        else:
+            conversion.run(self._pause)
+            self._finish(job, trace)
+
+    def _should_be_final(self, trace: Trace) -> bool:
+        is_given_up = now() >= trace.received_at + self._unfinished_after
+        return trace.is_final or not trace.lacks_root or is_given_up or trace.held_spans >= MAX_HELD_SPANS
+
+    def _go_on_with(self, job: _Job) -> None:
+        """Since the last slice, its trace may have gained spans, or been merged or erased."""
+        query = f"{_SELECT} WHERE id = ? AND trace_id = ? AND held_spans >= ?"
+        row = self._store.db.execute(
+            query, (job.trace.id, job.trace.trace_id, job.trace.held_spans)
+        ).fetchone()
+        if row is None:
+            self._abandon_large_job()
+            return
+        trace = Trace(*row)
+        # Spans can be dropped only when all are shown, which a trace that keeps growing would never be.
+        is_full = trace.held_spans >= MAX_HELD_SPANS
+        if job.conversion.run(self._pause, math.inf if is_full else SLICE_SECONDS):
+            self._large_job = None
+            self._finish(job, trace)
+
+    def _abandon_large_job(self) -> None:
+        """Its trace is still due, if it is still there."""
+        job, self._large_job = self._large_job, None
+        if job:
+            job.conversion.draft.discard()
+
+    def _finish(self, job: _Job, trace: Trace) -> None:
+        conversion, started = job.conversion, time.thread_time_ns()
+        is_final = job.is_final or trace.is_final
+        self._events.replace(trace.id, conversion.draft, is_final=is_final, was_final=trace.is_final)
+        rest = REST_FACTOR * (conversion.cpu_ns + time.thread_time_ns() - started) // 1000
+        trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
+        trace.is_final, trace.is_stale = is_final, trace.held_spans > job.trace.held_spans
+        related = note_calls(self._store.db, conversion.calls)
+        self._schedule(trace)
+        for other in related if trace.held_spans else ():
+            trace = self._merge(trace, self._trace_numbered(other))
+
+    def _schedule(self, trace: Trace) -> None:
+        """Note when there will be more to do for a trace, or drop its spans if there will not."""
         is_full = trace.held_spans >= MAX_HELD_SPANS
         gives_up_at = trace.received_at + self._unfinished_after
-        is_final = trace.is_final or not trace.lacks_root or moment >= gives_up_at or is_full
-        related: set[int] = set()
-        if is_final != trace.is_final or is_full or (trace.is_stale and moment >= trace.rests_until):
-            related = self._convert(trace, spans, is_final=is_final)
-
-        if trace.is_stale:
+        if trace.is_stale and (is_full or self._should_be_final(trace) != trace.is_final):
+            trace.wake_at = now()
+        elif trace.is_stale:
             trace.wake_at = trace.rests_until if trace.is_final else min(trace.rests_until, gives_up_at)
         elif not trace.is_final:
             trace.wake_at = gives_up_at
         else:
             trace.wake_at = trace.received_at + (HOLD_WITHOUT_ROOT if trace.lacks_root else HOLD_WITH_ROOT)
-            if is_full or moment >= trace.wake_at:
+            if is_full or now() >= trace.wake_at:
                 self._drop_spans(trace)
                 return
         self._save(trace)
-        for other in related:
-            trace = self._merge(trace, self._trace_numbered(other))
-
-    def _convert(self, trace: Trace, spans: list[ForeignSpan] | None, *, is_final: bool) -> set[int]:
-        """Return the ids of the other traces that tell of some of the same calls."""
-        started = time.thread_time_ns()
-        spans = spans or self._held.of(trace.id, trace.held_bytes)
-        calls: list[HeldCall] = []
-        self._events.replace(
-            trace.id, self._events_of(trace, spans, calls), is_final=is_final, was_final=trace.is_final
-        )
-        rest = REST_FACTOR * (time.thread_time_ns() - started) // 1000
-        trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
-        trace.is_final, trace.is_stale = is_final, False
-        return note_calls(self._store.db, calls)
-
-    def _events_of(self, trace: Trace, spans: list[ForeignSpan], calls: list[HeldCall]) -> Iterator[Event]:
-        """Adds the model calls among them to `calls`."""
-        by_id = {span.span_id: span for span in spans}
-        unread: list[ForeignSpan] = []
-        try:
-            for event in events_from_spans(
-                spans, content=True, session_id=trace.earlier_session, unread=unread.append
-            ):
-                if event["type"] == "model_response" and event.get("span_id") in by_id:
-                    calls.append(HeldCall.of(trace.id, by_id[event["span_id"]], event))
-                yield event
-        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            # A fault of ours must not keep every other trace out of the store.
-            warn("trace", "The trace %s could not be read to its end: %r", trace.trace_id, error)
-        if unread:
-            noted = [UnreadSpan(span.span_id, span.library, span.name) for span in unread]
-            note_unread(str(self._store.base_dir), noted)
 
     def _merge(self, one: Trace, other: Trace) -> Trace:
         """From now on the two are converted together, as the one that has more to it."""
         gone, kept = sorted([one, other], key=lambda trace: (trace.lacks_root, trace.held_spans))
-        self._events.replace(gone.id, (), is_final=gone.is_final, was_final=gone.is_final)
+        nothing = Draft(self._store.base_dir)
+        self._events.replace(gone.id, nothing, is_final=gone.is_final, was_final=gone.is_final)
         db = self._store.db
         db.execute("UPDATE held_spans SET trace = ? WHERE trace = ?", (kept.id, gone.id))
         db.execute("UPDATE traces SET merged_into = ? WHERE merged_into = ?", (kept.id, gone.id))

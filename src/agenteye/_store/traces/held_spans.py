@@ -46,19 +46,17 @@ class HeldSpans:
             self._store.db.execute(insert, (trace, compressor.compress(block)))
         return total
 
-    def of(self, trace: int, size: int) -> list[ForeignSpan]:
+    def of(self, trace: int, size: int) -> Iterator[ForeignSpan]:
         """In the order in which they came. `size` is the sum of what `add` has returned."""
         read_block = lru_cache(_CACHED_BLOCKS)(self._read_block)
         read_span = lru_cache(_CACHED_SPANS)(lambda block, place: _span(read_block(block)[place]))
         blocks = self._store.db.execute("SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace])
-        spans = []
         for (block,) in blocks.fetchall():
             for place, line in enumerate(read_block(block)):
                 span = _span(line)
                 if size > LOADED_BYTES and len(line) > LARGE_SPAN_BYTES:
                     _leave_on_disk(span, partial(read_span, block, place))
-                spans.append(span)
-        return spans
+                yield span
 
     def _read_block(self, block: int) -> list[bytes]:
         packed = self._store.value("SELECT spans FROM held_spans WHERE id = ?", block)

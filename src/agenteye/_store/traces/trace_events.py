@@ -1,8 +1,10 @@
 """Keep the events of a trace in the store equal to what its spans give now."""
 
+import os
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import orjson
@@ -24,6 +26,37 @@ _MEMORY_BYTES = 8 * 2**20
 _Marks = defaultdict[str, set[str]]  # By session id.
 
 
+class Draft:
+    """The lines that a trace is to have. They wait in a file if they are large."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115
+        self._lines: list[tuple[str, str, int]] = []  # The session id, mark and size of each.
+
+    def add(self, event: Event) -> None:
+        line = encode_line(event)
+        self._lines.append((event["session_id"], _mark(event["timestamp"], memoryview(line)[:-1]), len(line)))
+        self._file.write(line)
+
+    def marks(self) -> _Marks:
+        marks: _Marks = defaultdict(set)
+        for session_id, mark, _ in self._lines:
+            marks[session_id].add(mark)
+        return marks
+
+    def take_lines(self, *, but: _Marks) -> Iterator[bytes]:
+        with self._file as file:
+            file.seek(0)
+            for session_id, mark, size in self._lines:
+                if mark in but[session_id]:
+                    file.seek(size, os.SEEK_CUR)
+                else:
+                    yield file.read(size)
+
+    def discard(self) -> None:
+        self._file.close()
+
+
 class TraceEvents:
     """Use it inside one transaction, and end with `flush`.
 
@@ -39,25 +72,16 @@ class TraceEvents:
         self._are_final = True
         self._traces: set[int] = set()  # Those that have had lines since the last flush.
 
-    def replace(self, trace: int, events: Iterable[Event], *, is_final: bool, was_final: bool) -> None:
+    def replace(self, trace: int, draft: Draft, *, is_final: bool, was_final: bool) -> None:
         """Events that have not changed stay as they are, so that none is delivered twice."""
         old = self._stored_marks(trace)
         kept = old if is_final == was_final else defaultdict(set)
-        marks: _Marks = defaultdict(set)
+        marks = draft.marks()
         # What is outdated must go before anything new comes, or the two would be paired.
-        with SpooledTemporaryFile(_MEMORY_BYTES, dir=str(self._store.base_dir)) as new_lines:
-            for event in events:
-                line = encode_line(event)
-                mark = _mark(event["timestamp"], memoryview(line)[:-1])
-                marks[event["session_id"]].add(mark)
-                if mark not in kept[event["session_id"]]:
-                    new_lines.write(line)
-                self._pause()
-            for session_id, had in old.items():
-                self._remove(session_id, had - (kept[session_id] & marks.get(session_id, set())))
-            new_lines.seek(0)
-            while lines := new_lines.readlines(CHUNK_BYTES):
-                self._add(lines, are_final=is_final)
+        for session_id, had in old.items():
+            self._remove(session_id, had - (kept[session_id] & marks.get(session_id, set())))
+        for line in draft.take_lines(but=kept):
+            self._add(line, is_final=is_final)
         self._save_marks(trace, marks)
 
     def flush(self) -> None:
@@ -70,12 +94,12 @@ class TraceEvents:
             trace_tables.forget_traces(self._store.db, [trace for (trace,) in found])
         self._traces.clear()
 
-    def _add(self, lines: list[bytes], *, are_final: bool) -> None:
-        if are_final != self._are_final or self._size >= CHUNK_BYTES:
+    def _add(self, line: bytes, *, is_final: bool) -> None:
+        if is_final != self._are_final or self._size >= CHUNK_BYTES:
             self._store_lines()
-        self._lines += lines
-        self._size += sum(map(len, lines))
-        self._are_final = are_final
+        self._lines.append(line)
+        self._size += len(line)
+        self._are_final = is_final
 
     def _store_lines(self) -> None:
         if self._lines:
