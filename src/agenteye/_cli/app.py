@@ -69,7 +69,7 @@ def build_app(only: str | None = None) -> typer.Typer:
     )
     for name in [only] if only in _COMMANDS else _COMMANDS:
         module, _, attribute = _COMMANDS[name].partition(".")
-        command = getattr(import_module(f"agenteye._cli.{module}"), attribute)
+        command = getattr(import_module(f"agenteye._cli.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

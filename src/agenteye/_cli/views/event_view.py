@@ -16,8 +16,8 @@ from agenteye._cli.output import (
     terminal_width,
     width_of,
 )
-from agenteye._cli.tables import Clock
 from agenteye._cli.text import printable
+from agenteye._cli.views.tables import Clock
 from agenteye._explorer import Explorer
 from agenteye._model.failure import is_failure
 from agenteye._model.filters import kind_of

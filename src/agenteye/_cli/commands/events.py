@@ -24,9 +24,9 @@ def events(
     home: Home = None,
 ) -> None:
     """Print the newest events, oldest first. With --json, the lines as recorded."""
-    from agenteye._cli.event_view import EventPrinter
     from agenteye._cli.output import format_of, note_cut
     from agenteye._cli.reading import note_nothing, reading
+    from agenteye._cli.views.event_view import EventPrinter
 
     printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
     with reading(home) as reader:
@@ -45,9 +45,9 @@ def tail(
     home: Home = None,
 ) -> None:
     """Print the newest events, then follow new ones until Ctrl-C."""
-    from agenteye._cli.event_view import EventPrinter
     from agenteye._cli.output import format_of, note
     from agenteye._cli.reading import reading, report_problems
+    from agenteye._cli.views.event_view import EventPrinter
 
     printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
     with reading(home) as reader:

@@ -10,7 +10,7 @@ from typer import Option
 from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
 from agenteye._base.wording import one_line, plural
-from agenteye._cli.maintenance import Yes, confirm
+from agenteye._cli.commands.maintenance import Yes, confirm
 from agenteye._cli.options import Home
 from agenteye._cli.text import printable
 

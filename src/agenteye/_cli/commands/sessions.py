@@ -44,8 +44,9 @@ def sessions(
     home: Home = None,
 ) -> None:
     """List sessions, newest or largest first."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
     from agenteye._cli.reading import print_list, reading
+    from agenteye._cli.views import tables
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
@@ -71,8 +72,9 @@ def turns(
     home: Home = None,
 ) -> None:
     """List turns, each with its user's message and final answer, newest or largest first."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
     from agenteye._cli.reading import print_list, reading
+    from agenteye._cli.views import tables
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
@@ -105,7 +107,8 @@ def show(
     home: Home = None,
 ) -> None:
     """Show one session as a tree with timings or as a transcript, or one of its steps."""
-    from agenteye._cli import output, session_view, step_view
+    from agenteye._cli import output
+    from agenteye._cli.views import session_view, step_view
 
     if transcript and step:
         raise UserError("Choose --transcript or --step, not both.")
@@ -129,8 +132,9 @@ def waiting(
     home: Home = None,
 ) -> None:
     """List open questions to people and pauses, oldest first, and then the expired ones."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
     from agenteye._cli.reading import print_list, reading
+    from agenteye._cli.views import tables
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:

@@ -8,10 +8,10 @@ from agenteye._analysis import gist
 from agenteye._analysis.transcript.telling import transcript
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
-from agenteye._cli import tables
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, one_more, paint, print_rows
 from agenteye._cli.text import printable
-from agenteye._cli.transcript_view import print_entries
+from agenteye._cli.views import tables
+from agenteye._cli.views.transcript_view import print_entries
 from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import Event

@@ -31,8 +31,8 @@ def stats(
     from agenteye._base.wording import plural, total_cost_text
     from agenteye._cli import output
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._cli.tables import score_text
     from agenteye._cli.text import printable
+    from agenteye._cli.views.tables import score_text
     from agenteye._model.filters import split_names
     from agenteye._model.rows import as_dict
 
@@ -57,7 +57,7 @@ def stats(
 def _print_tables(rows: list[Row], keys: list[str]) -> None:
     """In a narrow terminal, tokens and cost get a table of their own. Scores always do."""
     from agenteye._cli.output import print_rows, table_fits
-    from agenteye._cli.tables import CALLS, USAGE, group_column, score_summary
+    from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary
 
     groups = list(map(group_column, keys))
     with_models = [row for row in rows if row["model_calls"]]

@@ -16,7 +16,7 @@ def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> Non
     """Show the folder, its backlog and store, rejected lines, and each destination's lag."""
     from agenteye._cli import output
     from agenteye._cli.reading import opened_store
-    from agenteye._cli.status_view import print_status
+    from agenteye._cli.views.status_view import print_status
     from agenteye._store import delivery, health
 
     format_ = output.format_of(as_json, False)
@@ -50,9 +50,9 @@ def prune(
 ) -> None:
     """Delete sessions, and the old steps of long ones, from the store, and free the disk."""
     from agenteye._base.quantities import parse_size, parse_time
-    from agenteye._cli import prune_view
     from agenteye._cli.output import note
     from agenteye._cli.reading import store_to_delete_from
+    from agenteye._cli.views import prune_view
     from agenteye._store import pruning
 
     if not (older_than or max_size or session):

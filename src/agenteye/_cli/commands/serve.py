@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from agenteye._cli import collect, ui
+from agenteye._cli.commands import collect, ui
 from agenteye._cli.options import Home
 from agenteye._cli.packages import require
 

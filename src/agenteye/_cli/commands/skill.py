@@ -8,7 +8,7 @@ import typer
 from agenteye._base.errors import UserError
 from agenteye._cli.text import printable
 
-SKILL = Path(__file__).parent.parent / "_skill" / "SKILL.md"
+SKILL = Path(__file__).parents[2] / "_skill" / "SKILL.md"
 
 app = typer.Typer(help="The skill that teaches a coding agent to use agenteye.", rich_markup_mode=None)
 

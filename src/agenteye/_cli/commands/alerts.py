@@ -69,7 +69,7 @@ def _post_trial(rule: Rule, row: AlertRow) -> None:
     from dataclasses import replace
 
     from agenteye._alerts.judging import notice
-    from agenteye._cli.collect import PACKAGES
+    from agenteye._cli.commands.collect import PACKAGES
 
     require("agenteye alerts --test", PACKAGES)
     from agenteye._collector.alerting import post, webhook_of

@@ -24,8 +24,9 @@ def errors(
     home: Home = None,
 ) -> None:
     """Group failures by their cause, largest group first."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
     from agenteye._cli.reading import print_list, reading
+    from agenteye._cli.views import tables
 
     format_, tz = output.format_of(as_json, as_csv), filters.get("tz")
     with reading(home) as reader:

@@ -17,7 +17,8 @@ def sql(
     home: Home = None,
 ) -> None:
     """Run read-only SQL over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
-    from agenteye._cli import output, tables
+    from agenteye._cli import output
+    from agenteye._cli.views import tables
 
     format_ = output.format_of(as_json, as_csv)
     with querying(query, home, clickhouse) as (names, found):

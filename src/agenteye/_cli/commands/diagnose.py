@@ -27,8 +27,9 @@ def diagnose(
     home: Home = None,
 ) -> None:
     """Name what went wrong, why, and what it cost: loops, cache misses, bloat, cut replies and deaths."""
-    from agenteye._cli import diagnosis_view, output
+    from agenteye._cli import output
     from agenteye._cli.reading import print_list, progress, reading
+    from agenteye._cli.views import diagnosis_view
 
     format_ = output.format_of(as_json, as_csv)
     gates = diagnosis_view.parse_gates(fail_if or [])

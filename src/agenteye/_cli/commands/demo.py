@@ -3,8 +3,8 @@
 import signal
 import sys
 
+from agenteye._cli.commands.ui import PACKAGES, NoBrowser, Port
 from agenteye._cli.packages import require
-from agenteye._cli.ui import PACKAGES, NoBrowser, Port
 
 
 def demo(port: Port = None, no_browser: NoBrowser = False) -> None:
