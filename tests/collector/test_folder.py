@@ -184,7 +184,7 @@ def test_a_full_disk_loses_nothing(small_disk, tmp_path):
         running.wait_for_log("Cannot store events (its disk is full)")
         up = True
         wait_for(lambda: ingest.lines == set(lines[:10]), "what was stored before")
-        running.wait_for_log("The disk is running low: 0 B free")
+        running.wait_for_log("The disk is running low")  # Emptying the log has freed a little.
         assert spool_lines(disk) == lines[10:]
 
         (disk / "filler").unlink()
