@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of
 
 LOCK_NAME = "alerts.lock"
 TIMEOUT = 10
-MAX_UNSENT = 100  # For one rule. It is even, so that a start is never given up without its end.
+MAX_UNSENT = 100  # For one rule. It is even, so that a "firing" notice is never dropped without its "ok".
 
 log = logging.getLogger("agenteye")
 
@@ -48,7 +48,10 @@ def post(webhook: Endpoint, message: dict[str, Any]) -> Reply:
 
 
 class Alerting:
-    """Of the processes on one folder, the first that finds rules judges them for as long as it lives."""
+    """Judges the rules.
+
+    Of several processes on one folder, only the first to find rules does, until it exits.
+    """
 
     def __init__(self, base_dir: Path, dashboard: str | None) -> None:
         self._base_dir, self._dashboard = base_dir, dashboard
@@ -85,7 +88,8 @@ class Alerting:
         from agenteye._alerts.judging import judge_all
 
         assert self._reader is not None
-        self._reader.refresh()  # Or a backlog would read as silence, and calls would lack their prices.
+        # Otherwise a backlog would read as silence, and calls would lack their prices.
+        self._reader.refresh()
         rows = judge_all(self._reader, self._file, self._dashboard)
         for row in rows:
             if row.state == "wrong":
@@ -143,7 +147,11 @@ class Alerting:
                 self._forget(store, name, message, backoff)
 
     def _forget(self, store: Store, name: str, message: dict[str, Any], backoff: Backoff) -> None:
-        """Until this is saved, as on a full disk, nothing more is posted: the same notice would go again."""
+        """Drop a notice that was posted.
+
+        While that cannot be saved, as on a full disk, nothing more is posted, or the same notice would go
+        again.
+        """
         while True:
             try:
                 with changing_states(store) as states:

@@ -31,7 +31,7 @@ from agenteye._store.delivery_feed import Feed
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
 ALERT_SECONDS = 2
-TASK_SHARE = 0.05  # Of the time. A periodic task that takes longer runs less often.
+TASK_SHARE = 0.05  # The share of time that a periodic task may take. A slower one runs less often.
 
 log = logging.getLogger("agenteye")
 
@@ -123,7 +123,8 @@ class _Daemon:
         self.run()
 
         sends_spans = any(destination.kind == "otlp" for destination in destinations)
-        if sends_spans and (count := delivery.unfinished_count(store)):
+        count = delivery.unfinished_count(store) if sends_spans else 0
+        if count:
             log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
         return [*intake.left_over(), *registry.undelivered(store)]
 
@@ -171,7 +172,7 @@ class _Daemon:
                     raise message
                 if message is None:
                     self._threads -= 1
-                    if self._threads == len(self._tasks):  # Those never end first.
+                    if self._threads == len(self._tasks):  # Periodic tasks never end before the others.
                         self._delivered.set()
                 elif not draining:
                     log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)

@@ -25,11 +25,11 @@ _SHORTEST_KEY = 4
 
 class Outcome(Enum):
     ACCEPTED = auto()
-    PARTLY_ACCEPTED = auto()  # And the protocol forbids sending any of it again.
-    REFUSED = auto()  # For its content, or so the server says.
+    PARTLY_ACCEPTED = auto()  # The protocol forbids sending any of it again.
+    REFUSED = auto()  # The server says that the content is at fault.
     TOO_LARGE = auto()
     SERVER_ERROR = auto()  # Most likely an outage, though a record can also crash or stall a server.
-    UNAVAILABLE = auto()  # Whatever is sent.
+    UNAVAILABLE = auto()  # It would fail whatever was sent.
 
 
 class Reply(NamedTuple):

@@ -18,7 +18,7 @@ log = logging.getLogger("agenteye")
 
 
 def warn_if_disk_is_low(store: Store) -> None:
-    """And see to the reserve, while there is still room for it."""
+    """Also put the store's reserve file in place, while there is still room for it."""
     reserve.keep(store.path)
     disk = shutil.disk_usage(store.base_dir)
     if disk.free < min(LOW_BYTES, disk.total // 10):

@@ -18,7 +18,7 @@ from agenteye._store.indexing import BATCH_BYTES, Indexed, Indexer
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
-BACKLOG_WAIT = 10_000_000  # And for which more of a backlog is expected, after a part of it was received.
+BACKLOG_WAIT = 10_000_000  # Microseconds for which more of a backlog is expected, after a part of it came.
 RETRY_SECONDS = 1
 FILES_PER_REMOVER = 100
 MOST_REMOVERS = 8

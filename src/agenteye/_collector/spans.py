@@ -16,6 +16,20 @@ from agenteye._store.text.prompts import WHOLE_FIELDS, CutLine, Line
 from agenteye._store.text.reading import read_cut_lines, whole
 
 
+class _OutboxRow(NamedTuple):
+    """A finished span. From `opener` to `turn`, each is the id of an event, or 0."""
+
+    id: int
+    size: int
+    opener: int
+    closer: int
+    first: int
+    parent: int
+    turn: int
+    started_at: int
+    ended_at: int
+
+
 class _Ids(NamedTuple):
     """What a span's first event says of its ids."""
 
@@ -33,16 +47,17 @@ class SpanEncoder:
         self._prompts = PromptEncoder()
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
-        wanted = {id_ for _, _, *event_ids, _, _ in rows for id_ in event_ids}
+        outbox = list(map(_OutboxRow._make, rows))
+        wanted = {id_ for row in outbox for id_ in (row.opener, row.closer, row.first, row.parent, row.turn)}
         lines = dict(read_cut_lines(store, sorted(wanted)))
         events = {id_: _event_of(store, line) for id_, line in lines.items()}
-        firsts = {id_ for *_, first, parent, _, _, _ in rows for id_ in (first, parent)} & lines.keys()
+        firsts = {id_ for row in outbox for id_ in (row.first, row.parent)} & lines.keys()
         ids = {id_: _ids_of(events[id_], lines[id_]) for id_ in firsts}
-        turns = {turn for *_, turn, _, _ in rows} & lines.keys()
+        turns = {row.turn for row in outbox} & lines.keys()
         turn_traces = {id_: turn_trace_id_of(events[id_], whole(lines[id_])) for id_ in turns}
         records: list[Record] = []
         refusals = []
-        for id_, _size, opener, closer, first, parent, turn, started_at, ended_at in rows:
+        for id_, _size, opener, closer, first, parent, turn, started_at, ended_at in outbox:
             if first not in ids:
                 continue  # It was deleted a moment ago.
             try:

@@ -119,7 +119,8 @@ class Triage:
             middle = len(part) // 2
             self._parts += part[middle:], part[:middle]
         elif reply.outcome is Outcome.SERVER_ERROR:
-            self._refusals.append(Refusal(part[0][0], reply.reason))  # Its probes leave no doubt.
+            # The probes have shown that this record is at fault.
+            self._refusals.append(Refusal(part[0][0], reply.reason))
         else:
             self._refusals_to_believe = max(0, self._refusals_to_believe - 1)
             self._suspects.append((part[0], reply.reason))
@@ -167,7 +168,10 @@ class Triage:
         self._suspects = []
 
     def _acquit_suspects(self) -> None:
-        """The destination is failing, and may have been when it refused the latest records. They go again."""
+        """Queue the latest refused records again.
+
+        The destination is failing, and may already have been when it refused them.
+        """
         if self._suspects:
             self._parts.insert(0, [record for record, _ in self._suspects])
         self._suspects = []

@@ -62,8 +62,9 @@ class Timeline:
         """An agent's goal, from either of its events. A turn without one shows its user's message."""
         (step,) = self._reader.with_events([agent])
         goal = next((event["goal"] for event in step.events if event.get("goal")), None)
-        if goal is None and (turn := self._reader.find_turn(agent.id)):
-            goal = turn.input
+        if goal is None:
+            turn = self._reader.find_turn(agent.id)
+            goal = turn.input if turn else None
         return one_line(goal or _lack(step))
 
 

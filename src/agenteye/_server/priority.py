@@ -15,7 +15,8 @@ WORK_SHARE = 0.4  # After giving way, the writer works for at least this share o
 
 class PagePriority:
     def __init__(self) -> None:
-        self._pages: dict[threading.Event, float] = {}  # What each sets at its end, and when its lead ends.
+        # By the event that a page sets when it is done, when its head start ends.
+        self._pages: dict[threading.Event, float] = {}
         self._working_until = 0.0
 
     @contextmanager

@@ -102,7 +102,8 @@ class UploadWriter:
             deadline = time.monotonic() + TRANSACTION_SECONDS
             while len(receipts) < len(taken):
                 receipts.append(self._store_one(taken[-1]))
-                if time.monotonic() < deadline and (following := self._next_upload(0)):
+                following = self._next_upload(0) if time.monotonic() < deadline else None
+                if following:
                     taken.append(following)
             deadline = time.monotonic() + TRANSACTION_SECONDS
             while self._traces.do_next_due() and time.monotonic() < deadline:
@@ -148,7 +149,7 @@ class UploadWriter:
             cause = cause_of(error, self._store.path)
             warn("receiver", "Cannot store what is received (%s). Senders are told to try again.", cause)
             refusal = unavailable(f"The store takes nothing now: {cause}.")
-        elif is_fatal or len(uploads) > 1:  # Of several, any may be innocent.
+        elif is_fatal or len(uploads) > 1:  # With several uploads, we cannot tell which one caused it.
             refusal = unavailable("The store takes nothing now.")
         else:
             warn("receiver fault", "A request could not be stored: %r", error)

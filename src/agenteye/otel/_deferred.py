@@ -9,7 +9,8 @@ from opentelemetry.trace import SpanContext
 
 def _passed_on(name: str) -> Any:
     def method(self: "DeferredSpan", *args: Any, **kwargs: Any) -> None:
-        if isinstance(real := self._realize(), Span):
+        real = self._realize()
+        if isinstance(real, Span):
             getattr(real, name)(*args, **kwargs)
 
     return method

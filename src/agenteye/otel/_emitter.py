@@ -59,8 +59,9 @@ class Emitter:
             return
         # Pairing gets the ids alone, so an open step keeps no payload alive.
         stub = {"type": type_, "session_id": event["session_id"], "agent_id": event["agent_id"], **span_ids}
-        if (name := PAIRED_BY.get(type_)) and type(value := event.get(name)) is str:
-            stub[name] = value
+        id_field = PAIRED_BY.get(type_)
+        if id_field and type(event.get(id_field)) is str:
+            stub[id_field] = event[id_field]
         if type_ in OPENS:
             live = self._open_step(event, stub, span_ids, time_ns)
         else:
@@ -138,8 +139,9 @@ class Emitter:
         return live
 
     def _close_step(self, event: Event, stub: Event, given: Ids, time_ns: int) -> Live:
-        if stub["type"] == "error" and (request := self._importer.latest_request(stub)) and request.failed:
-            # It tells of the exception that the client raised, and one exception is one failure.
+        request = self._importer.latest_request(stub) if stub["type"] == "error" else None
+        if request and request.failed:
+            # This reports the exception that the client raised. Under the failed call, it counts only once.
             given = {"trace_id": request.ids["trace_id"], "parent_span_id": request.ids["span_id"]}
             request.end_ns = time_ns + 1000
         with self._guard.lock:
@@ -169,9 +171,15 @@ class Emitter:
         self._guard.catch_up()
 
     def _take_own_request(self, live: Live, stub: Event) -> None:
-        """Parallel calls with no request_id may pair crosswise, but the client's span is this task's."""
+        """Give a response its own task's request.
+
+        Parallel calls with no request_id may have been paired crosswise, but the client's span belongs to
+        this task.
+        """
         mine, paired = self._importer.latest_request(stub), live.request
-        if mine and paired and mine is not paired and (other := self._open.by_span.get(mine.ids["span_id"])):
+        if not mine or not paired or mine is paired:
+            return
+        if other := self._open.by_span.get(mine.ids["span_id"]):
             mine.opener, paired.opener = paired.opener, mine.opener
             mine.ids, paired.ids = paired.ids, mine.ids
             live.request, other.request = mine, paired
@@ -222,7 +230,7 @@ class Emitter:
         if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
         if tracer := options.tracer():
-            # In turn: the SDK's batching deadlocks if a signal handler or a finalizer re-enters it.
+            # One at a time: the SDK's batching deadlocks if a signal handler or a finalizer re-enters it.
             self._guard.postpone(partial(tracer.end, live, span, draft, end_ns, options.export))
 
 

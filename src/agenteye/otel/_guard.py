@@ -12,7 +12,7 @@ class _Postponed(threading.local):
 
 
 class BridgeGuard:
-    """With two locks, finalizers could take them in either order."""
+    """The bridge's one lock. With two, finalizers could take them in either order, and deadlock."""
 
     def __init__(self) -> None:
         self.reset()

@@ -86,7 +86,8 @@ class OpenSteps:
         step = next(iter(self._steps))
         self._remove(step)
         assert step.opener is not None
-        pairing = self._sessions[session_id := step.opener["session_id"]]
+        session_id = step.opener["session_id"]
+        pairing = self._sessions[session_id]
         pairing.forget(step)
         if not pairing:
             del self._sessions[session_id]

@@ -1,4 +1,8 @@
-"""Which span a step hangs under."""
+"""Which span a step hangs under.
+
+`Pairing.enclosing` has chosen its parent among our own steps. This adds what only a live process knows: the
+span that is current in OpenTelemetry's context, such as a web request's or a framework's.
+"""
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, get_current_span, set_span_in_context
@@ -21,22 +25,23 @@ class Parents:
     def choose(self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None) -> tuple[Ids, Context]:
         """The ids for a step's events, and a context that holds its span's parent."""
         span_id = stub.get("span_id") or new_span_id()
-        above = given.get("trace_id", ""), given.get("parent_span_id")
-        if above[1] is None and step.parent is not None and step.parent.state is not None:
-            above = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
+        parent = given.get("trace_id", ""), given.get("parent_span_id")
+        if given.get("parent_span_id") is None and step.parent is not None and step.parent.state is not None:
+            parent = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
         context = tracing_context()
-        under_here = False
-        if context and (found := get_current_span(context).get_span_context()).is_valid:
-            here_ids = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
-            if here_ids != above:
-                above, under_here = self._beside(here_ids, above, stub["session_id"], step.kind)
+        found = get_current_span(context).get_span_context() if context else None
+        is_under_current = False
+        if found and found.is_valid:
+            current_span = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
+            if current_span == parent:
+                is_under_current = True
             else:
-                under_here = True
-        trace_id, parent_id = above
+                parent, is_under_current = self._resolve(current_span, parent, stub["session_id"], step.kind)
+        trace_id, parent_id = parent
         if parent_id is None:
             custom = tracer and tracer.custom_trace_id()
             return {"trace_id": custom or trace_id or new_trace_id(), "span_id": span_id}, context
-        if tracer is not None and not under_here:
+        if tracer is not None and not is_under_current:
             context = set_span_in_context(self.span(tracer, trace_id, parent_id, context), context)
         return {"trace_id": trace_id, "span_id": span_id, "parent_span_id": parent_id}, context
 
@@ -50,7 +55,8 @@ class Parents:
         )
 
     def span(self, tracer: StepTracer, trace_id: str, span_id: str, context: Context) -> Span:
-        if (live := self._open.by_span.get(span_id)) and live.span is not None:
+        live = self._open.by_span.get(span_id)
+        if live and live.span is not None:
             return live.span
         return tracer.stand_in(trace_id, span_id, get_current_span(context).get_span_context())
 
@@ -59,18 +65,25 @@ class Parents:
         """Only the ids of a context's span, to keep for hours without keeping a request alive."""
         return set_span_in_context(NonRecordingSpan(get_current_span(context).get_span_context()), Context())
 
-    def _beside(
-        self, here: tuple[str, str], above: tuple[str, str | None], session_id: str, kind: str
+    def _resolve(
+        self, current_span: tuple[str, str], parent: tuple[str, str | None], session_id: str, kind: str
     ) -> tuple[tuple[str, str | None], bool]:
-        """Weigh the current span against the step above. Return the events' parent, and whether the span's
-        parent is the current span.
+        """Choose between the current span and the step's own parent, each given as a trace id and a span id.
+
+        Return the parent for the step's events, and whether its span goes under the current span.
         """
+        current_trace_id, current_span_id = current_span
+        _, parent_id = parent
         place = current()
-        in_scope = place.session_id == session_id and place.span_id == above[1] if place else above[1] is None
-        kept = self._importer.position_in(*here, place, kind) if in_scope else None
+        in_scope = (
+            place.session_id == session_id and place.span_id == parent_id if place else parent_id is None
+        )
+        kept = (
+            self._importer.position_in(current_trace_id, current_span_id, place, kind) if in_scope else None
+        )
         if kept is not None and kept.session_id == session_id:
-            above = kept.trace_id, kept.parent_span_id  # Such as a framework's tool, which is an event too.
-        elif above[1] is None:
-            return here, True
+            parent = kept.trace_id, kept.parent_span_id  # Such as a framework's tool, which is an event too.
+        elif parent_id is None:
+            return current_span, True
         # A span that the app has opened inside the scope comes between the two, though it has no events.
-        return above, in_scope and here[0] == above[0]
+        return parent, in_scope and current_trace_id == parent[0]

@@ -98,7 +98,7 @@ class ClickHouse(Destination):
         return reply
 
     def _create_tables(self) -> Reply:
-        """It asks first, so that a user who may only insert will do once the tables exist."""
+        """Create the tables if they are missing. Checking first lets a user with only INSERT rights go on."""
         if self._has_tables:
             return Reply(Outcome.ACCEPTED)
         reply, exist = self._ask(self._layout.existence())
@@ -137,7 +137,7 @@ class ClickHouse(Destination):
         return reply, answers == [b"1"]
 
     def _run(self, statements: list[str]) -> Reply:
-        """No row is to blame if one of these fails, and none may be skipped."""
+        """Run statements that insert no rows. A failure is retried, and never sets a row aside."""
         # On a cluster the reply is then no table of results, but still any host's error.
         settings = {"distributed_ddl_output_mode": "none"} if self._layout.cluster else {}
         for statement in statements:

@@ -98,9 +98,8 @@ def words_in(value: object, role: str) -> str | None:
     data = as_dict(value)
     if "parts" in data:
         return reply_text(data["parts"])
-    return next(
-        (words for key in _WORDS_KEYS[role] if key in data and (words := words_in(data[key], role))), None
-    )
+    found = (words_in(data[key], role) for key in _WORDS_KEYS[role] if key in data)
+    return next(filter(None, found), None)
 
 
 def _are_messages(items: list[Any]) -> bool:
@@ -187,7 +186,7 @@ def _openinference_message(item: Data) -> dict[str, Any]:
         return blocks.message(
             role, [blocks.tool_result(item["message.tool_call_id"], words or reply_text(texts))]
         )
-    content = [block for part in indexed(item, "message.contents") if (block := _openinference_block(part))]
+    content = list(filter(None, map(_openinference_block, indexed(item, "message.contents"))))
     if words and not any(block["type"] == "text" for block in content):
         content.append(blocks.text(words))
     for call in indexed(item, "message.tool_calls"):

@@ -123,7 +123,10 @@ class Converter:
         return waiting
 
     def openers_if_last(self, waiting: list[Node]) -> list[Event]:
-        """What these steps would write at the last chance, less their prompts. Nothing is changed."""
+        """The openers to publish for these steps if the process dies now, without prompts.
+
+        This changes nothing.
+        """
         trial = Converter(self._unread, self.placer.withheld_by)
         lineages = (each for node in waiting for each in reversed([node, *node.ancestors()]))
         for node in dict.fromkeys(lineages):
@@ -141,7 +144,7 @@ class Converter:
             node.inherited = True
 
     def drain(self) -> None:
-        """Write the calls that are held back. Another span of one that ends after all adds nothing."""
+        """Write the calls that are held back. If a second span of one of them ends later, it is ignored."""
         self._write_calls(self._duplicates.drain())
 
     def position_in(
@@ -307,9 +310,10 @@ class Converter:
         end = steps.agent_end_fields(node, placer.withheld_by)
         if node.last_ending and "error" not in end and "outcome" not in end:
             end = node.last_ending | end
-        lacks_goal = not node.goal_written and placer.withheld_by is None
-        if lacks_goal and (goal := node.dialect.goal(node) or node.goal):
-            end["goal"] = goal
+        if not node.goal_written and placer.withheld_by is None:
+            goal = node.dialect.goal(node) or node.goal
+            if goal:
+                end["goal"] = goal
         if node.layout.has_usage:
             writing.write_own_usage(self.placer, node, inside)
         writing.write_human_events(self.placer, node, inside)

@@ -39,7 +39,10 @@ class OwnRequest:
     end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
 
     def may_cause(self, start_ns: int, scope: EnclosingScope | None) -> bool:
-        """A plain request whose call raised stays open for good, and must not claim whatever comes later."""
+        """Whether a span can come from this request.
+
+        A plain request whose call raised is never closed, and must not claim every later span.
+        """
         return not self.answered and same_scope(self.scope, scope) and start_ns - self.start_ns < RETRIES_NS
 
     def take(self, call: TracedCall) -> TracedCall | None:
@@ -88,7 +91,8 @@ class Duplicates:
         if not self.held:
             return [] if call is None or self._hold(call) else [call]
         waiting = [held for held in self.held if node in held.awaited]
-        if call is not None and (match := _best_match(call, waiting)):
+        match = _best_match(call, waiting) if call else None
+        if call and match:
             waiting.remove(match)
             del self.held[match]
             call = _merged(*_outer_first(call, match))
@@ -154,7 +158,7 @@ def describe_same_call(outer: Event, inner: Event) -> bool:
 
 
 def complete(response: Event, inner: Event) -> None:
-    """Fill a response of our own in from the client's span. What the caller passed stands."""
+    """Fill a response of our own in from the client's span. What the caller passed is kept."""
     # A caller who counts cached tokens into the input must not get them a second time.
     counts_agree = response.get("input_tokens", inner.get("input_tokens")) == inner.get("input_tokens")
     for name, value in inner.items():
@@ -177,7 +181,8 @@ def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, Traced
 
 
 def _best_match(call: TracedCall, candidates: list[TracedCall]) -> TracedCall | None:
-    if response_id := call.response.get("response_id"):  # Spares a crowd of parallel calls the scoring.
+    # A shortcut, so that many parallel calls need no scoring.
+    if response_id := call.response.get("response_id"):
         candidates = [it for it in candidates if it.response.get("response_id") == response_id] or candidates
     # Among equals the latest, as earlier ones were attempts that were retried.
     scored = [(_likeness(*_outer_first(call, other)), place) for place, other in enumerate(candidates)]
@@ -217,7 +222,8 @@ def _merged(outer: TracedCall, inner: TracedCall) -> TracedCall:
             response = {name: value for name, value in response.items() if name not in BILLING_DETAILS}
         response |= {name: inner.response[name] for name in USAGE_FIELDS if name in inner.response}
         if _total(inner.response) == _total(outer.response) != _total(response):
-            response["input_tokens"] = outer.response["input_tokens"]  # Only the outer tells the cached ones.
+            # Only the outer span reports cached tokens.
+            response["input_tokens"] = outer.response["input_tokens"]
     request = inner.request | outer.request
     if "messages" in outer.request and "system" not in outer.request:
         request.pop("system", None)  # It is among the messages.

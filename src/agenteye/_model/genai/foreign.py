@@ -32,7 +32,8 @@ class ForeignSpan:
     def text(self, *keys: str) -> str | None:
         """The first of these attributes that holds some text."""
         for key in keys:
-            if (value := self.attributes.get(key)) and isinstance(value, str):
+            value = self.attributes.get(key)
+            if value and isinstance(value, str):
                 return value
         return None
 

@@ -120,8 +120,10 @@ def _add_fields(span: SpanDraft, event: Event) -> None:
 
 def _add_value(span: SpanDraft, type_: str, name: str, key: str | None, value: Any) -> None:
     """Add a field that is content or not by its value. `key` is its attribute, unless it is a custom one."""
-    if not isinstance(value, (dict, list)) and (value := _scalar(value)) is None:
-        return
+    if not isinstance(value, (dict, list)):
+        value = _scalar(value)
+        if value is None:
+            return
     label = not is_content(text(name), value, type_)
     if label and isinstance(value, (dict, list)):
         value = text(value)
@@ -157,13 +159,12 @@ def _scalar(value: object) -> Any:
 
 def _add_response(span: SpanDraft, event: Event) -> None:
     attributes = span.attributes
-    if span.name == attributes[names.OPERATION] and (model := event.get("model")):
-        span.name += f" {text(model)}"
+    if span.name == attributes[names.OPERATION] and event.get("model"):
+        span.name += f" {text(event['model'])}"
     if attributes[names.PROVIDER] == UNKNOWN:
         attributes[names.PROVIDER] = provider_of(text(event.get("model")))
     fresh, output, read, written = [
-        count if type(count := event.get(name)) is int and 0 <= count < 2**60 else None
-        for name in TOKEN_COUNTS
+        count if type(count) is int and 0 <= count < 2**60 else None for count in map(event.get, TOKEN_COUNTS)
     ]
     if fresh is not None or read or written:
         attributes[names.INPUT_TOKENS] = (fresh or 0) + (read or 0) + (written or 0)
@@ -179,7 +180,8 @@ def _add_response(span: SpanDraft, event: Event) -> None:
     first_chunk_ms = event.get("time_to_first_chunk_ms")
     if isinstance(first_chunk_ms, (int, float)) and 0 <= first_chunk_ms < 1e12:
         attributes[names.FIRST_CHUNK_SECONDS] = first_chunk_ms / 1000
-    if span.content is not None and (content := event.get("content")) is not None:
+    content = event.get("content")
+    if span.content is not None and content is not None:
         message = {
             "role": event.get("role") or "assistant",
             "parts": parts.parts(content),

@@ -9,7 +9,7 @@ from agenteye._model.genai import steps
 from agenteye._model.genai.tree import AGENTS, Node, Position
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 
-_MOST_SEARCHED = 200  # Open spans, for the one that a tool span without a parent repeats.
+_MOST_SEARCHED = 200  # How many open spans are searched for the one that a parentless tool span repeats.
 
 
 class Placer:
@@ -51,7 +51,7 @@ class Placer:
         return Position(session_id, None, trace_id, None)
 
     def inside(self, node: Node) -> Position:
-        """Where the children of an agent or tool go. An agent's start is written on the first asking."""
+        """Where the children of an agent or tool go. The first call for an agent also writes its start."""
         if node.inside is None:
             node.inside = self._enter_tool(node) if node.kind == "tool" else self._enter_agent(node)
         return node.inside

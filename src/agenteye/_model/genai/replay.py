@@ -130,7 +130,13 @@ class _Replay:
         # Only an agent's fields are known to hold for all that happens inside it.
         fields = step.fields if step.kind == "agent" or around is None else around.fields
         scope = _RecordedScope(
-            first["session_id"], first["agent_id"], span.trace_id, span.span_id, fields, step, ids
+            session_id=first["session_id"],
+            agent_id=first["agent_id"],
+            trace_id=span.trace_id,
+            span_id=span.span_id,
+            fields=fields,
+            step=step,
+            ids=ids,
         )
         if step.opener is not None:
             self._write_own(step.opener, scope, span, span.start_ns)

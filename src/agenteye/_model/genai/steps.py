@@ -11,7 +11,7 @@ from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import BILLING_DETAILS, STANDARD_FIELDS, Event
 
-# Names that no custom field may take. What a model call is billed for is standard on that alone.
+# Names that no custom field may take. Billing fields are reserved only on model calls.
 _STANDARD = CONTENT_FIELDS.union(*STANDARD_FIELDS.values()) - {*BILLING_DETAILS, "name", "value", "source"}
 _NO_CONTENT = {"parameters"}
 
@@ -55,7 +55,8 @@ def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) ->
     """`asked` holds the model's calls that have not run. This one is taken out, and supplies its id."""
     dialect, span = node.dialect, node.span
     name, call_id, given = dialect.tool_name(node), dialect.tool_call_id(node), dialect.tool_input(node)
-    if asked and (call := _asked_call(asked, name, call_id, given)):
+    call = _asked_call(asked, name, call_id, given) if asked else None
+    if asked and call:
         asked.remove(call)
         # A framework may make up an id of its own, but the conversation goes on with the model's.
         call_id = text(call["id"]) if call.get("id") else call_id
@@ -73,16 +74,16 @@ def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) ->
 
 
 def agent_start_fields(node: Node, withheld_by: str | None) -> Event:
-    """As far as they are known, for an agent's start is written while its span is open."""
-    start: Event = {}
-    if withheld_by is None and (goal := node.dialect.goal(node) or node.goal):
-        start["goal"] = goal
+    """The fields that are known so far. An agent's start is written while its span is still open."""
+    goal = (node.dialect.goal(node) or node.goal) if withheld_by is None else None
+    start: Event = {"goal": goal} if goal else {}
     return _with_shared_fields(node, start, {}, withheld_by)[0]
 
 
 def agent_end_fields(node: Node, withheld_by: str | None) -> Event:
     end = node.dialect.ending(node)
-    if withheld_by is None and (summary := node.dialect.summary(node)):
+    summary = node.dialect.summary(node) if withheld_by is None else None
+    if summary:
         end["summary"] = summary
     return _with_shared_fields(node, {}, end, withheld_by)[1]
 

@@ -82,7 +82,7 @@ class Node:
     goal_written: bool = False
     inside: Position | None = None  # Where its children go.
     is_repeat: bool = False  # It is a second span of the agent run or tool call around it.
-    outer: Node | None = None  # The first span of that, unless that is ours or in another process.
+    outer: Node | None = None  # The first span of that run or call, unless it is ours or in another process.
 
     # What its descendants have told it.
     name: str | None = None  # For a workflow that has none, that of its first agent.

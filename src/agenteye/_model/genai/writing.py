@@ -32,7 +32,7 @@ def write_pair(
     opener["span_id"] = closer["span_id"] = shown.span.span_id
     if node.opener is None:
         placer.emit(types[0], node, position, node.span.start_ns, opener)
-    else:  # What the opener could not tell comes on the closer.
+    else:  # The opener is written already, so what it lacked goes on the closer.
         closer = {name: value for name, value in opener.items() if name not in node.opener} | closer
     placer.emit(types[1], node, shown.shown_at or position, end_ns(node.span), closer)
 

@@ -38,15 +38,16 @@ class GoogleADK(OpenInference):
         return None if name.startswith("invocation") else Dialect.agent_name(self, node)
 
     def tool_output(self, node: Node) -> Any:
-        match returned := super().tool_output(node):
+        returned = super().tool_output(node)
+        match returned:
             case {"id": _, "name": _, "response": response}:
                 return response
         return returned
 
     def ending(self, node: Node) -> Event:
         ending = super().ending(node)
-        if ending.get("error_type") == "TOOL_ERROR" and (
-            reason := as_dict(self.tool_output(node)).get("error")
-        ):
-            ending["error"] = f"TOOL_ERROR: {reason}"  # The tool returned its error, and raised none.
+        if ending.get("error_type") == "TOOL_ERROR":  # The tool returned its error, and raised none.
+            reason = as_dict(self.tool_output(node)).get("error")
+            if reason:
+                ending["error"] = f"TOOL_ERROR: {reason}"
         return ending

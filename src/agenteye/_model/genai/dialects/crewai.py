@@ -24,5 +24,5 @@ class CrewAI(OpenInference):
         name = span.name.removesuffix(".kickoff")
         if not (unnamed := _UNNAMED.fullmatch(name)):
             return name
-        # A crew with one task is no more than its agent's run.
+        # A crew with one task is the same work as its agent's run, so it is not a step of its own.
         return None if unnamed[1] == "Crew" and len(items_of(span.json("crew_tasks"))) < 2 else unnamed[1]

@@ -102,7 +102,7 @@ class Dialect:
         fields: Event = {}
         if "model" in facts:
             fields["model"] = facts["model"]
-        if "provider" in facts and (provider := provider_named(facts["provider"])):
+        if provider := provider_named(facts.get("provider", "")):
             fields["provider"] = provider
         if _stated_operation(node) in EMBEDDINGS:
             fields["operation"] = "embeddings"

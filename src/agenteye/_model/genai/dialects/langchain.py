@@ -18,7 +18,7 @@ class LangChain(OpenInference):
 
     def kind(self, node: Node) -> str | None:
         kind = super().kind(node)
-        if kind == "agent":  # So is labelled whatever has that word in its name, a graph's nodes too.
+        if kind == "agent":  # Anything with "agent" in its name gets this label, even a graph's node.
             return "workflow" if node.is_outermost() else NO_STEP
         return kind
 
@@ -34,10 +34,12 @@ class LangChain(OpenInference):
             return
         name = as_dict(node.span.json("metadata")).get("langgraph_node")
         graph_node = next((above for above in node.ancestors() if above.span.name == name), None)
-        if graph_node is None or graph_node.is_outermost() or (graph := graph_node.parent) is None:
+        if graph_node is None or graph_node.is_outermost() or graph_node.parent is None:
             return
+        graph = graph_node.parent
         graph.revealed_kind = "workflow"
-        if (caller := graph.parent) and caller.parent and caller.parent.span.name == "tools":
+        caller = graph.parent
+        if caller and caller.parent and caller.parent.span.name == "tools":
             caller.revealed_kind = "tool"
 
     def tool_call_id(self, node: Node) -> str | None:

@@ -31,8 +31,11 @@ class Langfuse(Dialect):
     def response(self, node: Node) -> Event:
         fields, usage = super().response(node), _usage(node)
         for name, keys in _USAGE.items():
-            if counts := [count for key in keys if (count := count_of(usage.get(key))) is not None]:
-                fields[name] = counts[0]
+            for key in keys:
+                count = count_of(usage.get(key))
+                if count is not None:
+                    fields[name] = count
+                    break
         if cached := count_of(as_dict(usage.get("prompt_tokens_details")).get("cached_tokens")):
             fields["cache_read_input_tokens"] = cached
         costs = as_dict(node.span.json("langfuse.observation.cost_details"))

@@ -36,7 +36,8 @@ class Smolagents(OpenInference):
         messages, call_id = [], None
         for message in super().input_messages(node):
             words = reply_text(message.get("content")) or ""
-            if message.get("role") == "tool-call" and (calls := _calls_in(words)):
+            calls = _calls_in(words) if message.get("role") == "tool-call" else None
+            if calls:
                 message, call_id = blocks.message("assistant", calls), calls[0].get("id")
             elif message.get("role") == "tool-response":
                 result = blocks.tool_result(call_id, words.removeprefix("Observation:\n"))

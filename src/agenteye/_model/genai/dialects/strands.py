@@ -21,9 +21,8 @@ class Strands(Dialect):
         return super().tool_input(node) or _from_event(node, "gen_ai.tool.message", "content")
 
     def tool_output(self, node: Node) -> Any:
-        match found := blocks.blocks(
-            super().tool_output(node) or _from_event(node, "gen_ai.choice", "message")
-        ):
+        found = blocks.blocks(super().tool_output(node) or _from_event(node, "gen_ai.choice", "message"))
+        match found:
             case [{"text": only}]:
                 return parsed(only)
         return found or None

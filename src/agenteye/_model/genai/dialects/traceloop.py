@@ -46,7 +46,8 @@ class Traceloop(Dialect):
         return super().tool_input(node)
 
     def tool_output(self, node: Node) -> Any:
-        match returned := super().tool_output(node):
+        returned = super().tool_output(node)
+        match returned:
             case {"output": {"lc": _, "kwargs": {"content": content}}} | {"output": content, "kwargs": _}:
                 return parsed(content)
         return returned

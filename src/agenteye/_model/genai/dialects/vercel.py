@@ -53,7 +53,7 @@ class Vercel(Dialect):
                 "cache_creation_input_tokens": as_dict(told).get("cacheCreationInputTokens")
                 or usage.get("cacheWriteInputTokens"),
             }
-            fields = {name: count for name, value in counts.items() if (count := count_of(value))} | fields
+            fields = {name: count_of(value) for name, value in counts.items() if count_of(value)} | fields
         return fields
 
     def input_includes_cache(self, node: Node) -> bool:
