@@ -236,7 +236,7 @@ def contend(name, size):
 
 def odd():
     cases = [(name, shape) for shape in ODD_INPUTS for name in (PLAIN, OUT, IN)]
-    total = {case: figures["total"] for case, figures in measure(MODULE, cases, rounds=3, pick=min).items()}
+    total = {case: figures["total"] for case, figures in measure(MODULE, cases, rounds=2, pick=min).items()}
     rows = [
         (shape, sdk := total[PLAIN, shape], total[OUT, shape] / sdk, total[IN, shape] / sdk)
         for shape in ODD_INPUTS
@@ -246,7 +246,7 @@ def odd():
 
 
 def usual(sizes):
-    results = measure(MODULE, [(name, size) for size in sizes for name in CONTENDERS], rounds=5, pick=min)
+    results = measure(MODULE, [(name, size) for size in sizes for name in CONTENDERS], rounds=3, pick=min)
     for size in sizes:
         rows = [
             (

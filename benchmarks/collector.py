@@ -1,10 +1,13 @@
 """What it costs to get spans to a back end through the collector, how soon they arrive, and in what memory.
 
 python -m benchmarks.collector [cpu] [long] [odd] [latency] [memory]
+
+Without a name it runs all but `odd` and `memory`, which take a minute or two each.
 """
 
 import json
 import os
+import pickle
 import statistics
 import subprocess
 import sys
@@ -91,7 +94,7 @@ def check_routes_agree():
 
 def cpu():
     check_routes_agree()
-    compare("CPU µs to get a run's 3 spans to a loopback sink, with content", RUNS, rounds=5)
+    compare("CPU µs to get a run's 3 spans to a loopback sink, with content", RUNS, rounds=3)
 
 
 def odd():
@@ -111,13 +114,13 @@ def compare(title, sizes, rounds):
     table(title, header, rows)
 
 
-def run_long_case(encoder, compression, shape):
+def run_long_case(encoder, compression, events_file):
     """`encoder` is the JSON library of the plain SDK's user, or `collector` for our way."""
     import orjson
 
     os.environ.update(OTEL_EXPORTER_OTLP_COMPRESSION=compression, OTEL_BSP_MAX_QUEUE_SIZE="100000")
     os.environ["OTEL_BSP_MAX_EXPORT_BATCH_SIZE"] = "32"  # It drops a batch that is over 64 MiB.
-    events = long_histories.events_of(shape)
+    events = pickle.loads(Path(events_file).read_bytes())
     with otlp_sink() as (url, count):
         if encoder == "collector":
             figures = through_collector(url, events, long_histories.as_event, lambda: None)
@@ -133,7 +136,7 @@ def run_long_case(encoder, compression, shape):
     report(**{name: figure * len(events) / calls for name, figure in figures.items()})
 
 
-def long(shapes=tuple(long_histories.SHAPES)):
+def long():
     """Our default is gzip, and the SDK's is none."""
     ways = [
         ("json", "none"),
@@ -141,13 +144,16 @@ def long(shapes=tuple(long_histories.SHAPES)):
         ("collector", "gzip"),
         ("collector", "none"),
     ]
-    cases = [("long", *way, shape) for shape in shapes for way in ways]
-    least = measure("benchmarks.collector", cases, rounds=1, pick=min)
     rows = []
-    for shape in shapes:
-        figures = [least["long", *way, shape] for way in ways]
+    for shape in long_histories.SHAPES:
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(
+                pickle.dumps(long_histories.events_of(shape))
+            )  # It keeps what is shared.
+            cases = [("long", *way, file.name) for way in ways]
+            figures = list(measure("benchmarks.collector", cases, rounds=1).values())
         by_json, by_orjson, ours, ours_plain = (each["agent"] + each["collector"] for each in figures)
-        ratios = ours / by_json, ours / by_orjson, ours_plain / by_orjson
+        ratios = ours / by_json, ours / by_orjson, ours_plain / by_json
         rows.append([shape, by_json, by_orjson, figures[2]["agent"], figures[2]["collector"], *ratios])
     header = [
         "input",
@@ -157,8 +163,8 @@ def long(shapes=tuple(long_histories.SHAPES)):
         "collector",
         "both / SDK, json",
         "both / SDK, orjson",
+        "both without gzip / SDK, json",
     ]
-    header += ["neither gzips"]
     table("CPU µs for each model call of a long history, with content", header, rows)
 
 
@@ -216,7 +222,7 @@ def main(names):
     with tempfile.TemporaryDirectory() as home:
         import agenteye
 
-        for name in names or PARTS:
+        for name in names or ("cpu", "long", "latency"):
             os.environ["AGENTEYE_HOME"] = f"{home}/{name}"
             agenteye.configure(base_dir=None)
             PARTS[name]()

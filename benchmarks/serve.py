@@ -13,7 +13,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import urllib3
@@ -31,12 +31,13 @@ from tests.server.rig import PROTOBUF, bearer, query, server
 
 BATCH = 512  # Spans in a request, as the SDK's batch processor sends them. It cuts some traces in two.
 SENDERS = 20
-PHOENIX_REQUESTS, OUR_REQUESTS = 3, 60
+PHOENIX_REQUESTS, OUR_REQUESTS = 3, 45  # Multiples of three, which end with a whole trace.
 PAGES = "/sessions", "/events", "/stats?since=1s", "/sessions/run-5", "/errors"
 KILLS = 20
 HEADERS = PROTOBUF | {"Content-Encoding": "gzip"}
 
 
+@cache
 def requests(count, batch=BATCH):
     """Gzipped requests of the plain SDK's spans, with chat content, and how many spans they have."""
     provider, exporter = TracerProvider(), InMemorySpanExporter()
@@ -88,7 +89,7 @@ def count_rows(path, rows):
 
 def beside_phoenix():
     (warm_up,), warm_spans = requests(1, 30)
-    bodies, spans = requests(OUR_REQUESTS)
+    bodies, spans = requests(2 * OUR_REQUESTS)[0][:OUR_REQUESTS], OUR_REQUESTS * BATCH
     with phoenix() as peer:
         count = partial(count_rows, peer.folder / "phoenix.db", "spans")
         time_intake(peer.pid, peer.traces_url, {}, [warm_up], warm_spans, count)
