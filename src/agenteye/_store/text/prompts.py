@@ -16,7 +16,7 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.vocabulary import Event
 
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
-CACHE_BYTES = 96 * 2**20  # For the parts and their values, of which those may take half.
+CACHE_BYTES = 80 * 2**20  # For the parts and their values, of which those may take half.
 _CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
