@@ -43,6 +43,8 @@ FIGURES = [
     ("latency > 15s", "", 20_000, "firing"),
     ("p95_ms > 3s", "", 2000, "ok"),
     ("sessions < 1", 'environment = "staging"', 0, "firing"),
+    ("sessions < 1", 'session = "asking"', 0, "firing"),
+    ("sessions > 0", 'status = "waiting"', 1, "firing"),
     ("helpful < 0.6", "", 0.5, "firing"),
     ("tone:curt > 25%", "", 0.2, "ok"),
     ("errors > 3", "", 4, "firing"),
@@ -74,6 +76,8 @@ MISTAKES = {
     'if = "calls > 1"\nenviroment = "prod"': "'enviroment' is not a key",
     'if = "calls > 1"\nstatus = "bad"': "is not a status",
     "if = calls > 1": "at line 24",
+    'if = "wait_age > 30"': "give the time a unit",
+    'if = "failure_rate > 5"': "write 5%",
 }
 
 

@@ -69,6 +69,13 @@ def test_pairing_finds_what_the_spread_of_tasks_hides(worse_release):
     assert [case["case"] for case in helpful.worse_cases] == [str(task) for task in range(29, 0, -1)]
 
 
+def test_less_of_a_category_is_not_called_worse(home):
+    for name, start, tone in ("A", 0, "curt"), ("B", 10_000, "polite"):
+        spool(home, release(name, start, lambda _, tone=tone: tone))
+    curt = by_metric(agenteye.open().compare("release", "A", "B", pair_by="task"))["helpful:curt"]
+    has(curt, verdict="lower", worse_cases=[])
+
+
 def test_the_command_and_a_time_give_the_same_rows(worse_release):
     expected = list(map(asdict, agenteye.open().compare("release", "A", "B")))
     assert rows("compare", "release", "A", "B") == expected

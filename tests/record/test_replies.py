@@ -126,6 +126,22 @@ def test_a_list_of_blocks_is_content(events, url):
         assert events[-1]["content"] == [{"type": "text", "text": ANSWER}]
 
 
+def test_a_list_of_chunks_is_a_stream(events, url):
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client, agenteye.model("asked") as call:
+        options = {"stream": True, "stream_options": {"include_usage": True}}
+        call.response(list(client.chat.completions.create(model="answered", messages=MESSAGES, **options)))
+    assert events[-1]["content"] == [{"type": "text", "text": ANSWER}]
+    assert events[-1].items() >= USAGE.items()
+
+
+def test_an_error_in_place_of_a_reply_is_a_failure(events):
+    with agenteye.model("asked") as call:
+        call.response(
+            openai.types.chat.ChatCompletion.construct(error={"code": 502, "message": "No provider"})
+        )
+    assert events[-1]["error"] == "No provider"
+
+
 def test_a_plain_reply_gains_no_billing_details(events):
     usage = {"prompt_tokens": 9, "completion_tokens": 1, "completion_tokens_details": {"reasoning_tokens": 0}}
     with agenteye.model("m") as call:

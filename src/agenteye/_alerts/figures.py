@@ -61,7 +61,13 @@ def _of_turns(metric: str, reader: Explorer, rule: Rule) -> Reading:
 
 
 def sessions(reader: Explorer, rule: Rule) -> Reading:
-    return Reading(reader.count_sessions(**_in_window(rule)))
+    """A session that has only waited all through the window was not active, unless a status is asked for."""
+    filters, start = _in_window(rule), parse_time(rule.window)
+    count = reader.count_sessions(**filters)
+    if "status" not in filters:
+        filters["status"] = "waiting"
+        count -= sum(micros_of(session.last_event_at) < start for session in reader.iter_sessions(**filters))
+    return Reading(count)
 
 
 def _score(name: str, category: str, reader: Explorer, rule: Rule) -> Reading:

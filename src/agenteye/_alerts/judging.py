@@ -59,6 +59,10 @@ def _judge(reader: Explorer, rule: Rule, dashboard: str) -> AlertRow:
     limit, unit = condition.amount(figure.unit)
     if unit == "%":
         limit /= 100
+    elif figure.unit == "ms" and not condition.name.endswith("_ms"):
+        condition.require_time_unit()
+    elif condition.name.endswith("failure_rate") and limit > 1:
+        raise UserError(f"A rate is at most 1. For a percentage, write {limit:g}%.")
     reading = figure.read(reader, rule)
     has_enough = not rule.min_sessions or (sessions(reader, rule).value or 0) >= rule.min_sessions
     holds = has_enough and reading.value is not None and condition.compare(reading.value, limit)

@@ -66,6 +66,7 @@ class Observations(NamedTuple):
     counts: Sequence[int]
     is_rate: bool = False  # Each observation is 0 or 1.
     unknown: int = 0
+    is_category: bool = False  # Nothing says whether a larger share of it is better.
 
     def among(self, cases: Container[str | None]) -> tuple[Sample, list[str]]:
         """The sessions of some cases, and the case of each."""
@@ -152,7 +153,8 @@ def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
         metric, confidence.paired(sample_a, sample_b, cases_a, cases_b, is_rate=a.is_rate and b.is_rate)
     )
     row.pairs = len(shared)
-    row.worse_cases = _worse_cases(metric, sample_a.means_by(cases_a), sample_b.means_by(cases_b))
+    if not a.is_category:
+        row.worse_cases = _worse_cases(metric, sample_a.means_by(cases_a), sample_b.means_by(cases_b))
     return _counted(row, sample_a, sample_b)
 
 

@@ -62,6 +62,12 @@ class Condition:
             raise UserError(f"In {str(self)!r}, {self.name} cannot be compared with {what}.")
         return amount
 
+    def require_time_unit(self) -> None:
+        """Where a name does not say that it counts milliseconds, a bare number could mean anything."""
+        number, unit = self.amount("ms")
+        if number and not unit:
+            raise UserError(f"In {str(self)!r}, give the time a unit, as in 500ms, 30s or 2h.")
+
     def compare(self, actual: float, limit: float) -> bool:
         """Apply the operator."""
         return bool(_COMPARISONS[self.operator](actual, limit))

@@ -41,6 +41,11 @@ _SHAPES = [
         ("V", _PEM_START + r"((?:[^-]++|-(?!----))*+)"),
     ]
 ]
+# A Slack, Discord or Telegram URL is itself the credential. Theirs is in the path.
+_SECRET_PATH = (
+    rb"://(?:hooks\.slack\.com/\w{1,20}+/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)"
+    rb"(\d++:[\w-]{20,}+|[\w/-]{20,}+)"
+)
 _BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+[0-9._~+/=-][\w=]|[a-z]{20})[\w.~+/=-]{6,}+)"
 _URL_PARAMETER = rb"[?&]([\w.-]{1,40}+)=([^\s\"'<&]++)"
 # In a URL, a long value under one of these is a credential too.
@@ -138,6 +143,8 @@ def _find_secrets(data: bytes) -> list[Range]:
 
 def _evident_secrets(data: bytes, lower: bytes) -> list[Range]:
     searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
+    if b"://" in data:
+        searches.append((_SECRET_PATH, data))
     secrets = []
     for pattern, text in *searches, (_BEARER, lower):
         for match in _compiled(pattern).finditer(text):

@@ -33,7 +33,7 @@ class ReplyReader:
         """
         data = reply if type(reply) is dict and "chunk" not in reply else _as_data(reply)
         if type(data) is list:
-            return {"content": data}
+            return self._add_list(data)
         if "service_tier" in data:
             self.served_tier = data["service_tier"] or self.served_tier
         if self.stream is None or _ends_a_stream(data):
@@ -45,6 +45,12 @@ class ReplyReader:
         if data is reply and "content" in fields:
             fields["content"] = plain(fields["content"])
         return fields
+
+    def _add_list(self, items: list[Any]) -> Event:
+        """The blocks of a reply, or all the chunks of a stream."""
+        if not (items and type(items[0]) is dict and _stream_for(items[0])):
+            return {"content": items}
+        return {name: value for chunk in items for name, value in self.add(chunk).items()}
 
     def streamed(self, text: str = "") -> Event:
         """The fields of the stream so far. `text` replaces its own, for a caller who kept some chunks."""
@@ -125,6 +131,9 @@ def read_reply(data: Data) -> Event:
         fields = _read_langchain_message(data)
     elif not gemini.REPLY_KEYS.isdisjoint(data):
         fields = gemini.read_reply(data)
+    elif type(data.get("error")) is dict and data["error"].get("message"):
+        # OpenRouter sends this with the status 200, so the client raises nothing.
+        fields = {"error": data["error"]["message"]}
     else:
         fields = _read_other(data)
     return _without_unset(fields)

@@ -207,7 +207,9 @@ def _add_category_shares(*sides: Side) -> None:
             cases, counts = [case for case, _ in tallies], [tally.total() for tally in tallies.values()]
             for category, _ in given[name].most_common(_MOST_CATEGORIES):
                 totals = [tally[category] for tally in tallies.values()]
-                side.metrics[f"{name}:{category}"] = Observations(cases, totals, counts, is_rate=True)
+                side.metrics[f"{name}:{category}"] = Observations(
+                    cases, totals, counts, is_rate=True, is_category=True
+                )
 
 
 def _figures(row: str) -> str:

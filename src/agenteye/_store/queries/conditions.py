@@ -13,7 +13,6 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from agenteye._base.encoding import text_of
-from agenteye._base.errors import UserError
 from agenteye._base.quantities import Zone, parse_time
 from agenteye._model.conditions import Condition, Unit, parse_amount
 from agenteye._model.filters import Filters
@@ -112,7 +111,8 @@ def _meanings_of(test: Predicate, zone: Zone) -> Iterator[Meaning]:
     measure = _SHORT_NAMES.get(written, written)
     if measure in _SESSION_MEASURES and not (is_custom and test.operator == "="):
         if measure != written and measure.endswith("_ms"):
-            _require_unit(test)
+            for condition in test.conditions:
+                condition.require_time_unit()
         yield Measure(test, measure)
     elif written.startswith(SCORE_PREFIX):
         yield ScoreName(test)
@@ -135,13 +135,6 @@ def _meanings_of(test: Predicate, zone: Zone) -> Iterator[Meaning]:
             test.operator == "=" and not all(map(_fits_a_label, test.texts()))
         ):
             yield EventField(test)
-
-
-def _require_unit(test: Predicate) -> None:
-    for condition in test.conditions:
-        number, unit = condition.amount("ms")
-        if number and not unit:
-            raise UserError(f"In {str(condition)!r}, give the time a unit, as in 500ms, 30s or 2h.")
 
 
 def _fits_a_label(value: str) -> bool:
