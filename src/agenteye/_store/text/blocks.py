@@ -27,7 +27,7 @@ CREATE INDEX blocks_by_session ON text_blocks (session);
 
 BLOCK_BYTES = 256 * 1024
 MAX_UNPACKED = 8
-_SMALL_BYTES = 4096  # In less text, entropy coding doubles the time and saves only a hundred bytes or so.
+_SMALL_BYTES = 1536  # In less text, entropy coding doubles the time and saves a few hundred bytes at most.
 _DIVIDER = b"\0"
 _AROUND = "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
 
