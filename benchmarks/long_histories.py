@@ -6,7 +6,7 @@ from pathlib import Path
 
 import agenteye
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text import read_events
 from benchmarks import store_conversations
 

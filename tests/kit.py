@@ -8,7 +8,7 @@ from agenteye._base.clock import format_timestamp
 from agenteye._model.filters import Filters
 from agenteye._model.rows import as_dict
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.sessions import list_sessions
 from agenteye._store.queries.spans import session_tree
 

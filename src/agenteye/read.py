@@ -33,7 +33,7 @@ from agenteye._model.rows import (
 from agenteye._record import recorder, settings
 from agenteye._record.stats import counts
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexed, Indexer, Progress
+from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
 from agenteye._store.queries import comparing, errors, events, placing, scores, sessions, spans, turns, waits
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import Breakdown, Group

@@ -12,7 +12,7 @@ import agenteye
 from agenteye._collector.clickhouse.reading import Fleet
 from agenteye._store import derived
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from benchmarks.store_conversations import record
 from tests import backends
 from tests.backends import wait_for

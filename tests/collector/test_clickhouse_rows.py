@@ -8,14 +8,15 @@ import pytest
 from agenteye._collector.clickhouse.histories import Shortener, restore
 from agenteye._collector.clickhouse.rows import RowEncoder
 from agenteye._collector.clickhouse.schema import TABLES
-from agenteye._store import changes, delivery, deriving
+from agenteye._store import changes, delivery
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
-from agenteye._store.indexing import Indexer
+from agenteye._store.derivation import deriving
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text.prompts import LineParser
 from tests import kit
 from tests.kit import event, jsonl, spool
-from tests.store.test_any_order import any_event
+from tests.store.derivation.test_any_order import any_event
 
 
 def follow(feed, copy):

@@ -13,7 +13,7 @@ from agenteye._dashboard.graph import Graph
 from agenteye._dashboard.payloads import raw_json, shape_of
 from agenteye._model.vocabulary import FIELDS
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.spans import session_tree
 from tests.dashboard.awkward import Script, swarm
 

@@ -85,7 +85,9 @@ def test_rotel(shared):
 def test_our_collector_forwards_its_own_lines_and_failproofs(home, fresh):
     with_scopes()
     agenteye.flush()
-    shutil.copy(ROOT / "tests/store/peer-events.jsonl", home / "events/event-2026-04-01T12-00-00-000Z.jsonl")
+    shutil.copy(
+        ROOT / "tests/store/ingest/peer-events.jsonl", home / "events/event-2026-04-01T12-00-00-000Z.jsonl"
+    )
     once("--forward", f"{fresh.url}/events", AGENTEYE_KEY=fresh.write_key)
     assert lines(fresh.home) == lines(home)
     assert len(lines(home)) > 40

@@ -11,7 +11,7 @@ import agenteye
 from agenteye._model.genai.formats.otlp_json import read_otlp_json
 from agenteye._store import trace_tables
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces import assembly, held_spans
 from agenteye._store.traces.assembly import Assembler
 from tests.backends import Sink, wait_for

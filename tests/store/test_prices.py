@@ -11,7 +11,7 @@ from genai_prices.data import providers
 from agenteye._model.pricing import Cost, cost_of
 from agenteye._model.usage import Usage, usage_of
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.prices import Prices
 from agenteye._store.prices.bundled import look_up
 from tests.commands import rows, run

@@ -16,7 +16,7 @@ from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
 from agenteye._store import reserve
 from agenteye._store.database import DISK_IS_FULL, Store, cause_of
-from agenteye._store.indexing import Indexed, Indexer, Progress
+from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
 
 _QUIET_SECONDS = 1.0  # Work that is done sooner shows no progress.
 _BAR_WIDTH = 30

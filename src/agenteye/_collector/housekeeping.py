@@ -10,7 +10,7 @@ from agenteye._base.wording import plural, size_text
 from agenteye._store import deleting, reserve
 from agenteye._store.database import Store, cause_of
 from agenteye._store.pacing import Pacer
-from agenteye._store.pruning import Criteria, prune
+from agenteye._store.retention.pruning import Criteria, prune
 
 LOW_BYTES = 10**9  # Or a tenth of a disk that is smaller than ten times this.
 

@@ -17,7 +17,7 @@ from agenteye._model.genai.formats.batch import SpanBatch
 from agenteye._server.bodies import Body, Refused, unavailable
 from agenteye._server.span_requests import SpanReader
 from agenteye._store.database import Store, cause_of
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces.assembly import Assembler
 from agenteye._store.traces.trace_events import CHUNK_BYTES
 

@@ -14,8 +14,8 @@ from agenteye._model.secrets import mask_text
 from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store.database import Store
+from agenteye._store.derivation.deriving import stored_events
 from agenteye._store.derived import SILENCE_LIMIT, SPAN_DIED
-from agenteye._store.deriving import stored_events
 from agenteye._store.leaks import LeakCheck
 from agenteye._store.queries.filters import for_sessions
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from agenteye._store.database import Store
-from agenteye._store.indexing import spool_files
+from agenteye._store.ingest.indexing import spool_files
 from agenteye._store.schema import iso
 
 

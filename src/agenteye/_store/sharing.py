@@ -8,9 +8,10 @@ from agenteye._model.filters import Filters
 from agenteye._model.lines import parse_event
 from agenteye._model.masking import mask_secrets
 from agenteye._record.line import encode_line
-from agenteye._store import prices, writers
+from agenteye._store import prices
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.derivation import writers
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.events import event_ids
 from agenteye._store.text import read_lines
 

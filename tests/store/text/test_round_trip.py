@@ -9,8 +9,8 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import text
 from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
-from agenteye._store.indexing import Indexer
-from agenteye._store.pruning import Criteria, prune
+from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.retention.pruning import Criteria, prune
 from agenteye._store.text import blocks, deltas, prompts, reading
 from tests.kit import event, spool
 

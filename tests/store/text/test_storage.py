@@ -8,8 +8,8 @@ import pytest
 from agenteye._store import text
 from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
-from agenteye._store.indexing import Indexer
-from agenteye._store.pruning import Criteria, prune
+from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.retention.pruning import Criteria, prune
 from benchmarks.store_conversations import SHAPES, record
 from tests.commands import refusal, run
 from tests.kit import event, indexed, jsonl, spool, turn

@@ -16,8 +16,8 @@ from agenteye._cli.text import printable
 
 if TYPE_CHECKING:
     from agenteye._store.database import Store
-    from agenteye._store.erasure.erasing import StoredSession
-    from agenteye._store.erasure.selecting import Selection
+    from agenteye._store.retention.erasure.erasing import StoredSession
+    from agenteye._store.retention.erasure.selecting import Selection
 
 _MOST_SHOWN = 20
 
@@ -33,7 +33,7 @@ def erase(
 ) -> None:
     """Remove sessions from the store and the spool for good, and refuse them if they come again."""
     from agenteye._cli.reading import store_to_delete_from
-    from agenteye._store.erasure import erasing, selecting
+    from agenteye._store.retention.erasure import erasing, selecting
 
     if not (session or where):
         raise UserError("Say what to erase: --session ID, or --where user_id=VALUE.")

@@ -53,7 +53,7 @@ def prune(
     from agenteye._cli.output import note
     from agenteye._cli.reading import store_to_delete_from
     from agenteye._cli.views import prune_view
-    from agenteye._store import pruning
+    from agenteye._store.retention import pruning
 
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")

@@ -77,7 +77,7 @@ def import_(
     from agenteye._base.wording import one_line, plural
     from agenteye._cli.output import note
     from agenteye._cli.reading import opened_store, progress, report_problems
-    from agenteye._store.importing import Import
+    from agenteye._store.ingest.importing import Import
 
     with opened_store(home, create=True) as store:
         job = Import(store, content=content)

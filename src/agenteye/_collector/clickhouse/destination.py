@@ -12,9 +12,10 @@ from agenteye._collector.clickhouse.rows import RowChange, RowEncoder
 from agenteye._collector.clickhouse.schema import TableLayout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.endpoint import Outcome, Reply
-from agenteye._store import changes, upkeep
+from agenteye._store import changes
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.derivation import upkeep
 from agenteye._store.prices import Prices
 
 _ERASURE_TIMEOUT = 10  # Seconds. In large tables it takes far longer, and other rows do not wait.

@@ -19,7 +19,7 @@ from agenteye._base.quantities import now
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces.conversion import Conversion
 from agenteye._store.traces.held_calls import note_calls
 from agenteye._store.traces.held_spans import HeldSpans

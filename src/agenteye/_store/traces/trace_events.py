@@ -13,10 +13,10 @@ from agenteye._base.quantities import parse_time
 from agenteye._model.vocabulary import Event
 from agenteye._record.line import encode_line
 from agenteye._store import trace_tables
-from agenteye._store.batch import OTLP_SOURCE
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.batch import OTLP_SOURCE
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text import read_lines
 
 CHUNK_BYTES = 200_000  # Of lines stored in one go, which takes a few milliseconds.

@@ -11,10 +11,12 @@ from agenteye._model.lines import BadLine
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.order import in_order
 from agenteye._model.vocabulary import Event
-from agenteye._store import duplicates, tombstones, writers
+from agenteye._store import tombstones
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
+from agenteye._store.derivation import writers
+from agenteye._store.ingest import duplicates
 from agenteye._store.text import Addition, Line
 
 # Events that share a timestamp must be sorted all together, so each new one costs as much as all the others.
@@ -74,7 +76,9 @@ class Batch:
 
     def write(self, cost_of: CostOf, *, imported: bool) -> int:
         """Store it inside the caller's transaction, and return how many of its events were new."""
-        from agenteye._store import deriving  # A command that finds nothing new is spared the import.
+        from agenteye._store.derivation import (
+            deriving,  # A command that finds nothing new is spared the import.
+        )
 
         store, db = self._store, self._store.db
         last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
@@ -156,7 +160,7 @@ class Batch:
             self._store, key, {entry[2]: entry[:2] for entry in entries}, imported=imported
         )
         if replaced:
-            from agenteye._store.deriving import forget_events
+            from agenteye._store.derivation.deriving import forget_events
 
             delete_events(self._store, key, replaced)
             forget_events(self._store.db, replaced)

@@ -15,13 +15,14 @@ from agenteye._model.sessions.span_ids import own_span_id, span_id_of
 from agenteye._model.sessions.steps import EndedStep
 from agenteye._model.sessions.turns import TurnState
 from agenteye._model.vocabulary import PAIR_ID, Event
-from agenteye._store import derived, outbox, scores, totals
+from agenteye._store import derived, outbox
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
-from agenteye._store.repricing import cost_columns
+from agenteye._store.derivation import scores, totals
+from agenteye._store.derivation.repricing import cost_columns
+from agenteye._store.derivation.totals import Totals
 from agenteye._store.schema import EVERYDAY_TYPES
 from agenteye._store.text import Line, read_lines
-from agenteye._store.totals import Totals
 
 TimedEvent = tuple[int, int, Event]  # An id, a time and the event.
 Lines = Mapping[int, Line]

@@ -20,9 +20,9 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._record.line import encode_line
 from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye._store.database import Store
-from agenteye._store.indexing import Indexed, Indexer, Progress
-from agenteye._store.span_files import SpanFile, is_protobuf, is_telemetry
-from agenteye._store.spool_file import READ_BYTES
+from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
+from agenteye._store.ingest.span_files import SpanFile, is_protobuf, is_telemetry
+from agenteye._store.ingest.spool_file import READ_BYTES
 
 MAX_DOCUMENT = 256 * 10**6  # Bytes of a line, a JSON document or a file's spans, which are read whole.
 

@@ -10,7 +10,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._record.spool.folder import BUFFERS
 from agenteye._store import tombstones
 from agenteye._store.database import Store
-from agenteye._store.indexing import spool_files
+from agenteye._store.ingest.indexing import spool_files
 
 _CACHED_SESSIONS = 50_000
 

@@ -18,10 +18,11 @@ from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.order import in_order
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.summary import SessionState
-from agenteye._store import changes, derived, outbox, repricing, totals
+from agenteye._store import changes, derived, outbox
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
+from agenteye._store.derivation import repricing, totals
+from agenteye._store.derivation.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
 from agenteye._store.prices import Prices
 from agenteye._store.text import read_events, read_lines
 

@@ -10,15 +10,16 @@ import agenteye
 from agenteye._store.database import Store
 from tests.commands import python
 from tests.kit import DAY, NOW, event, indexed, jsonl, spool, tool
-from tests.store.erasure.remains import remains
-from tests.store.erasure.test_erase import conversation
+from tests.store.retention.erasure.remains import remains
+from tests.store.retention.erasure.test_erase import conversation
 
 # Runs a command in tiny transactions, and dies as it makes its n-th call to SQLite or to the file system.
 DYING = """if True:
     import os, signal, sys
     from agenteye._cli.app import run
-    from agenteye._store import pacing, pruning
-    from agenteye._store.erasure import erasing
+    from agenteye._store import pacing
+    from agenteye._store.retention import pruning
+    from agenteye._store.retention.erasure import erasing
 
     pacing.MOST_ROWS = 16
     calls, last = 0, int(sys.argv.pop(1))

@@ -12,8 +12,8 @@ from agenteye._record.spool.folder import Folder, remove
 from agenteye._record.spool.liveness import writer_of, writer_state
 from agenteye._record.spool.recovery import recover
 from agenteye._store.database import Store
-from agenteye._store.spool_file import is_being_written, stamp_of
-from agenteye._store.spool_search import published_files, unpublished_files
+from agenteye._store.ingest.spool_file import is_being_written, stamp_of
+from agenteye._store.retention.spool_search import published_files, unpublished_files
 
 BUFFER_TIMEOUT = 2  # Seconds. A writer publishes twice a second, unless it is stuck or told otherwise.
 

@@ -3,9 +3,9 @@ import tracemalloc
 
 import pytest
 
-from agenteye._store import importing, indexing
 from agenteye._store.database import Store
-from agenteye._store.importing import Import
+from agenteye._store.ingest import importing, indexing
+from agenteye._store.ingest.importing import Import
 from tests.commands import refusal, rows, run
 from tests.kit import event, has, indexed, jsonl, session, spool, tool, turn
 

@@ -7,13 +7,14 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from agenteye._base.quantities import now
-from agenteye._store import deleting, delivery, tombstones, trimming
+from agenteye._store import deleting, delivery, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT
-from agenteye._store.indexing import spool_files
+from agenteye._store.ingest.indexing import spool_files
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.labels import session_ids
+from agenteye._store.retention import trimming
 
 _HOUR = 3600 * 10**6
 _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.

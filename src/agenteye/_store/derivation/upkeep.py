@@ -7,15 +7,16 @@ from collections.abc import Callable
 
 from agenteye._base.errors import UserError
 from agenteye._model.pricing import CostOf
-from agenteye._store import derived, repricing, writers
+from agenteye._store import derived
 from agenteye._store.database import Store
+from agenteye._store.derivation import repricing, writers
 from agenteye._store.prices import Prices
 
 
 def prepare(store: Store, prices: Prices) -> CostOf:
     """Begin each transaction that stores events with this, so that they are added to current rows."""
     while _is_behind(store):
-        from agenteye._store.deriving import derive_for_a_while
+        from agenteye._store.derivation.deriving import derive_for_a_while
 
         derive_for_a_while(store, prices)
     return repricing.prepare(store, prices)
@@ -39,7 +40,7 @@ def catch_up(store: Store, prices: Prices, progress: Callable[[int, int], None] 
     when it arrived.
     """
     while _is_behind(store):
-        from agenteye._store.deriving import derive_for_a_while
+        from agenteye._store.derivation.deriving import derive_for_a_while
 
         with store.transaction():
             if not _is_behind(store):

@@ -7,9 +7,9 @@ import pytest
 from agenteye._model.sessions import replay
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.vocabulary import CLOSES, FIELDS, OPENS, PAIR_ID
-from agenteye._store import deriving
+from agenteye._store.derivation import deriving
 from agenteye._store.derived import TOTALS
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.spans import session_tree
 from tests.kit import event, indexed, jsonl, spool, tool, turn
 

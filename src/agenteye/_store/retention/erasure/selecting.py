@@ -18,7 +18,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._store import changes, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.spool_search import events_in, published_files, unpublished_files
+from agenteye._store.retention.spool_search import events_in, published_files, unpublished_files
 from agenteye._store.text import read_events
 
 Wanted = dict[str, set[str]]  # By field, the values of which a session must have one.

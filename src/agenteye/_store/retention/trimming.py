@@ -12,11 +12,12 @@ import orjson
 from agenteye._base.encoding import text_of
 from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.trimming import Trimmed, forget_trimmed
-from agenteye._store import deleting, derived, deriving, tombstones
+from agenteye._store import deleting, derived, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.changed_rows import unseen_by_copies
 from agenteye._store.database import Store
-from agenteye._store.derived_rows import StoredPast
+from agenteye._store.derivation import deriving
+from agenteye._store.derivation.derived_rows import StoredPast
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.conditions import of_its_step
 

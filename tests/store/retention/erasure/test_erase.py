@@ -11,16 +11,16 @@ import pytest
 
 import agenteye
 from agenteye._store.database import Store
-from agenteye._store.erasure import erasing, selecting
-from agenteye._store.indexing import Indexer
-from agenteye._store.pruning import Criteria, prune
+from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.retention.erasure import erasing, selecting
+from agenteye._store.retention.pruning import Criteria, prune
 from tests.backends import Sink, free_port, wait_for
 from tests.collector.rig import Ingest, once
 from tests.commands import command, refusal, rows, run
 from tests.formats.test_in_use import thaw
 from tests.kit import HOUR, NOW, event, indexed, jsonl, model, spool, tool, turn
 from tests.server.rig import agent_span, query, server, tool_span
-from tests.store.erasure.remains import remains
+from tests.store.retention.erasure.remains import remains
 from tests.store.text.erasure import fingerprints, traces
 
 LATER = NOW + HOUR

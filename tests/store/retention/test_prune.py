@@ -8,9 +8,10 @@ import subprocess
 
 import pytest
 
-from agenteye._store import pruning, tombstones
-from agenteye._store.indexing import Indexer
-from agenteye._store.pruning import Criteria, prune
+from agenteye._store import tombstones
+from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.retention import pruning
+from agenteye._store.retention.pruning import Criteria, prune
 from benchmarks.store_events import write_spool
 from tests.commands import COMMAND, refusal, rows, run
 from tests.kit import DAY, NOW, event, indexed, spool, tool, turn

@@ -8,8 +8,9 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._model.sessions import replay
-from agenteye._store import deleting, derived, deriving, outbox, upkeep
-from agenteye._store.indexing import Indexer
+from agenteye._store import deleting, derived, outbox
+from agenteye._store.derivation import deriving, upkeep
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.prices import Prices
 from tests.commands import python
 from tests.kit import event, has, indexed, model, spool, tool, turn

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from agenteye._store.database import Store
-from agenteye._store.importing import Import
+from agenteye._store.ingest.importing import Import
 from tests.commands import rows, run
 
 CHAT = {

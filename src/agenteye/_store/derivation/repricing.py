@@ -4,9 +4,10 @@ import sqlite3
 
 from agenteye._model.pricing import Cost, CostOf
 from agenteye._model.usage import Usage
-from agenteye._store import derived, totals
+from agenteye._store import derived
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
+from agenteye._store.derivation import totals
 from agenteye._store.prices import Prices
 
 _CALLS_AT_ONCE = 5_000

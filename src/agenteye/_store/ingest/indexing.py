@@ -8,13 +8,21 @@ from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._record.spool.recovery import recover
-from agenteye._store import changes, upkeep
-from agenteye._store.batch import Batch
+from agenteye._store import changes
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.deleting import delete_events, delete_session_now
+from agenteye._store.derivation import upkeep
+from agenteye._store.ingest.batch import Batch
+from agenteye._store.ingest.spool_file import (
+    NO_MEMORY,
+    FileRead,
+    SpoolFile,
+    is_being_written,
+    may_grow,
+    stamp_of,
+)
 from agenteye._store.prices import Prices
 from agenteye._store.progress import UpgradeProgress
-from agenteye._store.spool_file import NO_MEMORY, FileRead, SpoolFile, is_being_written, may_grow, stamp_of
 
 BATCH_FILES = 5_000
 BATCH_LINES = 10_000
@@ -126,7 +134,7 @@ class Indexer:
 
     def remove_in_transaction(self, session: int, ids: list[int], *, since: int) -> None:
         """Take back some of a session's events, of which none is from before the time `since`."""
-        from agenteye._store import deriving
+        from agenteye._store.derivation import deriving
 
         store = self._store
         cost_of = upkeep.prepare(store, self._prices)

@@ -10,12 +10,12 @@ from agenteye._store import changes, deleting, delivery, tombstones, trace_table
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS
-from agenteye._store.erasure.scrubbing import scrub
-from agenteye._store.erasure.selecting import Selection
-from agenteye._store.erasure.spool import SpoolCleaner
-from agenteye._store.indexing import Indexer
+from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.pacing import Pacer
-from agenteye._store.spool_search import event_of, tombstone_finder
+from agenteye._store.retention.erasure.scrubbing import scrub
+from agenteye._store.retention.erasure.selecting import Selection
+from agenteye._store.retention.erasure.spool import SpoolCleaner
+from agenteye._store.retention.spool_search import event_of, tombstone_finder
 from agenteye._store.traces.assembly import Assembler
 
 READER_TIMEOUT = 5  # Seconds.

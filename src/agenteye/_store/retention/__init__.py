@@ -1,0 +1,1 @@
+"""What users ask to have deleted: pruning, trimming and erasing. All three end in `deleting.py`."""
