@@ -83,12 +83,18 @@ def collect(
     if not options.takes_spool:
         daemon.run()
         return []
+    _reuse_large_buffers()
     with registry.folder_lock(base_dir) as alone:
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:
             log.info("Collecting from %s.", store.events_dir)
             return daemon.collect(store, destinations)
+
+
+def _reuse_large_buffers() -> None:
+    """glibc maps each large buffer afresh, until a larger one has been freed. Long prompts need many."""
+    bytes(8 * 2**20)
 
 
 class _Daemon:
