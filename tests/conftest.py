@@ -13,6 +13,7 @@ import agenteye
 from agenteye._base import log
 from agenteye._record import settings
 from tests.backends import require
+from tests.dashboard.running import chromium
 
 
 @pytest.fixture(autouse=True)
@@ -57,3 +58,10 @@ def small_disk(tmp_path):
         enter = ["nsenter", f"--target={holder.pid}", "--mount"]
         enter += ["--user", "--preserve-credentials"] if os.getuid() else []
         yield Path(f"/proc/{holder.pid}/root{tmp_path}"), enter
+
+
+# Not for the whole session: Playwright keeps an event loop running, which other tests cannot work beside.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched

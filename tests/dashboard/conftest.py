@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard import awkward as awkward_sessions
 from tests.dashboard.releases import publish_releases
-from tests.dashboard.running import chromium, dashboard
+from tests.dashboard.running import dashboard
 
 expect.set_options(timeout=30_000)
 
@@ -46,13 +46,6 @@ def fresh(home):
     """A dashboard on the test's own empty folder."""
     with dashboard("ui") as running:
         yield running
-
-
-# Not for the whole session: Playwright keeps an event loop running, which other tests cannot work beside.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture

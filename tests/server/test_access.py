@@ -11,7 +11,6 @@ from agenteye._store.keys import Keys
 from tests.backends import free_port, nginx
 from tests.collector.rig import line, once, record_tools
 from tests.commands import ROOT, command, refusal, rows, run
-from tests.dashboard.running import chromium
 from tests.server.rig import JSON, bearer, query, server
 
 PAGES = ["/", "/events", "/sessions", "/sessions/run", "/pulse", "/static/main.js", "/nowhere", "/v1/traces"]
@@ -20,16 +19,9 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with server(home=tmp_path_factory.mktemp("served")) as running:
-        running.post("/events", line("agent_start", goal="A secret goal"))
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
+def shared(shared):
+    shared.post("/events", line("agent_start", goal="A secret goal"))
+    return shared
 
 
 @pytest.fixture

@@ -28,12 +28,6 @@ from tests.server.rig import JSON, PROTOBUF, agent_span, bearer, lines, query, r
 GZIP = {"Content-Encoding": "gzip"}
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with server(home=tmp_path_factory.mktemp("served")) as running:
-        yield running
-
-
 def test_events_are_kept_as_they_came_and_a_resend_counts_once(home):
     good = [
         line("agent_start", goal="é"),

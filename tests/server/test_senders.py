@@ -20,12 +20,6 @@ from tests.commands import ROOT
 from tests.server.rig import bearer, lines, query, server, steps
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with server(home=tmp_path_factory.mktemp("served")) as running:
-        yield running
-
-
 @pytest.fixture
 def fresh(tmp_path):
     with server(home=tmp_path / "served") as running:

@@ -22,8 +22,8 @@ class Cause(TypedDict):
     """What a model, tool, hook or error group adds to a metric on each side."""
 
     kind: str
-    name: str  # For an error, its group's id,
-    error: str | None  # and an example.
+    name: str  # For an error, the id of its group.
+    error: str | None  # For an error, an example of its text.
     a: float
     b: float
 
@@ -120,13 +120,17 @@ def add_causes(rows: Iterable[ComparisonRow], shares_a: Shares, shares_b: Shares
 
 
 def _largest(moves: Mapping[tuple[str, str], float]) -> list[tuple[str, str]]:
-    """A model that only took another's place explains nothing, so a step's kind must have moved too."""
+    """The steps that changed most.
+
+    The total of a step's kind must have changed too, since a model that merely replaced another explains
+    nothing.
+    """
     by_kind: defaultdict[str, float] = defaultdict(float)
     for (kind, _), move in moves.items():
         by_kind[kind] += move
     least = _LEAST_CAUSE * max([0, *by_kind.values()])
-    telling = [step for step, move in moves.items() if min(move, by_kind[step[0]]) > least]
-    return sorted(telling, key=lambda step: -moves[step])[:_MOST_CAUSES]
+    causes = [step for step, move in moves.items() if min(move, by_kind[step[0]]) > least]
+    return sorted(causes, key=lambda step: -moves[step])[:_MOST_CAUSES]
 
 
 def has_causes(row: ComparisonRow) -> bool:

@@ -52,4 +52,5 @@ def pattern_of(text: str) -> str:
 def error_key(kind: str, name: str, failed: Event) -> int:
     """A number that the failures of one cause share, in steps of one kind and name."""
     parts = kind, name, text_of(failed.get("error_type", "")), pattern_of(whole_failure_text(failed))
-    return int.from_bytes(blake2b("\0".join(parts).encode(), digest_size=6).digest())  # Exact in JSON too.
+    # Small enough for JSON readers to keep exact.
+    return int.from_bytes(blake2b("\0".join(parts).encode(), digest_size=6).digest())

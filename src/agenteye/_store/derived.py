@@ -83,7 +83,8 @@ SPAN_STATUS = f"""CASE
     ELSE iif({_IS_SILENT}, 'unfinished', 'running') END"""
 
 NEWEST_WAIT = f"(SELECT max(o.started_at) FROM {_open_steps('t.id')} AND o.kind IN {_WAITS})"
-# A turn that ended in order to wait has done its part once it has its answer and a later turn takes over.
+# A turn that ended with the outcome `waiting` becomes a success once its waits are answered and a later turn
+# has begun.
 TURN_STATUS = f"""CASE
     WHEN s.waiting_since AND {NEWEST_WAIT} > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
     WHEN t.status NOT IN ('running', 'waiting') THEN t.status
@@ -258,7 +259,7 @@ def in_the_end(status: str) -> str:
 
 def has_span_id(span_id: str) -> str:
     """A condition on `p` that, with one on its session, lets SQLite use the index of span ids."""
-    # Without the plus, SQLite puts the given id in place of the column, and then misses the index.
+    # Without the unary plus, SQLite puts the given id in place of the column, and then misses the index.
     return f"p.span_id != '' AND substr(p.span_id, -4) = substr({span_id}, -4) AND +p.span_id = {span_id}"
 
 

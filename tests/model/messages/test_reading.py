@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messag
 from agenteye._base.encoding import to_json
 from agenteye._model.messages import blocks, parts
 from agenteye._model.messages.model import Media, Text, Thinking, ToolCall, ToolResult
-from agenteye._model.messages.reading import newest_text, read_messages, read_parts, reply_text
+from agenteye._model.messages.reading import items_of, newest_text, read_message, read_parts, reply_text
 from agenteye._model.messages.tools import read_tools
 
 CITY = {"city": "Paris"}
@@ -81,7 +81,7 @@ def typed(found):
 
 
 def flat(messages):
-    return typed(part for message in read_messages(messages) for part in message.parts)
+    return typed(part for message in map(read_message, items_of(messages)) for part in message.parts)
 
 
 @pytest.mark.parametrize("convert", [list, parts.input_messages, blocks.messages])
@@ -90,7 +90,7 @@ def test_one_conversation_reads_the_same_in_every_shape_and_after_conversion(sha
     messages = convert(SHAPES[shape])
     expected = [Text("Weather?"), Thinking("Hm."), ToolCall("c", "weather", CITY), ToolResult("c", "sunny")]
     assert flat(messages) == typed(expected)
-    assert [message.role for message in read_messages(messages)][:2] == ["user", "assistant"]
+    assert [message.role for message in map(read_message, items_of(messages))][:2] == ["user", "assistant"]
     assert newest_text(messages, "user") == "Weather?"
 
 

@@ -34,11 +34,6 @@ _PAIR_ROLES = ("human", "ai", "system", "user", "assistant", "developer")
 _MODALITIES = ("image", "audio", "video")
 
 
-def read_messages(messages: object, role: str = "user") -> list[Message]:
-    """Read a list of messages, or a single one. `role` is for those that name none."""
-    return [read_message(item, role) for item in items_of(messages)]
-
-
 def read_message(item: object, role: str = "user") -> Message:
     """Read a message. A bare string or block, or an item of OpenAI's Responses API, is one too."""
     if isinstance(item, str):

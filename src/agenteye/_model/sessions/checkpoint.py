@@ -10,8 +10,9 @@ import zstandard
 
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.pairing import Step
+from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.repeats import FailureReport
-from agenteye._model.sessions.replay import REPLAYED_WAIT, Past, SessionReplay
+from agenteye._model.sessions.replay import REPLAYED_WAIT, SessionReplay
 from agenteye._model.sessions.steps import StepState
 from agenteye._model.sessions.summary import OpenWait, SessionState
 from agenteye._model.sessions.turns import Activity, TurnState

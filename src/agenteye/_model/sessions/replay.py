@@ -2,21 +2,20 @@
 
 import zlib
 from collections import Counter, defaultdict
-from typing import Protocol
 
 from agenteye._base.encoding import text_of, to_json
 from agenteye._model.error_groups import error_key
 from agenteye._model.failure import failure_text, outcome_of, status_of
 from agenteye._model.model_names import canonical_model
-from agenteye._model.sessions.order import MAX_CLOCK_SKEW
+from agenteye._model.sessions import timing
 from agenteye._model.sessions.pairing import Pairing, Step
+from agenteye._model.sessions.past import EndedSteps, Past
 from agenteye._model.sessions.repeats import FailureReport, is_repeat
 from agenteye._model.sessions.steps import (
     MAX_FIELD_LENGTH,
     NAME_FIELD,
     NEVER_CUSTOM,
     NOT_CUSTOM,
-    UNKNOWN_DURATION,
     EndedStep,
     StepState,
 )
@@ -29,7 +28,6 @@ MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest
 REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. It is not a step of its own.
 
 _REMEMBERED = 20
-_MAX_ORPHANS = 100
 _MAX_WORD_LENGTH = 100
 _CALLS = frozenset({"model", "tool", "hook"})
 _WORK = _CALLS | {"agent", "error"}  # The kinds that give a resumed turn its status.
@@ -39,37 +37,16 @@ _ENDING_A_PAUSE = frozenset((*OPENS, *_ANSWERS, "human_interrupt"))
 _STOPPED = ("cancelled", "interrupted")
 
 
-class Past(Protocol):
-    """What was derived before this replay began. Only work that resumes an ended step asks for it."""
-
-    def step(self, span_id: str) -> EndedStep | None:
-        """The step that began last of those with this span id."""
-
-    def turn(self, id_: int) -> TurnState: ...
-
-
-class _EndedSteps:
-    """Finds a step that is no longer open, among those of this replay or else in the past."""
-
-    def __init__(self, past: Past) -> None:
-        self._past = past
-        self.begun: dict[str, StepState] = {}  # By span id.
-        self.changed: dict[int, StepState] = {}
-
-    def find(self, span_id: str) -> Step | None:
-        state = self.begun.get(span_id) or self._past.step(span_id)
-        if state is None:
-            return None
-        state = self.changed.get(state.id, state)  # It may have gained fields since it was stored.
-        return Step("ended", opener=None, state=EndedStep(state.id, state.turn, state.fields))
-
-
 class SessionReplay:
-    """Give it events in time order, then `finish`. What they changed is in `steps`, `turns` and `labels`."""
+    """Replays one session's events.
+
+    Call `add` for each in time order, and then `finish`. What they changed is then in `steps`, `turns` and
+    `labels`.
+    """
 
     def __init__(self, session: SessionState, past: Past) -> None:
         self.session = session
-        self._ended = _EndedSteps(past)
+        self._ended = EndedSteps(past)
         self.pairing = Pairing(self._ended.find)
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], StepState] = {}
@@ -144,7 +121,7 @@ class SessionReplay:
         earlier = None
         if self.recent and kind in PAIR_ID:
             earlier = self.recent.get((kind, event.get(PAIR_ID[kind], "")))
-        if earlier and step.opener and _was_stamped_too_early(earlier, at):
+        if earlier and step.opener and timing.was_stamped_too_early(earlier, at):
             self.pairing.forget(step)
             del self.recent[kind, event[PAIR_ID[kind]]]
             earlier.opener, earlier.duration_ms = id_, 0
@@ -152,14 +129,14 @@ class SessionReplay:
         if earlier and kind in WAITS:
             if step.opener and event.get("span_id") == earlier.span_id:
                 kind = REPLAYED_WAIT
-            elif not step.opener and not _was_asked_again(earlier, at, event):
+            elif not step.opener and not timing.was_asked_again(earlier, at, event):
                 kind, parent = event["type"], earlier  # A second answer is shown under the same wait.
 
         state = self._new_step(kind, parent, id_, at, event)
         if step.opener:
             state.opener = id_
         elif kind in PAIR_ID:
-            state.started_at = _measured_start(at, event)
+            state.started_at = timing.measured_start(at, event)
         if earlier and kind == REPLAYED_WAIT:
             state.parent = earlier.id
         elif state.span_id:
@@ -196,24 +173,15 @@ class SessionReplay:
         return state
 
     def _match_orphans(self, state: StepState, parent: StepState | None, at: int) -> None:
-        """Move under a new step those that name it, and that another machine's clock stamped before it.
-
-        They keep their turn and fields. So that no cycle forms, the step's own parent must be older than
-        they are, and a step that has adopted others is never moved itself.
-        """
+        """Give a new step the children that came before it, or have it wait for the parent that it names."""
         is_orphan = state.parent_span_id not in ("", parent and parent.span_id)
         if not (is_orphan or self.orphans):
             return
-        waiting = []
-        for orphan in self.orphans[1 - _MAX_ORPHANS :]:
-            if at - orphan.started_at > MAX_CLOCK_SKEW:
-                continue
-            if orphan.parent_span_id == state.span_id and (not parent or parent.position < orphan.position):
-                orphan.parent, is_orphan = state.id, False
-                self.steps[orphan.id] = orphan
-            else:
-                waiting.append(orphan)
-        self.orphans = [*waiting, state] if is_orphan else waiting
+        adopted, self.orphans = timing.adopt_orphans(self.orphans, state, parent, at)
+        for child in adopted:
+            self.steps[child.id] = child
+        if is_orphan and not adopted:
+            self.orphans.append(state)
 
     def _begin_turn(self, agent: StepState, event: Event) -> None:
         session = self.session
@@ -249,7 +217,8 @@ class SessionReplay:
         if name in state.fields and state.position < self.session.events:
             state.earlier_fields = {name: state.fields[name]} | (state.earlier_fields or {})
         state.fields = state.fields | {name: value}
-        if state.kind != "model" or state.position == 1:  # A temperature says nothing about the session.
+        # A model call's fields, such as its temperature, do not describe the session.
+        if state.kind != "model" or state.position == 1:
             self.session.fields.setdefault(name, value)
         self.labels.add((name, text))
 
@@ -317,7 +286,7 @@ class SessionReplay:
         if "provider" in call.fields:
             call.provider = text_of(call.fields["provider"])
         call.usage = usage_of(response)
-        if "messages" in response:  # Some frameworks tell them only at the end.
+        if "messages" in response:  # Some frameworks record the messages only on the response.
             self._offer_message(step, call, call.closer, response)
         if call.turn and "content" in response and _is_spoken(step):
             self._answers[call.turn].append((call.closer, response))
@@ -359,27 +328,13 @@ class SessionReplay:
 
     def _end_wait(self, wait: StepState, answer: Event, measured: int | None) -> None:
         if wait.opener:
-            self._choose_start(wait, answer, measured)
+            earlier = self.recent.get((wait.kind, answer.get(PAIR_ID[wait.kind], "")))
+            timing.choose_wait_start(wait, answer, measured, earlier)
         self._remember(wait, answer)
         if self.session.open_waits.pop(wait.id, None):  # Otherwise its run was stopped before this answer.
             around = self.pairing.enclosing(answer)
             answered_in = around.state.turn if around else 0
             self._add_wait(wait.started_at, wait.ended_at, asked_in=wait.turn, answered_in=answered_in)
-
-    def _choose_start(self, wait: StepState, answer: Event, measured: int | None) -> None:
-        """Trust the writer's duration only if it reaches further back, and not into an earlier wait.
-
-        A process that replays the step measures from its own repeat of the question. One that never saw the
-        answer to an earlier question of this id measures from that question.
-        """
-        by_timestamps = (wait.ended_at - wait.started_at) / 1000
-        asked_at = _measured_start(wait.ended_at, answer)
-        earlier = self.recent.get((wait.kind, answer.get(PAIR_ID[wait.kind], "")))
-        overlaps_earlier = earlier is not None and asked_at < earlier.ended_at
-        if measured and measured > by_timestamps + 1 and not overlaps_earlier:
-            wait.started_at = asked_at
-        else:
-            wait.duration_ms = by_timestamps
 
     def _add_wait(self, start: int, end: int, *, asked_in: int, answered_in: int = 0) -> None:
         self.session.add_wait(start, end, asked_in, answered_in)
@@ -414,7 +369,10 @@ class SessionReplay:
         self.session.set_result(turn, "interrupted")
 
     def _close_waits(self, run: Step | None, agent_id: str, status: str, at: int) -> None:
-        """Nobody waits for a run that was stopped. Where the run is not known, it is any of that agent."""
+        """Close the open waits of a run that was stopped.
+
+        If the run is unknown, close all of that agent's.
+        """
         if not self.session.open_waits:
             return
         for step in self._open_steps():
@@ -448,20 +406,6 @@ class SessionReplay:
 
     def _open_steps(self) -> list[Step]:
         return sorted(self.pairing, key=lambda step: step.state.position)
-
-
-def _measured_start(at: int, closer: Event) -> int:
-    return max(0, at - 1000 * (count_of(closer.get("duration_ms")) or 0))
-
-
-def _was_stamped_too_early(closed: StepState, opened_at: int) -> bool:
-    """Whether a closer that had no opener belongs to one that another machine's clock stamped after it."""
-    return closed.duration_ms == UNKNOWN_DURATION and opened_at - closed.ended_at <= MAX_CLOCK_SKEW
-
-
-def _was_asked_again(answered: StepState, at: int, answer: Event) -> bool:
-    """Whether an answer's own duration shows that its question came after the earlier answer."""
-    return answered.ended_at < _measured_start(at, answer) < at
 
 
 def _checksum_of_question(opener: Event) -> int:

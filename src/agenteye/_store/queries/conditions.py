@@ -372,7 +372,7 @@ class ScoreName(NamedTuple):
 
 
 def mean_score(where: Where, name: str, owned: str) -> str:
-    # The plus keeps SQLite from going through every score of the name.
+    # The unary plus stops SQLite from using the index of names, which would scan every such score.
     return f"(SELECT avg(c.value) FROM score_rows c WHERE {owned} AND +c.name = {where.bind(name)})"
 
 

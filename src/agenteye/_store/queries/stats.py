@@ -108,7 +108,10 @@ class Breakdown:
         return sorted(rows, key=lambda row: ([row.group[name] for name in times], -row.calls))
 
     def _scores(self, by: Sequence[str]) -> dict[Key, ScoreSummary]:
-        """A run of an agent stands for its groups too, so that a turn without a call is not left out."""
+        """Each group's scores.
+
+        Agent runs count as well as calls, so that a turn without a call has a group.
+        """
         expressions = [self._expressions[name] for name in by]
         steps = self._kinds
         if not {"kind", "name", *CALL_KINDS}.intersection(by):

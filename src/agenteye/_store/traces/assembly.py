@@ -26,11 +26,12 @@ from agenteye._store.traces.held_spans import HeldSpans
 from agenteye._store.traces.trace_events import Draft, TraceEvents
 
 _SECOND = 10**6
-ROOT_PATIENCE = 2 * _SECOND  # Most roots come sooner, which spares showing their trace provisionally.
+WAIT_FOR_ROOT = 2 * _SECOND  # Most roots come sooner, which spares showing their trace provisionally.
 HOLD_WITH_ROOT = 3600 * _SECOND  # For spans that were late, or that outlast their root.
 HOLD_WITHOUT_ROOT = 86400 * _SECOND  # For a root that stays open while a person is asked.
-REST_FACTOR = 20  # A trace that took a while to convert rests this many times as long,
-MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND  # unless that is less than the first, and at most the second.
+REST_FACTOR = 20  # After a conversion, a trace waits this many times as long as that took.
+# A shorter wait than the first is skipped, and none is longer than the second.
+MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND
 MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
 LARGE_SPANS, LARGE_BYTES = 2000, 8 * 2**20  # A trace past either takes over a tenth of a second to convert.
 SLICE_SECONDS = 0.02
@@ -163,7 +164,7 @@ class Assembler:
         if any(span.parent_span_id is None and span.trace_id == trace.trace_id for span in spans):
             trace.lacks_root, trace.rests_until = False, 0
         elif trace.lacks_root and not trace.is_stale:
-            trace.rests_until = max(trace.rests_until, trace.received_at + ROOT_PATIENCE)
+            trace.rests_until = max(trace.rests_until, trace.received_at + WAIT_FOR_ROOT)
         trace.is_stale = True
         if more_follow or trace.is_large():
             trace.wake_at = trace.received_at
@@ -244,7 +245,7 @@ class Assembler:
         self._save(trace)
 
     def _merge(self, one: Trace, other: Trace) -> Trace:
-        """From now on the two are converted together, as the one that has more to it."""
+        """Merge two traces, so that they are converted together from now on. Return the one that is kept."""
         gone, kept = sorted([one, other], key=lambda trace: (trace.lacks_root, trace.held_spans))
         nothing = Draft(self._store.base_dir)
         self._events.replace(gone.id, nothing, is_final=gone.is_final, was_final=gone.is_final)
@@ -277,5 +278,9 @@ class Assembler:
 
 
 def _key_of(span: ForeignSpan) -> bytes:
-    """A span is no resend if it was unfinished before, or is a collector's copy of a framework's span."""
+    """The key by which a resent span is recognised.
+
+    It covers the end time and the library, so that the finished form of an unfinished span, or a collector's
+    copy of a framework's span, counts as new.
+    """
     return (int(span.span_id, 16) ^ zlib.crc32(f"{span.end_ns} {span.library}".encode())).to_bytes(_KEY_BYTES)

@@ -52,7 +52,7 @@ class Conversion:
                 self.draft.add(event)
                 yield
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            # A fault of ours must not keep every other trace out of the store.
+            # A bug in converting one trace must not keep every other trace out of the store.
             warn("trace", "The trace %s could not be read to its end: %r", spans[0].trace_id, error)
         if unread:
             note_unread(str(base_dir), [UnreadSpan(span.span_id, span.library, span.name) for span in unread])

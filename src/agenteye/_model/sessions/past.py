@@ -1,0 +1,32 @@
+"""What a replay can look up about steps and turns that are over."""
+
+from typing import Protocol
+
+from agenteye._model.sessions.pairing import Step
+from agenteye._model.sessions.steps import EndedStep, StepState
+from agenteye._model.sessions.turns import TurnState
+
+
+class Past(Protocol):
+    """What was derived before this replay began. Only work that resumes an ended step asks for it."""
+
+    def step(self, span_id: str) -> EndedStep | None:
+        """The step that began last of those with this span id."""
+
+    def turn(self, id_: int) -> TurnState: ...
+
+
+class EndedSteps:
+    """Finds a step that is no longer open, among those of this replay or else in the past."""
+
+    def __init__(self, past: Past) -> None:
+        self._past = past
+        self.begun: dict[str, StepState] = {}  # By span id.
+        self.changed: dict[int, StepState] = {}
+
+    def find(self, span_id: str) -> Step | None:
+        state = self.begun.get(span_id) or self._past.step(span_id)
+        if state is None:
+            return None
+        state = self.changed.get(state.id, state)  # It may have gained fields since it was stored.
+        return Step("ended", opener=None, state=EndedStep(state.id, state.turn, state.fields))
