@@ -11,6 +11,12 @@ from agenteye._base.errors import UserError
 Moment = str | date | timedelta  # A length of time means that long ago. A datetime is a date too.
 Zone = tzinfo | None  # None is this machine's zone, as in `datetime.astimezone`.
 
+# In microseconds, like every time in the store.
+SECOND = 10**6
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])"
 _BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from agenteye._base.quantities import bucket_width
+from agenteye._base.quantities import MINUTE, SECOND, bucket_width
 from agenteye._model.filters import CALL_KINDS
 from agenteye._model.vocabulary import WAITS
 from agenteye.read import TreeRow
 
-_SHORTEST_FOLD = 15 * 10**6
-_LONGEST_SILENCE = 300 * 10**6  # Of a running step, which may well have died with its process.
+_SHORTEST_FOLD = 15 * SECOND
+_LONGEST_SILENCE = 5 * MINUTE  # Of a running step, which may well have died with its process.
 _FOLD_SHARE, _ALL_FOLDS_SHARE = 5.0, 25.0  # Percent of the axis.
 _THINNEST_BAR = 0.8
 _TICKS = 5

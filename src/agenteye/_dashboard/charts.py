@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from agenteye._base.quantities import bucket_width
+from agenteye._base.quantities import DAY, MINUTE, bucket_width
 from agenteye._dashboard.captions import clock_text, round_text, shown_time
 
 _FEWEST_BUCKETS = 24  # So that a short period does not get very wide bars.
-_DAY = 86400 * 10**6
 
 Format = Callable[[Any], str]
 Link = Callable[[int, int], str]  # From a bucket's start and end to a URL.
@@ -131,6 +130,6 @@ def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:
     for at in range(start - (start + offset) % step, end, step):
         x = 100 * (at - start) / (end - start)
         if 5 < x < 95:
-            is_midnight = (at + offset) % _DAY == 0
-            pattern = "%b %-d" if is_midnight else "%H:%M" if step >= 60 * 10**6 else "%H:%M:%S"
+            is_midnight = (at + offset) % DAY == 0
+            pattern = "%b %-d" if is_midnight else "%H:%M" if step >= MINUTE else "%H:%M:%S"
             yield round(x, 2), shown_time(at).strftime(pattern)

@@ -16,7 +16,7 @@ from pydantic import Field
 from agenteye import __version__
 from agenteye._base.errors import UserError
 from agenteye._mcp import worker
-from agenteye._mcp.answers import MOST_ROWS, Paging, refusal
+from agenteye._mcp.answers import MOST_ROWS, RowRange, refusal
 from agenteye._mcp.tools import TOOLS, Tool
 from agenteye.read import FilterKeywords
 
@@ -65,7 +65,7 @@ def serve(home: Path, *, seconds: int, filter_help: Mapping[str, str]) -> None:
 
 def _handler(tool: Tool, home: Path, seconds: int, lock: anyio.Lock) -> Callable[..., Awaitable[str]]:
     async def handle(*, limit: int, offset: int, **arguments: Any) -> str:
-        page = Paging(min(limit, MOST_ROWS), offset)
+        page = RowRange(min(limit, MOST_ROWS), offset)
         # An empty filter would match nothing.
         given = {name: value for name, value in arguments.items() if value or name not in _FILTERS}
         async with lock:

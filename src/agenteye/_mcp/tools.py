@@ -12,7 +12,7 @@ from agenteye._analysis.gist import step_line
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
 from agenteye._explorer import Explorer
-from agenteye._mcp.answers import Paging, Row, shortened
+from agenteye._mcp.answers import Row, RowRange, shortened
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import ENVELOPE, Event
 from agenteye.read import FilterKeywords, Finding, SpanRow
@@ -34,7 +34,7 @@ _ENTRY_COLUMNS = "step_id", "agent_id", "label", "text"
 
 def sessions(
     reader: Explorer,
-    page: Paging,
+    page: RowRange,
     *,
     sort: str = "started",
     reverse: bool = False,
@@ -50,7 +50,7 @@ def sessions(
 
 def session(
     reader: Explorer,
-    page: Paging,
+    page: RowRange,
     *,
     session_id: str,
     view: Literal["steps", "transcript", "context"] = "steps",
@@ -77,7 +77,7 @@ def session(
     return chain([] if page.offset else [_brief(found)], _step_rows(reader, steps))
 
 
-def step(reader: Explorer, page: Paging, *, session_id: str, step_id: int | str) -> Iterable[Row]:
+def step(reader: Explorer, page: RowRange, *, session_id: str, step_id: int | str) -> Iterable[Row]:
     """One step in full, by its id or span_id: its figures, then each field of its closing and its opening
     event. A request's messages come last, newest first. A long value comes in numbered parts."""
     span, opener, closer = reader.step(session_id, step_id)
@@ -86,7 +86,7 @@ def step(reader: Explorer, page: Paging, *, session_id: str, step_id: int | str)
 
 
 def errors(
-    reader: Explorer, page: Paging, *, group: str = "", **filters: Unpack[FilterKeywords]
+    reader: Explorer, page: RowRange, *, group: str = "", **filters: Unpack[FilterKeywords]
 ) -> Iterable[Row]:
     """Failures by cause, largest group first, each with examples. With `group`, that group's failed steps."""
     if not group:
@@ -98,7 +98,7 @@ def errors(
 
 
 def stats(
-    reader: Explorer, page: Paging, *, by: str = "kind,name", **filters: Unpack[FilterKeywords]
+    reader: Explorer, page: RowRange, *, by: str = "kind,name", **filters: Unpack[FilterKeywords]
 ) -> Iterable[Row]:
     """Calls, failures, latency, tokens, cost and scores, grouped `by` a comma-separated list of: kind, name,
     model, tool, hook, agent, environment, session, hour, day and custom fields. "" gives the totals."""
@@ -107,7 +107,7 @@ def stats(
 
 
 def diagnose(
-    reader: Explorer, page: Paging, *, session_id: str = "", **filters: Unpack[FilterKeywords]
+    reader: Explorer, page: RowRange, *, session_id: str = "", **filters: Unpack[FilterKeywords]
 ) -> Iterable[Row]:
     """What went wrong, why, and what it cost: tool loops, broken or unused prompt caches, bloated contexts,
     truncated replies and processes that died. One row for each cause, costliest first, with a fix and a step
@@ -121,7 +121,7 @@ def diagnose(
 
 def compare(
     reader: Explorer,
-    page: Paging,
+    page: RowRange,
     *,
     field: str = "",
     a: str | bool | int | float | None = None,
@@ -137,7 +137,7 @@ def compare(
     return map(_brief, _from_offset(rows, page))
 
 
-def sql(reader: Explorer, page: Paging, *, query: str) -> Iterable[Row]:
+def sql(reader: Explorer, page: RowRange, *, query: str) -> Iterable[Row]:
     """One read-only SQLite statement over the views sessions, turns, spans (steps), scores and events.
     `PRAGMA table_info(spans)` lists a view's columns. `fields`, `scores` and `events.line` are JSON, as in
     `fields ->> 'tenant_id'`. Times are ISO 8601 text in UTC."""
@@ -148,7 +148,7 @@ def sql(reader: Explorer, page: Paging, *, query: str) -> Iterable[Row]:
 TOOLS: tuple[Tool, ...] = sessions, session, step, errors, stats, diagnose, compare, sql
 
 
-def _from_offset(rows: Iterable[Any], page: Paging) -> Iterator[Any]:
+def _from_offset(rows: Iterable[Any], page: RowRange) -> Iterator[Any]:
     return islice(rows, page.offset, page.end)
 
 

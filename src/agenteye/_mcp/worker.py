@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._explorer import Explorer
-from agenteye._mcp.answers import Paging, answer
+from agenteye._mcp.answers import RowRange, answer
 from agenteye._mcp.tools import Tool
 
 _MOST_SQLITE_BYTES = 150 * 10**6
@@ -19,7 +19,7 @@ def catch_up(home: Path, seconds: int) -> None:
         reader.refresh()
 
 
-def run(home: Path, seconds: int, tool: Tool, page: Paging, arguments: dict[str, Any]) -> str:
+def run(home: Path, seconds: int, tool: Tool, page: RowRange, arguments: dict[str, Any]) -> str:
     with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
         db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
     with _reading(home, seconds) as reader:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from agenteye._base.quantities import DAY
 from agenteye._model.usage import STANDARD_LABELS, Usage
 from agenteye._model.vocabulary import BILLABLE_COUNTS
 
 STANDARD = "standard"
-DAY = 86_400 * 10**6
 # Tiers that cost less than the standard price, which is therefore no lower bound for them.
 _CHEAPER_TIERS = frozenset({"batch", "flex", "offpeak", "scale", "reserved", "provisioned_throughput"})
 

@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agenteye._base.quantities import now
+from agenteye._base.quantities import MINUTE, now
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.tombstones import digest
 
@@ -20,7 +20,7 @@ ERASURE = "erasure"  # In place of a view's name. The change's `row` is then a d
 
 # An open step is unfinished once its session is silent. So it changes with its session's last event, but
 # is noted only once in so many microseconds.
-HEARTBEAT = 60 * 10**6
+HEARTBEAT = MINUTE
 
 SCHEMA = """
 CREATE TABLE changes (

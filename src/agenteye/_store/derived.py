@@ -6,6 +6,7 @@ and '' stand for nothing wherever that is common, since sqlite3 binds None slowl
 
 import sqlite3
 
+from agenteye._base.quantities import DAY, HOUR
 from agenteye._store.bulk import run_script
 from agenteye._store.schema import iso
 
@@ -13,8 +14,8 @@ from agenteye._store.schema import iso
 # findings included. Every session is then derived again from its lines.
 RULES_VERSION = 1
 
-SILENCE_LIMIT = 3600 * 10**6  # An open session or call that is silent for longer is unfinished.
-WAIT_LIMIT = 30 * 86400 * 10**6  # An open wait that is older has expired.
+SILENCE_LIMIT = HOUR  # An open session or call that is silent for longer is unfinished.
+WAIT_LIMIT = 30 * DAY  # An open wait that is older has expired.
 
 _NOW = "(strftime('%s', 'now') * 1000000)"
 _WAITS = "('human', 'pause')"
@@ -280,7 +281,8 @@ def rebuild(db: sqlite3.Connection) -> None:
     db.execute("CREATE TABLE kept_sessions AS SELECT key, session_id, started_at, last_at FROM session_rows")
     for view in "spans", "turns", "sessions", "scores":
         db.execute(f"DROP VIEW IF EXISTS {view}")
-    for table in (*BY_SESSION, "session_rows", "model_prices", "tariffs"):
+    prices_of_store_1 = "tariffs"
+    for table in (*BY_SESSION, "session_rows", "model_names", "model_prices", prices_of_store_1):
         db.execute(f"DROP TABLE IF EXISTS {table}")
     run_script(db, TABLES + VIEWS)
     db.execute("INSERT INTO session_rows (key, session_id, started_at, last_at) SELECT * FROM kept_sessions")

@@ -2,10 +2,9 @@
 
 import sqlite3
 
+from agenteye._base.quantities import DAY
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS
-
-_DAY = 86400 * 10**6
 
 # Some back ends keep the first copy of a span for good, so one that may yet end is not given up on:
 # not while its session waits for a human, nor for a day while its session is active.
@@ -14,7 +13,7 @@ _DUE = f"""p.pending AND CASE
     WHEN p.kind IN ('human', 'pause') THEN 0
     WHEN ?3 THEN 1
     WHEN p.started_at < ?2 THEN (
-        SELECT {SESSION_STATUS} != 'waiting' AND (s.last_at < ?2 OR p.started_at < ?2 - {_DAY})
+        SELECT {SESSION_STATUS} != 'waiting' AND (s.last_at < ?2 OR p.started_at < ?2 - {DAY})
         FROM session_rows s WHERE s.key = p.session)
     END"""
 

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agenteye._analysis.findings.cache_rules import HOUR, UNKNOWN_RULES, cache_rules
+from agenteye._analysis.findings.cache_rules import UNKNOWN_RULES, cache_rules
 from agenteye._analysis.findings.evidence import CallLink, Evidence, ModelCall
 from agenteye._analysis.findings.finding import Claim, Symptom
+from agenteye._base.quantities import HOUR
 from agenteye._base.wording import count_text, duration_text, plural
 from agenteye._model.model_names import canonical_model
 

@@ -7,12 +7,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from agenteye._base.quantities import MINUTE
 from agenteye._model.messages.reading import items_of
 from agenteye._model.model_names import canonical_model
 from agenteye._model.vocabulary import Event
-
-MINUTE = 60 * 10**6
-HOUR = 60 * MINUTE
 
 
 class CacheRules(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import MINUTE
 from agenteye._dashboard.address import ALL_TIME, Address
 from agenteye._explorer import Explorer, field_dimension
 from agenteye._model.filters import STATUSES
@@ -12,7 +13,6 @@ from agenteye._model.vocabulary import FIELDS
 PAGE_SIZE = 100
 RECENT_STEPS = 20_000
 RECENT_ERRORS = 1_000
-_MINUTE = 60 * 10**6
 _MENU_FIELDS = 60
 _MENU_VALUES = 20  # Of one field,
 _MENU_OPTIONS = 120  # and of all.
@@ -66,7 +66,7 @@ def recent_period(reader: Explorer, address: Address, *, errors: bool = False) -
         return address
     count = RECENT_ERRORS if errors else RECENT_STEPS
     start = reader.start_of_newest(count, errors=errors, **address.filters)
-    since = ALL_TIME if start is None else format_timestamp(start - start % _MINUTE)
+    since = ALL_TIME if start is None else format_timestamp(start - start % MINUTE)
     return Address(address.path, [*address.query, ("since", since)], address.zone)
 
 

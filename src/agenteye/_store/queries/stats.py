@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from agenteye._base.errors import UserError
-from agenteye._base.quantities import Zone, time_in
+from agenteye._base.quantities import MINUTE, Zone, time_in
 from agenteye._model.filters import CALL_KINDS, Filters
 from agenteye._model.rows import StatsRow, column_names, stats_row_type
 from agenteye._store.database import Store
@@ -33,7 +33,7 @@ _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KI
     "session": "(SELECT session_id FROM session_rows WHERE key = p.session)",
 }
 _TIMES = ("hour", "day")
-_QUARTER_HOUR = 900 * 10**6  # Every time zone's hours begin on one.
+_QUARTER_HOUR = 15 * MINUTE  # Every time zone's hours begin on one.
 _SUMS = {
     "calls": "count(*)",
     "failures": "count(*) FILTER (WHERE p.status = 'failed')",

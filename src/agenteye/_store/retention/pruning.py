@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
 
-from agenteye._base.quantities import now
+from agenteye._base.quantities import DAY, HOUR, now
 from agenteye._store import deleting, delivery, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
@@ -16,7 +16,6 @@ from agenteye._store.pacing import Pacer
 from agenteye._store.queries.labels import session_ids
 from agenteye._store.retention import trimming
 
-_HOUR = 3600 * 10**6
 _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSION_BYTES = 500
 _LEAST_SHARE = 0.25  # Of a size limit. Sessions may have this much, whatever else the store holds.
@@ -25,7 +24,7 @@ _HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it 
 # again before the rest goes.
 _FIRST_SHARE = 0.7
 _SESSIONS_AT_ONCE = 20_000
-_TOMBSTONE_AGE = 24 * _HOUR  # Even with an empty spool, a sender may repeat itself for a while.
+_TOMBSTONE_AGE = DAY  # Even with an empty spool, a sender may repeat itself for a while.
 _END_OF_TIME = 2**62
 
 
@@ -135,7 +134,7 @@ class _Plan:
             self._add_whole(_Candidate(*row))
 
         # A short session that happens to span the limit is left whole, to go a little later.
-        overdue = before - min(_HOUR, max(0, now() - before) // 10)
+        overdue = before - min(HOUR, max(0, now() - before) // 10)
         spanning = "SELECT key FROM session_rows WHERE started_at < ? AND +last_at >= ?"
         for (key,) in db.execute(spanning, (overdue, before)).fetchall():
             if key not in self.whole and trimming.has_steps_before(self._store, key, overdue):
@@ -227,7 +226,7 @@ def _can_be_trimmed(session: _Candidate, newest: int) -> bool:
     """Whether it may lose its oldest steps to a size limit, or must go whole if at all."""
     if session.status == "waiting" and session.last_at < now() - SILENCE_LIMIT:
         return False
-    return session.has_open_work or session.last_at - session.started_at > _HOUR or session.last_at == newest
+    return session.has_open_work or session.last_at - session.started_at > HOUR or session.last_at == newest
 
 
 def _used(store: Store) -> int:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
-from agenteye._base.quantities import now
+from agenteye._base.quantities import DAY, HOUR, SECOND, now
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
@@ -25,13 +25,12 @@ from agenteye._store.traces.held_calls import note_calls
 from agenteye._store.traces.held_spans import HeldSpans
 from agenteye._store.traces.trace_events import Draft, TraceEvents
 
-_SECOND = 10**6
-WAIT_FOR_ROOT = 2 * _SECOND  # Most roots come sooner, which spares showing their trace provisionally.
-HOLD_WITH_ROOT = 3600 * _SECOND  # For spans that were late, or that outlast their root.
-HOLD_WITHOUT_ROOT = 86400 * _SECOND  # For a root that stays open while a person is asked.
+WAIT_FOR_ROOT = 2 * SECOND  # Most roots come sooner, which spares showing their trace provisionally.
+HOLD_WITH_ROOT = HOUR  # For spans that were late, or that outlast their root.
+HOLD_WITHOUT_ROOT = DAY  # For a root that stays open while a person is asked.
 REST_FACTOR = 20  # After a conversion, a trace waits this many times as long as that took.
 # A shorter wait than the first is skipped, and none is longer than the second.
-MIN_REST, MAX_REST = _SECOND // 2, 45 * _SECOND
+MIN_REST, MAX_REST = SECOND // 2, 45 * SECOND
 MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
 LARGE_SPANS, LARGE_BYTES = 2000, 8 * 2**20  # A trace past either takes over a tenth of a second to convert.
 SLICE_SECONDS = 0.02
