@@ -1,5 +1,7 @@
 """Read the JSON text of a span's messages. Of a history that is sent again, only what is new is read."""
 
+from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from agenteye._model.genai.foreign import parsed
@@ -16,6 +18,7 @@ class _History(NamedTuple):
     messages: list[Any] | None
 
 
+_text_of = attrgetter("text")
 _recent: tuple[_History, ...] = ()  # Newest first. Threads share it, so it is replaced and never changed.
 
 
@@ -25,7 +28,8 @@ def read_history(value: object) -> list[Any]:
         return blocks.messages(value)
     if len(value) < SHORTEST or not value.endswith("}]"):
         return _reshaped(parsed(value))
-    earlier = next((history for history in _recent if value.startswith(history.text)), None)
+    recent = _recent
+    earlier = next(compress(recent, map(value.startswith, map(_text_of, recent))), None)
     if earlier and earlier.messages:
         known, added = earlier.messages, parsed("[" + value[len(earlier.text) :].removeprefix(","))
     else:
@@ -79,9 +83,9 @@ def _as_blocks(parts: list[Any]) -> list[Any]:
 
 def _remember(history: _History, replaced: _History | None) -> None:
     global _recent
-    kept, room = [], MOST_CHARACTERS
-    for each in (history, *_recent[: MOST_HISTORIES - 1]):
-        if each is not replaced and len(each.text) <= room:
-            kept.append(each)
-            room -= len(each.text)
+    kept = [each for each in _recent if each is not replaced] if replaced else list(_recent)
+    if len(history.text) <= MOST_CHARACTERS:
+        kept = [history, *kept[: MOST_HISTORIES - 1]]
+    while sum(map(len, map(_text_of, kept))) > MOST_CHARACTERS:
+        kept.pop()
     _recent = tuple(kept)
