@@ -92,6 +92,13 @@ def test_each_wrong_rule_is_named_and_the_others_are_judged(home):
     assert (found["good"]["state"], found["good"]["link"]) == ("ok", "https://eye.example.com/stats?since=1h")
 
 
+def test_filters_that_nothing_passes_are_pointed_out(home, activity):
+    states(
+        home, "".join(f'[{name}]\nif = "cost > 99"\nenvironment = "{name}"\n' for name in ("prod", "Prod"))
+    )
+    assert run("alerts").stderr == "Prod: no session in the store passes its filters.\n"
+
+
 def test_files_as_editors_save_them(home):
     text = '\r\n[quiet]\r\nif = "sessions < 1"\r\n'
     assert states(home, text.encode("utf-8-sig"), status=1)["quiet"]["state"] == "firing"

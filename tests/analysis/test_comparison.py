@@ -76,6 +76,10 @@ def test_less_of_a_category_is_not_called_worse(home):
     has(curt, verdict="lower", worse_cases=[])
 
 
+def test_a_side_without_turns_is_named(worse_release):
+    assert run("compare", "release", "A", "b").stderr.startswith("No finished turn with release=b ")
+
+
 def test_the_command_and_a_time_give_the_same_rows(worse_release):
     expected = list(map(asdict, agenteye.open().compare("release", "A", "B")))
     assert rows("compare", "release", "A", "B") == expected

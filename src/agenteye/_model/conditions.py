@@ -50,7 +50,8 @@ class Condition:
         """The texts that equal the value. Spaces and quotes around it may or may not be part of it."""
         bare = self.value.strip()
         is_quoted = len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "'\""
-        return {self.value, bare, bare[1:-1] if is_quoted else bare}
+        as_json = bare.lower() if bare.lower() in _BOOLEANS else bare  # Python prints True.
+        return {self.value, bare, bare[1:-1] if is_quoted else as_json}
 
     def amount(self, *units: Unit) -> Amount:
         """The value as a number, which is bare or has one of `units`."""

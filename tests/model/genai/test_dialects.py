@@ -346,3 +346,40 @@ def test_only_work_that_was_not_understood_is_reported():
         unread=unread.append,
     )
     assert [each.name for each in unread] == ["acme.generate"]
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "total", "output"), [(15, 1035, 35), (15, 1020, 20), (15, None, 20), (50, None, 70)]
+)
+def test_reasoning_is_added_to_the_output_where_the_figures_show_it_apart(reasoning, total, output):
+    told = {"gen_ai.usage.reasoning_tokens": reasoning, "gen_ai.usage.cache_read.input_tokens": 200}
+    if total:
+        told["gen_ai.usage.total_tokens"] = total
+    assert converted(span(1, CHAT | told))[-1]["output_tokens"] == output
+
+
+def test_semantic_kernels_older_counts_and_a_choice_without_a_message():
+    told = {"gen_ai.response.prompt_tokens": 7, "gen_ai.response.completion_tokens": 2}
+    choice = "gen_ai.choice", {"role": "assistant", "content": "Hello"}
+    _, response = converted(span(1, MODEL | told, events=[choice]))
+    assert (response["input_tokens"], response["output_tokens"]) == (7, 2)
+    assert response["content"] == [{"type": "text", "text": "Hello"}]
+
+
+@pytest.mark.parametrize(
+    ("told", "error"),
+    [
+        ({"spring.ai.tool.definition.name": "find", "spring.ai.tool.call.result": "none"}, None),
+        (
+            {
+                "lk.function_tool.name": "find",
+                "lk.function_tool.output": "none",
+                "lk.function_tool.is_error": True,
+            },
+            "failed",
+        ),
+    ],
+)
+def test_the_tools_of_spring_ai_and_livekit(told, error):
+    _, result = converted(span(1, told))
+    assert (result["tool_name"], result["output"], result.get("error")) == ("find", "none", error)

@@ -252,3 +252,7 @@ def test_a_pause_by_a_person_is_listed_until_something_follows_it(read):
     has(pause, kind="pause", status="waiting", reason="audit", duration_ms=None)
     read(tool(2, 3))
     assert store.waiting() == []
+
+
+def test_a_boolean_may_be_written_as_python_prints_it(read):
+    assert everywhere(read(turn(0, 1, beta=True)), where="beta=True") == ["s"]

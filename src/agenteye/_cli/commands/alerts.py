@@ -13,6 +13,7 @@ from agenteye._cli.packages import require
 if TYPE_CHECKING:
     from agenteye._alerts.judging import AlertRow
     from agenteye._alerts.rules import Rule
+    from agenteye.read import Reader
 
 _COLOURS = {"firing": "red", "ok": "green", "wrong": "yellow"}
 
@@ -45,11 +46,22 @@ def alerts(
         ]
         if not print_rows(map(as_dict, rows), format_, columns):
             note(f"There are no rules in {reader.home / FILE_NAME}.")
+        for row in rows:
+            if row.state == "ok":
+                _note_unmatched(reader, file.rules[row.rule])
     judged = [row for row in rows if row.state != "wrong"]
     reached = [_check_webhook(file.rules[row.rule], row, test=test) for row in judged]
     is_bad = not all(reached) if test else any(row.state == "firing" for row in rows)
     if is_bad or len(judged) < len(rows):
         raise Exit(1 if is_bad else 2)
+
+
+def _note_unmatched(reader: Reader, rule: Rule) -> None:
+    """A rule with a misspelled environment or field would otherwise read as healthy for ever."""
+    from agenteye._cli.output import note
+
+    if rule.filters and not reader.sessions(limit=1, **rule.filters):
+        note(f"{rule.name}: no session in the store passes its filters.")
 
 
 def _check_webhook(rule: Rule, row: AlertRow, *, test: bool) -> bool:

@@ -57,6 +57,7 @@ def compare(
                 _print_explanations(rows)
             else:
                 output.print_rows(map(as_dict, rows), format_, [])
+        _note_empty_sides(rows, field, a, b)
         breaches = [(gate, breach(gate, rows, min_sessions)) for gate in gates]
     except UserError as error:
         output.note(f"agenteye: {error}")
@@ -65,6 +66,15 @@ def compare(
         output.note(f"Failed {gate}: the change is {change_text(row)}." if row else f"Passed {gate}.")
     if any(row for _, row in breaches):
         raise Exit(1)
+
+
+def _note_empty_sides(rows: list[ComparisonRow], field: str | None, a: str | None, b: str | None) -> None:
+    from agenteye._cli.output import note
+
+    sides = (a, any(row.sessions_a for row in rows)), (b, any(row.sessions_b for row in rows))
+    for value, has_turns in sides:
+        if field and not has_turns:
+            note(f"No finished turn with {field}={value} was compared. See `agenteye stats --by {field}`.")
 
 
 def _print_table(rows: list[ComparisonRow], name_a: str, name_b: str) -> None:

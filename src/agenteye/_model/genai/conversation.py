@@ -51,7 +51,8 @@ def reply(node: Node) -> list[Any]:
         return content
     for event in span.events:
         if event.name == _CHOICE_EVENT:
-            return blocks.blocks(parsed(_event_body(event).get("message")))
+            body = _event_body(event)
+            return blocks.blocks(parsed(body["message"]) if "message" in body else body.get("content"))
     if "ai.response.toolCalls" in span.attributes:
         calls = [
             {**as_dict(call), "type": "tool-call"} for call in items_of(span.json("ai.response.toolCalls"))

@@ -25,6 +25,7 @@ IDENTITY = {
     "label": ("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type"),
     "session": (
         *(names.SESSION, names.CONVERSATION, f"{_ADK}session_id", "langfuse.session.id"),
+        "spring.ai.chat.client.conversation.id",
         *(
             prefix + name
             for prefix in (_TRACELOOP, _VERCEL)
@@ -45,10 +46,13 @@ IDENTITY = {
         *("llm.model_name", "embedding.model_name", names.RESPONSE_MODEL),
     ),
     "provider": (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
-    "tool_name": (names.TOOL_NAME, "tool.name", "ai.toolCall.name"),
+    "tool_name": (
+        *(names.TOOL_NAME, "tool.name", "ai.toolCall.name"),
+        *("spring.ai.tool.definition.name", "lk.function_tool.name"),
+    ),
     "tool_call_id": (
         *(names.TOOL_CALL_ID, "tool.id", "tool_call.id", "ai.toolCall.id"),
-        f"{_TRACELOOP}lc_tool_call_id",
+        *(f"{_TRACELOOP}lc_tool_call_id", "spring.ai.tool.call.id", "lk.function_tool.id"),
     ),
     "error_type": (names.ERROR_TYPE,),
     "environment": (names.ENVIRONMENT, "deployment.environment", "langfuse.environment"),
@@ -59,10 +63,12 @@ COUNTS = {
     "input_tokens": (
         *(names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
         *("ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens", "llm.usage.prompt_tokens"),
+        "gen_ai.response.prompt_tokens",
     ),
     "output_tokens": (
         *(names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
         *("ai.usage.outputTokens", "ai.usage.completionTokens", "llm.usage.completion_tokens"),
+        "gen_ai.response.completion_tokens",
     ),
     "total_tokens": (
         *("gen_ai.usage.total_tokens", "llm.token_count.total"),
@@ -126,12 +132,14 @@ CONTENT = {
         *(names.TOOL_ARGUMENTS, "ai.toolCall.args", f"{_ADK}tool_call_args", "tool_arguments"),
         *("gen_ai.retrieval.query.text", "input.value", "traceloop.entity.input", f"{_LANGFUSE}input"),
         *("ai.prompt", f"{_ADK}llm_request", "request_data"),
+        *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
         *("anthropic.tool_result.content", "gen_ai.retrieval.documents", "output.value"),
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
         *("ai.response.text", "ai.response.object", "final_result"),
+        *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
     ),
 }
 # Lists that are flattened into `prefix.0.key` and so on.

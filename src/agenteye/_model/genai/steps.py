@@ -45,6 +45,11 @@ def usage_fields(node: Node) -> Event:
         # Some libraries depart from the conventions, and their own figures then prove it.
         is_apart = given < cached or total == given + cached + fields.get("output_tokens", 0)
         fields["input_tokens"] = given if is_apart else given - cached
+    if reasoning := fields.get("output_reasoning_tokens"):
+        # Gemini and Grok count it beside the output, and some libraries pass that on.
+        output = fields.get("output_tokens", 0)
+        if reasoning > output or total == fields.get("input_tokens", 0) + cached + output + reasoning:
+            fields["output_tokens"] = output + round(reasoning)
     if "compaction_input_tokens" in fields or "compaction_output_tokens" in fields:
         for name in "input_tokens", "output_tokens":  # Anthropic bills for it beside the call's own.
             fields[name] = fields.get(name, 0) + fields.pop(f"compaction_{name}", 0)

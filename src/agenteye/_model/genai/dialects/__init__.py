@@ -11,6 +11,7 @@ from agenteye._model.genai.dialects.dialect import KINDS, NO_STEP, Dialect
 from agenteye._model.genai.dialects.langchain import LangChain
 from agenteye._model.genai.dialects.langfuse import Langfuse
 from agenteye._model.genai.dialects.litellm import LiteLLM
+from agenteye._model.genai.dialects.livekit import LiveKit
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
 from agenteye._model.genai.dialects.logfire import Logfire
 from agenteye._model.genai.dialects.mcp import MCP
@@ -26,7 +27,8 @@ from agenteye._model.genai.tree import Node
 # The first that claims a span reads it.
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
-    *(Bedrock(), Langfuse(), LiteLLM(), Logfire(), MCP(), PydanticAI(), Strands(), Traceloop(), Vercel()),
+    *(Bedrock(), Langfuse(), LiteLLM(), LiveKit(), Logfire(), MCP()),
+    *(PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
 _MOST_KEYS_CACHED = 200
