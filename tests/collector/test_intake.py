@@ -12,6 +12,7 @@ from agenteye._store import outbox
 from agenteye._store.database import Store
 from agenteye._store.ingest import indexing
 from tests.collector.rig import line, publish, spool
+from tests.commands import python, run
 
 FILES = 50
 
@@ -85,3 +86,16 @@ def test_a_costly_look_at_the_open_spans_is_not_repeated_at_each_poll_but_ends_a
         intake.step(last=False, final=False)
     intake.step(last=True, final=True)
     assert sweeps == [False, True]
+
+
+def test_local_once_outlasts_the_default_drain_timeout_but_not_a_given_one(home):
+    publish(home, *(line("agent_start", session=f"s{number}") for number in range(5000)))
+    assert (
+        "raise --drain-timeout" in run("collect", "--local", "--once", "--drain-timeout", 0, status=1).stderr
+    )
+    program = """
+import agenteye.__main__, agenteye._cli.commands.collect as collect
+collect.DRAIN_SECONDS = 0
+agenteye.__main__.main()"""
+    python("-c", program, "collect", "--local", "--once")
+    assert not spool(home)

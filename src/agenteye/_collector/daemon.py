@@ -5,6 +5,7 @@ may be abandoned at any point, since the collector must survive being killed at 
 """
 
 import logging
+import math
 import queue
 import signal
 import threading
@@ -46,6 +47,7 @@ class Options:
     once: bool
     final: bool
     drain_timeout: float
+    is_patient: bool  # With `once`, the timeout starts only at a signal.
     retry_rejected: bool
     unfinished_after: int
     keep: int | None
@@ -110,7 +112,7 @@ class _Daemon:
         self._tasks = _periodic_tasks(base_dir, options)
         self._draining = threading.Event()
         self._delivered = threading.Event()
-        self._deadline = 0.0
+        self._deadline = math.inf
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, lambda number, _frame: self._inbox.put(number))
 
@@ -122,7 +124,7 @@ class _Daemon:
             self._senders.append(sender)
             self._start(feed.store, partial(sender.run, retry_rejected=options.retry_rejected))
         if options.once:
-            self._drain()
+            self._drain(threading.TIMEOUT_MAX / 2 if options.is_patient else options.drain_timeout)
         intake_store = Store(self._base_dir)
         intake = Intake(intake_store, options.unfinished_after)
         self._start(intake_store, partial(self._take_in, intake))
@@ -161,8 +163,8 @@ class _Daemon:
         self._threads += 1
         threading.Thread(target=report, daemon=True).start()
 
-    def _drain(self) -> None:
-        self._deadline = time.monotonic() + self._options.drain_timeout
+    def _drain(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
         self._draining.set()
         for sender in self._senders:
             sender.hurry()
@@ -180,11 +182,11 @@ class _Daemon:
                     self._threads -= 1
                     if self._threads == len(self._tasks):  # Periodic tasks never end before the others.
                         self._delivered.set()
-                elif not draining:
-                    log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
-                    self._drain()
-                elif message == signal.SIGINT:
+                elif draining and message == signal.SIGINT:
                     return
+                else:
+                    log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
+                    self._drain(self._options.drain_timeout)
 
     def _receive(self, source: Source, store: Store) -> None:
         source(store, self._draining)

@@ -87,7 +87,7 @@ class Intake:
 
     def left_over(self) -> Iterator[str]:
         if not self.is_done:
-            yield "the spool is not all stored"
+            yield "the spool is not all stored (run this again, or raise --drain-timeout)"
         # A buffer is claimed while it is being recovered, and stays so if that fails.
         elif count := len([*self._unreadable, *self._store.events_dir.glob(f"{BUFFERS}/*.claimed")]):
             yield f"the spool has {plural(count, 'file')} that could not be taken"

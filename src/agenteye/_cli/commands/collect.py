@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from agenteye._collector.destination import Destination
 
 PACKAGES = {"urllib3": "urllib3", "isal": "isal", "opentelemetry.proto": "opentelemetry-proto"}
+DRAIN_SECONDS = 25
+_DRAIN_TIMEOUT_HELP = (
+    f"The longest that a drain, or stopping, may take. Default: {DRAIN_SECONDS}, but --local --once takes"
+    " as long as the spool needs."
+)
 
 
 @dataclass
@@ -58,9 +63,9 @@ class CollectorOptions:
         ),
     ] = False
     drain_timeout: Annotated[
-        float,
-        Option(metavar="SECONDS", min=0, max=10**6, help="The longest that a drain, or stopping, may take."),
-    ] = 25
+        float | None,
+        Option(metavar="SECONDS", min=0, max=10**6, help=_DRAIN_TIMEOUT_HELP),
+    ] = None
     retry_rejected: Annotated[
         bool, Option("--retry-rejected", help="First send again what was set aside.")
     ] = False
@@ -101,7 +106,8 @@ class CollectorOptions:
         return Options(
             once=once,
             final=self.final,
-            drain_timeout=self.drain_timeout,
+            drain_timeout=DRAIN_SECONDS if self.drain_timeout is None else self.drain_timeout,
+            is_patient=self.local and self.drain_timeout is None,
             retry_rejected=self.retry_rejected,
             unfinished_after=parse_age(self.unfinished_after),
             keep=None if self.keep is None else parse_age(self.keep),
