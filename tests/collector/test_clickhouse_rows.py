@@ -16,7 +16,7 @@ from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text.prompts import LineParser
 from tests import kit
 from tests.kit import event, jsonl, spool
-from tests.store.derivation.test_any_order import any_event
+from tests.store.random_events import any_event
 
 
 def follow(feed, copy):

@@ -77,7 +77,7 @@ class Triage:
         self._last_accepted: list[Record] = []
 
     def _send_next_part(self) -> Reply:
-        """Send it until it is taken, or until its failure may be its own."""
+        """Send the next part until it is accepted, or its own records may be why it fails."""
         errors = _ServerErrors()
         probe_passed = False
         while part := self._next_part():

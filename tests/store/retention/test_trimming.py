@@ -11,7 +11,7 @@ from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
 from tests.collector.rig import once
 from tests.kit import DAY, NOW, START, event, has, indexed, model, session, spool, tool, tree, turn
-from tests.store.derivation.test_any_order import any_event
+from tests.store.random_events import any_event
 from tests.store.retention.erasure.remains import remains
 
 COUNTS = "events", "turns", "failed_turns", "model_calls", "tool_calls", "errors", "input_tokens", "cost_usd"

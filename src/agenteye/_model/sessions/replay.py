@@ -122,6 +122,7 @@ class SessionReplay:
         if self.recent and kind in PAIR_ID:
             earlier = self.recent.get((kind, event.get(PAIR_ID[kind], "")))
         if earlier and step.opener and timing.was_stamped_too_early(earlier, at):
+            # Its closer has been replayed already, so this opener joins that step.
             self.pairing.forget(step)
             del self.recent[kind, event[PAIR_ID[kind]]]
             earlier.opener, earlier.duration_ms = id_, 0
