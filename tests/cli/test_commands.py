@@ -89,6 +89,19 @@ def test_a_run_recorded_with_scopes_reads_as_a_transcript(home):
     ]
 
 
+def test_a_result_names_its_call_while_another_of_that_tool_is_open(home):
+    with agenteye.agent("planner"):
+        for city in "Oslo", "Rome":
+            agenteye.event.tool_use(tool_name="weather", tool_call_id=city, input={"city": city})
+        for city, degrees in ("Rome", "20"), ("Oslo", "3"):
+            agenteye.event.tool_result(tool_name="weather", tool_call_id=city, output=degrees)
+    agenteye.flush()
+    assert run("show", "last", "--transcript").stdout.splitlines()[-2:] == [
+        'result weather [weather({"city":"Rome"})]: 20',
+        "result weather: 3",
+    ]
+
+
 def test_a_limit_cuts_and_says_so(home):
     spool(home, [event(number, "note", session=f"s{number}") for number in range(60)])
     for command in "sessions", "events":

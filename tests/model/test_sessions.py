@@ -116,10 +116,16 @@ def test_overlapping_waits_count_once(home):
     has(session(home, turn(0, 12) + waits), waiting_ms=10_000, duration_ms=2000)
 
 
-def test_an_answer_stamped_before_its_question_closes_it(home):
-    row = session(home, [*turn(0, 9), event(5, "human_wait", **WAIT)], [event(4, "human_input", **WAIT)])
-    has(row, status="success", waiting_ms=0)
-    assert [(span["kind"], span["duration_ms"]) for span in tree(home)] == [("agent", 9000), ("human", 0)]
+@pytest.mark.parametrize("resumed", [{}, {"duration_ms": 2}])
+def test_an_answer_stamped_before_its_question_closes_it(home, resumed):
+    answer = event(4, "human_input", **WAIT, **resumed)
+    row = session(home, [*turn(0, 9), event(5, "human_wait", **WAIT)], [answer])
+    waited = resumed.get("duration_ms", 0)
+    has(row, status="success", waiting_ms=waited)
+    assert [(span["kind"], span["duration_ms"]) for span in tree(home)] == [
+        ("agent", 9000),
+        ("human", waited),
+    ]
 
 
 @pytest.mark.parametrize("is_open", [False, True])

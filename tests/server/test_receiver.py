@@ -80,6 +80,7 @@ def test_a_bad_span_is_a_partial_success_in_the_form_of_the_request(shared):
         ("/v1/traces", b"{}", JSON | {"Content-Encoding": "br"}, 415, "Content-Encoding"),
         ("/v1/traces", b"{}", {"Content-Type": "text/plain"}, 415, "Content-Type"),
         ("/v1/logs", b"{}", JSON, 404, "traces only"),
+        ("/", b"{}", JSON, 404, "Events go to /events"),
     ],
     ids=lambda value: str(value)[:20],
 )

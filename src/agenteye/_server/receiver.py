@@ -13,7 +13,7 @@ from agenteye._server.bodies import Refused, body_of, unavailable
 from agenteye._server.span_requests import SpanReader, read_json, read_protobuf
 from agenteye._server.writer import Receipt, Upload, UploadWriter
 
-PATHS = ("/events", "/v1/traces", "/v1/logs", "/v1/metrics")
+PATHS = ("/events", "/v1/traces", "/v1/logs", "/v1/metrics", "/")  # The last three are only explained.
 QUEUE_SECONDS = 5  # A request that has waited this long for its turn is told to come back.
 MAX_WAITING = 128
 
@@ -45,7 +45,9 @@ class Receiver:
         try:
             sender = self._sender_of(request)
             if request.scope["path"] != "/v1/traces":
-                raise Refused(404, "agenteye takes traces only, at /v1/traces.")
+                raise Refused(
+                    404, "Events go to /events. Of OTLP, agenteye takes traces only, at /v1/traces."
+                )
             if media_type not in (_JSON, _PROTOBUF):
                 raise Refused(415, f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
             receipt = await self._store(request, sender, read_json if media_type == _JSON else read_protobuf)

@@ -125,7 +125,7 @@ class SessionReplay:
             # Its closer has been replayed already, so this opener joins that step.
             self.pairing.forget(step)
             del self.recent[kind, event[PAIR_ID[kind]]]
-            earlier.opener, earlier.duration_ms = id_, 0
+            earlier.opener, earlier.duration_ms = id_, max(earlier.duration_ms, 0)
             return earlier
         if earlier and kind in WAITS:
             if step.opener and event.get("span_id") == earlier.span_id:

@@ -3,7 +3,7 @@
 from agenteye._model.sessions.order import MAX_CLOCK_SKEW
 from agenteye._model.sessions.steps import UNKNOWN_DURATION, StepState
 from agenteye._model.usage import count_of
-from agenteye._model.vocabulary import Event
+from agenteye._model.vocabulary import WAITS, Event
 
 _MAX_ORPHANS = 100
 
@@ -15,7 +15,9 @@ def measured_start(at: int, closer: Event) -> int:
 
 def was_stamped_too_early(closed: StepState, opened_at: int) -> bool:
     """Whether a closer that had no opener belongs to one that another machine's clock stamped after it."""
-    return closed.duration_ms == UNKNOWN_DURATION and opened_at - closed.ended_at <= MAX_CLOCK_SKEW
+    # A call that has a duration began in its closer's process. An answer gets one from a carrier too.
+    lacks_opener = not closed.opener if closed.kind in WAITS else closed.duration_ms == UNKNOWN_DURATION
+    return lacks_opener and opened_at - closed.ended_at <= MAX_CLOCK_SKEW
 
 
 def was_asked_again(answered: StepState, at: int, answer: Event) -> bool:
