@@ -56,6 +56,17 @@ def test_the_changes_leave_a_copy_equal_to_one_made_anew(home, monkeypatch, seed
     assert {key: row for key, row in copy.items() if key[0] != "scores" or key in anew} == anew
 
 
+def test_a_failed_call_is_sent_again_once_its_alias_is_known(home):
+    with Store(home) as store:
+        feed = Feed(store, *delivery.register(store, [(changes.KIND, "", "")]))
+        indexer, copy = Indexer(store), {}
+        for at, reply in (0, {"error": "timeout"}), (10, {"model": "gpt-4o-2024-08-06"}):
+            spool(home, kit.model(at, at + 1, "our-deployment", reply, session=f"s{at}"))
+            indexer.refresh()
+            follow(feed, copy)
+    assert [row["model"] for key, row in copy.items() if key[0] == "spans"] == ["gpt-4o", "gpt-4o"]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_lines_may_be_shortened_in_any_order_and_again(seed):
     choices, parser, shortener = random.Random(seed), LineParser(), Shortener()

@@ -93,6 +93,11 @@ _TRIGGERS = {
         "BEFORE INSERT ON span_rows",
         _note("spans", "r.id = NEW.id AND r.started_at != NEW.started_at", removed=True),
     ),
+    "alias_learned": (
+        "AFTER INSERT ON model_names WHEN EXISTS"
+        " (SELECT 1 FROM model_names WHERE asked = NEW.asked AND answered != asked)",
+        _note("spans", "r.model = NEW.asked AND r.status != 'success'"),
+    ),
     "turn_added": ("AFTER INSERT ON turn_rows", _note_new("turns")),
     "turn_changed": ("AFTER UPDATE ON turn_rows", _note_new("turns")),
     "score_added": ("AFTER INSERT ON score_rows", _note_new("scores") + _note("turns", "r.id = NEW.turn")),
