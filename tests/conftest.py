@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,11 @@ def small_disk(tmp_path):
 def browser():
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture
+def exact_now(monkeypatch):
+    """Make the kit's NOW this moment. Otherwise it is when the tests began, which may be many minutes ago."""
+    from tests import kit
+
+    monkeypatch.setattr(kit, "START", int(time.time()) - kit.NOW)

@@ -7,7 +7,7 @@ from tests.kit import HOUR, MINUTE, NOW, event, model, spool, tool, turn
 
 
 @pytest.fixture
-def activity(home):
+def activity(home, exact_now):
     """In the last quarter of an hour: four turns in prod, of which one fails and loops, and one in dev."""
     events = tool(NOW - 5 * HOUR, NOW - 5 * HOUR + 1, "search", result={"error": "timeout"}, session="old")
     events += model(NOW - 5 * HOUR, NOW - 5 * HOUR + 1, session="old", environment="prod")

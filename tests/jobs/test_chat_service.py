@@ -148,7 +148,7 @@ def test_every_chat_is_exact_and_delivered(tmp_path):
         ]
         ending = clients.endings.get(chat)
         if chat == clients.victim:
-            assert figures == ["running", 1, 2, 1, 0, 120, 10]
+            assert figures == ["unfinished", 1, 2, 1, 0, 120, 10]  # Its worker was killed.
         elif row["fields"]["worker"] != clients.killed or ending == "success" == row["status"]:
             assert figures == [ending, 1, 2, 1, 0, 240, 20 if ending == "success" else 10]
 

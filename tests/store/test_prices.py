@@ -235,7 +235,7 @@ def test_prices_toml_overrides_and_applies_to_stored_calls(home):
     [
         ("[m]\ninput = ", "Invalid value"),
         pytest.param("[m]\ninput = 1\noutput = 2".encode("utf-16"), "Save it as UTF-8", id="utf-16"),
-        pytest.param("m = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("m = " + "[" * 10**6, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "larger than 1 MiB", id="large"),
         ("m = 3", "must be a table"),
         ("[m]\ninput = 1", "no output price"),

@@ -36,7 +36,7 @@ def score(name, value, session, **fields):
     return [event(NOW, "score", name=name, value=value, session=session, **fields)]
 
 
-def test_a_period_holds_what_ended_or_is_open_in_it(read):
+def test_a_period_holds_what_ended_or_is_open_in_it(read, exact_now):
     store = read(
         tool(0, NOW - 60, "long", result={"error": "timeout"}, session="long"),
         [event(0, "agent_start", session="asked"), event(1, "human_wait", input_id="1", session="asked")],
