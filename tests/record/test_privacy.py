@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agenteye
+from agenteye._model.content import is_content
 from agenteye._model.secrets import mask_text
 from tests.record.programs import published
 
@@ -80,6 +81,8 @@ def test_a_key_reaches_no_byte_under_the_folder_and_the_callers_objects_are_unto
         ("mysql --password %s --host x", "abc"),
         ("<password>%s</password>", "abc"),
         ("SECRET_KEY_BASE           = %s", "abc"),
+        ("pw=%s otp_sent=1", "abc"),
+        ('{"pin": "%s"}', "4821"),
         ("token=%s", "abc123def456"),
         ("\x1b[32msk-%s\x1b[0m", BODY),
         ("sk-%s", "lf-0a1b2c3d-1111-4222-8333-9f8e7d6c5b4a"),
@@ -110,6 +113,44 @@ def test_secrets_in_text(template, secret):
 )
 def test_ordinary_text_is_untouched(text):
     assert mask_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("cannot reach app:%s@db:5432", "hunter2"),
+        ("401 with Basic %s.", "dXNlcjpwdw=="),
+        ("{'Authorization': 'Bearer %s'}", "abc"),
+        ("sent Bearer %s", "abcdefg1"),
+        ("cannot clone https://%s@git.example/x", "t0ken"),
+    ],
+)
+def test_credentials_in_an_exception_are_masked_by_default(written, template, secret):
+    prose = " (basic plan, Basic authentication, ssh://git@host)"
+    with pytest.raises(OSError, match="plan"), agenteye.tool("t"):
+        raise OSError(template % secret + prose)
+    closer = written()[1]
+    assert closer["error"] == "OSError: " + template % "[masked]" + prose
+    assert secret not in str(closer)
+
+
+def test_logins_and_short_secrets_are_no_labels():
+    logins = (
+        "user:pw@host app:hunter2@db.example.com root:secret@10.0.0.5:3306 a:b@db.internal u:Pw1@example.com"
+    )
+    assert [login for login in logins.split() if not is_content("target", login)] == []
+    names = "pw db_pw pin cardPin otp totp_code passcode"
+    assert [name for name in names.split() if not is_content(name, 4821)] == []
+
+
+def test_what_only_resembles_a_login_or_a_secrets_name_is_a_label():
+    labels = (
+        "kim@example.com user:kim.lee@example.co.uk serviceAccount:ci-1@p.iam.example.com us-east-1 "
+        "ghcr.io/acme/web:1.2@sha256:0a1b web:api@1.2.3-rc1 web:api@9f8e7d6 acme:prod@eu-west-1 "
+        "acme:prod vertex:claude-sonnet-4@20250514"
+    )
+    assert [label for label in labels.split() if is_content("target", label)] == []
+    assert [name for name in ("spin", "pinned", "model_pin", "otp_sent") if is_content(name, 1)] == []
 
 
 def test_secrets_by_name_and_as_keys():

@@ -5,6 +5,7 @@ over more than a few characters, so the time is linear.
 """
 
 import re
+from binascii import a2b_base64
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -27,6 +28,17 @@ _KEY_BODY = rf"(?=[\w-]{{16}})(?:{_AFTER_PREFIX}){_RANDOM}([\w-]++)"
 _PEM_START = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?=(?:\s|\\+[nr]){0,40}+(?:[\w+/]{16}|[\w-]{4,9}:))"
 )
+# `app:hunter2@db` is a login. `mailto:ops@example.org`, `user:kim@example.com` and `web:api@1.2` are not.
+_ADDRESS_KINDS = "mailto", "mail", "sip", "sips", "xmpp", "acct", "group", "Account"
+_AFTER_USER = r"(?<=\w:)(?!(?<=\d:)\d\d@|\d{1,5}[?#])" + "".join(f"(?<!{kind}:)" for kind in _ADDRESS_KINDS)
+_EMAIL = r"[a-z._+-]{1,64}+@[\w-]{1,63}+\.(?!lan\b)(?:com?\.)?[a-z]{2,3}(?![\w/-]|[.:]\w)"
+_VERSION_OR_REGION = (
+    r"sha\d{3}:|v?\d{1,14}+(?:\.\d{1,9}+){0,2}+(?!\.?\w)|[\da-f]{7,64}+(?![\w.:-])|(?:latest|main)(?![\w.:-])"
+    r"|(?:us|eu|ap|ca|sa|me|af|asia|europe)-[a-z]{4,9}-?\d(?![\w.:-])"
+)
+_LOGIN = rf":{_AFTER_USER}(?!{_EMAIL})([^\s/:@\"'\[\]]{{1,128}}+)@(?!{_VERSION_OR_REGION})(?=\w)"
+# With these schemes a user without a password is a token, unlike that of ssh://git@host.
+_TOKEN_AS_USER = r"://(?:(?<=http://)|(?<=https://)|(?<=wss://)|(?<=redis://)|(?<=rediss://)|(?<=nats://))"
 
 # Each pattern runs only on text that has its trigger. The secret is the last group that matched.
 _SHAPES = [
@@ -38,6 +50,8 @@ _SHAPES = [
         ("J", r"eyJ(?:([\w-]{8,}+\.[\w-]{4,}+\.[\w-]*+)|[\w-]*+)"),
         ("@", r"://[^\s/:]*+:(?!\d{1,5}[?#])([^\s/\"']{1,512})@"),
         ("@", r"://([\w-]{20,512}+):?@"),
+        ("@", _TOKEN_AS_USER + r"([\w.~%+=-]{1,512}+)(?::|:x-oauth-basic)?@"),
+        ("@", _LOGIN),
         ("V", _PEM_START + r"((?:[^-]++|-(?!----))*+)"),
     ]
 ]
@@ -46,7 +60,9 @@ _SECRET_PATH = (
     rb"://(?:hooks\.slack\.com/\w{1,20}+/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)"
     rb"(\d++:[\w-]{20,}+|[\w/-]{20,}+)"
 )
-_BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+[0-9._~+/=-][\w=]|[a-z]{20})[\w.~+/=-]{6,}+)"
+_BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+(?:\d|[._~+/=-][\w=])|[a-z]{20})[\w.~+/=-]{6,}+)"
+_BASIC = rb"basic(?:[ \t]++|%20)([a-z\d+/]{4,}+={0,2})"
+_AUTHORIZATION = rb"authorization[\\\"':=, ]{1,12}+(?:b[\"'])?(?:basic|bearer|token) ++([\w.~+/=-]++)"
 _URL_PARAMETER = rb"[?&]([\w.-]{1,40}+)=([^\s\"'<&]++)"
 # In a URL, a long value under one of these is a credential too.
 _KEY_PARAMETERS = "key", "appid", "sig", "signature", "x-amz-signature", "x-goog-signature"
@@ -54,7 +70,8 @@ _KEY_PARAMETERS = "key", "appid", "sig", "signature", "x-amz-signature", "x-goog
 # These judge a name as lower-case words joined by underscores.
 _NAME_TAIL = r"(?:_?\d{1,2}|_base|_value|_confirm(?:ation)?)?"
 _SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization|cookies?|(?:\A|_)(?:pwd|auth)"
+    r"(?:pass(?:word|wd|phrase|code)s?|secrets?|credentials?|authorization|cookies?"
+    r"|(?:\A|_)(?:pwd?|auth|pin|t?otp|(?:t?otp|mfa|2fa)_code)"
     r"|(?:db|pg|sql|redis|smtp|mail|ftp|proxy|admin|root|user|auth)_?pass"
     r"|(?:api|access|secret|private|signing|encryption|subscription|account|license|master)_?keys?"
     rf"|token|(?:access|api|auth|refresh)_tokens){_NAME_TAIL}\Z"
@@ -62,14 +79,26 @@ _SECRET_NAME = (
 _SECRET_VARIABLE = rf"_key{_NAME_TAIL}\Z"  # Only in capitals, as in AZURE_OPENAI_KEY.
 _HARMLESS_NAME = (
     r"(?:\A|_)(?:(?:page|next|prev|previous|continuation|pagination|cursor|first|max|input|output|stop"
-    r"|[be]os|pad|per)_?token|(?:public|primary|foreign|sort|partition|cache|idempotency)_key)\Z"
+    r"|[be]os|pad|per)_?token|(?:public|primary|foreign|sort|partition|cache|idempotency)_key"
+    r"|(?:version|release|model|gpio|led|map)_pin)\Z"
 )
 _NAME_LENGTH = 40  # Only the end of a name says what it is.
 
 # These run on lower-case text. After a name's ending come the rest of it, and what assigns it a value.
-_NAME_ENDINGS = (b"key", b"token", b"secret", b"pass", b"pwd", b"auth", b"cookie", b"credential")
+_NAME_ENDINGS = (
+    b"key",
+    b"token",
+    b"secret",
+    b"pass",
+    b"pw",
+    b"pin",
+    b"otp",
+    b"auth",
+    b"cookie",
+    b"credential",
+)
 _ASSIGNMENT = (
-    rb"(?:word|wd|phrase|orization)?s?" + _NAME_TAIL.encode() + rb"(?P<gap>>(?=[^<>]{1,512}+</)"
+    rb"(?:word|w?d|phrase|_?code|orization)?s?" + _NAME_TAIL.encode() + rb"(?P<gap>>(?=[^<>]{1,512}+</)"
     rb"|\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)"
     rb"\*{0,2}+[ \t]*+)"
 )
@@ -97,7 +126,7 @@ def mask_text(text: str) -> str:
 
 
 def mask_evident_secrets(text: str) -> str:
-    """Mask only keys of a known shape and credentials in URLs, which leaves code and prose as they are."""
+    """Mask only keys of a known shape, logins and HTTP credentials. Code and prose stay as they are."""
     return _masked(text, lambda data: _evident_secrets(data, data.lower()))
 
 
@@ -146,16 +175,28 @@ def _evident_secrets(data: bytes, lower: bytes) -> list[Range]:
     if b"://" in data:
         searches.append((_SECRET_PATH, data))
     secrets = []
-    for pattern, text in *searches, (_BEARER, lower):
+    for pattern, text in *searches, (_BEARER, lower), (_AUTHORIZATION, lower):
         for match in _compiled(pattern).finditer(text):
             if match.lastindex and match[match.lastindex]:
                 secrets.append(match.span(match.lastindex))
+    for basic in _compiled(_BASIC).finditer(lower):
+        if _encodes_login(data[basic.start(1) : basic.end(1)]):
+            secrets.append(basic.span(1))
     if b"?" in data and b"=" in data:
         for parameter in _compiled(_URL_PARAMETER).finditer(data):
             name = parameter[1].decode()
             if is_secret_name(name) or (name.lower() in _KEY_PARAMETERS and len(parameter[2]) >= 12):
                 secrets.append(parameter.span(2))
     return secrets
+
+
+def _encodes_login(word: bytes) -> bool:
+    """Whether the word after "Basic" is `user:password` in base64, and so not prose."""
+    try:
+        login = a2b_base64(word + b"==").decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
 
 
 def _ends_as_base64(data: bytes) -> bool:
