@@ -342,3 +342,21 @@ def test_a_refused_call_costs_nothing(events, bedrock, name, record_content):
     ):
         ask(url)
     assert usage_of(events[1]).reported_cost == 0
+
+
+def test_a_raw_response_is_read_and_left_for_its_caller(events):
+    with answering(CLAUDE) as url, anthropic.Anthropic(base_url=url, api_key="unused") as client:
+        raw = client.messages.with_raw_response.create(model="m", max_tokens=9, messages=MESSAGES)
+        record("m", [raw])
+        assert raw.parse().id == "msg_1"
+    assert_billed_as(events[1], "anthropic", CLAUDE)
+
+
+def test_a_raw_response_that_streams_is_not_consumed(events):
+    chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "Hi"}}]}
+    with streaming([chunk]) as url, openai.OpenAI(base_url=url, api_key="unused") as client:
+        raw = client.chat.completions.with_raw_response.create(model="m", messages=MESSAGES, stream=True)
+        record("m", [raw])
+        assert not raw.http_response.is_stream_consumed
+        assert [each.choices[0].delta.content for each in raw.parse()] == ["Hi"]
+    assert "output_tokens" not in events[1]

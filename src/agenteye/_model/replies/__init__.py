@@ -66,6 +66,9 @@ def _as_data(reply: Any) -> Any:
     """A copy of a reply, a chunk or a list of blocks, in plain values."""
     if hasattr(type(reply), "model_dump"):
         return _dump(reply)
+    if type(reply).__name__.endswith("APIResponse") and hasattr(reply, "http_response"):
+        # From `with_raw_response`. Unlike `parse()`, this changes nothing: it raises if the body is unread.
+        return orjson.loads(reply.http_response.content)
     match reply:
         case {"chunk": {"bytes": bytes(body)}}:  # Bedrock's InvokeModel streams a provider's own chunks.
             return orjson.loads(body)
