@@ -13,6 +13,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._store import health
 from agenteye._store.database import Store
 from agenteye._store.queries import comparing, events, labels, sessions, spans, spool, timeline, turns, waits
+from agenteye._store.queries.conditions import unknown_names
 from agenteye._store.queries.sql import run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, OtherThan, dimension, field_dimension
 from agenteye._store.text import read_events, read_lines
@@ -47,6 +48,9 @@ class Explorer(Reader):
 
     def score_names(self) -> list[str]:
         return labels.score_names(self._store)
+
+    def unknown_names(self, **filters: Unpack[FilterKeywords]) -> dict[str, str | None]:
+        return unknown_names(self._store, Filters.parse(**filters))
 
     def target_of(self, session_id: str, step: int | str) -> str:
         """The `span_id` with which to score a step."""

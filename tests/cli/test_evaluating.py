@@ -76,3 +76,23 @@ def test_a_large_spool_is_mentioned_until_the_command_given_has_emptied_it(home)
     assert "The spool is large: 10,000 files" in advice
     run(*advice.split("`")[1].split()[1:])
     assert "spool is large" not in run("sessions").stderr
+
+
+def test_a_turn_passes_by_its_sessions_score_but_not_by_another_turns(home):
+    spool(home, turn(0, 1, span_id="a" * 16) + turn(2, 3))
+    command("score", "reward", "0.2", "--session", "s")
+    command("score", "helpful", "0.2", "--session", "s", "--span", "a" * 16)
+    assert len(rows("turns", "--where", "reward<0.4", "--unscored", "reward")) == 2
+    assert rows("turns", "--where", "reward>0.4") == []
+    assert [row["span_id"] for row in rows("turns", "--where", "helpful<0.4")] == ["a" * 16]
+
+
+def test_an_empty_list_names_the_conditions_that_mean_nothing(home):
+    spool(home, turn(0, 3, tenant_id="acme") + tool(1, 2))
+    conditions = ["status=failed", "tenantid=acme", "zzz>1", "tenant_id=other", "cost>1", "tool_name=x"]
+    for name in ("sessions", "events", "stats"):
+        assert run(name, *(f"--where={each}" for each in conditions)).stderr.splitlines()[1:] == [
+            "No field, score or figure is called 'status'. Use --status.",
+            "No field, score or figure is called 'tenantid'. Did you mean 'tenant_id'?",
+            "No field, score or figure is called 'zzz'.",
+        ]

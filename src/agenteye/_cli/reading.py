@@ -10,8 +10,10 @@ from pathlib import Path
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
+from agenteye._cli.options import FILTERS
 from agenteye._cli.output import Column, Format, Limited, note, print_rows
 from agenteye._explorer import Explorer
+from agenteye._model.filters import FilterKeywords
 from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
 from agenteye._store import reserve
@@ -92,6 +94,7 @@ def print_list(
     reader: Explorer,
     rows: Iterable[object],
     things: str,
+    filters: FilterKeywords,
     *,
     limit: int,
     format_: Format,
@@ -100,15 +103,23 @@ def print_list(
     """Print up to `limit` rows, and say so if there are none, or more."""
     shown = Limited(map(as_dict, rows), limit)
     if not print_rows(shown, format_, columns):
-        note_nothing(reader, things)
+        note_nothing(reader, things, filters)
     shown.note(things)
 
 
-def note_nothing(reader: Explorer, things: str) -> None:
+def note_nothing(reader: Explorer, things: str, filters: FilterKeywords) -> None:
     if reader.is_empty():
         note(f"No events in {reader.home} yet. Pick another folder with --home or $AGENTEYE_HOME.")
     else:
         note(f"No {things} match.")
+        for name, nearest in reader.unknown_names(**filters).items():
+            note(f"No field, score or figure is called {name!r}.{_advice(name, nearest)}")
+
+
+def _advice(name: str, nearest: str | None) -> str:
+    if name in FILTERS:
+        return f" Use --{name}."
+    return f" Did you mean {nearest!r}?" if nearest else ""
 
 
 class _Bar:

@@ -44,6 +44,7 @@ def diagnose(
                 reader,
                 findings,
                 "findings" if sessions else "sessions",
+                filters,
                 limit=limit,
                 format_=format_,
                 columns=[],

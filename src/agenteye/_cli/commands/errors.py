@@ -35,6 +35,7 @@ def errors(
                 reader,
                 reader.errors(**filters),
                 "errors",
+                filters,
                 limit=limit,
                 format_=format_,
                 columns=tables.error_groups(tz),
@@ -43,4 +44,6 @@ def errors(
             steps = reader.iter_spans(
                 error_group=group, sort="started", limit=output.one_more(limit), **filters
             )
-            print_list(reader, steps, "failures", limit=limit, format_=format_, columns=tables.failures(tz))
+            print_list(
+                reader, steps, "failures", filters, limit=limit, format_=format_, columns=tables.failures(tz)
+            )

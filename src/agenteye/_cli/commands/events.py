@@ -33,7 +33,7 @@ def events(
         if printer.print_newest(reader, filters, limit):
             note_cut(f"newest {limit:,}", "events")
         if not printer.count:
-            note_nothing(reader, "events")
+            note_nothing(reader, "events", filters)
 
 
 @filtered

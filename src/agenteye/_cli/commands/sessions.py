@@ -55,6 +55,7 @@ def sessions(
             reader,
             rows,
             "sessions",
+            filters,
             limit=limit,
             format_=format_,
             columns=tables.sessions(filters.get("tz"), reader.score_names()),
@@ -85,6 +86,7 @@ def turns(
             reader,
             rows,
             "turns",
+            filters,
             limit=limit,
             format_=format_,
             columns=tables.turns(filters.get("tz"), reader.score_names()),
@@ -139,4 +141,4 @@ def waiting(
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
         waits = reader.iter_waiting(limit=output.one_more(limit), **filters)
-        print_list(reader, waits, "open waits", limit=limit, format_=format_, columns=tables.WAITS)
+        print_list(reader, waits, "open waits", filters, limit=limit, format_=format_, columns=tables.WAITS)

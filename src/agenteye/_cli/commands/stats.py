@@ -41,7 +41,7 @@ def stats(
         breakdown = reader.breakdown(split_names(by) or ["kind", "name"], **filters)
         groups = output.Limited(map(as_dict, breakdown.rows(with_scores=True)), limit)
         if not (rows := list(groups)):
-            note_nothing(reader, "calls")
+            note_nothing(reader, "calls", filters)
         elif format_ != "table":
             output.print_rows(rows, format_, [])
         else:

@@ -21,8 +21,9 @@ from agenteye._model.sessions.order import MAX_CLOCK_SKEW
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH, NOT_CUSTOM
 from agenteye._model.vocabulary import OPENS
 from agenteye._store import text
+from agenteye._store.database import Store
 from agenteye._store.derived import SPAN_MODEL
-from agenteye._store.queries.labels import is_field, is_score
+from agenteye._store.queries.labels import field_names, is_field, is_score, score_names
 from agenteye._store.queries.where import Where, any_of
 
 # These mark a custom field or a score whose name is taken.
@@ -37,7 +38,9 @@ IS_ITS_STEP = f"""p.id = coalesce(
         AND ended_at BETWEEN e.at - {MAX_CLOCK_SKEW} AND e.at AND opener = e.id))"""
 TURN_FIELDS = "(SELECT fields FROM span_rows WHERE id = t.id)"
 SCORES_OF_SPAN = "c.session = p.session AND c.span_id = p.span_id AND p.span_id != ''"
+_SCORES_OF_SESSION = "c.session = {}.session AND c.span_id = ''"  # Of the session itself, not of a step.
 
+_MOST_NAMES = 100_000
 _STANDARD_FIELDS = frozenset().union(*NOT_CUSTOM.values())
 
 # By name, an expression over the columns of the views.
@@ -105,6 +108,20 @@ def meanings(where: Where, filters: Filters) -> Iterator[list[Meaning]]:
         yield list(_meanings_of(Predicate(where, conditions), filters.zone))
 
 
+def unknown_names(store: Store, filters: Filters) -> dict[str, str | None]:
+    """The names in conditions that mean nothing in this store, each with the nearest that does, if any."""
+    from difflib import get_close_matches  # Here, to keep the commands' start quick.
+
+    known = {*_SESSION_MEASURES, *_SHORT_NAMES, *_STANDARD_FIELDS, "started_at", "user_id", "approver"}
+    known.update(field_names(store, limit=_MOST_NAMES), score_names(store, limit=_MOST_NAMES))
+    unknown = {}
+    for condition in filters.where:
+        test = Predicate(Where(store), [condition])
+        if test.name not in known and not _seeks_long_text(test):
+            unknown[test.name] = next(iter(get_close_matches(test.name, known, n=1, cutoff=0.7)), None)
+    return unknown
+
+
 def _meanings_of(test: Predicate, zone: Zone) -> Iterator[Meaning]:
     written, store = test.conditions[0].name, test.where.store
     is_custom = is_field(store, test.name)
@@ -131,10 +148,13 @@ def _meanings_of(test: Predicate, zone: Zone) -> Iterator[Meaning]:
             yield ScoreName(test)
         if written == "model" and not test.conditions[0].is_ordering:
             yield ModelName(test)
-        elif test.name in _STANDARD_FIELDS or (
-            test.operator == "=" and not all(map(_fits_a_label, test.texts()))
-        ):
+        elif test.name in _STANDARD_FIELDS or _seeks_long_text(test):
             yield EventField(test)
+
+
+def _seeks_long_text(test: Predicate) -> bool:
+    """No label holds such a value, so it is looked for in the lines, under any name."""
+    return test.operator == "=" and not all(map(_fits_a_label, test.texts()))
 
 
 def _fits_a_label(value: str) -> bool:
@@ -345,7 +365,7 @@ class ModelName(NamedTuple):
 
 
 class ScoreName(NamedTuple):
-    """The mean of a row's scores, or any of its categories. A step has those of its turn and session too."""
+    """The mean of a row's scores, or any of its categories. It also passes by its turn's or session's."""
 
     test: Predicate
 
@@ -353,11 +373,11 @@ class ScoreName(NamedTuple):
         return self._of("c.session = s.key")
 
     def for_turn(self) -> str:
-        return self._of("c.turn = t.id")
+        return any_of(map(self._of, ["c.turn = t.id", _SCORES_OF_SESSION.format("t")]))
 
     def for_span(self) -> str:
         of_turn = "p.turn AND c.turn = p.turn AND c.span = c.turn"
-        return any_of(map(self._of, [SCORES_OF_SPAN, of_turn, "c.session = p.session AND c.span_id = ''"]))
+        return any_of(map(self._of, [SCORES_OF_SPAN, of_turn, _SCORES_OF_SESSION.format("p")]))
 
     def for_event(self) -> str:
         return of_its_step(self.for_span())
