@@ -352,7 +352,7 @@ def test_a_raw_response_is_read_and_left_for_its_caller(events):
     assert_billed_as(events[1], "anthropic", CLAUDE)
 
 
-def test_a_raw_response_that_streams_is_not_consumed(events):
+def test_a_raw_response_that_streams_is_not_consumed(events, logged_warnings):
     chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "Hi"}}]}
     with streaming([chunk]) as url, openai.OpenAI(base_url=url, api_key="unused") as client:
         raw = client.chat.completions.with_raw_response.create(model="m", messages=MESSAGES, stream=True)
@@ -360,3 +360,4 @@ def test_a_raw_response_that_streams_is_not_consumed(events):
         assert not raw.http_response.is_stream_consumed
         assert [each.choices[0].delta.content for each in raw.parse()] == ["Hi"]
     assert "output_tokens" not in events[1]
+    assert "usage is not recorded" in logged_warnings[0]
