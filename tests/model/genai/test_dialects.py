@@ -2,6 +2,7 @@
 
 import json
 import random
+from base64 import b64encode
 from dataclasses import replace
 
 import pytest
@@ -383,3 +384,79 @@ def test_semantic_kernels_older_counts_and_a_choice_without_a_message():
 def test_the_tools_of_spring_ai_and_livekit(told, error):
     _, result = converted(span(1, told))
     assert (result["tool_name"], result["output"], result.get("error")) == ("find", "none", error)
+
+
+def test_genkit_is_read_and_its_other_actions_are_reported():
+    def action(number, subtype, name, given=None, returned=None, parent=1):
+        told = {"genkit:type": "action", "genkit:metadata:subtype": subtype, "genkit:name": name}
+        told |= {"genkit:input": json.dumps(given), "genkit:output": json.dumps(returned)}
+        return span(number, told, name, parent)
+
+    asked = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    usage = {"inputTokens": 40, "outputTokens": 10, "thoughtsTokens": 5, "totalTokens": 55}
+    call = {"toolRequest": {"name": "find", "input": {"id": 7}, "ref": "c1"}}
+    answered = {"message": {"role": "model", "content": [call]}, "usage": usage}
+    unread = []
+    start, request, response, use, result, _ = converted(
+        action(1, "flow", "support", "Hi", "Hello", parent=None),
+        action(2, "util", "generate", asked, answered),
+        action(3, "model", "googleai/gemini-2.5-flash", asked, answered),
+        action(4, "tool", "find", {"id": 7}, "none"),
+        action(5, "embedder", "googleai/text-embedding-004"),
+        unread=unread.append,
+    )
+    assert (start["agent_id"], start["goal"]) == ("support", "Hi")
+    assert (request["model"], request["messages"]) == (
+        "gemini-2.5-flash",
+        asked["messages"],
+    )
+    assert (response["input_tokens"], response["output_tokens"]) == (40, 15)
+    assert response["content"] == [{"type": "tool_use", "id": "c1", "name": "find", "input": {"id": 7}}]
+    assert (use["tool_name"], use["input"], result["output"]) == ("find", {"id": 7}, "none")
+    assert [each.name for each in unread] == ["googleai/text-embedding-004"]
+
+
+def serialized(class_name, text):
+    return {"lc": 1, "type": "constructor", "id": ["langchain", class_name], "kwargs": {"content": text}}
+
+
+@pytest.mark.parametrize("carried", [bytes, bytes.decode, lambda data: b64encode(data).decode()])
+@pytest.mark.parametrize(
+    ("given", "returned"),
+    [
+        (
+            {"messages": [{"role": "user", "content": "Hi"}]},
+            {"choices": [{"message": {"role": "assistant", "content": "Hello"}}]},
+        ),
+        (
+            {"messages": [[serialized("HumanMessage", "Hi")]]},
+            {"generations": [[{"text": "Hello", "message": serialized("AIMessage", "Hello")}]]},
+        ),
+    ],
+)
+def test_langsmiths_envelopes_are_opened(carried, given, returned):
+    def traced(run_type, *bodies):
+        prompt, completion = (carried(to_json(body)) for body in bodies)
+        return {"langsmith.span.kind": run_type, "gen_ai.prompt": prompt, "gen_ai.completion": completion}
+
+    request, response = converted(span(1, CHAT | traced("llm", given, returned)))
+    assert request["messages"] == [{"role": "user", "content": "Hi"}]
+    assert response["content"] == [{"type": "text", "text": "Hello"}]
+    assert converted(span(1, {"gen_ai.operation.name": "chat"} | traced("prompt", given, returned))) == []
+    use, result = converted(span(1, traced("tool", {"id": 7}, {"output": "none"}), "find"))
+    assert (use["tool_name"], use["input"], result["output"]) == ("find", {"id": 7}, "none")
+
+
+@pytest.mark.parametrize(
+    "told",
+    [
+        {"mlflow.spanType": '"TOOL"'},
+        {"mlflow.chat.tokenUsage": '{"input_tokens": 9, "output_tokens": 2}'},
+        {"model": "claude-opus-4-7", "input_tokens": 9, "output_tokens": 2, "cache_read_tokens": 80},
+        {"tool_name": "Bash"},
+    ],
+)
+def test_the_work_of_mlflow_and_claude_code_is_reported(told):
+    unread = []
+    assert converted(span(1, told), unread=unread.append) == []
+    assert len(unread) == 1

@@ -59,7 +59,8 @@ def reply(node: Node) -> list[Any]:
         ]
         return blocks.blocks([span.text("ai.response.text"), *calls])
     texts = [item.get("completion.text") for item in indexed(span.attributes, "llm.choices")]
-    return blocks.blocks(texts or _answer_in(node))
+    as_sent = span.attributes.get(node.layout.content.get("output", ""))
+    return blocks.blocks(texts or answer_in(node.content("output"), otherwise=as_sent))
 
 
 def system(node: Node) -> Any:
@@ -120,9 +121,9 @@ def _sent_in(request: object) -> list[Any]:
     return next((list(items_of(data[key])) for key in _REQUEST_KEYS if key in data), [])
 
 
-def _answer_in(node: Node) -> object:
-    """The content in the body of a provider's response, or the plain text that a completion returned."""
-    match node.content("output"):
+def answer_in(body: object, *, otherwise: object) -> object:
+    """The content in the body of a provider's response. `otherwise` is for anything else, such as text."""
+    match body:
         case {"choices": [{"message": answer} | {"text": answer}, *_]} | {
             "candidates": [{"content": answer}, *_]
         }:
@@ -137,7 +138,7 @@ def _answer_in(node: Node) -> object:
             return items
         case None | {"usage": _} | {"generations": _} | {"data": _} | {"error": _}:
             return None
-    return node.span.attributes[node.layout.content["output"]]
+    return otherwise
 
 
 def _event_body(event: SpanEvent) -> Data:

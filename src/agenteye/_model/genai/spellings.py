@@ -131,14 +131,14 @@ CONTENT = {
     "input": (
         *(names.TOOL_ARGUMENTS, "ai.toolCall.args", f"{_ADK}tool_call_args", "tool_arguments"),
         *("gen_ai.retrieval.query.text", "input.value", "traceloop.entity.input", f"{_LANGFUSE}input"),
-        *("ai.prompt", f"{_ADK}llm_request", "request_data"),
+        *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input"),
         *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
         *("anthropic.tool_result.content", "gen_ai.retrieval.documents", "output.value"),
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
-        *("ai.response.text", "ai.response.object", "final_result"),
+        *("ai.response.text", "ai.response.object", "final_result", "genkit:output"),
         *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
     ),
 }
@@ -164,7 +164,7 @@ BOOKKEEPING = ("langgraph_", "checkpoint_", "ls_", "lc_", "thread_id", "__")
 # An attribute with such a name suggests model or tool work.
 _WORK = re.compile(
     r"tokens|token[_.]?(count|usage)|(^|[._])(llm|ai|embedding|reranker)\.(.+\.)?model"
-    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|mlflow\.spanType",
+    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|mlflow\.spanType|genkit:metadata:subtype",
     re.IGNORECASE,
 )
 _ONLY_TEXT = frozenset({str})

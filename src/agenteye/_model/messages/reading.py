@@ -214,7 +214,7 @@ def _thinking(block: Data) -> list[Part]:
 def _tool_call(block: Data) -> ToolCall:
     call = _inner(block, "function", "custom")
     return ToolCall(
-        id=_word(block, "call_id", "toolUseId", "toolCallId", "id"),
+        id=_word(block, "call_id", "toolUseId", "toolCallId", "id", "ref"),
         name=_word(call, "name", "toolName"),
         arguments=parse_arguments(_first(call, "input", "arguments", "args")),
     )
@@ -226,7 +226,7 @@ def _tool_calls(block: Data) -> list[Part]:
 
 def _tool_result(block: Data) -> list[Part]:
     result = ToolResult(
-        id=_word(block, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id"),
+        id=_word(block, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id", "ref"),
         content=_first(block, "content", "response", "output", "result"),
         name=_word(block, "name", "toolName"),
         is_error=_has_failed(block),
@@ -280,8 +280,8 @@ _BY_TYPE = _table(
 )
 _BY_KEY = _table(
     (_thinking, "reasoningContent"),
-    (_tool_calls, "toolUse function_call functionCall"),
-    (_tool_result, "toolResult function_response functionResponse"),
+    (_tool_calls, "toolUse function_call functionCall toolRequest"),
+    (_tool_result, "toolResult function_response functionResponse toolResponse"),
     (_media_reader("image"), "image"),
     (_media_reader("video"), "video"),
     (_media_reader("document"), "document"),

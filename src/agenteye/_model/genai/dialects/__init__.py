@@ -8,8 +8,10 @@ from agenteye._model.genai.dialects.adk import GoogleADK
 from agenteye._model.genai.dialects.bedrock import Bedrock
 from agenteye._model.genai.dialects.crewai import CrewAI
 from agenteye._model.genai.dialects.dialect import KINDS, NO_STEP, Dialect
+from agenteye._model.genai.dialects.genkit import Genkit
 from agenteye._model.genai.dialects.langchain import LangChain
 from agenteye._model.genai.dialects.langfuse import Langfuse
+from agenteye._model.genai.dialects.langsmith import LangSmith
 from agenteye._model.genai.dialects.litellm import LiteLLM
 from agenteye._model.genai.dialects.livekit import LiveKit
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
@@ -27,7 +29,7 @@ from agenteye._model.genai.tree import Node
 # The first that claims a span reads it.
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
-    *(Bedrock(), Langfuse(), LiteLLM(), LiveKit(), Logfire(), MCP()),
+    *(Bedrock(), Genkit(), Langfuse(), LangSmith(), LiteLLM(), LiveKit(), Logfire(), MCP()),
     *(PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
