@@ -219,7 +219,7 @@ def test_the_demo_has_what_it_promises_and_passes_the_check(demo):
         ]
 
     sessions = rows("sessions", "--limit", 0)
-    assert {session["environment"] for session in sessions} == {"prod", "staging"}
+    assert {session["environment"] for session in sessions} == {"prod", "staging", "ci"}
     assert {session["status"] for session in sessions} == {"success", "failed", "waiting"}
     assert any(
         event["outcome"] == "deny" for event in rows("events", "--type", "hook_completed", "--limit", 0)
