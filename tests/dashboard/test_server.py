@@ -1,6 +1,5 @@
 """The commands, and who is let in."""
 
-import json
 import signal
 import socket
 import threading
@@ -12,7 +11,7 @@ from playwright.sync_api import expect
 
 from agenteye._dashboard.address import FILTERS
 from tests.backends import free_port, wait_for
-from tests.commands import run
+from tests.commands import rows, run
 from tests.dashboard.awkward import Script
 from tests.dashboard.running import dashboard
 
@@ -211,21 +210,14 @@ def test_a_bad_price_list_is_shown_until_it_is_mended(fresh, home, logged_warnin
     wait_for(lambda: "prices.toml" not in fresh.get("/sessions").text, "the notice to go")
 
 
-def test_the_demo_has_what_it_promises_and_passes_the_check(demo):
-    def rows(*arguments):
-        return [
-            json.loads(line)
-            for line in run(*arguments, "--json", "--home", demo.base_dir).stdout.splitlines()
-        ]
-
-    sessions = rows("sessions", "--limit", 0)
+def test_the_demo_has_what_it_promises_and_no_fault_but_its_killed_process(demo):
+    folder = "--home", demo.base_dir
+    sessions = rows("sessions", "--limit", 0, *folder)
     assert {session["environment"] for session in sessions} == {"prod", "staging", "ci"}
-    assert {session["status"] for session in sessions} == {"success", "failed", "waiting"}
-    assert any(
-        event["outcome"] == "deny" for event in rows("events", "--type", "hook_completed", "--limit", 0)
-    )
-    check = run("check", "--home", demo.base_dir, status=None)
-    assert check.returncode == 0, check.stdout
+    assert {session["status"] for session in sessions} == {"success", "failed", "waiting", "unfinished"}
+    hooks = rows("events", "--type", "hook_completed", "--limit", 0, *folder)
+    assert any(event["outcome"] == "deny" for event in hooks)
+    assert [problem["code"] for problem in rows("check", *folder, status=1)] == ["process-died"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
