@@ -246,7 +246,7 @@ def odd():
 
 
 def usual(sizes):
-    results = measure(MODULE, [(name, size) for size in sizes for name in CONTENDERS], rounds=3, pick=min)
+    results = measure(MODULE, [(name, size) for size in sizes for name in CONTENDERS], rounds=5, pick=min)
     for size in sizes:
         rows = [
             (
