@@ -10,6 +10,7 @@ for name in sys.argv[1:] or (
     "store_text",
     "long_sessions",
     "diagnose",
+    "compare",
     "collector",
     "clickhouse",
     "serve",

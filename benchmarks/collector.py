@@ -147,9 +147,8 @@ def long():
     rows = []
     for shape in long_histories.SHAPES:
         with tempfile.NamedTemporaryFile() as file:
-            Path(file.name).write_bytes(
-                pickle.dumps(long_histories.events_of(shape))
-            )  # It keeps what is shared.
+            # A pickle keeps what the events share.
+            Path(file.name).write_bytes(pickle.dumps(long_histories.events_of(shape)))
             cases = [("long", *way, file.name) for way in ways]
             figures = list(measure("benchmarks.collector", cases, rounds=1).values())
         by_json, by_orjson, ours, ours_plain = (each["agent"] + each["collector"] for each in figures)

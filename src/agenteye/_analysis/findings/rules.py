@@ -10,6 +10,7 @@ from agenteye._analysis.findings.finding import Claim, Finding, costliest_first,
 from agenteye._analysis.findings.loops import loops
 from agenteye._base.clock import format_timestamp
 
+# In the order of KINDS.
 _RULES = (
     loops,
     truncated_replies,
@@ -17,7 +18,7 @@ _RULES = (
     unused_caches,
     context_bloat,
     deaths,
-)  # In the order of KINDS.
+)
 
 
 def diagnose(session_id: str, evidence: Evidence) -> list[Finding]:

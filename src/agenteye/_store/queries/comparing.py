@@ -22,9 +22,8 @@ from agenteye._store.queries.errors import ERROR_GROUP
 from agenteye._store.queries.filters import for_sessions, for_turns
 from agenteye._store.queries.labels import field_names, is_field
 
-_Tallies = dict[
-    tuple[str | None, int], Counter[str]
-]  # By case and session, how often each category was given.
+# By case and session, how often each category was given.
+_Tallies = dict[tuple[str | None, int], Counter[str]]
 
 _MOST_CATEGORIES = 20  # Of one score. The rarer ones get no row.
 _TOKENS = "{0}.fresh_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens + {0}.output_tokens"
