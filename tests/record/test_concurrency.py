@@ -227,3 +227,19 @@ def test_under_gevent_a_hanging_fsync_stalls_no_greenlet(run, home, patched):
     """
     run(patch * (patched == "after") + textwrap.dedent(code), before=patch * (patched == "before"))
     assert numbers(home) == list(range(50))
+
+
+def test_our_thread_blocks_signals_from_its_first_instant_and_the_caller_keeps_its_mask(run):
+    run("""
+        import _thread, signal
+
+        def blocked():
+            return signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+        inherited, start = [], _thread.start_new_thread
+        _thread.start_new_thread = lambda *arguments: (inherited.append(blocked()), start(*arguments))
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+        record()
+        assert {signal.SIGINT, signal.SIGTERM} <= inherited[0]
+        assert blocked() == {signal.SIGUSR1}
+    """)

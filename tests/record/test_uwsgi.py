@@ -1,5 +1,7 @@
 """A real uWSGI, which imports the application once and then forks its workers without telling Python."""
 
+import json
+import socket
 import subprocess
 from contextlib import closing, suppress
 from http.client import HTTPConnection
@@ -33,11 +35,21 @@ def request(port):
         return connection.getresponse().read()
 
 
+def is_settled(stats_port):
+    """uWSGI itself leaves a worker behind if it is stopped while it forks that worker."""
+    with socket.create_connection(("127.0.0.1", stats_port)) as stats, stats.makefile() as report:
+        workers = json.load(report)["workers"]
+    return all(
+        each["accepting"] and each["status"] == "idle" and each["delta_requests"] < 3 for each in workers
+    )
+
+
 def test_each_request_is_a_session_of_its_own_and_no_exit_is_a_death(home, tmp_path):
-    uwsgi, port = installed("uwsgi", "bin/uwsgi"), free_port()
+    uwsgi, port, stats_port = installed("uwsgi", "bin/uwsgi"), free_port(), free_port()
     (tmp_path / "app.py").write_text(APPLICATION)
     options = (
         f"--http-socket 127.0.0.1:{port} --master --processes 4 --max-requests 3 --min-worker-lifetime 0"
+        f" --stats 127.0.0.1:{stats_port}"
     )
     command = [
         uwsgi,
@@ -52,6 +64,7 @@ def test_each_request_is_a_session_of_its_own_and_no_exit_is_a_death(home, tmp_p
         try:
             for _ in range(16):
                 assert wait_for(lambda: request(port), "uWSGI") == b"ok"
+            wait_for(lambda: is_settled(stats_port), "every worker")
         finally:
             server.terminate()
     starts = [event for event in published(home) if event["type"] == "agent_start"]

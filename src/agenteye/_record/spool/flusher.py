@@ -4,7 +4,8 @@ import signal
 import sys
 import time
 from _queue import Empty, SimpleQueue  # Re-entrant, and never replaced by gevent or eventlet.
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +22,23 @@ def unpatched(module: str, name: str) -> Any:
     return getattr(import_module(module), name)
 
 
+@contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """A thread that is started in here inherits the mask, and so never gets one of the host's signals.
+
+    If it blocked them itself, one could come first, and uWSGI's handler would hang on exiting from it.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class Flusher:
     """Calls `work` every flush interval and on request. `work` is told whether someone waits for it."""
 
@@ -33,10 +51,14 @@ class Flusher:
         was_started, self.started = self.started, True
         if was_started:
             return
+        is_running = False
         try:
-            unpatched("_thread", "start_new_thread")(self._run, ())
-        except RuntimeError:  # No thread is to be had, or Python is exiting. A flush then works in place.
-            self.started = False
+            # With no thread to be had, or while Python exits, a flush works in place.
+            with suppress(RuntimeError), _signals_blocked():
+                unpatched("_thread", "start_new_thread")(self._run, ())
+                is_running = True
+        finally:
+            self.started = is_running
 
     def nudge(self) -> None:
         if self.started:
@@ -56,8 +78,6 @@ class Flusher:
         return reply == [True]
 
     def _run(self) -> None:
-        if hasattr(signal, "pthread_sigmask"):  # The host's signals are for the host's threads.
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             # Waking on a timer costs next to nothing, and spares the caller a wake-up after each pause.
             try:
