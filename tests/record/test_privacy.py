@@ -136,7 +136,8 @@ def test_credentials_in_an_exception_are_masked_by_default(written, template, se
 
 def test_logins_and_short_secrets_are_no_labels():
     logins = (
-        "user:pw@host app:hunter2@db.example.com root:secret@10.0.0.5:3306 a:b@db.internal u:Pw1@example.com"
+        "user:pw@host app:hunter2@db.example.com root:secret@10.0.0.5:3306 a:b@db.internal "
+        "u:Pw1@example.com admin:secret@example.com"
     )
     assert [login for login in logins.split() if not is_content("target", login)] == []
     names = "pw db_pw pin cardPin otp totp_code passcode"
@@ -147,7 +148,7 @@ def test_what_only_resembles_a_login_or_a_secrets_name_is_a_label():
     labels = (
         "kim@example.com user:kim.lee@example.co.uk serviceAccount:ci-1@p.iam.example.com us-east-1 "
         "ghcr.io/acme/web:1.2@sha256:0a1b web:api@1.2.3-rc1 web:api@9f8e7d6 acme:prod@eu-west-1 "
-        "acme:prod vertex:claude-sonnet-4@20250514"
+        "email:kim@example.com acme:prod vertex:claude-sonnet-4@20250514"
     )
     assert [label for label in labels.split() if is_content("target", label)] == []
     assert [name for name in ("spin", "pinned", "model_pin", "otp_sent") if is_content(name, 1)] == []

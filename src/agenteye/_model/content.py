@@ -23,6 +23,8 @@ _SHORT_NAMES = frozenset({"user_id", "error_type", "trigger_event", "stop_reason
 
 # White space, a URL or its query, and the punctuation of sentences, quotations and data.
 _NO_IDENTIFIER = r"""[\s?!;="{}<>\\¿¡“”„«»…。、，！？；：「」؟،।။។።]|://"""
+# `name:word@example.com` may be a login, unless the name says that an e-mail address follows.
+_MAY_BE_LOGIN = r"(?i)(?<!user)(?<!account)(?<!group)(?<!mail)(?<!mailto):[^:@]+@[\w-]+\.[a-z]"
 # Scripts in which a sentence needs no space. Each has a length that holds a name, but hardly a sentence.
 _IDEOGRAPHS = "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"  # With Korean syllables.
 _UNSPACED_LETTERS = (
@@ -85,7 +87,7 @@ def withhold_content(event: Event, setting: str) -> Event:
 
 @lru_cache(maxsize=4096)
 def _is_identifier(text: str) -> bool:
-    if re.search(_NO_IDENTIFIER, text) or has_secret(text):
+    if re.search(_NO_IDENTIFIER, text) or re.search(_MAY_BE_LOGIN, text) or has_secret(text):
         return False
     if text.isascii():
         return True
