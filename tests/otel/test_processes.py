@@ -181,3 +181,55 @@ def test_the_app_s_processors_are_not_flushed_for_it_at_exit(run):
         record()
     """
     run(code)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc.")
+@pytest.mark.parametrize("fork", ["int", "os.fork", "ctypes.PyDLL(None).fork"])
+def test_every_thread_of_ours_blocks_signals_and_the_host_keeps_its_mask(run, fork):
+    code = f"""
+        import ctypes, signal, warnings
+        from pathlib import Path
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        from agenteye.otel import install
+
+        def blocks_sigterm(thread):
+            mask = (thread / "status").read_text().partition("SigBlk:")[2].split()[0]
+            return bool(int(mask, 16) >> (signal.SIGTERM - 1) & 1)
+
+        class Exporter(InMemorySpanExporter):
+            def export(self, spans):  # In the flush's thread, beside the flusher, the timer and the batches.
+                threads = Path("/proc/self/task").iterdir()
+                seen.extend(blocks_sigterm(it) for it in threads if it.name != str(os.getpid()))
+                return super().export(spans)
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        seen, bridge = [], install(exporter=Exporter())
+        time.sleep(0.2)  # A fork that Python is not told of must not find a thread waiting for the GIL.
+        if {fork}():
+            sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        with agenteye.agent("a"), bridge.tracer_provider.get_tracer("app").start_as_current_span("work"):
+            pass
+        assert bridge.flush(100)
+        print(seen, signal.pthread_sigmask(signal.SIG_BLOCK, ()) == {{signal.SIGUSR1}}, flush=True)
+        os._exit(0)
+    """
+    assert run(code)[0] == "[True, True, True, True] True\n"
+
+
+def test_under_gevent_no_greenlet_of_the_host_runs_with_signals_blocked(run):
+    code = """
+        import gevent, signal
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        from agenteye.otel import install
+
+        def mask_during(work):
+            other = gevent.spawn(signal.pthread_sigmask, signal.SIG_BLOCK, ())
+            work()
+            return other.get()
+
+        assert not mask_during(lambda: globals().update(bridge=install(exporter=InMemorySpanExporter())))
+        assert not mask_during(lambda: bridge.tracer_provider.get_tracer("app").start_span("work").end())
+        assert not mask_during(bridge.flush)
+    """
+    run(code, before="from gevent import monkey; monkey.patch_all()\n")

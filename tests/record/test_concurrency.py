@@ -243,3 +243,21 @@ def test_our_thread_blocks_signals_from_its_first_instant_and_the_caller_keeps_i
         assert {signal.SIGINT, signal.SIGTERM} <= inherited[0]
         assert blocked() == {signal.SIGUSR1}
     """)
+
+
+def test_a_signal_that_raises_as_our_thread_starts_leaves_one_thread(run, home):
+    run("""
+        import _thread, contextlib, signal
+
+        start = _thread.start_new_thread
+        _thread.start_new_thread = lambda *arguments: (start(*arguments), signal.raise_signal(signal.SIGINT))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            record(0)
+        _thread.start_new_thread = start
+        record(1)
+        assert agenteye.flush(100)
+        while _thread._count() != 1:
+            time.sleep(0.01)
+    """)
+    assert numbers(home) == [1]

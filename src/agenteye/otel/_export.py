@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from agenteye._base.threads import signals_blocked, signals_blocked_also_at_fork
 from agenteye._record.stats import counts
 from agenteye.otel._sdk import queue_of
 
@@ -16,10 +17,12 @@ class Export:
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter
         self._tally = _Tally(exporter)
-        self._batch = BatchSpanProcessor(self._tally)
+        with signals_blocked_also_at_fork():
+            self._batch = BatchSpanProcessor(self._tally)
         self._queue = queue_of(self._batch)
         self._queued = 0  # Spans that were sent, less those known to have been dropped.
         self._has_dropped = False  # Since the last flush.
+        self._is_newly_forked = False
 
     def send(self, span: ReadableSpan) -> None:
         if not span.context.trace_flags.sampled:
@@ -30,7 +33,12 @@ class Export:
             self._has_dropped = True
         else:
             self._queued += 1
-        self._batch.on_end(span)
+        if self._is_newly_forked:  # Under uWSGI, which runs no hooks, the SDK restarts its thread only now.
+            self._is_newly_forked = False
+            with signals_blocked():
+                self._batch.on_end(span)
+        else:
+            self._batch.on_end(span)
 
     def flush(self) -> bool:
         """Export the queue, and tell whether every span since the last flush has been delivered."""
@@ -50,6 +58,7 @@ class Export:
     def forked(self) -> None:
         self._queued = self._tally.taken  # The SDK empties the queue that a child inherits.
         self._has_dropped = self._tally.has_failed = False
+        self._is_newly_forked = True
 
     def stop(self) -> None:
         """Export the queue and end the worker. The exporter stays usable, as for another `install()`."""

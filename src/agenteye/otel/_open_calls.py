@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agenteye._base.log import warn
+from agenteye._base.threads import start_thread
 from agenteye._model.genai.tree import Node
 from agenteye._model.vocabulary import Event
 from agenteye._record import recorder, settings
@@ -22,9 +23,7 @@ class OpenerTimer:
     def __init__(self, show: Callable[[int], object]) -> None:
         self._show = show
         self._stopped = threading.Event()
-        try:
-            threading.Thread(target=self._run, name="agenteye-otel", daemon=True).start()
-        except RuntimeError:  # No thread is to be had, or Python is exiting.
+        if not start_thread(self._run, "agenteye-otel"):
             warn("timer", "no thread could be started, so a framework's calls show only as they end")
 
     def stop(self) -> None:

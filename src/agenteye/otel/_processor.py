@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
+from agenteye._base.threads import start_thread
 from agenteye._model.genai.formats.batch import environment_in
 from agenteye._record import recorder, settings
 from agenteye._record.place import current
@@ -220,12 +221,17 @@ def _at_worker_exit(_: object) -> None:
 def _within(seconds: float, work: Callable[[], bool]) -> bool:
     """Whether `work` succeeds in time. The SDK's flushes ignore their timeouts."""
     results: list[bool] = []
-    thread = threading.Thread(target=lambda: results.append(work()), name="agenteye-otel-flush", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # The interpreter is exiting.
+    done = threading.Event()
+
+    def run() -> None:
+        try:
+            results.append(work())
+        finally:
+            done.set()
+
+    if not start_thread(run, "agenteye-otel-flush"):
         return work()
-    thread.join(min(seconds, threading.TIMEOUT_MAX))
+    done.wait(min(seconds, threading.TIMEOUT_MAX))
     return results == [True]
 
 

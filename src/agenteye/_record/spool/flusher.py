@@ -1,42 +1,13 @@
 """The one background thread."""
 
-import signal
 import sys
 import time
 from _queue import Empty, SimpleQueue  # Re-entrant, and never replaced by gevent or eventlet.
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable
 
 from agenteye._base.log import warn
+from agenteye._base.threads import start_thread
 from agenteye._record import settings
-
-
-def unpatched(module: str, name: str) -> Any:
-    """The operating system's version of a function, since a green thread would stall the host in fsync."""
-    if gevent := sys.modules.get("gevent.monkey"):
-        return gevent.get_original(module, name)
-    if eventlet := sys.modules.get("eventlet.patcher"):
-        return getattr(eventlet.original(module), name)
-    return getattr(import_module(module), name)
-
-
-@contextmanager
-def _signals_blocked() -> Iterator[None]:
-    """A thread that is started in here inherits the mask, and so never gets one of the host's signals.
-
-    If it blocked them itself, one could come first, and uWSGI's handler would hang on exiting from it.
-    """
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Flusher:
@@ -46,6 +17,7 @@ class Flusher:
         self._work = work
         self._requests: SimpleQueue[list[bool] | None] = SimpleQueue()
         self.started = False
+        self._has_thread = False
 
     def start(self) -> None:
         was_started, self.started = self.started, True
@@ -53,10 +25,7 @@ class Flusher:
             return
         is_running = False
         try:
-            # With no thread to be had, or while Python exits, a flush works in place.
-            with suppress(RuntimeError), _signals_blocked():
-                unpatched("_thread", "start_new_thread")(self._run, ())
-                is_running = True
+            is_running = start_thread(self._run, "agenteye", native=True)  # If not, a flush works in place.
         finally:
             self.started = is_running
 
@@ -78,6 +47,9 @@ class Flusher:
         return reply == [True]
 
     def _run(self) -> None:
+        had_thread, self._has_thread = self._has_thread, True
+        if had_thread:  # A signal handler raised as the first one started, so the start was tried again.
+            return
         while True:
             # Waking on a timer costs next to nothing, and spares the caller a wake-up after each pause.
             try:

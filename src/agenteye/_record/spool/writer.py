@@ -9,6 +9,7 @@ from time import monotonic
 from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
+from agenteye._base.threads import unpatched
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._record import settings
 from agenteye._record.spool.buffers import (
@@ -19,7 +20,7 @@ from agenteye._record.spool.buffers import (
     NoBuffer,
     WithholdingFileBuffer,
 )
-from agenteye._record.spool.flusher import Flusher, unpatched
+from agenteye._record.spool.flusher import Flusher
 from agenteye._record.spool.folder import Folder
 from agenteye._record.spool.liveness import Markers
 from agenteye._record.spool.recovery import recover
