@@ -12,6 +12,7 @@ from agenteye._model.genai import replay
 from agenteye._model.genai.converter import Converter
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.formats.otlp_json import read_otlp_json
+from agenteye._model.vocabulary import STANDARD_FIELDS
 from tests.model.genai.counting import of_type, tally
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -145,6 +146,48 @@ def test_agents_and_their_outcomes(name, ends):
     events = converted(name)
     assert [(event["agent_id"], event["outcome"]) for event in of_type(events, "agent_end")] == ends
     assert len({event["session_id"] for event in events}) == 1
+
+
+@pytest.mark.parametrize("name", ["langsmith-langgraph", "langfuse-langgraph", "mlflow-langgraph"])
+def test_one_graph_reads_alike_whoever_traces_it(name):
+    events = converted(name)
+    assert {event["session_id"] for event in events} == {"thread-1"}
+    starts = of_type(events, "agent_start")
+    assert [start["goal"] for start in starts] == ["What is the weather in Paris?", "Now FAIL"]
+    custom = {name: value for name, value in starts[0].items() if name not in STANDARD_FIELDS["agent_start"]}
+    assert custom == {"color": "green", "attempt": 2}
+    request = of_type(events, "model_request")[0]
+    assert [message["role"] for message in request["messages"]] == ["system", "user"]
+    assert (request["provider"], [tool["name"] for tool in request["tools"]]) == ("openai", ["get_weather"])
+    assert "tags" not in request
+    asked, _, refused = of_type(events, "model_response")
+    assert (asked["input_tokens"], asked["cache_read_input_tokens"]) == (100, 20)
+    assert refused["error"].removeprefix("OpenAIRateLimitError: ") == "Error code: 429 - too many requests"
+    [result] = of_type(events, "tool_result")
+    assert (result["tool_call_id"], result["output"]) == (asked["content"][0]["id"], "18 C, sunny")
+
+
+@pytest.mark.parametrize("name", ["langsmith-langgraph", "langsmith-openai"])
+def test_langsmiths_turns_hold_their_steps_though_each_span_is_made_whole_before_its_children(name):
+    converter = Live()
+    for each in sorted(read_spans(document(name)), key=lambda it: it.start_ns):
+        converter.start(replace(each, attributes={}, events=(), end_ns=0))
+        converter.end(each)
+    turns = {start["span_id"] for start in of_type(converter.events, "agent_start")}
+    assert len(turns) == len(of_type(converter.events, "agent_end")) == 2
+    assert {call["parent_span_id"] for call in of_type(converter.events, "model_response")} == turns
+
+
+@pytest.mark.parametrize(
+    ("name", "error_type"),
+    [
+        ("langsmith-openai", "RateLimitError"),
+        ("mlflow-clients", "RateLimitError"),
+        ("semantic-kernel", "ServiceResponseException"),
+    ],
+)
+def test_an_exception_is_named_by_its_class(name, error_type):
+    assert of_type(converted(name), "model_response")[-1]["error_type"] == error_type
 
 
 def test_a_pending_approval_is_a_wait_that_the_next_run_answers():

@@ -288,6 +288,14 @@ def test_langfuse_s_usage_and_cost_are_read():
     assert told.items() <= response.items()
 
 
+@pytest.mark.parametrize(
+    ("sent", "read"), [('"1.10"', "1.10"), ("1.10", "1.10"), ("green", "green"), ("2", 2), ("0.5", 0.5)]
+)
+def test_langfuse_s_metadata_is_read_whether_or_not_it_is_encoded(sent, read):
+    told = {"langfuse.observation.type": "generation", "langfuse.observation.metadata.release": sent}
+    assert converted(span(1, told))[0]["release"] == read
+
+
 def test_a_key_in_an_exception_s_text_is_masked():
     key = "sk-ant-api03-" + "a1B2" * 20
     _, response = converted(span(1, CHAT, failed=True, status_message=f"bad key {key}"))
@@ -450,13 +458,11 @@ def test_langsmiths_envelopes_are_opened(carried, given, returned):
 @pytest.mark.parametrize(
     "told",
     [
-        {"mlflow.spanType": '"TOOL"'},
-        {"mlflow.chat.tokenUsage": '{"input_tokens": 9, "output_tokens": 2}'},
         {"model": "claude-opus-4-7", "input_tokens": 9, "output_tokens": 2, "cache_read_tokens": 80},
         {"tool_name": "Bash"},
     ],
 )
-def test_the_work_of_mlflow_and_claude_code_is_reported(told):
+def test_the_work_of_claude_code_is_reported(told):
     unread = []
     assert converted(span(1, told), unread=unread.append) == []
     assert len(unread) == 1

@@ -64,14 +64,13 @@ def reply(node: Node) -> list[Any]:
 
 
 def system(node: Node) -> Any:
-    content = node.layout.content
-    if "system" in content:
+    if "system" in node.layout.content:
         told = node.content("system")
-    elif "messages" in content or node.layout.flattened:
-        return None  # If there is one, it is among the messages.
+    elif request := _request_body(node):
+        told = request.get("system") or request.get("instructions")
+        told = told or as_dict(request.get("config")).get("system_instruction")
     else:
-        request = as_dict(node.content("input"))
-        told = request.get("system") or as_dict(request.get("config")).get("system_instruction")
+        return None  # If there is one, it is among the messages.
     return None if told is None else blocks.message("system", blocks.blocks(told))["content"]
 
 
@@ -82,7 +81,32 @@ def tools(node: Node) -> list[Any]:
         told = [item.get("tool.json_schema") for item in indexed(attributes, "llm.tools")]
         for function in indexed(attributes, "llm.request.functions"):
             told.append({**function, "parameters": parsed(function.get("parameters"))})
+    told = told or _request_body(node).get("tools")
     return blocks.tools(told) if told else []
+
+
+def _request_body(node: Node) -> Data:
+    """What was sent to the provider, for a span that does not hold the parts of that one by one."""
+    layout = node.layout
+    return {} if "messages" in layout.content or layout.flattened else as_dict(node.content("input"))
+
+
+def tool_message(returned: object) -> Data:
+    """The fields of LangChain's ToolMessage, if that is what a tool returned."""
+    match returned:
+        case {"type": "tool", "data": {"content": _} as message} | {
+            "lc": _,
+            "kwargs": {"content": _} as message,
+        }:
+            return as_dict(message)
+        case {"type": "tool", "tool_call_id": _, "content": _}:
+            return as_dict(returned)
+    return {}
+
+
+def tool_result_in(returned: object) -> Any:
+    message = tool_message(returned)
+    return parsed(message["content"]) if message else returned
 
 
 def documents(node: Node) -> list[Any]:

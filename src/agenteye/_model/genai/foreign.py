@@ -52,6 +52,12 @@ def parsed(value: object) -> Any:
         return value
 
 
+def unquoted(texts: Mapping[str, str]) -> dict[str, str]:
+    """For libraries that encode even plain text as JSON. An empty or null one is left out."""
+    read = {name: parsed(text) if text.startswith('"') else text for name, text in texts.items()}
+    return {name: text for name, text in read.items() if text and text != "null"}
+
+
 def as_dict(value: object) -> Mapping[str, Any]:
     return value if type(value) is dict or isinstance(value, Mapping) else {}
 

@@ -18,17 +18,19 @@ _TRACELOOP = "traceloop.association.properties."
 _VERCEL = "ai.telemetry.metadata."
 _ADK = "gcp.vertex.agent."
 _LANGFUSE = "langfuse.observation."
+_LANGFUSE_METADATA = f"{_LANGFUSE}metadata."
+_LANGSMITH = "langsmith.metadata."
 
 # What a span is, and whose. All of these are text.
 IDENTITY = {
     "operation": (names.OPERATION, "llm.request.type"),
-    "label": ("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type"),
+    "label": ("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type", "mlflow.spanType"),
     "session": (
         *(names.SESSION, names.CONVERSATION, f"{_ADK}session_id", "langfuse.session.id"),
         "spring.ai.chat.client.conversation.id",
         *(
             prefix + name
-            for prefix in (_TRACELOOP, _VERCEL)
+            for prefix in (_TRACELOOP, _VERCEL, _LANGSMITH, _LANGFUSE_METADATA)
             for name in (
                 "session_id",
                 "sessionId",
@@ -43,9 +45,12 @@ IDENTITY = {
     "agent": (names.AGENT,),
     "model": (
         *(names.REQUEST_MODEL, "llm.request.model_name", "ai.model.id", f"{_LANGFUSE}model.name"),
-        *("llm.model_name", "embedding.model_name", names.RESPONSE_MODEL),
+        *("llm.model_name", "embedding.model_name", "mlflow.llm.model", names.RESPONSE_MODEL),
     ),
-    "provider": (names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
+    "provider": (
+        *(names.PROVIDER, f"{_LANGSMITH}ls_provider", "gen_ai.system", "llm.provider", "llm.system"),
+        *("ai.model.provider", f"{_LANGFUSE_METADATA}ls_provider", "mlflow.llm.provider"),
+    ),
     "tool_name": (
         *(names.TOOL_NAME, "tool.name", "ai.toolCall.name"),
         *("spring.ai.tool.definition.name", "lk.function_tool.name"),
@@ -53,6 +58,7 @@ IDENTITY = {
     "tool_call_id": (
         *(names.TOOL_CALL_ID, "tool.id", "tool_call.id", "ai.toolCall.id"),
         *(f"{_TRACELOOP}lc_tool_call_id", "spring.ai.tool.call.id", "lk.function_tool.id"),
+        f"{_LANGFUSE_METADATA}tool_call_id",
     ),
     "error_type": (names.ERROR_TYPE,),
     "environment": (names.ENVIRONMENT, "deployment.environment", "langfuse.environment"),
@@ -124,21 +130,21 @@ CONTENT = {
     "messages": (names.INPUT_MESSAGES, "ai.prompt.messages", "gen_ai.prompt"),
     "reply": (names.OUTPUT_MESSAGES, "gen_ai.completion"),
     "system": (names.SYSTEM_INSTRUCTIONS,),
-    "tools": (names.TOOL_DEFINITIONS, "ai.prompt.tools"),
+    "tools": (names.TOOL_DEFINITIONS, "ai.prompt.tools", "mlflow.chat.tools"),
     "prompts": ("llm.prompts", "ai.value", "ai.values"),
     "parameters": ("llm.invocation_parameters", f"{_LANGFUSE}model.parameters"),
     # Whatever the operation was given and returned, such as a provider's request and response.
     "input": (
         *(names.TOOL_ARGUMENTS, "ai.toolCall.args", f"{_ADK}tool_call_args", "tool_arguments"),
         *("gen_ai.retrieval.query.text", "input.value", "traceloop.entity.input", f"{_LANGFUSE}input"),
-        *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input"),
+        *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input", "mlflow.spanInputs"),
         *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
         *("anthropic.tool_result.content", "gen_ai.retrieval.documents", "output.value"),
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
-        *("ai.response.text", "ai.response.object", "final_result", "genkit:output"),
+        *("ai.response.text", "ai.response.object", "final_result", "genkit:output", "mlflow.spanOutputs"),
         *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
     ),
 }
@@ -154,17 +160,21 @@ FIELD_PREFIXES = (
     _VERCEL,
     _TRACELOOP,
     "langfuse.trace.metadata.",
-    f"{_LANGFUSE}metadata.",
+    _LANGFUSE_METADATA,
+    _LANGSMITH,
 )
-METADATA = "metadata"  # OpenInference holds all of them in one JSON object.
+METADATA = "metadata"  # OpenInference and MLflow hold all of them in one JSON object.
 TAGS = ("tag.tags", "langfuse.trace.tags")
 # LangChain's own bookkeeping, which instrumentors pass on with the user's metadata.
-BOOKKEEPING = ("langgraph_", "checkpoint_", "ls_", "lc_", "thread_id", "__")
+BOOKKEEPING = (
+    *("langgraph_", "checkpoint_", "ls_", "lc_", "thread_id", "__", "is_langchain_root"),
+    *("LANGSMITH_", "LANGCHAIN_", "usage_metadata", "invocation_params", "_type"),
+)
 
 # An attribute with such a name suggests model or tool work.
 _WORK = re.compile(
     r"tokens|token[_.]?(count|usage)|(^|[._])(llm|ai|embedding|reranker)\.(.+\.)?model"
-    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|mlflow\.spanType|genkit:metadata:subtype",
+    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|genkit:metadata:subtype",
     re.IGNORECASE,
 )
 _ONLY_TEXT = frozenset({str})

@@ -5,7 +5,7 @@ from typing import Any
 
 from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.genai import conversation, names, spellings
-from agenteye._model.genai.foreign import as_dict, parsed
+from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.outbound import text
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
@@ -30,7 +30,7 @@ def model_fields(node: Node, withheld_by: str | None) -> tuple[Event, Event]:
             request["messages"] = messages
         if system := conversation.system(node):
             request["system"] = system
-        if tools := conversation.tools(node):
+        if tools := dialect.tools(node):
             request["tools"] = tools
     return _with_shared_fields(node, request, response, withheld_by)
 
@@ -140,17 +140,10 @@ def _has_content(node: Node) -> bool:
 
 
 def _custom_fields(node: Node) -> Event:
-    fields: Event = {}
-    for name, key in node.layout.fields:
-        value = node.span.attributes[key]
-        if key == spellings.METADATA:
-            fields |= as_dict(parsed(value))
-        else:
-            fields[name] = parsed(value) if key in spellings.TAGS else value
     billing = BILLING_DETAILS if node.kind == "model" else ()
     return {
         name: list(value) if type(value) is tuple else value
-        for name, value in fields.items()
+        for name, value in node.dialect.metadata(node).items()
         if not (
             value is None or name in _STANDARD or name in billing or name.startswith(spellings.BOOKKEEPING)
         )

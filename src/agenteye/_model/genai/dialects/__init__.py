@@ -17,6 +17,7 @@ from agenteye._model.genai.dialects.livekit import LiveKit
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
 from agenteye._model.genai.dialects.logfire import Logfire
 from agenteye._model.genai.dialects.mcp import MCP
+from agenteye._model.genai.dialects.mlflow import MLflow
 from agenteye._model.genai.dialects.openinference import OpenInference
 from agenteye._model.genai.dialects.pydantic_ai import PydanticAI
 from agenteye._model.genai.dialects.smolagents import Smolagents
@@ -30,7 +31,7 @@ from agenteye._model.genai.tree import Node
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
     *(Bedrock(), Genkit(), Langfuse(), LangSmith(), LiteLLM(), LiveKit(), Logfire(), MCP()),
-    *(PydanticAI(), Strands(), Traceloop(), Vercel()),
+    *(MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
 _MOST_KEYS_CACHED = 200
@@ -47,11 +48,11 @@ _ATTRIBUTE_EVENTS = (
 def classify(node: Node) -> None:
     """Read the span's attributes as they are now. Its kind is settled once anything of it is written."""
     span = node.span
-    attributes = span.attributes
-    keys = tuple(attributes)
+    keys = tuple(span.attributes)
     read = _reading if len(keys) <= _MOST_KEYS_CACHED else _reading.__wrapped__
-    node.dialect, node.layout = dialect, layout = read(span.library, keys)
-    node.facts = layout.read_identity(attributes)
+    dialect, node.layout = read(span.library, keys)
+    node.dialect = dialect
+    node.facts = dialect.facts(node)
     if node.inside is None and node.opener is None:
         kind = dialect.kind(node)
         node.understood = kind is not None

@@ -1,11 +1,11 @@
 """How any library's spans are read. A dialect overrides only what is truly its library's own."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from agenteye._model.failure import EXCEPTION_OUTCOMES
-from agenteye._model.genai import conversation, names
-from agenteye._model.genai.foreign import as_dict
+from agenteye._model.genai import conversation, names, spellings
+from agenteye._model.genai.foreign import as_dict, parsed
 from agenteye._model.genai.providers import provider_named
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages.reading import newest_text, reply_text
@@ -37,6 +37,21 @@ class Dialect:
     def claims(self, library: str, keys: Collection[str]) -> bool:
         """Whether a span is in this dialect. A span from the console exporter names no library."""
         return True
+
+    def facts(self, node: Node) -> dict[str, str]:
+        """What a span is and whose, by the names in spellings.IDENTITY."""
+        return node.layout.read_identity(node.span.attributes)
+
+    def metadata(self, node: Node) -> Event:
+        """The names and values that may be the user's custom fields."""
+        fields: Event = {}
+        for name, key in node.layout.fields:
+            value = node.span.attributes[key]
+            if key == spellings.METADATA:
+                fields |= as_dict(parsed(value))
+            else:
+                fields[name] = parsed(value) if key in spellings.TAGS else value
+        return fields
 
     def kind(self, node: Node) -> str | None:
         """Judge a span by what it carries so far. None if that tells nothing."""
@@ -131,6 +146,9 @@ class Dialect:
     def reply(self, node: Node) -> list[Any]:
         return conversation.reply(node)
 
+    def tools(self, node: Node) -> list[Any]:
+        return conversation.tools(node)
+
     def tool_name(self, node: Node) -> str:
         return node.facts.get("tool_name") or node.span.name.removeprefix("execute_tool ")
 
@@ -149,7 +167,7 @@ class Dialect:
     def tool_output(self, node: Node) -> Any:
         if "retrieval.documents" in node.layout.flattened:
             return conversation.documents(node)
-        return node.content("output")
+        return conversation.tool_result_in(node.content("output"))
 
     def is_served_for_caller(self, node: Node) -> bool:
         """Whether a tool span is the far side of a call that its caller records."""
@@ -161,13 +179,11 @@ class Dialect:
         failed = span.failed or error_type is not None
         if not (failed or span.events or node.cancelled):
             return {}
-        raised = as_dict(
-            next((it.attributes for it in reversed(span.events) if it.name == "exception"), None)
-        )
+        raised = self.exception(node)
         # An `error.type` may be no more than a status code.
         if error_type is None or error_type == "_OTHER" or error_type.isdecimal():
             error_type = raised.get(names.EXCEPTION_TYPE) or (None if error_type == "_OTHER" else error_type)
-        name = error_type.rpartition(".")[2] if isinstance(error_type, str) else None
+        name = _class_name(error_type) if isinstance(error_type, str) else None
         if outcome := EXCEPTION_OUTCOMES.get(name or ""):
             return {} if outcome == "success" else {"outcome": outcome}
         if name is None and (node.cancelled or span.status_message == _DROPPED_STREAM):
@@ -183,6 +199,10 @@ class Dialect:
         # As in the exceptions that scopes capture: nobody chose to pass these texts.
         return {field: mask_evident_secrets(text) for field, text in fields.items() if isinstance(text, str)}
 
+    def exception(self, node: Node) -> Mapping[str, Any]:
+        """The attributes of the last exception that a span recorded."""
+        return next((it.attributes for it in reversed(node.span.events) if it.name == "exception"), {})
+
     def fails_with_last_agent(self, node: Node) -> bool:
         """Whichever instrumentor traces it, OpenAI's Agents SDK leaves a failed run's own span unmarked."""
         return node.span.library.endswith("openai_agents")
@@ -194,3 +214,8 @@ class Dialect:
 
 def _stated_operation(node: Node) -> str:
     return node.facts.get("operation") or node.facts.get("label", "").lower()
+
+
+def _class_name(error_type: str) -> str:
+    """Without its module. Semantic Kernel gives it as Python prints a class."""
+    return error_type.removeprefix("<class '").removesuffix("'>").rpartition(".")[2]

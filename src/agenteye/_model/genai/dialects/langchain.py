@@ -1,12 +1,12 @@
 """LangChain and LangGraph, as OpenInference traces them: a span has nothing but its name until it ends."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
+from agenteye._model.genai.conversation import tool_message
 from agenteye._model.genai.dialects.dialect import NO_STEP
 from agenteye._model.genai.dialects.openinference import OpenInference
-from agenteye._model.genai.foreign import as_dict, parsed
+from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.tree import Node
 
 _MODEL_CLASS = re.compile(r"(Azure)?Chat(\w*AI|Anthropic\w*|Bedrock\w*|Cohere|DeepSeek|Groq|LiteLLM|Ollama)")
@@ -43,14 +43,5 @@ class LangChain(OpenInference):
             caller.revealed_kind = "tool"
 
     def tool_call_id(self, node: Node) -> str | None:
-        found = super().tool_call_id(node) or _tool_message(node).get("tool_call_id")
+        found = super().tool_call_id(node) or tool_message(node.content("output")).get("tool_call_id")
         return found if isinstance(found, str) else None
-
-    def tool_output(self, node: Node) -> Any:
-        message = _tool_message(node)
-        return parsed(message["content"]) if "content" in message else super().tool_output(node)
-
-
-def _tool_message(node: Node) -> Mapping[str, Any]:
-    returned = as_dict(node.content("output"))
-    return as_dict(returned.get("data")) if returned.get("type") == "tool" else {}

@@ -1,11 +1,13 @@
 """Langfuse's SDKs, which hold a call's usage and cost as JSON objects."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
-from agenteye._model.genai.foreign import as_dict
+from agenteye._model.genai.foreign import as_dict, parsed, unquoted
 from agenteye._model.genai.tree import Node
+from agenteye._model.messages import blocks
 from agenteye._model.usage import amount_of, count_of
 from agenteye._model.vocabulary import Event
 
@@ -15,11 +17,21 @@ _USAGE = {
     "cache_read_input_tokens": ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read"),
     "cache_creation_input_tokens": ("cache_creation_input_tokens", "input_cache_creation"),
 }
+_LANGCHAIN_TAG = re.compile(r"(seq|graph):step:|map:key:|branch:|langsmith:")
 
 
 class Langfuse(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "langfuse-sdk" or "langfuse.observation.type" in keys
+
+    def facts(self, node: Node) -> dict[str, str]:
+        return unquoted(super().facts(node))
+
+    def metadata(self, node: Node) -> Event:
+        fields = {name: _decoded(value) for name, value in super().metadata(node).items()}
+        if type(tags := fields.get("tags")) is list:
+            fields["tags"] = [tag for tag in tags if not _LANGCHAIN_TAG.match(str(tag))] or None
+        return fields
 
     def kind(self, node: Node) -> str | None:
         kind = super().kind(node)
@@ -45,6 +57,32 @@ class Langfuse(Dialect):
 
     def input_includes_cache(self, node: Node) -> bool:
         return "prompt_tokens" in _usage(node)  # As OpenAI counts. Its own keys never overlap.
+
+    def input_messages(self, node: Node) -> list[Any]:
+        given = node.content("input")
+        if type(given) is list:
+            return blocks.messages([message for message in given if not _defines_a_tool(message)])
+        return super().input_messages(node)
+
+    def tools(self, node: Node) -> list[Any]:
+        given = node.content("input")
+        if type(given) is list:
+            return blocks.tools([message["content"] for message in given if _defines_a_tool(message)])
+        return super().tools(node)
+
+
+def _defines_a_tool(message: object) -> bool:
+    """Its LangChain handler adds each tool's definition to the messages."""
+    match message:
+        case {"role": "tool", "content": dict(), **rest}:
+            return not rest
+    return False
+
+
+def _decoded(value: object) -> object:
+    """Newer SDKs encode all metadata as JSON. Older ones leave text alone, such as a release "1.10"."""
+    decoded = parsed(value)
+    return value if type(decoded) is float and repr(decoded) != value else decoded
 
 
 def _usage(node: Node) -> Mapping[str, Any]:

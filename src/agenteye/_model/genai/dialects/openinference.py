@@ -1,13 +1,12 @@
 """Arize's OpenInference, on which several dialects build. A span may tell its kind only as it ends."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
+from agenteye._model.genai.bodies import add_from_body
 from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
 from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.tree import Node
-from agenteye._model.replies import read_reply
-from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, Event
+from agenteye._model.vocabulary import Event
 
 
 class OpenInference(Dialect):
@@ -34,22 +33,9 @@ class OpenInference(Dialect):
         return node.span.text("agent.name") or node.span.name.removesuffix(".run")
 
     def response(self, node: Node) -> Event:
-        fields = super().response(node)
-        returned = as_dict(node.content("output"))
-        response_id = returned.get("id") or as_dict(returned.get("llm_output")).get("id")
-        if isinstance(response_id, str):
+        """A long conversation pushes attributes past the limit, but the provider's reply is still there."""
+        fields, returned = super().response(node), as_dict(node.content("output"))
+        add_from_body(fields, returned)
+        if isinstance(response_id := as_dict(returned.get("llm_output")).get("id"), str):
             fields.setdefault("response_id", response_id)
-        if "usage" in returned:
-            with suppress(LookupError, TypeError, AttributeError, ValueError):  # It is no provider's reply.
-                _add_from_reply(fields, read_reply(dict(returned)))
         return fields
-
-
-def _add_from_reply(fields: Event, reply: Event) -> None:
-    """A long conversation pushes attributes past the limit, but the provider's own reply is still there."""
-    if any(name in reply and name not in fields for name in TOKEN_COUNTS):
-        fields |= {name: reply[name] for name in TOKEN_COUNTS if name in reply}
-        fields["input_tokens"] = sum(reply.get(name, 0) for name in TOKEN_COUNTS if name != "output_tokens")
-    for name in ("stop_reason", *BILLING_DETAILS):
-        if name in reply:
-            fields.setdefault(name, reply[name])

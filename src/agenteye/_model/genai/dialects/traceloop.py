@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from agenteye._model.genai.conversation import tool_result_in
 from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
 from agenteye._model.genai.foreign import as_dict, parsed
 from agenteye._model.genai.tree import Node
@@ -46,8 +47,7 @@ class Traceloop(Dialect):
         return super().tool_input(node)
 
     def tool_output(self, node: Node) -> Any:
-        returned = super().tool_output(node)
-        match returned:
-            case {"output": {"lc": _, "kwargs": {"content": content}}} | {"output": content, "kwargs": _}:
-                return parsed(content)
+        match returned := super().tool_output(node):
+            case {"output": {"lc": _} as output} | {"output": output, "kwargs": _}:
+                return parsed(tool_result_in(output))
         return returned
