@@ -6,7 +6,7 @@ import pytest
 import agenteye
 from agenteye._explorer import Explorer
 from agenteye._store.queries import findings
-from tests.analysis.conversations import Session, opened, prose, say
+from tests.analysis.conversations import SONNET, Session, opened, prose, say
 from tests.commands import command, python, refusal, rows, run
 from tests.kit import spool
 
@@ -44,6 +44,31 @@ def test_a_long_session_is_read_in_parts_that_add_up(home, monkeypatch):
         (finding,), (session,), shares = store.diagnose(), store.sessions(), store.context_shares("loop")
     assert len(finding.step_ids) == 40
     assert sum(share.input_tokens for share in shares) == pytest.approx(session.input_tokens, abs=2)
+
+
+def test_the_full_parts_of_a_session_are_diagnosed_again_only_if_they_change(home, monkeypatch):
+    recorded, read, evidence_of = looping("loop", rounds=35).events, [], findings.evidence_of
+    monkeypatch.setattr(findings, "PART_EVENTS", 40)
+    monkeypatch.setattr(findings, "evidence_of", lambda *given: read.append(given[-1]) or evidence_of(*given))
+
+    def parts_read():
+        """The answer is that of a diagnosis from nothing."""
+        read.clear()
+        answer, starts = store.diagnose(), [part.start for part in read]
+        store._store.db.execute("DELETE FROM finding_rows")
+        findings._full_parts.clear()
+        assert answer == store.diagnose() != []
+        return starts
+
+    with Explorer(home) as store:
+        spool(home, recorded[:48] + recorded[52:100])
+        assert parts_read() == [0, 40, 80]
+        spool(home, recorded[100:])
+        assert parts_read() == [80, 120]
+        spool(home, recorded[48:52])
+        assert parts_read() == [40, 80, 120]
+        (home / "prices.toml").write_text(f'["{SONNET}"]\ninput = 1\noutput = 1\n')
+        assert parts_read() == [0, 40, 80, 120]
 
 
 def test_the_table_groups_by_cause_costliest_first_with_a_fix_and_an_example(folder):

@@ -1,9 +1,9 @@
 """Diagnose sessions, and keep each one's findings until it changes."""
 
+import hashlib
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 
 import orjson
 
@@ -19,11 +19,12 @@ from agenteye._store.database import LOCK_TIMEOUT, Store
 from agenteye._store.derived import SPAN_DIED
 from agenteye._store.prices import Prices
 from agenteye._store.queries.filters import for_sessions
-from agenteye._store.queries.placing import placed_events
+from agenteye._store.queries.placing import placed_events, placement
 from agenteye._store.queries.timeline import count_events
 
 PART_EVENTS = 50_000  # Evidence takes memory for each call, so a longer session is diagnosed in parts.
 _PAGE = 500
+_MOST_PARTS = 200
 _KEPT = """
     SELECT s.key, s.session_id, s.revision, s.events, f.findings
     FROM json_each(?) chosen CROSS JOIN session_rows s ON s.key = chosen.value
@@ -35,6 +36,10 @@ _DEAD_STEPS = f"""
     SELECT p.id, p.parent, p.agent_id, p.kind, p.name, p.started_at
     FROM session_rows s JOIN span_rows p ON p.session = s.key
     WHERE s.session_id = ? AND {SPAN_DIED} ORDER BY p.started_at"""
+
+# The findings of full parts, as JSON, by a digest of all that they depend on. A page or an alert asks again
+# and again about a long session that goes on, of which only the last part changes.
+_full_parts: dict[bytes, bytes] = {}
 
 
 def diagnosis(
@@ -59,7 +64,7 @@ def diagnosis(
 def last_known(store: Store, session_id: str) -> list[Finding]:
     """What was found when a session was last diagnosed, however it has changed since."""
     query = "SELECT findings FROM session_rows JOIN finding_rows ON session = key WHERE session_id = ?"
-    return [Finding(**fields) for fields in orjson.loads(store.value(query, session_id) or "[]")]
+    return _from_json(store.value(query, session_id) or "[]")
 
 
 def evidence_of(
@@ -74,15 +79,41 @@ def evidence_of(
 
 
 def context_shares(store: Store, session: SessionRow) -> list[ContextShare]:
-    return shares_of(_evidence_in_parts(store, session.session_id, session.events, Prices(store)))
+    prices, parts = Prices(store), _parts(store, session.session_id, session.events)
+    return shares_of(evidence_of(store, session.session_id, prices, part) for part in parts)
 
 
-def _evidence_in_parts(store: Store, session_id: str, events: int, prices: Prices) -> Iterator[Evidence]:
+def _parts(store: Store, session_id: str, events: int) -> list[range | None]:
     if events <= PART_EVENTS:
-        yield evidence_of(store, session_id, prices)
-        return
-    for start in range(0, count_events(store, session_id), PART_EVENTS):
-        yield evidence_of(store, session_id, prices, range(start, start + PART_EVENTS))
+        return [None]
+    return [range(at, at + PART_EVENTS) for at in range(0, count_events(store, session_id), PART_EVENTS)]
+
+
+def _diagnose_parts(store: Store, session_id: str, events: int, prices: Prices) -> Iterator[list[Finding]]:
+    parts = _parts(store, session_id, events) or [None]
+    for part, digest in zip(parts[:-1], _digests(store, session_id, parts, prices), strict=False):
+        if (kept := _full_parts.get(digest)) is None:
+            if len(_full_parts) >= _MOST_PARTS:
+                _full_parts.clear()
+            found = diagnose(session_id, evidence_of(store, session_id, prices, part))
+            kept = _full_parts[digest] = orjson.dumps(found)
+        yield _from_json(kept)
+    yield diagnose(session_id, evidence_of(store, session_id, prices, parts[-1]))
+
+
+def _digests(store: Store, session_id: str, parts: list[range | None], prices: Prices) -> Iterator[bytes]:
+    """Each part's also covers those before it, where its steps may have begun."""
+    stored_prices = store.db.execute("SELECT * FROM model_prices").fetchall()
+    deaths = store.db.execute(_DEAD_STEPS, [session_id]).fetchall()
+    shared = store.path, session_id, prices.version, prices.problem, stored_prices, deaths
+    digest = hashlib.sha256(repr(shared).encode())
+    for part in filter(None, parts):
+        digest.update(placement(store, session_id, part).encode())
+        yield digest.digest()
+
+
+def _from_json(findings: str | bytes) -> list[Finding]:
+    return [Finding(**fields) for fields in orjson.loads(findings)]
 
 
 def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding]:
@@ -90,12 +121,11 @@ def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding
     sessions = store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall()
     for key, session_id, revision, events, kept in sessions:
         if kept is None:
-            parts = _evidence_in_parts(store, session_id, events, prices)
-            findings = joined(map(partial(diagnose, session_id), parts))
+            findings = joined(_diagnose_parts(store, session_id, events, prices))
             fresh.append((key, revision, orjson.dumps(findings).decode()))
             yield from findings
         else:
-            yield from (Finding(**fields) for fields in orjson.loads(kept))
+            yield from _from_json(kept)
     if fresh:
         _keep(store, fresh)
 

@@ -23,6 +23,13 @@ _CLOSED_BY = """
     FROM json_each(?) chosen CROSS JOIN event_rows e ON e.id = chosen.value
     CROSS JOIN span_rows p ON p.ended_at = e.at AND p.closer = e.id"""
 
+_PLACEMENT = """
+    SELECT group_concat(printf('%d %d %d %d %d %d', e.id, e.at, p.parent, p.turn, p.closer, p.position))
+    FROM (
+        SELECT id, at FROM event_rows WHERE session = (SELECT key FROM session_rows WHERE session_id = ?)
+        ORDER BY at, id LIMIT ? OFFSET ?
+    ) e LEFT JOIN span_rows p ON p.id = e.id"""
+
 
 class _Place(NamedTuple):
     step_id: int
@@ -56,6 +63,11 @@ def placed_events(
                 for _, _, closer in read_events(store, [place.closer_id]):
                     event = with_late_content(event, closer)
             yield PlacedEvent(event, at, place.step_id, place.parent_id, place.turn_id)
+
+
+def placement(store: Store, session_id: str, part: range) -> str:
+    """A text that changes whenever the events of a part do, or the steps that they begin move."""
+    return str(store.value(_PLACEMENT, session_id, len(part), part.start))
 
 
 def _only_part(of_session: Where, part: range) -> Where:
