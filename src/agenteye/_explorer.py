@@ -15,14 +15,14 @@ from agenteye._store.database import Store
 from agenteye._store.queries import comparing, events, labels, sessions, spans, spool, timeline, turns, waits
 from agenteye._store.queries.conditions import unknown_names
 from agenteye._store.queries.sql import run_query
-from agenteye._store.queries.stats import BUCKET, Breakdown, OtherThan, dimension, field_dimension
+from agenteye._store.queries.stats import BUCKET, Breakdown, CallSums, OtherThan, dimension, field_dimension
 from agenteye._store.text import read_events, read_lines
 from agenteye.read import Reader
 
 if TYPE_CHECKING:
     from agenteye._analysis.findings.context import ContextShare
 
-__all__ = ["BUCKET", "Breakdown", "Explorer", "OtherThan", "dimension", "field_dimension"]
+__all__ = ["BUCKET", "CallSums", "Explorer", "OtherThan", "dimension", "field_dimension"]
 
 
 class Explorer(Reader):
@@ -169,7 +169,7 @@ class Explorer(Reader):
     def breakdown(
         self, by: Sequence[str], *, bucket: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> Breakdown:
-        """`stats`, read once to be summed up in several ways."""
+        """`stats`, which can be read once and summed up in several ways."""
         return Breakdown(self._store, Filters.parse(**filters), by, bucket=bucket)
 
     def turn_means(self, **filters: Unpack[FilterKeywords]) -> dict[str, float]:

@@ -259,7 +259,7 @@ class Reader:
         """
         with self._reading() as store:
             breakdown = Breakdown(store, Filters.parse(**filters), split_names(by) or ())
-            return breakdown.rows(with_scores=True)[:limit]
+            return breakdown.rows(with_scores=True, limit=limit)
 
     def errors(self, *, limit: int | None = None, **filters: Unpack[FilterKeywords]) -> list[ErrorGroup]:
         """Failures by cause, largest group first. `spans(error_group=row.group)` gives every member."""

@@ -2,12 +2,17 @@
 
 import html
 import re
+from urllib.parse import parse_qsl
 
 import pytest
 from playwright.sync_api import expect
 
 from agenteye._base.wording import cost_text, duration_text
+from agenteye._dashboard.address import Address
+from agenteye._dashboard.pages import breakdown
+from agenteye._dashboard.pages import page as pages
 from agenteye._dashboard.pages.page import RECENT_ERRORS
+from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
 from agenteye.read import Reader
 from tests.dashboard.awkward import Script
@@ -51,6 +56,21 @@ def test_the_breakdown_shows_what_the_store_counts(visit, demo, by):
     expect(page.locator("tfoot td").nth(2)).to_have_text(f"{sum(row['calls'] for row in rows):,}")
     titles = ["Calls", "Failure rate", "p95 latency", "Tokens", "Cost"]
     expect(page.locator(".chart h2")).to_contain_text(titles)
+
+
+@pytest.mark.parametrize("query", ["", "sort=p95_ms", "sort=name&order=asc&page=2", "across=tool"])
+def test_a_page_of_very_many_groups_keeps_those_that_it_shows(demo, monkeypatch, query):
+    def shown():
+        address = Address("/stats", parse_qsl(f"by=session&since=all&{query}"))
+        with Explorer(demo.base_dir, live=False) as reader:
+            context = breakdown.breakdown(reader, address).context
+        return [context.get(name) for name in ("groups", "most_calls", "total", "table", "charts", "colours")]
+
+    for module in breakdown, pages:
+        monkeypatch.setattr(module, "PAGE_SIZE", 3)
+    of_all = shown()
+    monkeypatch.setattr(breakdown, "_GROUPS_AT_ONCE", 4)
+    assert shown() == of_all
 
 
 def test_failures_lead_to_their_calls_and_on_to_a_step(visit, tools):

@@ -102,7 +102,7 @@ def note_cut(shown: str, things: str) -> None:
 def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) -> int:
     """Return how many there were."""
     if format_ == "table":
-        return sum(_print_table(some, columns) for some in _table_parts(rows))
+        return sum(_print_table(some, columns) for some in table_parts(rows))
     count = 0
     print_csv = CsvPrinter()
     for row in rows:
@@ -114,7 +114,7 @@ def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) 
     return count
 
 
-def _table_parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def table_parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """A long table comes in parts, each with its heading, so that memory is bounded."""
     part: list[Row] = []
     size = 0

@@ -5,7 +5,7 @@ import pytest
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_age, parse_size, parse_time
 from agenteye._explorer import Explorer
-from agenteye._store.queries import events, filters
+from agenteye._store.queries import durations, events, filters, stats
 from tests.kit import DAY, HOUR, NOW, START, event, has, model, spool, tool, turn
 
 ONE = {"session": "one", "environment": "prod", "tenant_id": "acme", "retries": 3}
@@ -94,7 +94,10 @@ def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
         assert store.histogram(since="9d").complete
 
 
-def test_stats_give_exact_percentiles_and_rates(home):
+@pytest.mark.parametrize("at_once", [7, 1000])
+def test_stats_give_exact_percentiles_and_rates(home, monkeypatch, at_once):
+    monkeypatch.setattr(stats, "_PART_EVENTS", at_once)
+    monkeypatch.setattr(durations, "_RUN_LENGTH", at_once)
     calls = [
         each
         for n in range(1, 101)
@@ -103,16 +106,10 @@ def test_stats_give_exact_percentiles_and_rates(home):
     with explorer(home, calls + model(200, 201) + tool(DAY, DAY + 1, "other")) as store:
         search, _ = store.stats(["tool"])
         has(search, tool="search", calls=100, failures=10, failure_rate=0.1, p50_ms=50, p95_ms=95, p99_ms=99)
-        breakdown = store.breakdown(["model", "tool", "day"])
-        assert [row.calls for row in breakdown.rows(["day"])] == [101, 1]
-        has(
-            breakdown.rows([])[0],
-            calls=102,
-            fresh_tokens=1000,
-            output_tokens=100,
-            cost_usd=0.0035,
-            p99_ms=1000,
-        )
+        with store.breakdown(["model", "tool", "day"]).read() as sums:
+            assert [row.calls for row in sums.rows(["day"])] == [101, 1]
+            (total,) = sums.rows([])
+        has(total, calls=102, fresh_tokens=1000, output_tokens=100, cost_usd=0.0035, p99_ms=1000)
         slowest = store.spans(group={"tool": "search"}, failed=True, sort="duration", limit=2)
         assert [span.duration_ms for span in slowest] == [100, 90]
 
@@ -189,7 +186,15 @@ def test_search_takes_its_text_literally_however_the_line_spells_it(home, escape
 
 
 def test_groups_that_are_lumped_add_up(home):
+    recorded = tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")
+    with explorer(home, recorded) as store, store.breakdown(["tool"]).read() as sums:
+        sums.lump("tool", ["x"])
+        assert [(row.tool, row.total_ms) for row in sums.rows()] == [(b"", 5000), ("x", 1000)]
+
+
+def test_stats_leave_no_table_behind_even_if_their_rows_are_not_all_read(home):
     with explorer(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
-        breakdown = store.breakdown(["tool"])
-    breakdown.lump("tool", ["x"])
-    assert [(row.tool, row.total_ms) for row in breakdown.rows()] == [(..., 5000), ("x", 1000)]
+        with store.breakdown(["tool"]).read() as sums:
+            rows = sums.rows()
+            next(rows)
+        assert store.sql("SELECT * FROM temp.sqlite_master") == []

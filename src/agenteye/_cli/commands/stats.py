@@ -9,7 +9,10 @@ from typer import Option
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from agenteye._cli.output import Row
+    from agenteye._explorer import CallSums
     from agenteye.read import FilterKeywords
 
 _BY = (
@@ -28,30 +31,43 @@ def stats(
     home: Home = None,
 ) -> None:
     """Sum up calls: failures, latency, tokens, cost and scores. With --type agent_end, agent runs."""
-    from agenteye._base.wording import plural, total_cost_text
     from agenteye._cli import output
     from agenteye._cli.reading import note_nothing, reading
-    from agenteye._cli.text import printable
-    from agenteye._cli.views.tables import score_text
     from agenteye._model.filters import split_names
     from agenteye._model.rows import as_dict
 
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
-        breakdown = reader.breakdown(split_names(by) or ["kind", "name"], **filters)
-        groups = output.Limited(map(as_dict, breakdown.rows(with_scores=True)), limit)
-        if not (rows := list(groups)):
+        with reader.breakdown(split_names(by) or ["kind", "name"], **filters).read() as sums:
+            groups = output.Limited(map(as_dict, sums.rows(with_scores=True)), limit)
+            if format_ == "table":
+                count = _print_report(groups, sums)
+            else:
+                count = output.print_rows(groups, format_, [])
+            groups.note("groups")
+        if not count:
             note_nothing(reader, "calls", filters)
-        elif format_ != "table":
-            output.print_rows(rows, format_, [])
-        else:
-            _print_tables(rows, breakdown.keys)
-            (total,) = map(as_dict, breakdown.rows(by=[], with_scores=True))
-            cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
-            print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
-            for name in total["score_counts"]:
-                print(printable(f"  {name}: {score_text(total, name)}"))
-        groups.note("groups")
+
+
+def _print_report(groups: Iterable[Row], sums: CallSums) -> int:
+    """Return how many groups there were."""
+    from agenteye._base.wording import plural, total_cost_text
+    from agenteye._cli.output import table_parts
+    from agenteye._cli.text import printable
+    from agenteye._cli.views.tables import score_text
+    from agenteye._model.rows import as_dict
+
+    count = 0
+    for rows in table_parts(groups):
+        _print_tables(rows, sums.keys)
+        count += len(rows)
+    if count:
+        (total,) = map(as_dict, sums.rows(by=[], with_scores=True))
+        cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
+        print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
+        for name in total["score_counts"]:
+            print(printable(f"  {name}: {score_text(total, name)}"))
+    return count
 
 
 def _print_tables(rows: list[Row], keys: list[str]) -> None:

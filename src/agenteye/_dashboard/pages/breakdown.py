@@ -1,14 +1,15 @@
 """Calls grouped by one dimension, in a table and in charts, or by two in a two-way table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.breakdown_charts import GroupCharts
+from agenteye._dashboard.pages.breakdown_charts import GroupCharts, may_be_drawn
 from agenteye._dashboard.pages.calls import naming
-from agenteye._dashboard.pages.page import Page, filter_choices, paged, recent_period
+from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, page_number, paged, recent_period
 from agenteye._explorer import Explorer, dimension, field_dimension
 from agenteye.read import StatsRow
 
@@ -17,6 +18,7 @@ SCORE_PREFIX = "score:"
 _USUAL_DIMENSIONS = ("model", "tool", "hook", "agent", "environment")
 _OTHER_DIMENSIONS = ("kind", "session", "day", "hour")
 _MOST_COLUMNS = 30
+_GROUPS_AT_ONCE = 5000
 _FIGURES: dict[str, Callable[[StatsRow], float | None]] = {
     **{name: attrgetter(name) for name in ("calls", "failures", "failure_rate", "total_ms", "cost_usd")},
     **{name: attrgetter(name) for name in ("p50_ms", "p95_ms", "p99_ms", "input_tokens", "output_tokens")},
@@ -48,12 +50,22 @@ def breakdown(reader: Explorer, address: Address) -> Page:
     if across and across != by:
         return Page("two_way.html", **shared, **_two_way(reader, period, by, across))
     bucket = reader.chart_bucket(buckets=36, **period.filters)
-    measured = reader.breakdown([by], bucket=bucket, **period.filters)
-    groups = measured.rows([by], with_scores=True)
-    table = _table(address, by, groups, measured.rows([], with_scores=True))
-    drawn = GroupCharts(period, by, groups, bucket)
-    charts = drawn.draw(measured, score=address.get("score"))
+    with reader.breakdown([by], bucket=bucket, **period.filters).read() as sums:
+        groups = _notable(sums.rows([by], with_scores=True), by, address)
+        table = _table(address, by, groups, [*sums.rows([], with_scores=True)])
+        drawn = GroupCharts(period, by, groups, bucket)
+        charts = drawn.draw(sums, score=address.get("score"))
     return Page("breakdown.html", **shared, **table, charts=charts, colours=drawn.colours)
+
+
+def _notable(groups: Iterator[StatsRow], by: str, address: Address) -> list[StatsRow]:
+    """The groups in their order. Of very many, only those that the table or a chart may show."""
+    kept = list(islice(groups, _GROUPS_AT_ONCE))
+    while more := list(islice(groups, max(_GROUPS_AT_ONCE, len(kept)))):
+        up_to_page = _sorted(kept, by, address)[: PAGE_SIZE * page_number(address) + 1]
+        wanted = {row.group[by] for row in (*up_to_page, *may_be_drawn(kept))}
+        kept = [row for row in kept if row.group[by] in wanted] + more
+    return kept
 
 
 def _table(address: Address, by: str, groups: list[StatsRow], totals: list[StatsRow]) -> dict[str, Any]:
@@ -67,15 +79,21 @@ def _table(address: Address, by: str, groups: list[StatsRow], totals: list[Stats
 
 
 def _two_way(reader: Explorer, period: Address, by: str, across: str) -> dict[str, Any]:
-    measured = reader.breakdown([by, across], **period.filters)
     shown = period.get("show") or "calls"
     figure, with_scores = _figure(shown), shown.startswith(SCORE_PREFIX)
-    columns = measured.rows([across], with_scores=with_scores)
-    cells = {(row.group[by], row.group[across]): row for row in measured.rows(with_scores=with_scores)}
-    largest = max((abs(figure(cell) or 0) for cell in cells.values()), default=0)
-    table = TwoWay(across, columns[:_MOST_COLUMNS], len(columns[_MOST_COLUMNS:]), cells, largest)
-    rows, totals = measured.rows([by], with_scores=with_scores), measured.rows([], with_scores=True)
-    return _table(period, by, rows, totals) | {"table": table, "shown": shown, "figure": figure}
+    with reader.breakdown([by, across], **period.filters).read() as sums:
+        rows = _notable(sums.rows([by], with_scores=with_scores), by, period)
+        context = _table(period, by, rows, [*sums.rows([], with_scores=True)])
+        all_columns = sums.rows([across], with_scores=with_scores)
+        columns, more_columns = list(islice(all_columns, _MOST_COLUMNS)), sum(1 for _ in all_columns)
+        places = {(row.group[by], column.group[across]) for row in context["groups"] for column in columns}
+        cells, largest = {}, 0.0
+        for cell in sums.rows(with_scores=with_scores):
+            largest = max(largest, abs(figure(cell) or 0))
+            if (place := (cell.group[by], cell.group[across])) in places:
+                cells[place] = cell
+    table = TwoWay(across, columns, more_columns, cells, largest)
+    return context | {"table": table, "shown": shown, "figure": figure}
 
 
 def _sorted(groups: list[StatsRow], by: str, address: Address) -> list[StatsRow]:

@@ -11,7 +11,7 @@ from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address, query_text
 from agenteye._dashboard.captions import dollars_text, group_text, percent_text, score_text, time_parameter
 from agenteye._dashboard.pages.calls import naming
-from agenteye._explorer import BUCKET, Breakdown, OtherThan
+from agenteye._explorer import BUCKET, CallSums, OtherThan
 from agenteye.read import StatsRow
 
 _GROUPS_DRAWN = 5
@@ -56,6 +56,26 @@ def _of_score(name: str) -> ChartMeasure:
     return ChartMeasure(f"Score: {name}", lambda row: row.scores.get(name), score_text, badness)
 
 
+def may_be_drawn(groups: list[StatsRow]) -> Iterator[StatsRow]:
+    """The groups without which the charts might be different."""
+    yield max(groups, key=attrgetter("model_calls"))
+    for measure in (*_OF_ALL_CALLS, *_OF_MODEL_CALLS, *map(_of_score, _score_names(groups))):
+        yield from _worst(groups, measure)
+
+
+def _score_names(groups: list[StatsRow]) -> list[str]:
+    return sorted({name for group in groups for name in group.scores})
+
+
+def _worst(groups: list[StatsRow], measure: ChartMeasure) -> list[StatsRow]:
+    badness = measure.badness or measure.figure
+    known = [group for group in groups if badness(group) is not None]
+    if measure.failed:  # Groups without failures would be lines at 0, and hide the points of the others.
+        known = [group for group in known if group.failures] or known
+    known.sort(key=lambda group: -(badness(group) or 0))
+    return known[:_GROUPS_DRAWN]
+
+
 class GroupCharts:
     """`groups` are the rows of the whole period, most calls first."""
 
@@ -66,26 +86,17 @@ class GroupCharts:
         self._bucket = bucket
         self.colours: dict[str | None, str] = {}  # Each group's in the first chart that draws it.
 
-    def draw(self, measured: Breakdown, score: str) -> list[charts.Chart]:
-        """With a chart of the score that is named, or else of the first. This lumps `measured`."""
+    def draw(self, sums: CallSums, score: str) -> list[charts.Chart]:
+        """With a chart of the score that is named, or else of the first. This lumps `sums`."""
         if not self._groups:
             return []
         measures = _OF_ALL_CALLS + (_OF_MODEL_CALLS if any(row.model_calls for row in self._groups) else [])
-        scores = sorted({name for group in self._groups for name in group.scores})
-        if scores:
+        if scores := _score_names(self._groups):
             measures.append(_of_score(score if score in scores else scores[0]))
-        worst = [self._worst(measure) for measure in measures]
-        measured.lump(self._by, [*chain(*worst)])
-        rows = measured.rows(with_scores=bool(scores))
+        worst = [[row.group[self._by] for row in _worst(self._groups, measure)] for measure in measures]
+        sums.lump(self._by, [*chain(*worst)])
+        rows = list(sums.rows(with_scores=bool(scores)))
         return [self._chart(measure, names, rows) for measure, names in zip(measures, worst, strict=True)]
-
-    def _worst(self, measure: ChartMeasure) -> list[str | None]:
-        badness = measure.badness or measure.figure
-        known = [group for group in self._groups if badness(group) is not None]
-        if measure.failed:  # Groups without failures would be lines at 0, and hide the points of the others.
-            known = [group for group in known if group.failures] or known
-        known.sort(key=lambda group: -(badness(group) or 0))
-        return [group.group[self._by] for group in known[:_GROUPS_DRAWN]]
 
     def _chart(self, measure: ChartMeasure, names: list[str | None], rows: list[StatsRow]) -> charts.Chart:
         first, last = rows[0].group[BUCKET], rows[-1].group[BUCKET]

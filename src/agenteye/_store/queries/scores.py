@@ -1,9 +1,8 @@
 """Queries for scores: one by one, and summed up by the groups of `stats`."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Self
 
 from agenteye._model.filters import Filters
 from agenteye._model.rows import ScoreRow, column_names
@@ -54,25 +53,34 @@ class ScoreSummary:
     score_counts: dict[str, int] = field(default_factory=dict)
     categories: dict[str, dict[str, int]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, rows: Iterable[tuple[str, str | None, int, float]]) -> Self:
+        """From one group's rows of `summaries_query`."""
+        summary = cls()
+        for name, category, count, mean in sorted(rows, key=lambda row: (row[0], row[1] or "")):
+            summary.score_counts[name] = summary.score_counts.get(name, 0) + count
+            if category is None:
+                summary.scores[name] = mean
+            else:
+                summary.categories.setdefault(name, {})[category] = count
+        return summary
 
-def summarise(where: Where, keys: Sequence[str]) -> dict[tuple[Any, ...], ScoreSummary]:
-    """By the values of some expressions over the steps `p` that pass `where`.
+
+def summaries_query(steps: str, keys: Sequence[str]) -> str:
+    """Scores by name and category, and by the values of some expressions over the steps `p` that pass a term.
 
     A score counts once in each group that has a step of the session, turn or step that it is about.
     """
-    summaries: defaultdict[tuple[Any, ...], ScoreSummary] = defaultdict(ScoreSummary)
-    if not where.store.value("SELECT 1 FROM score_rows"):
-        return summaries
     named = "".join(f"{expression} AS key{place}, " for place, expression in enumerate(keys))
     key = "".join(f"key{place}, " for place in range(len(keys)))
-    query = f"""
+    return f"""
         WITH steps AS MATERIALIZED (
             SELECT DISTINCT {named} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
                 SELECT span_id FROM score_rows WHERE session = p.session AND span_id = p.span_id
             ), NULL) AS span_id
-            FROM span_rows p WHERE {where} AND EXISTS (SELECT 1 FROM score_rows WHERE session = p.session)
+            FROM span_rows p WHERE {steps} AND EXISTS (SELECT 1 FROM score_rows WHERE session = p.session)
         )
-        SELECT {key} name, category, count(*), avg(value) FROM (
+        SELECT {key} name, category, count(*) AS count, avg(value) AS mean FROM (
             SELECT {key} c.* FROM (SELECT DISTINCT {key} session FROM steps) step
             CROSS JOIN score_rows c ON c.session = step.session AND c.span_id = ''
             UNION ALL SELECT {key} c.* FROM (SELECT DISTINCT {key} turn FROM steps WHERE turn) step
@@ -80,11 +88,3 @@ def summarise(where: Where, keys: Sequence[str]) -> dict[tuple[Any, ...], ScoreS
             UNION ALL SELECT {key} c.* FROM steps step
             CROSS JOIN score_rows c ON c.session = step.session AND c.span_id = step.span_id
         ) GROUP BY {key} name, category"""
-    for *values, name, category, count, mean in where.fetch(query):
-        summary = summaries[tuple(values)]
-        summary.score_counts[name] = summary.score_counts.get(name, 0) + count
-        if category is None:
-            summary.scores[name] = mean
-        else:
-            summary.categories.setdefault(name, {})[category] = count
-    return summaries

@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from agenteye._base.coercion import unused_key
 from agenteye._base.errors import UserError
 from agenteye._model.rows import SqlRow
 from agenteye._store.database import Store
+from agenteye._store.queries.scratch import spilling
 
 SqlParameters = Sequence[object] | Mapping[str, object]
 
@@ -21,20 +22,24 @@ def run_query(
     store: Store, query: str, parameters: SqlParameters = ()
 ) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
     """Give the names of the result's columns, and its rows."""
-    db, cursor = store.db, store.db.cursor()
     # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
-    may_spill = not (db.in_transaction or store.value("PRAGMA hard_heap_limit"))
-    if may_spill:
-        db.execute("PRAGMA temp_store = FILE")
-    db.execute("PRAGMA query_only = ON")
-    db.set_authorizer(_authorise)
-    db.set_progress_handler(lambda: None, 100_000)  # Back in Python now and then, so that Ctrl-C is heard.
-    try:
+    may_spill = not (store.db.in_transaction or store.value("PRAGMA hard_heap_limit"))
+    with spilling(store) if may_spill else nullcontext(), _only_reading(store.db) as cursor:
         cursor.execute(query, parameters)
         names: list[str] = []
         for name, *_ in cursor.description or ():
             names.append(unused_key(name, names, 2))
         yield names, (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
+
+
+@contextmanager
+def _only_reading(db: sqlite3.Connection) -> Iterator[sqlite3.Cursor]:
+    cursor = db.cursor()
+    db.execute("PRAGMA query_only = ON")
+    db.set_authorizer(_authorise)
+    db.set_progress_handler(lambda: None, 100_000)  # Back in Python now and then, so that Ctrl-C is heard.
+    try:
+        yield cursor
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
@@ -54,8 +59,6 @@ def run_query(
         db.set_progress_handler(None, 0)
         db.set_authorizer(None)
         db.execute("PRAGMA query_only = OFF")
-        if may_spill:
-            db.execute("PRAGMA temp_store = MEMORY")
 
 
 def _authorise(action: int, subject: str | None, *_: str | None) -> int:

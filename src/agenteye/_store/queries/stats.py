@@ -1,13 +1,10 @@
 """Calls, failures, latency, tokens, cost and scores, by any combination of dimensions."""
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from itertools import chain
+from itertools import islice
 from typing import Any, NamedTuple
-
-import orjson
 
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import MINUTE, Zone, time_in
@@ -16,9 +13,11 @@ from agenteye._model.rows import StatsRow, column_names, stats_row_type
 from agenteye._store.database import Store
 from agenteye._store.derived import SPAN_MODEL, SPAN_NAME, TOTALS
 from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
+from agenteye._store.queries.durations import LISTED, Durations
 from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.labels import field_names, is_empty, is_field
-from agenteye._store.queries.scores import ScoreSummary, summarise
+from agenteye._store.queries.scores import ScoreSummary, summaries_query
+from agenteye._store.queries.scratch import Scratch, scratch_space
 from agenteye._store.queries.where import Where, all_of
 
 BUCKET = "(bucket)"  # A name that no custom field is likely to share.
@@ -39,10 +38,7 @@ _SUMS = {
     "failures": "count(*) FILTER (WHERE p.status = 'failed')",
     **{name: total for name, total in TOTALS.items() if name != "errors"},
 }
-_DURATIONS = "group_concat(CAST(p.duration_ms * 1000 + 0.5 AS INT)) FILTER (WHERE p.duration_ms >= 0)"
-
-Key = tuple[Any, ...]
-Part = tuple[Sequence[Any], list[int]]  # Some calls' _SUMS, and their durations in microseconds, sorted.
+_PART_EVENTS = 250_000  # Calls are summed up by stretches of ids, which bounds a list of durations.
 
 
 class OtherThan(NamedTuple):
@@ -55,7 +51,7 @@ Group = Mapping[str, str | OtherThan | None]
 
 
 class Breakdown:
-    """The calls that pass the filters, read once and summed up by `by`.
+    """The calls that pass the filters, to be summed up by `by`.
 
     With `bucket` microseconds they are also split by BUCKET, the start of the bucket in which they started.
     One that started before the period is in the period's first bucket.
@@ -69,57 +65,81 @@ class Breakdown:
         started = f"max(p.started_at, {filters.since or 0:d})"
         keys = {BUCKET: f"{started} / {bucket:d} * {bucket:d}"} if bucket else {}
         keys |= {dimension(name): _expression(where, name, filters.zone) for name in by}
-        self.keys = list(keys)
-        self._where, self._expressions = where, keys
+        self._where, self._keys = where, keys
         self._kinds = _of_its_kinds(where, filters, by)
-        columns = ", ".join([*keys.values(), *_SUMS.values(), _DURATIONS])
-        places = ", ".join(str(place + 1) for place in range(len(keys))) or "NULL"
-        calls = f"span_rows p WHERE {where} AND {self._kinds}"
-        self._parts: list[tuple[Key, Part]] = [
-            (tuple(values[: len(keys)]), (values[len(keys) :], sorted(orjson.loads(f"[{durations or ''}]"))))
-            for *values, durations in where.fetch(f"SELECT {columns} FROM {calls} GROUP BY {places}")
-        ]
 
-    def lump(self, name: str, kept: Sequence[object]) -> None:
-        """Make all but some values of a key one, `...`."""
-        place = self.keys.index(name)
-        self._parts = [
-            (key if key[place] in kept else (*key[:place], ..., *key[place + 1 :]), part)
-            for key, part in self._parts
-        ]
+    def rows(self, *, with_scores: bool = False, limit: int | None = None) -> list[StatsRow]:
+        with self.read() as sums:
+            return list(islice(sums.rows(with_scores=with_scores), limit))
 
-    def rows(self, by: Sequence[str] | None = None, *, with_scores: bool = False) -> list[StatsRow]:
-        """By all the keys, or by some. Most calls first, within the order of time if that is a key.
+    @contextmanager
+    def read(self) -> Iterator["CallSums"]:
+        """Read the calls once, for rows in several groupings, or for more rows than fit in memory."""
+        with scratch_space(self._where.store) as scratch:
+            yield CallSums(scratch, self._where, self._kinds, self._keys)
 
-        Scores take a query of their own, and know nothing of `lump`.
-        """
+
+class CallSums:
+    """A table of parts. Each has the sums and the durations of some calls whose keys are the same."""
+
+    def __init__(self, scratch: Scratch, where: Where, kinds: str, keys: Mapping[str, str]) -> None:
+        self.keys = list(keys)
+        self._scratch, self._where, self._kinds = scratch, where, kinds
+        self._of_step = dict(keys)
+        self._of_part = {name: f"key{place}" for place, name in enumerate(keys)}
+        sums = ", ".join(f"{total} AS {name}" for name, total in _SUMS.items())
+        query = f"""
+            SELECT {_as_keys(keys.values())} {sums}, {LISTED} AS durations
+            FROM span_rows p WHERE {where} AND {kinds}
+            GROUP BY {", ".join([*self._of_part.values(), f"p.id / {_PART_EVENTS}"])}"""
+        self._parts = scratch.table(query, where.values)
+
+    def lump(self, name: str, kept: Sequence[str | None]) -> None:
+        """Make all but some values of a key one value, which is no text."""
+        listed = self._where.bind_all(kept)
+        for expressions in self._of_step, self._of_part:
+            value = expressions[name]
+            expressions[name] = f"iif({value} IS NULL OR {value} IN {listed}, {value}, x'')"
+
+    def rows(self, by: Sequence[str] | None = None, *, with_scores: bool = False) -> Iterator[StatsRow]:
+        """By all the keys, or by some. Most calls first, within the order of time if that is a key."""
         by = self.keys if by is None else by
-        places = [self.keys.index(name) for name in by]
-        merged: defaultdict[Key, list[Part]] = defaultdict(list)
-        for key, part in self._parts:
-            merged[tuple(key[place] for place in places)].append(part)
-        scores = self._scores(by) if with_scores else {}
+        keys = [f"key{place}" for place in range(len(by))]
+        times = [key for key, name in zip(keys, by, strict=True) if name in (*_TIMES, BUCKET)]
+        members = f"""
+            SELECT {_as_keys(self._of_part[name] for name in by)} rowid AS part, NULL AS score,
+                {", ".join(_SUMS)} FROM {self._parts}"""
+        scores = self._scores(by) if with_scores else None
+        if scores:  # A group may have scores and no calls.
+            members += f" UNION ALL SELECT {_as_keys(keys)} NULL, rowid {', 0' * len(_SUMS)} FROM {scores}"
+        query = f"""
+            SELECT group_concat(part), group_concat(score), {_as_keys(keys)}
+                {", ".join(f"sum({name})" for name in _SUMS)}
+            FROM ({members}) GROUP BY {", ".join(keys) or "NULL"}
+            ORDER BY {", ".join([*times, "sum(calls) DESC", *keys])}"""
         row_type: Callable[..., StatsRow] = stats_row_type(tuple(by))
-        rows = [
-            row_type(*key, **_figures(merged.get(key, [])), **vars(scores.get(key, ScoreSummary())))
-            for key in merged | scores
-        ]
-        times = [name for name in by if name in (*_TIMES, BUCKET)]
-        return sorted(rows, key=lambda row: ([row.group[name] for name in times], -row.calls))
+        for part_ids, score_ids, *values in self._scratch.fetch(query, self._where.values):
+            durations = Durations(listed for (listed,) in self._select("durations", self._parts, part_ids))
+            summary = ScoreSummary.of(self._select("name, category, count, mean", scores, score_ids))
+            yield row_type(*values[: len(by)], **_figures(values[len(by) :], durations), **vars(summary))
 
-    def _scores(self, by: Sequence[str]) -> dict[Key, ScoreSummary]:
-        """Each group's scores.
+    def _select(self, columns: str, table: str | None, ids: str | None) -> Iterable[Any]:
+        query = f"SELECT {columns} FROM json_each(?) wanted CROSS JOIN {table} t ON t.rowid = wanted.value"
+        return self._scratch.fetch(query, [f"[{ids}]"]) if ids else ()
+
+    def _scores(self, by: Sequence[str]) -> str | None:
+        """A table of each group's scores.
 
         Agent runs count as well as calls, so that a turn without a call has a group.
         """
-        expressions = [self._expressions[name] for name in by]
+        if not self._where.store.value("SELECT 1 FROM score_rows"):
+            return None
+        expressions = [self._of_step[name] for name in by]
         steps = self._kinds
         if not {"kind", "name", *CALL_KINDS}.intersection(by):
             steps += " OR " + all_of(["p.kind = 'agent'", *(f"{each} IS NOT NULL" for each in expressions)])
-        where = Where(self._where.store, self._where)
-        where.add(str(self._where))
-        where.add(steps)
-        return summarise(where, expressions)
+        query = summaries_query(all_of([str(self._where), steps]), expressions)
+        return self._scratch.table(query, self._where.values)
 
 
 def dimension(name: str) -> str:
@@ -179,25 +199,19 @@ def _of_its_kinds(where: Where, filters: Filters, by: Sequence[str]) -> str:
     return f"p.kind IN {where.bind_all(named or CALL_KINDS)}" if named or filters.type is None else "1"
 
 
-def _figures(parts: list[Part]) -> dict[str, Any]:
-    sums: dict[str, Any] = {
-        name: sum(values[place] for values, _ in parts) for place, name in enumerate(_SUMS)
-    }
-    durations = parts[0][1] if len(parts) == 1 else sorted(chain.from_iterable(part[1] for part in parts))
+def _as_keys(expressions: Iterable[str]) -> str:
+    return "".join(f"{expression} AS key{place}, " for place, expression in enumerate(expressions))
+
+
+def _figures(values: Sequence[Any], durations: Durations) -> dict[str, Any]:
+    sums: dict[str, Any] = dict(zip(_SUMS, values, strict=True))
     cost, priced, with_usage = sums.pop("cost"), sums.pop("priced_calls"), sums.pop("calls_with_usage")
     return sums | {
         "input_tokens": sums["fresh_tokens"] + sums["cache_read_tokens"] + sums["cache_write_tokens"],
         "failure_rate": sums["failures"] / max(1, sums["calls"]),
-        **{
-            f"p{rank}_ms": _percentile(durations, rank) / 1000 if durations else None for rank in (50, 95, 99)
-        },
-        "total_ms": sum(durations) / 1000,
+        **{f"p{rank}_ms": durations.percentile_ms(rank) for rank in (50, 95, 99)},
+        "total_ms": durations.total_ms(),
         "cost_usd": round(float(cost), 12) if cost > 0 or priced == sums["model_calls"] else None,
         "calls_without_price": with_usage - priced,
         "calls_without_usage": sums["model_calls"] - with_usage,
     }
-
-
-def _percentile(ordered: Sequence[int], rank: int) -> int:
-    """By nearest rank, so always a value that occurred."""
-    return ordered[math.ceil(len(ordered) * rank / 100) - 1]
