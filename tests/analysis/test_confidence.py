@@ -5,7 +5,7 @@ import random
 import pytest
 from scipy import stats
 
-from agenteye._analysis.confidence import Sample, independent, paired, t_quantile
+from agenteye._analysis.confidence import Cases, Sample, independent, paired, t_quantile
 
 TRIALS = 1000
 
@@ -46,7 +46,7 @@ def paired_cases(pairs):
     sides = list(zip(*pairs, strict=True))
     samples = [single([total for sample in side for total in sample.totals]) for side in sides]
     cases = [[case for case, sample in enumerate(side) for _ in sample.totals] for side in sides]
-    return paired(*samples, *cases)
+    return paired(*map(Cases, samples, cases))
 
 
 def is_clear(estimate):

@@ -1,14 +1,15 @@
 """Compare two groups of turns, metric by metric, and tell what accounts for a change."""
 
 import heapq
+from array import array
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Literal, NamedTuple, TypedDict
 
 from agenteye._analysis import confidence
-from agenteye._analysis.confidence import Estimate, Sample
+from agenteye._analysis.confidence import Cases, Estimate, Sample
 
 # Each is a mean over turns, and lower is better. For a score, higher is taken as better.
 FIGURES = ("failure_rate", "errors", "cost_usd", "duration_ms", "tokens", "model_calls", "tool_calls")
@@ -68,11 +69,16 @@ class Observations(NamedTuple):
     unknown: int = 0
     is_category: bool = False  # Nothing says whether a larger share of it is better.
 
-    def among(self, cases: Container[str | None]) -> tuple[Sample, list[str]]:
-        """The sessions of some cases, and the case of each."""
-        chosen = list(map(cases.__contains__, self.cases))
-        sample = Sample(list(compress(self.totals, chosen)), list(compress(self.counts, chosen)))
-        return sample, list(map(str, compress(self.cases, chosen)))
+    def without(self, cases: Set[str | None]) -> Cases:
+        """The sessions of all other cases."""
+        if not cases:
+            return Cases(Sample(self.totals, self.counts), self.cases)
+        is_kept = [case not in cases for case in self.cases]
+        totals, counts = (
+            array("d", compress(self.totals, is_kept)),
+            array("i", compress(self.counts, is_kept)),
+        )
+        return Cases(Sample(totals, counts), list(compress(self.cases, is_kept)))
 
 
 _NOTHING = Observations((), (), ())
@@ -149,17 +155,16 @@ def _independent_row(metric: str, a: Observations, b: Observations) -> Compariso
 
 
 def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
-    shared = set(a.cases).intersection(b.cases) - {None}
+    ran_a, ran_b = set(a.cases), set(b.cases)
+    shared = (ran_a & ran_b) - {None}
     if not shared:
         return ComparisonRow(metric, None, None, pairs=0)
-    (sample_a, cases_a), (sample_b, cases_b) = a.among(shared), b.among(shared)
-    row = _row(
-        metric, confidence.paired(sample_a, sample_b, cases_a, cases_b, is_rate=a.is_rate and b.is_rate)
-    )
+    cases_a, cases_b = a.without(ran_a - shared), b.without(ran_b - shared)
+    row = _row(metric, confidence.paired(cases_a, cases_b, is_rate=a.is_rate and b.is_rate))
     row.pairs = len(shared)
     if not a.is_category:
-        row.worse_cases = _worse_cases(metric, sample_a.means_by(cases_a), sample_b.means_by(cases_b))
-    return _counted(row, sample_a, sample_b)
+        row.worse_cases = _worse_cases(metric, cases_a.means, cases_b.means)
+    return _counted(row, cases_a.sample, cases_b.sample)
 
 
 def _row(metric: str, estimate: Estimate) -> ComparisonRow:
@@ -175,8 +180,8 @@ def _counted(row: ComparisonRow, a: Sample, b: Sample) -> ComparisonRow:
     return replace(row, sessions_a=len(a), sessions_b=len(b), count_a=sum(a.counts), count_b=sum(b.counts))
 
 
-def _worse_cases(metric: str, a: Mapping[str, float], b: Mapping[str, float]) -> list[Case]:
+def _worse_cases(metric: str, a: Mapping[Hashable, float], b: Mapping[Hashable, float]) -> list[Case]:
     sign = 1 if metric in FIGURES else -1
     worst = heapq.nlargest(_MOST_CASES, a, key=lambda case: sign * (b[case] - a[case]))
     worse = [case for case in worst if sign * confidence.difference(a[case], b[case]) > 0]
-    return [Case(case=case, a=a[case], b=b[case]) for case in worse]
+    return [Case(case=str(case), a=a[case], b=b[case]) for case in worse]

@@ -4,9 +4,11 @@ The turns of one session resemble each other, so a session counts once, however 
 """
 
 import math
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import mul
 from statistics import fmean
 from typing import NamedTuple
@@ -33,26 +35,41 @@ class Sample:
     def mean(self) -> float:
         return math.fsum(self.totals) / sum(self.counts)
 
-    def means_by(self, cases: Sequence[str]) -> dict[str, float]:
-        totals, counts = dict.fromkeys(cases, 0.0), dict.fromkeys(cases, 0)
-        for case, total, count in zip(cases, self.totals, self.counts, strict=True):
-            totals[case] += total
-            counts[case] += count
-        return {case: total / counts[case] for case, total in totals.items()}
-
-    def split_by(self, cases: Sequence[str]) -> dict[str, "Sample"]:
-        sessions: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
-        for case, total, count in zip(cases, self.totals, self.counts, strict=True):
-            sessions[case].append((total, count))
-        return {case: Sample(*zip(*own, strict=True)) for case, own in sessions.items()}
-
     def spread(self) -> float:
         """The variance that one session adds to the mean. With one turn each, the plain sample variance."""
         if len(self) < 2:
             return 0.0
-        mean, usual_count = self.mean(), fmean(self.counts)
+        mean, usual_count = self.mean(), sum(self.counts) / len(self)
         residuals = [total - mean * count for total, count in zip(self.totals, self.counts, strict=True)]
         return sum(map(mul, residuals, residuals)) / usual_count**2 / (len(self) - 1)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A sample, and the case that each of its sessions belongs to."""
+
+    sample: Sample
+    names: Sequence[Hashable]
+
+    @cached_property
+    def means(self) -> dict[Hashable, float]:
+        totals = dict.fromkeys(self.names, 0.0)
+        counts = dict.fromkeys(totals, 0)
+        for case, total, count in zip(self.names, self.sample.totals, self.sample.counts, strict=True):
+            totals[case] += total
+            counts[case] += count
+        return {case: total / counts[case] for case, total in totals.items()}
+
+    def spreads(self) -> dict[Hashable, tuple[float, int]]:
+        """Each case's spread, and its number of sessions."""
+        places: defaultdict[Hashable, array[int]] = defaultdict(lambda: array("i"))
+        for place, case in enumerate(self.names):
+            places[case].append(place)
+        totals, counts = self.sample.totals, self.sample.counts
+        return {
+            case: (Sample([totals[at] for at in own], [counts[at] for at in own]).spread(), len(own))
+            for case, own in places.items()
+        }
 
 
 class Estimate(NamedTuple):
@@ -86,11 +103,9 @@ def independent(a: Sample, b: Sample, *, is_rate: bool = False) -> Estimate:
     return _estimate(a.mean(), b.mean(), max(welch, pooled))
 
 
-def paired(
-    a: Sample, b: Sample, cases_a: Sequence[str], cases_b: Sequence[str], *, is_rate: bool = False
-) -> Estimate:
+def paired(cases_a: Cases, cases_b: Cases, *, is_rate: bool = False) -> Estimate:
     """The paired t interval. Each session belongs to a case that both sides ran, and cases weigh the same."""
-    means_a, means_b = a.means_by(cases_a), b.means_by(cases_b)
+    a, b, means_a, means_b = cases_a.sample, cases_b.sample, cases_a.means, cases_b.means
     mean_a, mean_b, cases = fmean(means_a.values()), fmean(means_b.values()), list(means_a)
     if len(cases) < 2:
         return _estimate(mean_a, mean_b, None)
@@ -99,9 +114,8 @@ def paired(
     if is_rate:
         error = max(error, _least_spread(len(a)) / len(a) + _least_spread(len(b)) / len(b))
     if max(len(a), len(b)) > _LOPSIDED * min(len(a), len(b)):  # For the same reason as in `independent`.
-        parts_a, parts_b = a.split_by(cases_a), b.split_by(cases_b)
-        parts = [(parts_a[case], parts_b[case]) for case in cases]
-        within_cases = [_pooled_error(x.spread(), len(x), y.spread(), len(y)) for x, y in parts]
+        spreads_a, spreads_b = cases_a.spreads(), cases_b.spreads()
+        within_cases = [_pooled_error(*spreads_a[case], *spreads_b[case]) for case in cases]
         error = max(error, fmean(within_cases) / len(cases))
     if _is_rounding(math.sqrt(error), mean_a, mean_b):
         return _estimate(mean_a, mean_b, 0.0 if len(cases) >= _LEAST_WITHOUT_SPREAD else None)

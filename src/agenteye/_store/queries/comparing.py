@@ -1,10 +1,11 @@
 """Read the two sides of a comparison: each session's sums, and each step's share of them."""
 
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import compress
+from sqlite3 import Cursor
 from typing import Any
 
 from agenteye._analysis import comparison
@@ -17,14 +18,14 @@ from agenteye._base.wording import one_line
 from agenteye._model.conditions import Condition
 from agenteye._model.filters import Filters
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_STATUS, SPAN_NAME, TURN_STATUS, TURN_TABLES
+from agenteye._store.derived import SESSION_STATUS, SPAN_NAME, TURN_STATUS
+from agenteye._store.queries.conditions import TURN_FIELDS
 from agenteye._store.queries.errors import ERROR_GROUP
 from agenteye._store.queries.filters import for_sessions, for_turns
 from agenteye._store.queries.labels import field_names, is_field
+from agenteye._store.queries.scratch import Scratch, scratch_space
 
-# By case and session, how often each category was given.
-_Tallies = dict[tuple[str | None, int], Counter[str]]
-
+_SESSIONS_AT_ONCE = 500
 _MOST_CATEGORIES = 20  # Of one score. The rarer ones get no row.
 _TOKENS = "{0}.fresh_tokens + {0}.cache_read_tokens + {0}.cache_write_tokens + {0}.output_tokens"
 _HAS_USAGE = "({0}.calls_with_usage OR NOT {0}.model_calls)"
@@ -38,6 +39,7 @@ _FIGURES = {
     "model_calls": "{0}.model_calls",
     "tool_calls": "{0}.tool_calls",
 }
+_MAY_BE_UNKNOWN = ("cost_usd", "duration_ms", "tokens")
 
 # What a step `p` of the turn `chosen` adds to each figure. Failures are named by their error group.
 _CALL_SHARES = {
@@ -51,20 +53,20 @@ _ERROR_SHARES = {"errors": "1", "failure_rate": "chosen.failure_rate"}
 
 
 def compare(store: Store, filters_a: Filters, filters_b: Filters, pair_by: str | None) -> list[ComparisonRow]:
-    with _side(store, "a", filters_a, pair_by) as a, _side(store, "b", filters_b, pair_by) as b:
+    with scratch_space(store) as scratch:
+        a, b = (Side(store, scratch, filters, pair_by) for filters in (filters_a, filters_b))
         _add_category_shares(a, b)
         rows = comparison.compare(a.metrics, b.metrics, is_paired=pair_by is not None)
-        if any(map(comparison.has_causes, rows)):  # Only this reads the steps.
-            comparison.add_causes(rows, a.shares(), b.shares())
+        changed = [row.metric for row in rows if comparison.has_causes(row)]
+        comparison.add_causes(rows, a.shares(changed), b.shares(changed))
     return rows
 
 
 def turn_means(store: Store, filters: Filters) -> dict[str, float]:
     """Each metric of one side alone."""
-    with _side(store, "a", filters, None) as side:
-        return {
-            name: sum(each.totals) / sum(each.counts) for name, each in side.metrics.items() if each.counts
-        }
+    with scratch_space(store) as scratch:
+        metrics = Side(store, scratch, filters, None).metrics
+    return {name: sum(each.totals) / sum(each.counts) for name, each in metrics.items() if each.counts}
 
 
 def split_by_field(store: Store, filters: Filters, field: str, *values: object) -> list[Filters]:
@@ -90,125 +92,159 @@ def split_by_time(filters: Filters, at: Moment) -> list[Filters]:
     ]
 
 
-@contextmanager
-def _side(store: Store, name: str, filters: Filters, pair_by: str | None) -> Iterator["Side"]:
-    """The turns that pass some filters and are over. A session without agents counts as one turn."""
+def _chosen_turns(store: Store, scratch: Scratch, filters: Filters, pair_by: str | None) -> str:
+    """A table of the turns that pass some filters and are over. A session without agents counts as one."""
     turns = for_turns(store, filters)
     sessions = for_sessions(store, filters, turns)
     case_of_turn = case_of_session = "NULL"
     if pair_by is not None:
         _require_field(store, pair_by, "pair by")
         case_of_session = f"label_of(s.fields, {turns.bind(pair_by)})"
-        case_of_turn = f"ifnull(label_of(p.fields, {turns.bind(pair_by)}), {case_of_session})"
-    table = f"temp.side_{name}"
-    turns.fetch(f"""
-        CREATE TABLE {table} AS SELECT *, status IN ('failed', 'unfinished') AS failure_rate FROM (
+        case_of_turn = f"ifnull(label_of({TURN_FIELDS}, {turns.bind(pair_by)}), {case_of_session})"
+    query = f"""
+        SELECT session, turn, pair, status IN ('failed', 'unfinished') AS failure_rate, {", ".join(_FIGURES)}
+        FROM (
             SELECT t.session, t.id AS turn, {case_of_turn} AS pair, {TURN_STATUS} AS status, {_figures("t")}
-            FROM {TURN_TABLES} WHERE {turns}
+            FROM turn_rows t JOIN session_rows s ON s.key = t.session WHERE {turns}
             UNION ALL SELECT s.key, 0, {case_of_session}, {SESSION_STATUS}, {_figures("s")}
             FROM session_rows s WHERE s.turns = 0 AND {sessions}
-        ) WHERE status NOT IN ('running', 'waiting')""")
-    try:
-        store.db.execute(f"CREATE INDEX {table}_by_turn ON side_{name} (session, turn)")
-        yield Side(store, table)
-    finally:
-        store.db.execute(f"DROP TABLE {table}")
+        ) WHERE status NOT IN ('running', 'waiting')"""
+    table = scratch.table(query, turns.values)
+    for column in "turn", "pair":
+        store.db.execute(f"CREATE INDEX {table}_by_{column} ON {table} (session, {column})")
+    return table
+
+
+class _Categories:
+    """The categories that were given under one score's name, in the sessions that have any."""
+
+    def __init__(self) -> None:
+        self.cases: list[str | None] = []
+        self.counts = array("i")
+        # Each time that a category was given, the place of its session in those two.
+        self.given: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._last: tuple[int, str | None] | None = None
+
+    def add(self, session: int, case: str | None, category: str, count: int) -> None:
+        """Those of one session and case must come together."""
+        if (session, case) != self._last:
+            self._last = session, case
+            self.cases.append(case)
+            self.counts.append(0)
+        self.counts[-1] += count
+        self.given[category].extend([len(self.counts) - 1] * count)
+
+    def share_of(self, category: str) -> Observations:
+        totals = array("i", [0]) * len(self.counts)
+        for place in self.given.get(category, ()):
+            totals[place] += 1
+        return Observations(self.cases, totals, self.counts, is_rate=True, is_category=True)
 
 
 class Side:
-    """What a table of chosen turns adds up to."""
+    """What the turns that pass some filters add up to. Sums are in arrays, since there may be a million."""
 
-    def __init__(self, store: Store, table: str) -> None:
-        self._store, self._table = store, table
-        self.turns = 0
-        self.categories: dict[str, _Tallies] = {}
-        self.metrics = self._read_figures() | self._read_scores()
+    def __init__(self, store: Store, scratch: Scratch, filters: Filters, pair_by: str | None) -> None:
+        self._store, self._scratch = store, scratch
+        self._table = _chosen_turns(store, scratch, filters, pair_by)
+        self._cases: dict[str | None, str | None] = {}  # So that the sessions of a case share its text.
+        self.turns: int = store.value(f"SELECT count(*) FROM {self._table}")
+        self.categories: defaultdict[str, _Categories] = defaultdict(_Categories)
+        self.metrics = self._read_figures() | self._read_scores() if self.turns else {}
 
-    def shares(self) -> Shares:
-        """What each model, tool, hook and error group adds to the figures of the mean turn."""
+    def shares(self, metrics: Collection[str]) -> Shares:
+        """What each model, tool, hook and error group adds to some figures of the mean turn."""
         shares = Shares(defaultdict(dict), {})
-        for kind, name, among, expressions in (
-            ("p.kind", SPAN_NAME, "p.kind IN ('model', 'tool', 'hook')", _CALL_SHARES),
-            ("'error'", ERROR_GROUP, "p.counted", _ERROR_SHARES),
+        for kind, name, error, turns, steps, all_shares in (
+            ("p.kind", SPAN_NAME, "NULL", "1", "p.kind IN ('model', 'tool', 'hook')", _CALL_SHARES),
+            ("'error'", ERROR_GROUP, "max(p.name || ': ' || p.error)", "errors", "p.counted", _ERROR_SHARES),
         ):
+            if not (wanted := [metric for metric in metrics if metric in all_shares]):
+                continue
             # A session is read once, however many of its turns are chosen.
             query = f"""
-                SELECT {kind}, {name}, max(p.name || ': ' || p.error),
-                    {", ".join(f"total({share})" for share in expressions.values())}
-                FROM (SELECT DISTINCT session FROM chosen) own CROSS JOIN span_rows p CROSS JOIN chosen
-                WHERE p.session = own.session AND {among}
+                SELECT {kind}, {name}, {error}, {", ".join(f"total({all_shares[each]})" for each in wanted)}
+                FROM (SELECT DISTINCT session FROM chosen WHERE {turns}) own
+                CROSS JOIN span_rows p CROSS JOIN chosen
+                WHERE p.session = own.session AND {steps}
                     AND (chosen.session, chosen.turn) = (p.session, p.turn)
-                GROUP BY 1, 2"""
-            for step_kind, step_name, error, *totals in self._fetch(query):
+                GROUP BY 2, 1"""
+            for step_kind, step_name, example, *totals in self._fetch(query):
                 if step_kind == "error":
-                    shares.errors[step_name] = one_line(error)
-                for metric, total in zip(expressions, totals, strict=True):
+                    shares.errors[step_name] = one_line(example)
+                for metric, total in zip(wanted, totals, strict=True):
                     shares.by_metric[metric][step_kind, step_name] = total / self.turns
         return shares
 
     def _read_figures(self) -> dict[str, Observations]:
-        columns = ", ".join(f"total({name}), count({name})" for name in FIGURES)
-        rows = self._fetch(f"SELECT pair, {columns} FROM chosen GROUP BY session, pair")
-        if not rows:
-            return {}
-        cases, *sums = zip(*rows, strict=True)
-        self.turns = sum(sums[1])
+        counted = {name: f"count({name})" if name in _MAY_BE_UNKNOWN else "count(*)" for name in FIGURES}
+        sums: dict[str, array[Any]] = {f"total({name})": array("d") for name in FIGURES}
+        sums |= {count: array("i") for count in counted.values()}
+        cases: list[str | None] = []
+        sessions = self._fetch(f"SELECT pair, {', '.join(sums)} FROM chosen GROUP BY session, pair")
+        while some := sessions.fetchmany(_SESSIONS_AT_ONCE):
+            their_cases, *columns = map(list, zip(*some, strict=True))
+            cases += map(self._cases.setdefault, their_cases, their_cases)
+            for kept, column in zip(sums.values(), columns, strict=True):
+                kept.fromlist(column)
         return {
-            name: Observations(
-                cases=list(compress(cases, counts)),
-                totals=list(compress(totals, counts)),
-                counts=list(compress(counts, counts)),
-                is_rate=name == "failure_rate",
-                unknown=self.turns - sum(counts),
-            )
-            for name, totals, counts in zip(FIGURES, sums[::2], sums[1::2], strict=True)
+            name: self._where_known(name, cases, sums[f"total({name})"], sums[counted[name]])
+            for name in FIGURES
         }
+
+    def _where_known(
+        self, figure: str, cases: list[str | None], totals: "array[float]", counts: "array[int]"
+    ) -> Observations:
+        unknown = self.turns - sum(counts)
+        if unknown:
+            cases, totals = list(compress(cases, counts)), array("d", compress(totals, counts))
+            counts = array("i", filter(None, counts))
+        return Observations(cases, totals, counts, is_rate=figure == "failure_rate", unknown=unknown)
 
     def _read_scores(self) -> dict[str, Observations]:
         """The scores that are numbers. Those that are categories are left in `categories`."""
         if not self._store.value("SELECT 1 FROM score_rows"):
             return {}
         query = """
-            SELECT name, category, pair, session, total(value), count(*), min(value IN (0, 1)) FROM (
-                SELECT pair, c.* FROM chosen CROSS JOIN score_rows c ON c.turn = chosen.turn AND chosen.turn
-                UNION ALL SELECT pair, c.* FROM (SELECT DISTINCT pair, session FROM chosen) own
+            SELECT session, pair, name, category, total(value), count(*), min(value IN (0, 1)) FROM (
+                SELECT pair, chosen.session, c.name, c.category, c.value
+                FROM chosen CROSS JOIN score_rows c ON c.turn = chosen.turn AND chosen.turn
+                UNION ALL SELECT pair, own.session, c.name, c.category, c.value
+                FROM (SELECT DISTINCT session, pair FROM chosen) own
                 CROSS JOIN score_rows c ON c.turn = 0 AND c.session = own.session
             ) GROUP BY session, pair, name, category"""
-        numbers: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        categories: defaultdict[str, _Tallies] = defaultdict(lambda: defaultdict(Counter))
-        for name, category, case, session, total, count, is_rate in self._fetch(query):
-            if category is None:
-                numbers[f"score:{name}" if name in FIGURES else name].append((case, total, count, is_rate))
-            else:
-                categories[name][case, session][category] = count
-        self.categories = dict(categories)
-        metrics = {}
-        for name, rows in numbers.items():
-            cases, totals, counts, are_rates = zip(*rows, strict=True)
-            metrics[name] = Observations(cases, totals, counts, is_rate=all(are_rates))
-        return metrics
+        numbers: defaultdict[str, tuple[list[str | None], array[float], array[int]]]
+        numbers = defaultdict(lambda: ([], array("d"), array("i")))
+        not_rates = set()
+        for session, case, name, category, total, count, is_rate in self._fetch(query):
+            if category is not None:
+                self.categories[name].add(session, self._cases[case], category, count)
+                continue
+            cases, totals, counts = numbers[name]
+            cases.append(self._cases[case])
+            totals.append(total)
+            counts.append(count)
+            if not is_rate:
+                not_rates.add(name)
+        return {
+            f"score:{name}" if name in FIGURES else name: Observations(*sums, is_rate=name not in not_rates)
+            for name, sums in numbers.items()
+        }
 
-    def _fetch(self, query: str) -> list[Any]:
-        return self._store.db.execute(
-            f"WITH chosen AS NOT MATERIALIZED (SELECT * FROM {self._table}) {query}"
-        ).fetchall()
+    def _fetch(self, query: str) -> Cursor:
+        return self._scratch.fetch(f"WITH chosen AS NOT MATERIALIZED (SELECT * FROM {self._table}) {query}")
 
 
 def _add_category_shares(*sides: Side) -> None:
     """Make each category a metric, `score:category`. It is 0 on a side that gave only other categories."""
     given: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for side in sides:
-        for name, tallies in side.categories.items():
-            for tally in tallies.values():
-                given[name].update(tally)
+        for name, categories in side.categories.items():
+            given[name].update({category: len(places) for category, places in categories.given.items()})
     for side in sides:
-        for name, tallies in side.categories.items():
-            cases, counts = [case for case, _ in tallies], [tally.total() for tally in tallies.values()]
+        for name, categories in side.categories.items():
             for category, _ in given[name].most_common(_MOST_CATEGORIES):
-                totals = [tally[category] for tally in tallies.values()]
-                side.metrics[f"{name}:{category}"] = Observations(
-                    cases, totals, counts, is_rate=True, is_category=True
-                )
+                side.metrics[f"{name}:{category}"] = categories.share_of(category)
 
 
 def _figures(row: str) -> str:
