@@ -108,6 +108,9 @@ def step_line(span: Mapping[str, Any], events: list[Event], width: int = 160) ->
         elif span["cost_usd"]:
             parts.insert(0, cost_text(span))
         return _SEPARATOR.join(filter(None, parts))
+    if len(events) > 1:  # A framework's span may tell what went in only as it ends.
+        opener, *later = events
+        events = [{name: later[-1].get(name) for name in ("goal", "input")} | opener, *later]
     if span["status"] == "failed" and events and events[-1].get("error"):
         return _SEPARATOR.join(filter(None, (gist(event, width) for event in reversed(events))))
     # An outcome that is the status is shown beside this line already.

@@ -190,6 +190,22 @@ def test_an_exception_is_named_by_its_class(name, error_type):
     assert of_type(converted(name), "model_response")[-1]["error_type"] == error_type
 
 
+@pytest.mark.parametrize("name", ["ag2", "genkit", "laminar", "logfire-openai-agents"])
+def test_a_tools_own_arguments_and_result_are_read(name):
+    events = converted(name)
+    use, result = of_type(events, "tool_use")[0], of_type(events, "tool_result")[0]
+    assert (use["tool_name"], use["input"], result["output"]) == (
+        "get_weather",
+        {"city": "Paris"},
+        "18 C, sunny",
+    )
+
+
+def test_a_stream_that_logfire_and_the_client_both_trace_is_one_call_with_its_content():
+    responses = of_type(converted("logfire-anthropic-stream"), "model_response")
+    assert [response["content"][0]["text"][:5] for response in responses] == ["It is"] * 3
+
+
 def test_a_pending_approval_is_a_wait_that_the_next_run_answers():
     events = converted("pydantic-ai-approval", content=False)
     waits = [(it["type"], it["session_id"], it["input_id"]) for it in events if "input_id" in it]

@@ -274,6 +274,30 @@ def test_logfire_s_two_spans_of_a_stream_are_one_call():
     assert tally(converted(span(2, began, parent=1), span(3, read, parent=1)))["model_calls"] == 1
 
 
+def test_logfire_s_log_of_a_stream_lasts_as_long_as_it_says():
+    log = span(2, CHAT | {"request_data": "{}", "logfire.span_type": "log", "duration": 1.25}, parent=1)
+    request, response = converted(replace(log, end_ns=log.start_ns))
+    assert (request["timestamp"][17:], response["timestamp"][17:]) == ("00.750000Z", "02.000000Z")
+
+
+@pytest.mark.parametrize(("name", "calls"), [("LM.__call__", 1), ("OpenAI._prepare_chat", 0)])
+def test_a_call_without_usage_is_kept_unless_its_method_is_private(name, calls):
+    assert tally(converted(span(1, {"openinference.span.kind": "LLM"}, name)))["model_calls"] == calls
+
+
+@pytest.mark.parametrize(("provider", "fresh"), [("openai", 800), ("anthropic", 1000), ("bedrock", 1000)])
+def test_ag2_counts_cached_tokens_as_each_provider_does(provider, fresh):
+    told = {"gen_ai.provider.name": provider, "gen_ai.usage.cache_read_input_tokens": 200}
+    compaction = {"ag2.span.type": "usage", "ag2.usage.kind": "compaction"}
+    assert converted(span(1, MODEL | USAGE | told | compaction))[1]["input_tokens"] == fresh
+
+
+def test_show_gives_a_goal_that_was_told_only_at_the_end():
+    run("import", "--content", FOLDER.parent / "logfire-openai-agents.json")
+    [line, *_] = [line for line in run("show", "thread-1").stdout.splitlines() if "agent weather" in line]
+    assert line.endswith("What is the weather in Paris?")
+
+
 def test_langfuse_s_usage_and_cost_are_read():
     observation = {
         "type": "generation",

@@ -259,6 +259,7 @@ class Converter:
             self._unread(node.span)
 
     def _end_model(self, node: Node) -> None:
+        node.span = node.dialect.whole_call(node.span)
         call = self._read_call(node)
         if node.wrapped and _is_wrapper(node, call.response) and not self._duplicates.awaits(node):
             node.kind = None

@@ -90,6 +90,8 @@ class Duplicates:
             self._unwatch(node)
         if not self.held:
             return [] if call is None or self._hold(call) else [call]
+        if call is not None:
+            self._recognize(call)
         waiting = [held for held in self.held if node in held.awaited]
         match = _best_match(call, waiting) if call else None
         if call and match:
@@ -111,6 +113,12 @@ class Duplicates:
         for call in calls:
             call.released = True
         return calls
+
+    def _recognize(self, call: TracedCall) -> None:
+        """If this is the later span that a held call was told to expect, let that wait for it."""
+        for held in self.held:
+            if _agree(held.response, call.response, "response_id") and all(it.ended for it in held.awaited):
+                held.awaited = {call.node}
 
     def _hold(self, call: TracedCall) -> bool:
         call.awaited = self._possible_duplicates(call.node, call.libraries)
@@ -137,6 +145,8 @@ class Duplicates:
         above = node.above
         while above is not None and above.kind in (None, "model"):
             if above.kind == "model" and not above.ended:
+                return {above}
+            if above.ended and above.span.library not in libraries and above.dialect.is_told_later(above):
                 return {above}
             above = above.above
         span = node.span

@@ -19,18 +19,22 @@ _VERCEL = "ai.telemetry.metadata."
 _ADK = "gcp.vertex.agent."
 _LANGFUSE = "langfuse.observation."
 _LANGFUSE_METADATA = f"{_LANGFUSE}metadata."
+_LAMINAR = "lmnr.association.properties."
 _LANGSMITH = "langsmith.metadata."
 
 # What a span is, and whose. All of these are text.
 IDENTITY = {
-    "operation": (names.OPERATION, "llm.request.type"),
-    "label": ("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type", "mlflow.spanType"),
+    "operation": (names.OPERATION, "llm.request.type", "gen_ai.request.type"),
+    "label": (
+        *("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type"),
+        *("mlflow.spanType", "lmnr.span.type"),
+    ),
     "session": (
         *(names.SESSION, names.CONVERSATION, f"{_ADK}session_id", "langfuse.session.id"),
         "spring.ai.chat.client.conversation.id",
         *(
             prefix + name
-            for prefix in (_TRACELOOP, _VERCEL, _LANGSMITH, _LANGFUSE_METADATA)
+            for prefix in (_TRACELOOP, _VERCEL, _LAMINAR, _LANGSMITH, _LANGFUSE_METADATA)
             for name in (
                 "session_id",
                 "sessionId",
@@ -41,7 +45,10 @@ IDENTITY = {
             )
         ),
     ),
-    "user_id": (names.USER, f"{_TRACELOOP}user_id", f"{_VERCEL}userId", f"{_VERCEL}user_id", "llm.user"),
+    "user_id": (
+        *(names.USER, f"{_TRACELOOP}user_id", f"{_VERCEL}userId", f"{_VERCEL}user_id"),
+        *(f"{_LAMINAR}user_id", "llm.user"),
+    ),
     "agent": (names.AGENT,),
     "model": (
         *(names.REQUEST_MODEL, "llm.request.model_name", "ai.model.id", f"{_LANGFUSE}model.name"),
@@ -103,6 +110,7 @@ BILLING = {
     "output_reasoning_tokens": (
         *("gen_ai.usage.reasoning_tokens", "gen_ai.usage.details.reasoning_tokens"),
         *("llm.token_count.completion_details.reasoning", "ai.usage.reasoningTokens"),
+        "gen_ai.usage.thinking_tokens",
     ),
     "input_audio_tokens": ("gen_ai.usage.details.input_audio_tokens", "llm.token_count.prompt_details.audio"),
     "output_audio_tokens": (
@@ -139,6 +147,7 @@ CONTENT = {
         *("gen_ai.retrieval.query.text", "input.value", "traceloop.entity.input", f"{_LANGFUSE}input"),
         *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input", "mlflow.spanInputs"),
         *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
+        "lmnr.span.input",
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
@@ -146,6 +155,7 @@ CONTENT = {
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
         *("ai.response.text", "ai.response.object", "final_result", "genkit:output", "mlflow.spanOutputs"),
         *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
+        "lmnr.span.output",
     ),
 }
 # Lists that are flattened into `prefix.0.key` and so on.
@@ -162,6 +172,7 @@ FIELD_PREFIXES = (
     "langfuse.trace.metadata.",
     _LANGFUSE_METADATA,
     _LANGSMITH,
+    f"{_LAMINAR}metadata.",
 )
 METADATA = "metadata"  # OpenInference and MLflow hold all of them in one JSON object.
 TAGS = ("tag.tags", "langfuse.trace.tags")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agenteye._model.content import CONTENT_FIELDS
-from agenteye._model.genai import conversation, names, spellings
+from agenteye._model.genai import names, spellings
 from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.outbound import text
 from agenteye._model.genai.tree import Node
@@ -28,7 +28,7 @@ def model_fields(node: Node, withheld_by: str | None) -> tuple[Event, Event]:
             response["role"] = "assistant"
         if messages := dialect.input_messages(node):
             request["messages"] = messages
-        if system := conversation.system(node):
+        if system := dialect.system(node):
             request["system"] = system
         if tools := dialect.tools(node):
             request["tools"] = tools

@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 
 from agenteye._model.genai.dialects.adk import GoogleADK
+from agenteye._model.genai.dialects.ag2 import AG2
 from agenteye._model.genai.dialects.bedrock import Bedrock
 from agenteye._model.genai.dialects.crewai import CrewAI
 from agenteye._model.genai.dialects.dialect import KINDS, NO_STEP, Dialect
 from agenteye._model.genai.dialects.genkit import Genkit
+from agenteye._model.genai.dialects.laminar import Laminar
 from agenteye._model.genai.dialects.langchain import LangChain
 from agenteye._model.genai.dialects.langfuse import Langfuse
 from agenteye._model.genai.dialects.langsmith import LangSmith
@@ -16,6 +18,7 @@ from agenteye._model.genai.dialects.litellm import LiteLLM
 from agenteye._model.genai.dialects.livekit import LiveKit
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
 from agenteye._model.genai.dialects.logfire import Logfire
+from agenteye._model.genai.dialects.logfire_agents import LogfireAgents
 from agenteye._model.genai.dialects.mcp import MCP
 from agenteye._model.genai.dialects.mlflow import MLflow
 from agenteye._model.genai.dialects.openinference import OpenInference
@@ -30,8 +33,8 @@ from agenteye._model.genai.tree import Node
 # The first that claims a span reads it.
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
-    *(Bedrock(), Genkit(), Langfuse(), LangSmith(), LiteLLM(), LiveKit(), Logfire(), MCP()),
-    *(MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
+    *(AG2(), Bedrock(), Genkit(), Laminar(), Langfuse(), LangSmith(), LiteLLM(), LiveKit()),
+    *(LogfireAgents(), Logfire(), MCP(), MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
 _MOST_KEYS_CACHED = 200

@@ -5,7 +5,7 @@ from typing import Any
 
 from agenteye._model.failure import EXCEPTION_OUTCOMES
 from agenteye._model.genai import conversation, names, spellings
-from agenteye._model.genai.foreign import as_dict, parsed
+from agenteye._model.genai.foreign import ForeignSpan, as_dict, parsed
 from agenteye._model.genai.providers import provider_named
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages.reading import newest_text, reply_text
@@ -33,6 +33,8 @@ _DROPPED_STREAM = "abandoned stream"  # The official instrumentors' error, when 
 class Dialect:
     # Whether its tool spans only carry a call that a framework may be making, and tracing too.
     is_transport = False
+    # Whether its outermost span is a run of its own, if it is of no other kind.
+    outermost_is_run = False
 
     def claims(self, library: str, keys: Collection[str]) -> bool:
         """Whether a span is in this dialect. A span from the console exporter names no library."""
@@ -69,7 +71,9 @@ class Dialect:
             return "tool"
         if names.EVALUATION_NAME in node.span.attributes:
             return "score"
-        return "model" if "model" in facts and "operation" in facts and node.span.failed else stated
+        if "model" in facts and "operation" in facts and node.span.failed:
+            return "model"
+        return "workflow" if self.outermost_is_run and node.is_outermost() else stated
 
     def kind_by_name(self, node: Node) -> str | None:
         """What an open span is, for a library that says nothing else until the span ends."""
@@ -83,6 +87,14 @@ class Dialect:
             or "provider" in node.facts
             or any(word in span.library for word in _MODEL_LIBRARIES)
         )
+
+    def is_told_later(self, node: Node) -> bool:
+        """Whether a span has ended before its model call did, and leaves it to a later span to tell that."""
+        return False
+
+    def whole_call(self, span: ForeignSpan) -> ForeignSpan:
+        """A model call's span that has ended, with the times of the call."""
+        return span
 
     def inform_ancestors(self, node: Node) -> None:
         """As a span ends, tell its ancestors what they do not say in time: a `revealed_kind`, or a `name`."""
@@ -142,6 +154,9 @@ class Dialect:
 
     def input_messages(self, node: Node) -> list[Any]:
         return conversation.input_messages(node)
+
+    def system(self, node: Node) -> Any:
+        return conversation.system(node)
 
     def reply(self, node: Node) -> list[Any]:
         return conversation.reply(node)

@@ -45,3 +45,8 @@ class Genkit(Dialect):
         if isinstance(body.get("finishReason"), str):
             fields["stop_reason"] = body["finishReason"]
         return {field: value for field, value in fields.items() if value is not None}
+
+    def tool_output(self, node: Node) -> Any:
+        returned = super().tool_output(node)
+        is_wrapped = node.span.text(_ACTION) == "tool.v2" and as_dict(returned).keys() == {"output"}
+        return returned["output"] if is_wrapped else returned

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
+from agenteye._model.genai.dialects.dialect import Dialect
 from agenteye._model.genai.foreign import as_dict, parsed, unquoted
 from agenteye._model.genai.tree import Node
 from agenteye._model.messages import blocks
@@ -21,6 +21,8 @@ _LANGCHAIN_TAG = re.compile(r"(seq|graph):step:|map:key:|branch:|langsmith:")
 
 
 class Langfuse(Dialect):
+    outermost_is_run = True
+
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "langfuse-sdk" or "langfuse.observation.type" in keys
 
@@ -32,10 +34,6 @@ class Langfuse(Dialect):
         if type(tags := fields.get("tags")) is list:
             fields["tags"] = [tag for tag in tags if not _LANGCHAIN_TAG.match(str(tag))] or None
         return fields
-
-    def kind(self, node: Node) -> str | None:
-        kind = super().kind(node)
-        return "workflow" if kind in (None, NO_STEP) and node.is_outermost() else kind
 
     def may_become_model(self, node: Node) -> bool:
         return "label" not in node.facts

@@ -1,9 +1,12 @@
 """Logfire's instrumentation of the provider clients, which tells some calls twice."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
+from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.tree import Node
+from agenteye._model.usage import amount_of
 
 _TYPE = "logfire.span_type"
 
@@ -13,7 +16,14 @@ class Logfire(Dialect):
         return "logfire.pending_parent_id" in keys or (_TYPE in keys and "request_data" in keys)
 
     def kind(self, node: Node) -> str | None:
-        span = node.span
-        # The span of a stream ends before any answer, and a second one then tells the whole call.
-        is_unanswered = not (span.failed or node.layout.has_usage or span.text(_TYPE) == "log")
-        return NO_STEP if is_unanswered or span.text(_TYPE) == "pending_span" else super().kind(node)
+        is_pending = node.span.text(_TYPE) == "pending_span"
+        return NO_STEP if is_pending or self.is_told_later(node) else super().kind(node)
+
+    def is_told_later(self, node: Node) -> bool:
+        """The span of a stream ends before any answer, and a log then tells the whole call."""
+        return node.span.text(_TYPE) == "span" and not (node.span.failed or node.layout.has_usage)
+
+    def whole_call(self, span: ForeignSpan) -> ForeignSpan:
+        """That log has no length of its own."""
+        seconds = amount_of(span.attributes.get("duration")) if span.text(_TYPE) == "log" else None
+        return replace(span, start_ns=max(span.end_ns - round(seconds * 1e9), 0)) if seconds else span

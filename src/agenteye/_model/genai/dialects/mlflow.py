@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from agenteye._model.genai.bodies import add_from_body
-from agenteye._model.genai.dialects.dialect import NO_STEP, Dialect
+from agenteye._model.genai.dialects.dialect import Dialect
 from agenteye._model.genai.foreign import as_dict, unquoted
 from agenteye._model.genai.spellings import COUNTS, METADATA
 from agenteye._model.genai.tree import Node
@@ -17,6 +17,8 @@ _PLAIN_NAMES = ("model", "tool_call_id")
 
 
 class MLflow(Dialect):
+    outermost_is_run = True
+
     def claims(self, library: str, keys: Collection[str]) -> bool:
         """It marks other libraries' spans too, but gives them no inputs."""
         return library.startswith("mlflow.") or "mlflow.spanInputs" in keys
@@ -29,9 +31,7 @@ class MLflow(Dialect):
         return facts
 
     def kind(self, node: Node) -> str | None:
-        label = node.facts.get("label")
-        kind = "model" if label == "CHAT_MODEL" else super().kind(node)
-        return "workflow" if kind in (None, NO_STEP) and node.is_outermost() else kind
+        return "model" if node.facts.get("label") == "CHAT_MODEL" else super().kind(node)
 
     def may_become_model(self, node: Node) -> bool:
         return "label" not in node.facts

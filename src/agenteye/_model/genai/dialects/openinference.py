@@ -15,7 +15,8 @@ class OpenInference(Dialect):
 
     def kind(self, node: Node) -> str | None:
         kind, span = super().kind(node), node.span
-        if kind in ("model", "tool") and "._" in span.name and not node.layout.has_usage and not span.failed:
+        is_private = "._" in span.name and not span.name.endswith("__")
+        if kind in ("model", "tool") and is_private and not node.layout.has_usage and not span.failed:
             return NO_STEP  # A private method, such as LlamaIndex's `OpenAI._prepare_chat_with_tools`.
         if kind == "agent" and "tool_name" in node.facts:
             return "tool"
