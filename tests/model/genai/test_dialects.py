@@ -484,9 +484,10 @@ def test_langsmiths_envelopes_are_opened(carried, given, returned):
     [
         {"model": "claude-opus-4-7", "input_tokens": 9, "output_tokens": 2, "cache_read_tokens": 80},
         {"tool_name": "Bash"},
+        {"haystack.agent.step.llm.input": "{}"},
     ],
 )
-def test_the_work_of_claude_code_is_reported(told):
+def test_the_work_of_claude_code_and_haystack_is_reported(told):
     unread = []
     assert converted(span(1, told), unread=unread.append) == []
     assert len(unread) == 1

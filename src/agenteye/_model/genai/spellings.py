@@ -185,7 +185,7 @@ BOOKKEEPING = (
 # An attribute with such a name suggests model or tool work.
 _WORK = re.compile(
     r"tokens|token[_.]?(count|usage)|(^|[._])(llm|ai|embedding|reranker)\.(.+\.)?model"
-    r"|tool([_.]?call)?[_.]?name|gen_ai\.operation|genkit:metadata:subtype",
+    r"|\.llm\.(input|output)|tool([_.]?call)?[_.]?name|gen_ai\.operation|genkit:metadata:subtype",
     re.IGNORECASE,
 )
 _ONLY_TEXT = frozenset({str})
