@@ -1,11 +1,15 @@
 """Wait between attempts to reach a server, and log each outage once."""
 
+from __future__ import annotations
+
 import logging
 import random
 import threading
 import time
+from typing import TYPE_CHECKING
 
-from agenteye._collector.endpoint import Reply
+if TYPE_CHECKING:
+    from agenteye._collector.endpoint import Reply
 
 FIRST_DELAY = 0.25
 MAX_DELAY = 30

@@ -10,7 +10,6 @@ from agenteye._base.wording import plural, size_text
 from agenteye._store import deleting, reserve
 from agenteye._store.database import Store, cause_of
 from agenteye._store.pacing import Pacer
-from agenteye._store.retention.pruning import Criteria, prune
 
 LOW_BYTES = 10**9  # Or a tenth of a disk that is smaller than ten times this.
 
@@ -32,6 +31,8 @@ def apply_retention(store: Store, keep: int | None, max_size: int | None) -> Non
         if keep is None and max_size is None:
             deleting.finish(Pacer(store))
             return
+        from agenteye._store.retention.pruning import Criteria, prune  # It imports the queries.
+
         pruned = prune(store, Criteria(before=None if keep is None else now() - keep, max_size=max_size))
     except sqlite3.OperationalError as error:
         warn("prune", "Cannot delete old sessions (%s).", cause_of(error, store.path))

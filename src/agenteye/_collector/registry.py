@@ -8,11 +8,7 @@ from pathlib import Path
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
-from agenteye._collector.address import RemoteAddress
-from agenteye._collector.clickhouse.destination import ClickHouse
 from agenteye._collector.destination import Destination
-from agenteye._collector.forward import Forward
-from agenteye._collector.otel_variables import traces_address
 from agenteye._record.spool import locks
 from agenteye._store import delivery
 from agenteye._store.database import Store, explained
@@ -31,14 +27,20 @@ def choose(
     local: bool,
     content: bool,
 ) -> list[Destination]:
-    """The destinations that the command line asks for."""
+    """The destinations that the command line asks for. Each kind is slow to import."""
     chosen: list[Destination] = []
     if otlp:
-        from agenteye._collector.otlp import Otlp  # Protobuf is slow to import.
+        from agenteye._collector.otlp import Otlp
 
         chosen += [Otlp(url, content=content) for url in dict.fromkeys(otlp)]
-    chosen += map(Forward, dict.fromkeys(forward))
-    chosen += [ClickHouse(url, cluster=cluster, content=content) for url in dict.fromkeys(clickhouse)]
+    if forward:
+        from agenteye._collector.forward import Forward
+
+        chosen += map(Forward, dict.fromkeys(forward))
+    if clickhouse:
+        from agenteye._collector.clickhouse.destination import ClickHouse
+
+        chosen += [ClickHouse(url, cluster=cluster, content=content) for url in dict.fromkeys(clickhouse)]
     if cluster is not None and not clickhouse:
         raise UserError("--clickhouse-cluster needs --clickhouse URL.")
     if local and chosen:
@@ -55,6 +57,8 @@ def choose(
 
 def from_environment() -> Destination:
     """Where events go if the command line does not say."""
+    from agenteye._collector.forward import Forward
+
     url = os.environ.get("AGENTEYE_URL", "").strip()
     if not url:
         raise UserError(
@@ -96,6 +100,9 @@ def register(store: Store, destinations: Sequence[Destination]) -> list[int]:
 
 def forget(base_dir: Path, name: str) -> list[str]:
     """Retire the destinations that have this name or URL, and say what each goes without."""
+    from agenteye._collector.address import RemoteAddress
+    from agenteye._collector.otel_variables import traces_address
+
     fingerprints = set()
     with suppress(UserError):
         fingerprints = {RemoteAddress.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
