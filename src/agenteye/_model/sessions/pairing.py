@@ -10,6 +10,8 @@ from agenteye._model.vocabulary import CLOSES, OPENS, PAIR_ID, WAITS, Event
 
 MAX_ABANDONED = 100  # How many abandoned calls are remembered, in case their closers still come.
 
+Key = tuple[str, str | None]  # A step's kind, and the id that ties its closer to its opener.
+
 
 @dataclass(slots=True, eq=False)
 class Step:
@@ -23,6 +25,7 @@ class Step:
     abandoned: bool = False  # It was given up on. Stays true if the closer comes after all.
     state: Any = None  # For the reader's own use.
     calls: dict[Step, None] = field(default_factory=dict)  # An agent's open calls, oldest first.
+    key: Key = ("", None)  # Once it has been opened.
 
 
 class Pairing:
@@ -37,7 +40,7 @@ class Pairing:
     def __init__(self, ended_step: Callable[[str], Step | None] | None = None) -> None:
         self._ended_step = ended_step
         self.count = 0  # Of open steps.
-        self._by_id: dict[tuple[str, str | None], list[Step]] = {}
+        self._by_id: dict[Key, list[Step]] = {}
         self.by_span: dict[str, Step] = {}  # Of two open steps with one span id, the newer.
         self.abandoned: list[Step] = []  # Oldest first. These no longer count as open.
 
@@ -72,7 +75,8 @@ class Pairing:
             step.agent = agent = parent if parent.kind == "agent" else parent.agent
             if agent is not None:
                 agent.calls[step] = None
-        self._by_id.setdefault((kind, opener.get(PAIR_ID[kind])), []).append(step)
+        step.key = kind, opener.get(PAIR_ID[kind])
+        self._by_id.setdefault(step.key, []).append(step)
         self.count += 1
         if span_id := opener.get("span_id"):
             self.by_span[span_id] = step
@@ -112,15 +116,14 @@ class Pairing:
     def forget(self, step: Step) -> None:
         """Stop waiting for an open step's closer."""
         assert step.opener is not None
-        key = step.kind, step.opener.get(PAIR_ID[step.kind])
-        steps = self._by_id[key]
+        steps = self._by_id[step.key]
         if steps[-1] is step:
             steps.pop()
         else:
             steps.remove(step)
         self.count -= 1
         if not steps:
-            del self._by_id[key]
+            del self._by_id[step.key]
         span_id = step.opener.get("span_id", "")
         if self.by_span.get(span_id) is step:
             del self.by_span[span_id]
@@ -133,7 +136,7 @@ class Pairing:
         span_id = closer.get("span_id")
         if span_id:
             step = self.by_span.get(span_id) or self._late(kind, closer, "span_id")
-            if step and step.opener and (step.kind, step.opener.get(id_field)) == key:
+            if step and step.key == key:
                 return step
         if kind == "agent":
             # Two runs of one agent differ by their span ids.
@@ -159,7 +162,7 @@ class Pairing:
                 return call
         return None
 
-    def _newest(self, key: tuple[str, str | None], event: Event) -> Step | None:
+    def _newest(self, key: Key, event: Event) -> Step | None:
         """The newest open step of the event's own agent."""
         for step in reversed(self._by_id.get(key, ())):
             if step.opener and step.opener["agent_id"] == event["agent_id"]:

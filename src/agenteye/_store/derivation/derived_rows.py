@@ -1,9 +1,11 @@
 """Write what replays have changed, for many sessions at once, and read back what a replay asks for."""
 
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
-from operator import attrgetter
+from functools import reduce
+from operator import add, attrgetter
 from typing import Any
 
 import orjson
@@ -12,7 +14,7 @@ from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.span_ids import own_span_id, span_id_of
-from agenteye._model.sessions.steps import EndedStep
+from agenteye._model.sessions.steps import EndedStep, StepState
 from agenteye._model.sessions.turns import TurnState
 from agenteye._model.vocabulary import PAIR_ID, Event
 from agenteye._store import derived, outbox
@@ -28,29 +30,28 @@ TimedEvent = tuple[int, int, Event]  # An id, a time and the event.
 Lines = Mapping[int, Line]
 
 _FURTHER_QUESTIONS = ("human_wait", "agent_pause")  # They are part of their wait, and no spans of their own.
+_EVERYDAY_TYPES = frozenset(EVERYDAY_TYPES)
 
-# A step's columns come in groups, since binding values is most of the cost of a row.
-_STEP = (
-    *("id", "position", "kind", "name", "agent_id", "environment", "parent", "turn", "opener", "closer"),
-    *("started_at", "ended_at", "duration_ms", "status", "span_id", "parent_span_id"),
-)
-_MODEL = ("model", "provider", "stop_reason")
-_USAGE = ("fresh_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "usage_details")
-_RARE = ("counted", "error", "error_key", "outcome", "approver")
+# Binding values is most of the cost of a row. This is stored as NULL, and bound ten times as fast as None.
+_NULL = math.nan
 
-_step_values, _model_values, _rare_values = (attrgetter(*names) for names in (_STEP, _MODEL, _RARE))
-_PLAIN_COLUMNS = ", ".join((*_STEP, "session", "fields", "pending"))
-_MODEL_COLUMNS = ", ".join((_PLAIN_COLUMNS, *_MODEL, *_USAGE, "cost", "partly_priced", "has_usage"))
-_SET_RARE = f"UPDATE span_rows SET ({', '.join(_RARE)}, earlier_fields) = (?, ?, ?, ?, ?, ?) WHERE id = ?"
+_STEP_COLUMNS = """
+    id, position, kind, name, agent_id, environment, parent, turn, opener, closer,
+    started_at, ended_at, duration_ms, status, span_id, parent_span_id, session, fields, pending,
+    model, provider, stop_reason,
+    has_usage, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, usage_details,
+    cost, partly_priced,
+    counted, error, error_key, outcome, approver, earlier_fields"""
 _NO_COST = cost_columns(None)
-_NO_USAGE = (*(None for _ in _USAGE), *_NO_COST, 0)
+_NO_MODEL = (_NULL,) * 3
+_NO_USAGE: Row = (0, *(_NULL,) * 6, 0)
+_NOTHING_RARE: Row = (0, *(_NULL,) * 5)
 
 # What can change in a turn's row, apart from its totals.
 _TURN = (
     *("status", "last_at", "duration_ms", "waiting_ms"),
     *("input", "input_event", "has_message", "output", "output_event", "is_final", "waits"),
 )
-_turn_text = attrgetter("input", "input_event", "has_message", "output", "output_event")
 _SESSION = (
     *("environment", "agent_id", "goal", "started_at", "last_at"),
     *("events", "turns", "failed_turns", "latest_turn", "paused_at"),
@@ -94,9 +95,7 @@ class RowWriter:
         self._clear()
 
     def _clear(self) -> None:
-        self._plain_steps: list[Row] = []
-        self._model_steps: list[Row] = []
-        self._rare_values: list[Row] = []
+        self._steps: list[Row] = []
         self._replaced_ids: list[int] = []
         self._whole_ids: list[int] = []
         self._turns: list[Row] = []
@@ -112,7 +111,8 @@ class RowWriter:
     ) -> None:
         """Take what a replay of these events has changed. `lines` has any of theirs that are at hand."""
         session = replay.session
-        session_totals, turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
+        turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
+        session_totals = reduce(add, turn_totals.values()) if turn_totals else Totals()
         self._add_turns(key, replay, turn_totals, events, lines)
         self._add_labels(key, replay, events)
         self._model_names |= replay.model_names
@@ -128,11 +128,8 @@ class RowWriter:
         self._scored_sessions[key] = key, session_id, events[-1][1], self._revision
         self._labels.append(("type", "score", key))
 
-    def _add_steps(
-        self, key: int, replay: SessionReplay, *, stored_up_to: int
-    ) -> tuple[Totals, defaultdict[int, Totals]]:
-        """Return what they add to the session, and to each turn."""
-        session_totals = Totals()
+    def _add_steps(self, key: int, replay: SessionReplay, *, stored_up_to: int) -> defaultdict[int, Totals]:
+        """Return what they add to each turn."""
         turn_totals: defaultdict[int, Totals] = defaultdict(Totals)
         fields, fields_json = None, ""
         for step in replay.steps.values():
@@ -143,21 +140,12 @@ class RowWriter:
             is_whole = step.closer and (step.opener or step.kind not in PAIR_ID)
             if is_whole and step.kind not in _FURTHER_QUESTIONS:
                 self._whole_ids.append(step.id)
-            row = (*_step_values(step), key, fields_json, 0 if is_whole else 1)
             cost = _NO_COST
             if step.usage:
                 cost = cost_columns(self._cost_of(step.name, step.provider, step.started_at, step.usage))
-                self._model_steps.append((*row, *_model_values(step), *step.usage.to_row(), *cost, 1))
-            elif step.kind == "model":
-                self._model_steps.append((*row, *_model_values(step), *_NO_USAGE))
-            else:
-                self._plain_steps.append(row)
-            if step.error or step.outcome or step.approver or step.earlier_fields:
-                earlier_fields = step.earlier_fields and json_text(step.earlier_fields)
-                self._rare_values.append((*_rare_values(step), earlier_fields, step.id))
-            session_totals.add(step, *cost)
-            turn_totals[step.turn].add(step, *cost)
-        return session_totals, turn_totals
+            self._steps.append(_step_row(step, key, fields_json, 0 if is_whole else 1, cost))
+            turn_totals[step.turn].add(step, cost)
+        return turn_totals
 
     def _add_turns(
         self,
@@ -192,7 +180,7 @@ class RowWriter:
                 agent_id, environment = event["agent_id"], event["environment"]
                 labels.add(("agent_id", agent_id))
                 labels.add(("environment", environment))
-            if event["type"] not in EVERYDAY_TYPES:
+            if event["type"] not in _EVERYDAY_TYPES:
                 labels.add(("type", event["type"]))
         self._labels += [(name, value, key) for name, value in labels]
 
@@ -203,9 +191,7 @@ class RowWriter:
         db.executemany(_ADD_TO_TURN, self._late_totals)
         if self._replaced_ids:
             totals.subtract(db, f"p.id {AMONG}", json_text(self._replaced_ids))
-        insert(db, f"span_rows ({_PLAIN_COLUMNS})", self._plain_steps)
-        insert(db, f"span_rows ({_MODEL_COLUMNS})", self._model_steps)
-        db.executemany(_SET_RARE, self._rare_values)
+        insert(db, f"span_rows ({_STEP_COLUMNS})", self._steps)
         insert(db, "labels", self._labels, on_conflict="DO NOTHING")
         insert(db, "model_names", list(self._model_names), on_conflict="DO NOTHING")
 
@@ -218,11 +204,29 @@ class RowWriter:
         self._clear()
 
 
+def _step_row(step: StepState, key: int, fields: str, pending: int, cost: tuple[float | None, int]) -> Row:
+    """The values of `_STEP_COLUMNS`."""
+    common = (
+        step.id, step.position, step.kind, step.name, step.agent_id, step.environment,
+        step.parent, step.turn, step.opener, step.closer, step.started_at, step.ended_at, step.duration_ms,
+        step.status, step.span_id, step.parent_span_id, key, fields, pending,
+    )  # fmt: skip
+    model = (step.model, step.provider, step.stop_reason) if step.kind == "model" else _NO_MODEL
+    usage, rare = _NO_USAGE, _NOTHING_RARE
+    if step.usage:
+        usage = (1, *[_NULL if value is None else value for value in step.usage.to_row() + cost])
+    if step.error or step.outcome or step.approver or step.earlier_fields:
+        earlier_fields = step.earlier_fields and json_text(step.earlier_fields)
+        rare = step.counted, step.error, step.error_key, step.outcome, step.approver, earlier_fields
+    return common + model + usage + rare
+
+
 def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
     worked = turn.worked + turn.activity_time(waiting_since)
     waits = orjson.dumps(turn.waited).decode() if turn.waited.total else ""
     times = turn.last_at, worked / 1000, turn.waited.total / 1000
-    return turn.status, *times, *_turn_text(turn), turn.is_final, waits
+    asked = turn.input or _NULL, turn.input_event, int(turn.has_message)
+    return turn.status, *times, *asked, turn.output or _NULL, turn.output_event, int(turn.is_final), waits
 
 
 class StoredPast:

@@ -27,7 +27,12 @@ class Totals:
     priced_calls: int = 0
     cost: float = 0.0
 
-    def add(self, step: StepState, cost: float | None, partly_priced: int) -> None:
+    def __add__(self, other: "Totals") -> "Totals":
+        total = Totals(*map(sum, zip(values_of(self), values_of(other), strict=True)))
+        total.cost = rounded(total.cost)
+        return total
+
+    def add(self, step: StepState, cost_columns: tuple[float | None, int]) -> None:
         self.errors += step.counted
         if step.kind == "tool":
             self.tool_calls += 1
@@ -40,6 +45,7 @@ class Totals:
             self.output_tokens += output or 0
             self.cache_read_tokens += read or 0
             self.cache_write_tokens += written or 0
+        cost, partly_priced = cost_columns
         if cost is not None:
             self.priced_calls += 1 - partly_priced
             self.cost = rounded(self.cost + cost) if self.cost else cost

@@ -28,6 +28,7 @@ CREATE INDEX blocks_by_session ON text_blocks (session);
 BLOCK_BYTES = 256 * 1024
 MAX_UNPACKED = 8
 _SMALL_BYTES = 1536  # In less text, entropy coding doubles the time and saves a few hundred bytes at most.
+_MEDIUM_BYTES = 16 * 1024  # In less, a more thorough search finds no more.
 _DIVIDER = b"\0"
 _AROUND = "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
 
@@ -37,8 +38,9 @@ Records = dict[int, bytes]  # By event id, rising.
 class Blocks:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
-        self._compress_quickly = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
+        self._small, self._medium, self._large = (
+            zstandard.ZstdCompressor(level=level, write_checksum=True) for level in (-1, 1, 3)
+        )
         self._decompress = zstandard.ZstdDecompressor().decompress
 
     def around(self, session: int, id_: int) -> Records:
@@ -123,8 +125,9 @@ class Blocks:
         ids = list(records)
         gaps = orjson.dumps(list(map(sub, ids[1:], ids)))
         text = _DIVIDER.join([gaps, *records.values()])
-        data = self._compress_quickly(text) if len(text) < _SMALL_BYTES else self._compress(text)
-        return ids[0], session, len(text), bytearray(data)  # sqlite3 binds it faster than bytes.
+        size = len(text)
+        zstd = self._small if size < _SMALL_BYTES else self._medium if size < _MEDIUM_BYTES else self._large
+        return ids[0], session, size, bytearray(zstd.compress(text))  # sqlite3 binds it faster than bytes.
 
     def _unpack(self, first: int, data: bytes) -> Records:
         ids, text = self._open(first, data)
