@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 from google.protobuf import json_format
@@ -156,3 +157,10 @@ def test_logs_and_metrics_are_named(home):
     assert "holds OTLP logs" in imported(home, json_format.MessageToJson(logs)).refused[0]
     assert "holds OTLP metrics" in imported(home, '{"resourceMetrics": []}').refused[0]
     assert "logs or metrics" in imported(home, logs.SerializeToString()).refused[0]
+
+
+def test_a_download_from_a_real_jaeger_keeps_its_span_events():
+    """A Strands run, sent to Jaeger 1.31 over Thrift. Its messages are all in span events."""
+    run("import", "--content", Path(__file__).with_name("jaeger-download.json"))
+    [turn] = rows("turns")
+    assert (turn["input"], turn["input_tokens"]) == ("What is the weather in Paris?", 250)

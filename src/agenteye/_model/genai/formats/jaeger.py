@@ -53,7 +53,8 @@ def _span(span: Data, processes: Data) -> ForeignSpan:
 
 def _event(log: Data) -> SpanEvent:
     fields = _tags(log.get("fields"))
-    return SpanEvent(str(fields.pop("event", "")), checked_time(int(log["timestamp"]) * 1000), fields)
+    name = fields.pop("event" if "event" in fields else "message", "")  # The Thrift exporters say "message".
+    return SpanEvent(str(name), checked_time(int(log["timestamp"]) * 1000), fields)
 
 
 def _tags(tags: Any) -> dict[str, Any]:
