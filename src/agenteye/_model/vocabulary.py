@@ -64,6 +64,12 @@ REQUIRED: dict[str, tuple[str, ...]] = {
     "score": ("name", "value"),
 }
 
+# By event type, the keys that begin its line. Copying one is the cheapest way to get them in that order.
+BLANKS: dict[str, Event] = {
+    type_: dict.fromkeys((*ENVELOPE[:-1], *REQUIRED.get(type_, ()), "environment")) | {"type": type_}
+    for type_ in FIELDS
+}
+
 # What scopes and the bridge may add to an event of any type.
 ANNOTATIONS = (
     *SPAN_IDS,

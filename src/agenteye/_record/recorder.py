@@ -10,10 +10,9 @@ from agenteye._base.fork import notice_fork, same_process
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
 from agenteye._model.vocabulary import (
+    BLANKS,
     DEFAULT_AGENT,
-    ENVELOPE,
     FIELDS,
-    REQUIRED,
     RESERVED,
     Event,
     refuse_reserved,
@@ -32,12 +31,6 @@ _NOWHERE = Place("", NO_FIELDS)  # For an event that takes nothing from the scop
 
 listener: Listener | None = None
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
-
-# Copying an empty template is the cheapest way to get the keys in the order of the line.
-_BLANKS: dict[str, Event] = {
-    type_: dict.fromkeys((*ENVELOPE[:-1], *REQUIRED.get(type_, ()), "environment")) | {"type": type_}
-    for type_ in FIELDS
-}
 
 
 def set_listener(new: Listener | None) -> None:
@@ -75,7 +68,7 @@ def begin(type_: str, session_id: object, agent_id: object, custom: Mapping[str,
             raise ValueError(f"duration_ms is measured by agenteye and cannot be passed to {type_}()")
     if type(session_id) is not str or type(agent_id) is not str:
         session_id, agent_id = _identify(type_, session_id, agent_id)
-    event = _BLANKS[type_].copy()
+    event = BLANKS[type_].copy()
     event["session_id"] = session_id
     event["agent_id"] = agent_id
     return event
@@ -141,7 +134,6 @@ def record(
 
 def record_converted(event: Event, place: Place | None) -> None:
     """Write an event that was made from another library's span. It has its time, and skips the listener."""
-    event = _BLANKS[event["type"]] | event
     if place is not None and place.fields:
         _add_shared_fields(event, place.fields)
     record(event, NO_FIELDS, _NOWHERE)
@@ -153,7 +145,7 @@ def converted_line(event: Event) -> bytes:
     uses_files = config.enabled and config.spool and config.buffer == "file" and divert is None
     if not (uses_files and is_sampled(event["session_id"], config.sample_rate)):
         return b""
-    event = _BLANKS[event["type"]] | event | {"environment": config.environment}
+    event = event | {"environment": config.environment}
     _add_shared_fields(event, config.fields)
     return encode_line(as_recorded(event, config))
 

@@ -5,10 +5,13 @@ from collections import deque
 from collections.abc import Callable
 
 
-class _Postponed(threading.local):
+class _Postponed(deque[Callable[[], object]]):
+    running = False
+
+
+class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.work: deque[Callable[[], object]] = deque()
-        self.running = False
+        self.postponed = _Postponed()  # One attribute, since each costs a search for the thread.
 
 
 class BridgeGuard:
@@ -21,18 +24,18 @@ class BridgeGuard:
         self.lock = threading.RLock()
         # True for a signal handler or a finalizer that has interrupted a change to the tables.
         self.is_inside: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
-        self._postponed = _Postponed()
+        self._thread = _PerThread()
 
     def postpone(self, work: Callable[[], object]) -> None:
-        self._postponed.work.append(work)
+        self._thread.postponed.append(work)
 
     def catch_up(self) -> None:
         """Do this thread's postponed work, in order."""
-        postponed = self._postponed
-        while postponed.work and not postponed.running and not self.is_inside():
+        postponed = self._thread.postponed
+        while postponed and not postponed.running and not self.is_inside():
             postponed.running = True
             try:
-                if postponed.work:  # Unless a signal handler has just done it.
-                    postponed.work.popleft()()
+                if postponed:  # Unless a signal handler has just done it.
+                    postponed.popleft()()
             finally:
                 postponed.running = False

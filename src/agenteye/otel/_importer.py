@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import SpanContext, SpanKind, StatusCode
 
 from agenteye._base.log import warn
 from agenteye._model.failure import EXCEPTION_OUTCOMES
@@ -26,7 +27,7 @@ from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._open_calls import CrashNote, OpenerTimer
-from agenteye.otel._sdk import attributes_of, events_of
+from agenteye.otel._sdk import attributes_of, end_of, start_of
 
 MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
 MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
@@ -42,19 +43,6 @@ class OwnTool:
     is_open: bool = True
 
 
-@dataclass(slots=True)
-class _Started:
-    """A span, and what was going on around its start."""
-
-    span: ReadableSpan
-    library: str
-    place: Place | None
-    context: Context
-    own_requests: tuple[OwnRequest, ...]
-    own_tools: tuple[str, ...]
-    cancellation: int | None
-
-
 _plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-requests", default=())
 _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", default=())
 
@@ -62,7 +50,8 @@ _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", defau
 class Importer:
     def __init__(self, guard: BridgeGuard) -> None:
         self._guard = guard
-        self._started: dict[int, _Started] = {}  # By span id, those that the converter has not seen yet.
+        # By span id, the spans that the converter has not seen yet, each with the context of its start.
+        self._started: dict[int, tuple[Node, ReadableSpan, Context]] = {}
         self._converter = Converter(self._count_unread, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
         self._timer: OpenerTimer | None = None
@@ -75,21 +64,18 @@ class Importer:
         """Note the span's surroundings. It is read when any span ends, so most spans are read only once."""
         if self._timer is None:
             self._timer = OpenerTimer(self._show_open_steps)
-        error = sys.exception()
-        scoped = self._scoped_requests.get(place.span_id or "") if place else None
-        requests = (scoped,) if scoped else _plain_requests.get()
-        tools = _own_tools.get()
-        self._started[span.context.span_id] = _Started(
-            span,
-            library,
-            place,
-            context,
-            requests
-            and tuple(own for own in requests if own is scoped or own.may_cause(span.start_time or 0, place)),
-            tuple(tool.name for tool in tools if tool.is_open) if tools else (),
-            _cancellation(error) if error else None,
-        )
-        if span.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
+        span_id, foreign = _foreign(span, library)
+        node = Node(foreign, None, place)
+        if error := sys.exception():
+            node.cancellation = _cancellation(error)
+        if place and (scoped := self._scoped_requests.get(place.span_id or "")):
+            node.own_requests = (scoped,)
+        elif requests := _plain_requests.get():
+            node.own_requests = tuple([own for own in requests if own.may_cause(foreign.start_ns, place)])
+        if tools := _own_tools.get():
+            node.own_tools = tuple([tool.name for tool in tools if tool.is_open])
+        self._started[span_id] = node, span, context
+        if foreign.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
             with self._guard.lock:
                 self._read_started()
             self.record()
@@ -98,23 +84,23 @@ class Importer:
         if self._guard.is_inside():  # The garbage collector has closed a stream.
             self._guard.postpone(partial(self.end, span, library))
             return
-        foreign, status, error = _foreign(span, library), span.status, sys.exception()
-        foreign.end_ns = span.end_time or 0
-        if events := events_of(span):
-            foreign.events = [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in events]
-        if status.status_code is _ERROR:
-            foreign.failed, foreign.status_message = True, status.description or ""
-        converter = self._converter
+        context, name, start_ns, end_ns, status, has_events = end_of(span)
+        attributes, error = attributes_of(span), sys.exception()
+        events = (
+            [SpanEvent(it.name, it.timestamp, it.attributes or {}) for it in span.events]
+            if has_events
+            else ()
+        )
         with self._guard.lock:
-            started = self._started.pop(span.context.span_id, None) if len(self._started) == 1 else None
-            if started is not None:
-                node = self._node_for(foreign, started)
-            else:
-                self._read_started()
-                node = converter.find(foreign.trace_id, foreign.span_id) or converter.node_for(foreign)
+            node = self._node_of(context) or self._converter.node_for(_foreign(span, library)[1])
+            foreign = node.span
+            foreign.name, foreign.start_ns, foreign.end_ns = name, start_ns or 0, end_ns or 0
+            foreign.attributes, foreign.events = attributes, events
+            if status.status_code is _ERROR:
+                foreign.failed, foreign.status_message = True, status.description or ""
             if error:  # A span that began during the same cancellation is part of the cleanup.
                 node.cancelled = _cancellation(error) not in (None, node.cancellation)
-            converter.end(node, foreign)
+            self._converter.end(node, foreign)
             # The node is kept for children that may yet start, and must keep no content alive.
             node.span.attributes, node.span.events, node.span.status_message = _NOTHING, (), ""
         self.record()
@@ -131,7 +117,9 @@ class Importer:
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
         written = self._converter.written
-        while written and not self._guard.is_inside():
+        if self._guard.is_inside():
+            return
+        while written:
             try:
                 event, node = written.popleft()
             except IndexError:  # Another thread has taken it.
@@ -219,21 +207,25 @@ class Importer:
         with self._guard.lock:
             return self._converter.openers_if_last(waiting)
 
+    def _node_of(self, context: SpanContext) -> Node | None:
+        """The node of a span that has ended, if we saw it start. The caller holds the lock."""
+        started, span_id = self._started, context.span_id
+        if len(started) == 1 and span_id in started:  # No other span needs to know of it.
+            return self._converter.link(started.pop(span_id)[0])
+        if started:
+            self._read_started()
+        return self._converter.find(context.trace_id.to_bytes(16).hex(), span_id.to_bytes(8).hex())
+
     def _read_started(self) -> None:
         """Give the converter the spans that have started since the last time. The caller holds the lock."""
+        converter = self._converter
         for span_id in list(self._started):
-            started = self._started.pop(span_id)
-            node = self._node_for(_foreign(started.span, started.library), started)
-            node.reread = partial(attributes_of, started.span)
-            if started.context and started.place is None:
-                node.ambient_session = _conversation_in(started.context)
-            self._converter.start(node)
-
-    def _node_for(self, span: ForeignSpan, started: _Started) -> Node:
-        node = self._converter.node_for(span, started.place)
-        node.own_requests, node.own_tools = started.own_requests, started.own_tools
-        node.cancellation = started.cancellation
-        return node
+            node, span, context = self._started.pop(span_id)
+            node.span.name, node.span.attributes = span.name, attributes_of(span)
+            node.reread = MethodType(attributes_of, span)  # A third of a partial, for the garbage collector.
+            if context and node.scope is None:
+                node.ambient_session = _conversation_in(context)
+            converter.start(converter.link(node))
 
     def _count_unread(self, span: ForeignSpan) -> None:
         self._guard.postpone(partial(_report_unread, UnreadSpan(span.span_id, span.library, span.name)))
@@ -275,13 +267,13 @@ def _cancellation(error: BaseException) -> int | None:
     return id(error) if EXCEPTION_OUTCOMES.get(type(error).__name__) == "cancelled" else None
 
 
-def _foreign(span: ReadableSpan, library: str) -> ForeignSpan:
-    context, parent = span.context, span.parent
-    trace_id, span_id = context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
+def _foreign(span: ReadableSpan, library: str) -> tuple[int, ForeignSpan]:
+    """A span's id, and the span as it began, without attributes."""
+    context, parent, kind, name, start_ns = start_of(span)
+    number = context.span_id
+    trace_id, span_id = context.trace_id.to_bytes(16).hex(), number.to_bytes(8).hex()
     parent_id = parent.span_id.to_bytes(8).hex() if parent else None
     # Keywords would double the cost of this call.
-    foreign = ForeignSpan(
-        span.name, library, trace_id, span_id, parent_id, span.start_time or 0, attributes_of(span)
-    )
-    foreign.server = span.kind is _SERVER
-    return foreign
+    foreign = ForeignSpan(name, library, trace_id, span_id, parent_id, start_ns or 0, _NOTHING)
+    foreign.server = kind is _SERVER
+    return number, foreign

@@ -24,7 +24,7 @@ from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._sampler import SamplerWatch
-from agenteye.otel._sdk import provider_holding
+from agenteye.otel._sdk import library_of, provider_holding
 from agenteye.otel._stamp import stamp
 from agenteye.otel._tracer import SCOPE, StepTracer
 
@@ -75,7 +75,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
         _activate(self, import_content)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        library = _library_of(span)
+        library = library_of(span)
         if self is not _active or library == SCOPE.name:
             return
         try:
@@ -92,7 +92,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
             warn("span", "the OpenTelemetry bridge failed on the span %r: %r", span.name, error)
 
     def on_end(self, span: ReadableSpan) -> None:
-        library = _library_of(span)
+        library = library_of(span)
         if self is _active and self.import_spans and library != SCOPE.name:
             try:
                 _importer.end(span, library)
@@ -233,11 +233,6 @@ def _within(seconds: float, work: Callable[[], bool]) -> bool:
         return work()
     done.wait(min(seconds, threading.TIMEOUT_MAX))
     return results == [True]
-
-
-def _library_of(span: ReadableSpan) -> str:
-    scope = span.instrumentation_scope
-    return "" if scope is None else scope.name
 
 
 fork.in_child(_forked)

@@ -29,6 +29,7 @@ _KEEP_ALL = [
     sampler.get_description()
     for sampler in (ALWAYS_ON, DEFAULT_ON, TraceIdRatioBased(1.0), ParentBasedTraceIdRatio(1.0))
 ]
+_DROP = Decision.DROP
 _HTTP_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "HTTP")
 
 
@@ -49,7 +50,7 @@ class AgentEyeSampler(Sampler):
         trace_state: TraceState | None = None,
     ) -> SamplingResult:
         result = self._sampler.should_sample(parent_context, trace_id, name, kind, attributes, links)
-        if result.decision is not Decision.DROP or not self._keeps(parent_context, name, kind, attributes):
+        if result.decision is not _DROP or not self._keeps(parent_context, name, kind, attributes):
             return result
         # SDK 1.45 gives a span only the attributes that its sampler returns.
         return SamplingResult(Decision.RECORD_ONLY, attributes, result.trace_state)

@@ -5,16 +5,39 @@ Shortcuts through the SDK's private attributes are taken only on the versions th
 
 import gc
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sized
+from operator import attrgetter
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import Event, ReadableSpan, SpanLimits, SpanProcessor, Tracer, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, SpanProcessor, Tracer, TracerProvider
 from opentelemetry.sdk.version import __version__
+from opentelemetry.trace import SpanContext, SpanKind, Status
 
 TESTED_VERSIONS = ("1.45.", "1.46.")  # pyproject.toml pins one environment to each.
 
 shortcuts = __version__.startswith(TESTED_VERSIONS)
+
+_STOCK_SPANS = {ReadableSpan, *(kind for kind in Span.__subclasses__() if kind.__module__ == Span.__module__)}
+
+
+def _reader(*properties: str) -> Callable[[ReadableSpan], Any]:
+    """Reads these properties of a span. On the SDK's own, the fields behind them are quicker."""
+    public, private = attrgetter(*properties), attrgetter(*(f"_{name}" for name in properties))
+    return lambda span: private(span) if shortcuts and type(span) in _STOCK_SPANS else public(span)
+
+
+start_of: Callable[[ReadableSpan], tuple[SpanContext, SpanContext | None, SpanKind, str, int | None]]
+start_of = _reader("context", "parent", "kind", "name", "start_time")
+end_of: Callable[[ReadableSpan], tuple[SpanContext, str, int | None, int | None, Status, Sized]]
+end_of = _reader("context", "name", "start_time", "end_time", "status", "events")
+
+
+def library_of(span: ReadableSpan) -> str:
+    if shortcuts and type(span) in _STOCK_SPANS and span._instrumentation_scope is not None:
+        return span._instrumentation_scope._name
+    scope = span.instrumentation_scope
+    return "" if scope is None else scope.name
 
 
 def attributes_of(span: ReadableSpan) -> dict[str, Any]:
@@ -25,10 +48,6 @@ def attributes_of(span: ReadableSpan) -> dict[str, Any]:
         except AttributeError:  # Another processor has made a span of its own.
             pass
     return dict(span.attributes)
-
-
-def events_of(span: ReadableSpan) -> Sequence[Event]:
-    return span.events if not shortcuts or span._events else ()  # Listing none takes a lock.
 
 
 def may_defer_spans_of(tracer: Tracer) -> bool:

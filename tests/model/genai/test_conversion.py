@@ -323,3 +323,22 @@ def test_attributes_of_any_type_convert_without_an_error():
                 ]
                 assert all(type(value) is str for value in ids)
                 assert json.loads(to_json(event))["type"] == event["type"]
+
+
+@pytest.mark.parametrize("agent_is_known_in_time", [True, False])
+def test_a_slow_call_tells_its_prompt_once_and_gives_its_agent_a_goal(agent_is_known_in_time):
+    session = {"session.id": "s"}
+    agent = span(1, {"gen_ai.operation.name": "invoke_agent", **session}, end=9)
+    prompt = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Refund it"}]}])
+    call = span(2, {**CHAT, "gen_ai.input.messages": prompt}, start=1, end=8, parent=1)
+    converter = Converter(pytest.fail, None)
+    outer = converter.node_for(replace(agent, attributes=session))
+    outer.reread = lambda: agent.attributes if agent_is_known_in_time or call_node.opener else session
+    converter.start(outer)
+    converter.start(call_node := converter.node_for(call))
+    converter.show_open_steps(5 * SECOND)
+    converter.end(call_node, call)
+    converter.end(outer, agent)
+    events = [event for event, _ in converter.written]
+    assert [event["type"] for event in events if "messages" in event] == ["model_request"]
+    assert [event["goal"] for event in events if "goal" in event] == ["Refund it"]

@@ -48,15 +48,22 @@ class Converter:
 
     def node_for(self, span: ForeignSpan, scope: EnclosingScope | None = None) -> Node:
         """Put a span in its tree, to `start` it, or to `end` it at once."""
-        parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
+        return self.link(Node(span, None, scope))
+
+    def link(self, node: Node) -> Node:
+        """Put in its tree a node that has only its span and the scope in which that started."""
+        span, scope = node.span, node.scope
+        node.parent = parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
         if parent is None:
-            return Node(span, None, scope)
+            return node
         if parent.watched and parent.kind != "model" and parent.span.library == span.library:
             # A span that holds other spans of its own library is a wrapper, not a call.
             self._write_calls(self._duplicates.end(parent))
-        if scope is None or scope is parent.scope:
-            return Node(span, parent, parent.scope, parent)
-        return Node(span, parent, scope, parent if same_scope(parent.scope, scope) else None)
+        if scope is None:
+            node.scope, node.above = parent.scope, parent
+        elif same_scope(parent.scope, scope):
+            node.above = parent
+        return node
 
     def start(self, node: Node) -> None:
         span = node.span
@@ -76,7 +83,7 @@ class Converter:
     def end(self, node: Node, span: ForeignSpan) -> None:
         """`span` is the node's span as it has ended."""
         key = span.trace_id, span.span_id
-        has_changed = self._open.pop(key, None) is None or span is not node.span or span.events
+        has_changed = self._open.pop(key, None) is None or node.reread or span is not node.span or span.events
         node.span, node.reread, node.ended = span, None, True
         if span.events:
             with_event_attributes(node)
@@ -112,11 +119,14 @@ class Converter:
             is_shown = node.opener or node.inherited or (node.inside is not None and node.kind != "tool")
             if is_shown or age_ns <= 0:
                 continue
-            if age_ns > 2 * node.read_at_age_ns or last_chance:  # A connection's span may be open for days.
+            is_due = age_ns > 2 * node.read_at_age_ns or last_chance  # A connection's may be open for days.
+            if is_due:
                 node.read_at_age_ns = age_ns
                 reread(node)
             kind = node.kind if node.kind in ("agent", "model", "tool") else node.dialect.kind_by_name(node)
             if kind and (last_chance or node.scope or self.placer.session_of(node)):
+                if not is_due:
+                    reread(node)
                 self._show(node, kind)
             elif kind:
                 waiting.setdefault(node.span.trace_id, []).append(node)
@@ -206,7 +216,6 @@ class Converter:
 
     def _show(self, node: Node, kind: str) -> None:
         placer = self.placer
-        reread(node)
         reread_ancestors(node)
         if kind == "agent" and node.dialect.agent_name(node):
             placer.inside(node)
@@ -221,7 +230,7 @@ class Converter:
             node.kind = kind
             if not node.watched:
                 self._duplicates.watch(node)
-            request = self._read_call(node).request
+            request = self._read_request(node) | steps.shared_fields(node, placer.withheld_by)
             writing.write_opener(
                 self.placer, "model_request", node, request | {"request_id": node.span.span_id}
             )
@@ -260,7 +269,11 @@ class Converter:
 
     def _end_model(self, node: Node) -> None:
         node.span = node.dialect.whole_call(node.span)
-        call = self._read_call(node)
+        withheld_by = self.placer.withheld_by
+        request, response = self._read_request(node), steps.response_fields(node, withheld_by)
+        if shared := steps.shared_fields(node, withheld_by):
+            request, response = request | shared, response | shared
+        call = TracedCall(node, request, response, {node.span.library})
         if node.wrapped and _is_wrapper(node, call.response) and not self._duplicates.awaits(node):
             node.kind = None
             self._write_calls(self._duplicates.end(node))
@@ -274,10 +287,10 @@ class Converter:
             note_usage(node)
         self._write_calls(self._duplicates.end(node, call))
 
-    def _read_call(self, node: Node) -> TracedCall:
-        request, response = steps.model_fields(node, self.placer.withheld_by)
+    def _read_request(self, node: Node) -> Event:
+        request = steps.request_fields(node, self.placer.withheld_by)
         tell_agents(node, None, request.get("messages"))
-        return TracedCall(node, request, response, {node.span.library})
+        return request
 
     def _end_tool(self, node: Node) -> None:
         inside = self.placer.inside(node)

@@ -7,7 +7,7 @@ from agenteye._base.clock import format_timestamp
 from agenteye._model.content import withhold_content
 from agenteye._model.genai import steps
 from agenteye._model.genai.tree import AGENTS, Node, Position
-from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._model.vocabulary import BLANKS, DEFAULT_AGENT, Event
 
 _MOST_SEARCHED = 200  # How many open spans are searched for the one that a parentless tool span repeats.
 
@@ -22,14 +22,12 @@ class Placer:
 
     def emit(self, type_: str, node: Node, position: Position, time_ns: int, fields: Event) -> None:
         session_id, agent_id, trace_id, parent_span_id = position
-        event = {
-            "timestamp": format_timestamp(time_ns // 1000),
-            "session_id": session_id,
-            "agent_id": agent_id or node.facts.get("agent") or DEFAULT_AGENT,
-            "type": type_,
-            **fields,
-            "trace_id": trace_id,
-        }
+        event = BLANKS[type_].copy()
+        event["timestamp"] = format_timestamp(time_ns // 1000)
+        event["session_id"] = session_id
+        event["agent_id"] = agent_id or node.facts.get("agent") or DEFAULT_AGENT
+        event |= fields
+        event["trace_id"] = trace_id
         if parent_span_id is not None:
             event["parent_span_id"] = parent_span_id
         if self.withheld_by is not None:

@@ -12,16 +12,13 @@ from agenteye._model.genai.duplicates import OwnRequest
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.own_spans import OwnStep, is_own, read_own_span
 from agenteye._model.genai.tree import Node
-from agenteye._model.vocabulary import ENVELOPE, FIELDS, REQUIRED, Event
+from agenteye._model.vocabulary import BLANKS, Event
 
 _Key = tuple[str, str | None]  # A trace id and a span id.
 _Spans = dict[_Key, ForeignSpan]
 
 _START, _END = 0, 1
 _ROUNDING_NS = 2_000_000
-_BLANKS = {
-    type_: dict.fromkeys((*ENVELOPE[:-1], *REQUIRED.get(type_, ()), "environment")) for type_ in FIELDS
-}
 
 
 def events_from_spans(
@@ -168,7 +165,7 @@ class _Replay:
 
     def _write(self, event: Event, environment: str | None) -> None:
         event["environment"] = (environment or self._environment).replace(",", "-")
-        self.events.append(_BLANKS.get(event["type"], {}) | event)
+        self.events.append(BLANKS.get(event["type"], {}) | event)
 
 
 def _preference(span: ForeignSpan) -> tuple[bool, int, int]:

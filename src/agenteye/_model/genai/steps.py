@@ -7,7 +7,7 @@ from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.genai import names, spellings
 from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.outbound import text
-from agenteye._model.genai.tree import Node
+from agenteye._model.genai.tree import Node, is_goal_wanted
 from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import BILLING_DETAILS, STANDARD_FIELDS, Event
 
@@ -16,23 +16,30 @@ _STANDARD = CONTENT_FIELDS.union(*STANDARD_FIELDS.values()) - {*BILLING_DETAILS,
 _NO_CONTENT = {"parameters"}
 
 
-def model_fields(node: Node, withheld_by: str | None) -> tuple[Event, Event]:
+def request_fields(node: Node, withheld_by: str | None) -> Event:
     dialect = node.dialect
-    request, response = dialect.request(node), usage_fields(node)
-    response |= dialect.ending(node)
-    # Even where content is withheld, the reply tells the ids of the tool calls that follow.
-    if content := dialect.reply(node):
-        response["content"] = content
+    request = dialect.request(node)
     if withheld_by is None:
-        if content:
-            response["role"] = "assistant"
-        if messages := dialect.input_messages(node):
+        if node.opener and "messages" in node.opener and not is_goal_wanted(node):
+            request["messages"] = None  # They are written, and a history is costly to read again.
+        elif messages := dialect.input_messages(node):
             request["messages"] = messages
         if system := dialect.system(node):
             request["system"] = system
         if tools := dialect.tools(node):
             request["tools"] = tools
-    return _with_shared_fields(node, request, response, withheld_by)
+    return request
+
+
+def response_fields(node: Node, withheld_by: str | None) -> Event:
+    response = usage_fields(node)
+    response |= node.dialect.ending(node)
+    # Even where content is withheld, the reply tells the ids of the tool calls that follow.
+    if content := node.dialect.reply(node):
+        response["content"] = content
+        if withheld_by is None:
+            response["role"] = "assistant"
+    return response
 
 
 def usage_fields(node: Node) -> Event:
@@ -75,14 +82,15 @@ def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) ->
             result["output"] = output
     result |= dialect.ending(node)
     result["duration_ms"] = max(round((span.end_ns - span.start_ns) / 1e6), 0)
-    return _with_shared_fields(node, use, result, withheld_by)
+    shared = shared_fields(node, withheld_by)
+    return (use | shared, result | shared) if shared else (use, result)
 
 
 def agent_start_fields(node: Node, withheld_by: str | None) -> Event:
     """The fields that are known so far. An agent's start is written while its span is still open."""
     goal = (node.dialect.goal(node) or node.goal) if withheld_by is None else None
-    start: Event = {"goal": goal} if goal else {}
-    return _with_shared_fields(node, start, {}, withheld_by)[0]
+    shared = shared_fields(node, withheld_by)
+    return {"goal": goal, **shared} if goal else shared
 
 
 def agent_end_fields(node: Node, withheld_by: str | None) -> Event:
@@ -90,7 +98,8 @@ def agent_end_fields(node: Node, withheld_by: str | None) -> Event:
     summary = node.dialect.summary(node) if withheld_by is None else None
     if summary:
         end["summary"] = summary
-    return _with_shared_fields(node, {}, end, withheld_by)[1]
+    end |= shared_fields(node, withheld_by)
+    return end
 
 
 def score_fields(attributes: Mapping[str, Any]) -> Event | None:
@@ -122,16 +131,14 @@ def _asked_call(asked: list[Any], name: str, call_id: str | None, given: object)
     return named[0] if len(named) == 1 else None
 
 
-def _with_shared_fields(
-    node: Node, opener: Event, closer: Event, withheld_by: str | None
-) -> tuple[Event, Event]:
-    layout = node.layout
-    shared = _custom_fields(node) if layout.fields else {}
+def shared_fields(node: Node, withheld_by: str | None) -> Event:
+    """The fields that go on both of a step's events."""
+    shared = _custom_fields(node) if node.layout.fields else {}
     if "user_id" in node.facts:
         shared["user_id"] = node.facts["user_id"]
     if withheld_by is not None and _has_content(node):
         shared["content_withheld"] = withheld_by
-    return (opener | shared, closer | shared) if shared else (opener, closer)
+    return shared
 
 
 def _has_content(node: Node) -> bool:

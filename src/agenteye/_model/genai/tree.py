@@ -138,6 +138,13 @@ def tell_agents(child: Node, ending: Event | None, messages: list[Any] | None = 
         above = above.above
 
 
+def is_goal_wanted(child: Node) -> bool:
+    """Whether an agent above a span would take its goal from that span's prompt."""
+    return any(
+        above.kind in AGENTS and above.goal is None and not above.goal_written for above in child.ancestors()
+    )
+
+
 def _prompt_in(messages: list[Any]) -> str | None:
     """What an agent was asked is at the end of its first request, however long the history before it."""
     last = messages[-1]
