@@ -433,6 +433,21 @@ def test_a_resent_history_is_masked_each_time_also_where_an_old_message_has_chan
     assert history[1] == {"content": "password=hunter2"}
 
 
+@pytest.mark.parametrize("sequence", [list, tuple])
+def test_an_object_in_a_resent_history_is_searched_for_what_it_says_each_time(events, sequence):
+    agenteye.configure(redact=agenteye.mask_secrets)
+    day, dated = date(2026, 4, 1), {"content": "hello", "day": "2026-04-01"}
+    notes = None, ValueError("fine"), ValueError("fine"), ValueError(KEY), ValueError(KEY), {1: KEY}
+    for note in notes:
+        history = [{"content": "password=hunter2"}, {"note": note}, {"content": "hello", "day": day}]
+        agenteye.event.model_request(session_id="s", agent_id="a", messages=sequence(history))
+    assert [event["messages"] for event in events] == [
+        [{"content": "password=[masked]"}, {"note": note}, dated]
+        for note in (None, "fine", "fine", "sk-[masked]", "sk-[masked]", {"1": "sk-[masked]"})
+    ]
+    assert history[2]["day"] is day
+
+
 @pytest.mark.parametrize(
     ("outcome", "kept"), [("Failed: Ada has no credit", "failed"), ("cancelled by Ada", "cancelled")]
 )

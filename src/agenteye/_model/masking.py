@@ -1,11 +1,12 @@
 """Mask the credentials anywhere in an event."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import repeat
 from typing import Any
 from zlib import crc32
 
-from orjson import JSONDecodeError, JSONEncodeError, dumps, loads
+from orjson import Fragment, JSONDecodeError, JSONEncodeError, dumps, loads
 
 from agenteye._base.coercion import unused_key
 from agenteye._base.encoding import OPTIONS, plain
@@ -18,6 +19,8 @@ _SEQUENCES = list, tuple
 _MOST_REMEMBERED = 4096
 _MOST_CLEAN = 2**17
 _IDS = ("session_id", "parent_id", *PAIR_ID.values())
+# What stands for any odd value in a hash. It is no JSON, so nothing with one is ever known to be clean.
+_as_unknown = partial(next, repeat(Fragment(b"\0")))
 
 _ordinary_names: set[str] = set()  # The same few come with every event.
 _clean: set[int] = set()  # The hashes of messages that held no secret. Their texts are not kept.
@@ -47,26 +50,49 @@ def mask_unencoded(event: Event) -> Event:
 
 def _mask_resent(value: Any, make_plain: Callable[[Any], Any] | None = None) -> Any:
     """Mask a history, or another value that comes again with each call. Only its new items are searched."""
-    items = value if type(value) is list else [value]
+    is_list = type(value) is list
+    items = value.copy() if is_list else [value]
     try:
-        digests = list(map(hash, map(dumps, items, repeat(None), repeat(OPTIONS))))
-        new = [index for index, digest in enumerate(digests) if digest not in _clean]
-        copies = loads(dumps([items[index] for index in new], None, OPTIONS))
-    except (JSONEncodeError, JSONDecodeError):
+        new = _not_known_clean(range(len(items)), items)
+    except JSONEncodeError:
         return _mask(value) if make_plain is None else _mask_resent(make_plain(value))
     if not new:
         return value
-    if len(_clean) > _MOST_CLEAN:
-        _clean.clear()
-    changed = {}
-    for index, copy, masked in zip(new, copies, _mask(copies), strict=True):
-        if masked == copy:
-            _clean.add(digests[index])
-        else:
-            changed[index] = masked
+    unsearched = [items[place] for place in new]
+    try:
+        copies = loads(dumps(unsearched, None, OPTIONS))
+    except (JSONEncodeError, JSONDecodeError):
+        if make_plain is None:
+            return _mask(value)
+        plain_items = make_plain(unsearched)  # A date or an object has to be spelled before it can be known.
+        for place, item in zip(new, plain_items, strict=True):
+            items[place] = item
+        new = _not_known_clean(new, plain_items)
+        copies = [items[place] for place in new]
+        value = items if is_list else items[0]
+    changed = _search(new, copies)
     if not changed:
         return value
-    return [changed.get(index, item) for index, item in enumerate(items)] if items is value else changed[0]
+    return [changed.get(place, item) for place, item in enumerate(items)] if is_list else changed[0]
+
+
+def _not_known_clean(places: Iterable[int], items: list[Any]) -> dict[int, int]:
+    """By their places, the hashes of the items that are new, or are not plain JSON."""
+    digests = map(hash, map(dumps, items, repeat(_as_unknown), repeat(OPTIONS)))
+    return {place: digest for place, digest in zip(places, digests, strict=True) if digest not in _clean}
+
+
+def _search(digests: dict[int, int], items: list[Any]) -> dict[int, Any]:
+    """Mask the items that hold a secret, and remember the others as clean."""
+    if len(_clean) > _MOST_CLEAN:
+        _clean.clear()
+    masked = _mask(items)
+    if masked is items:
+        _clean.update(digests.values())
+        return {}
+    changed = {place: new for place, old, new in zip(digests, items, masked, strict=True) if new != old}
+    _clean.update([digest for place, digest in digests.items() if place not in changed])
+    return changed
 
 
 def _mask_event(event: Event) -> Event:
