@@ -46,6 +46,14 @@ def _unrelated(inputs):
     return [Run(it.session_id, [{"role": "user", "content": it.session_id}, *it.messages]) for it in inputs]
 
 
+def _long_runs():
+    """Histories with no message in common, or the bridge would convert each only once."""
+    text = json.dumps(odd_runs("300 turns", 1)[0].messages)
+    return _unrelated(
+        Run(f"run-{number}", json.loads(text.replace("toolu_", f"toolu_{number}_"))) for number in range(100)
+    )
+
+
 def _growing_runs():
     """An agent's loop: each call sends the last one's history, and one more turn."""
     [whole] = odd_runs("300 turns", 1)
@@ -53,7 +61,7 @@ def _growing_runs():
 
 
 ODD_INPUTS = {
-    "300 turns": lambda: _unrelated(odd_runs("300 turns", 100)),
+    "300 turns": _long_runs,
     "growing to 300 turns": _growing_runs,
     "4 MB image": lambda: list(map(_image_run, range(10))),
     CROWD: partial(runs, "small", 3000),

@@ -22,7 +22,8 @@ from opentelemetry.trace import SpanKind, StatusCode
 import agenteye
 from agenteye import event
 from agenteye._base.clock import format_timestamp
-from agenteye.otel import AgentEyeSpanProcessor, _open_steps, install
+from agenteye._model.genai.outbound import to_span
+from agenteye.otel import AgentEyeSpanProcessor, _open_steps, _prompts, install
 from benchmarks import workload
 from benchmarks.bridge import same_spans
 
@@ -234,6 +235,29 @@ def test_open_spans_are_bounded_and_keep_no_payload(app, monkeypatch):
     assert [span.attributes["gen_ai.conversation.id"] for span in app.spans] == list(map(str, range(15)))
     bridge.uninstall()
     assert [span.attributes["agenteye.unfinished"] for span in app.spans] == [True] * 25
+
+
+@pytest.mark.parametrize("most_bytes", [0, 10**6])
+def test_a_resent_history_is_on_each_span_as_it_was_at_that_call(app, events, monkeypatch, most_bytes):
+    monkeypatch.setattr(_prompts, "MOST_BYTES", most_bytes)
+    app.install(export_content=True)
+    history = workload.odd_runs("300 turns with client objects", 1)[0].messages[:20]
+    changes = (
+        lambda: None,
+        lambda: history.append({"role": "user", "content": "Grüße " * 3000}),
+        lambda: history[1]["content"][0].update(content="changed in place"),
+        lambda: history.__delitem__(slice(0, 20, 2)),  # Only plain ones are left.
+        lambda: history[0]["content"][0].update(content="changed again"),
+        lambda: history.extend(["text", None, ("ai", "a pair")]),
+        lambda: history.append({"role": "user", "content": "\ud800"}),
+    )
+    for change in changes:
+        change()
+        event.model_request(**WHO, messages=history, system="Be brief.")
+        event.model_response(**WHO)
+    assert len(app.spans) == len(changes)
+    for span, request in zip(app.spans, events[::2], strict=True):
+        assert to_span(request, None, content=True).content.items() <= dict(span.attributes).items()
 
 
 def test_open_content_is_bounded(app, monkeypatch):

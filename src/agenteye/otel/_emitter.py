@@ -3,14 +3,11 @@
 from functools import partial
 from typing import Protocol
 
-import orjson
 from opentelemetry.context import Context, attach, get_current
 from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_context
 
 from agenteye._base.clock import now
-from agenteye._base.encoding import OPTIONS
 from agenteye._base.ids import new_span_id, new_trace_id
-from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
 from agenteye._model.genai import outbound
 from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.span_ids import recorded_id
@@ -25,6 +22,7 @@ from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
+from agenteye.otel._prompts import Prompts, as_sent
 from agenteye.otel._tracer import StepTracer
 
 
@@ -47,6 +45,7 @@ class Emitter:
         self._importer = importer
         self._open = OpenSteps()
         self._parents = Parents(self._open, importer)
+        self._prompts = Prompts()
         self._inherited: set[Step] = set()
 
     def observe(self, event: Event, micros: int, span_ids: Ids) -> None:
@@ -113,9 +112,12 @@ class Emitter:
         options = self.options
         tracer = options.tracer()
         # Before the lock is taken, since encoding a payload may run the host's code.
-        if tracer and options.export_content and event["type"] == "model_request":
-            event = _as_sent(event)
-        draft = outbound.open_span(event, options.export_content) if tracer else None
+        if tracer is None:
+            draft = None
+        elif options.export_content and event["type"] == "model_request":
+            draft = self._prompts.open_span(event)
+        else:
+            draft = outbound.open_span(event, options.export_content)
         if "span_id" not in stub:
             stub["span_id"] = new_span_id()
         with self._guard.lock:
@@ -128,7 +130,7 @@ class Emitter:
             if step.kind in WAITS:
                 live.parent = self._parents.alone(parent)
             elif tracer:
-                self._start(live, tracer, parent)
+                live.span = tracer.start(live, parent)
             if step.kind == "model" and options.import_spans:
                 live.request = self._importer.expect_call(stub, ids, time_ns, scoped="span_id" in given)
             elif step.kind == "tool" and options.import_spans and type(event.get("tool_name")) is str:
@@ -166,7 +168,7 @@ class Emitter:
         if trace_id and target:
             ids["parent_span_id"] = target
         live = Live(ids, time_ns, outbound.open_span(score, self.options.export_content))
-        self._start(live, tracer, self._parents.named_by(ids, tracer))
+        live.span = tracer.start(live, self._parents.named_by(ids, tracer))
         self._end(Step("score", None, score, state=live), score, time_ns)
         self._guard.catch_up()
 
@@ -200,11 +202,7 @@ class Emitter:
             live.ids, live.parent = self._parents.choose(step, stub, given, tracer)
         if tracer:
             live.draft = live.draft or outbound.open_span(closer, self.options.export_content)
-            self._start(live, tracer, live.parent)
-
-    def _start(self, live: Live, tracer: StepTracer, parent: Context) -> None:
-        assert live.draft is not None
-        live.span = tracer.start(live, live.draft, parent)
+            live.span = tracer.start(live, live.parent)
 
     def _give_up(self, steps: list[Step]) -> None:
         for step in steps:
@@ -225,7 +223,7 @@ class Emitter:
         if draft is None or span is None or type(span) is NonRecordingSpan:
             return
         if closer and draft.client and options.export_content:
-            closer = _as_sent(closer)
+            closer = as_sent(closer)
         outbound.close_span(draft, closer)
         if not options.export_content:
             draft.content = None  # It may have been begun under an earlier install().
@@ -237,12 +235,3 @@ class Emitter:
 def _is_recorded(session_id: str) -> bool:
     config = settings.current()
     return config.enabled and is_sampled(session_id, config.sample_rate)
-
-
-def _as_sent(event: Event) -> Event:
-    """A model event, with a client's message objects as they would be sent, not as their `repr`."""
-    try:
-        orjson.dumps(event, option=OPTIONS)  # By far the quickest way to learn that all of it is plain.
-    except orjson.JSONEncodeError:
-        return event | {name: plain_as_sent(event[name]) for name in MESSAGE_FIELDS if name in event}
-    return event

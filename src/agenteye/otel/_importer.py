@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
+from operator import attrgetter
 from types import MethodType
 from typing import Any
 
@@ -33,6 +35,7 @@ MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at onc
 MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
 _NOTHING: Mapping[str, Any] = {}
 _ERROR, _SERVER = StatusCode.ERROR, SpanKind.SERVER
+_is_open, _is_answered = attrgetter("is_open"), attrgetter("answered")
 
 
 @dataclass(slots=True, eq=False)
@@ -117,7 +120,7 @@ class Importer:
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
         written = self._converter.written
-        if self._guard.is_inside():
+        if written and self._guard.is_inside():
             return
         while written:
             try:
@@ -156,13 +159,15 @@ class Importer:
         if scoped:
             self._scoped_requests[ids["span_id"]] = request
         else:
-            _plain_requests.set((*_open_plain_requests()[1 - MOST_OWN_STEPS :], request))
+            _plain_requests.set(
+                (*filterfalse(_is_answered, _plain_requests.get()), request)[-MOST_OWN_STEPS:]
+            )
         return request
 
     def expect_tool(self, name: str) -> OwnTool:
         """Note a tool call of our own, for which an MCP client may make a span too."""
         tool = OwnTool(name)
-        _own_tools.set((*[each for each in _own_tools.get()[1 - MOST_OWN_STEPS :] if each.is_open], tool))
+        _own_tools.set((*filter(_is_open, _own_tools.get()[1 - MOST_OWN_STEPS :]), tool))
         return tool
 
     def latest_request(self, event: Event) -> OwnRequest | None:
@@ -256,10 +261,6 @@ def _conversation_in(context: Context) -> str | None:
         if key.startswith("opentelemetry.util.genai.conversation_id") and isinstance(value, str):
             return value
     return None
-
-
-def _open_plain_requests() -> tuple[OwnRequest, ...]:
-    return tuple([request for request in _plain_requests.get() if not request.answered])
 
 
 def _cancellation(error: BaseException) -> int | None:

@@ -14,6 +14,7 @@ from agenteye._model.vocabulary import Event
 from agenteye.otel._importer import OwnTool
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.
+Parent = tuple[Span, Context]  # The span to hang under, and the rest of the context to start in.
 
 MOST_OPEN = 10_000
 MOST_CONTENT = 256 * 1024 * 1024  # In characters, over all open steps.
@@ -27,7 +28,7 @@ class Live:
     start_ns: int
     draft: outbound.SpanDraft | None
     span: Span | None = None
-    parent: Context | None = None  # Of a wait, whose span is started only as it ends.
+    parent: Parent | None = None  # Of a wait, whose span is started only as it ends.
     started_with: outbound.Attributes | None = None
     request: OwnRequest | None = None
     tool: OwnTool | None = None
@@ -55,10 +56,11 @@ class OpenSteps:
         step = pairing.add(event)
         if step.closer is None:
             return step, []
+        self._remove(step)
         abandoned = pairing.abandon_calls(step) if step.calls else []
-        for ended in step, *abandoned:
-            self._remove(ended)
-        if not pairing and not pairing.abandoned:
+        for call in abandoned:
+            self._remove(call)
+        if not pairing.count and not pairing.abandoned:
             del self._sessions[session_id]
         return step, abandoned
 

@@ -5,7 +5,7 @@ span that is current in OpenTelemetry's context, such as a web request's or a fr
 """
 
 from opentelemetry.context import Context, get_current
-from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, get_current_span, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, NonRecordingSpan, Span, get_current_span
 
 from agenteye._base.ids import new_span_id, new_trace_id
 from agenteye._model.sessions.pairing import Step
@@ -13,7 +13,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._record.place import current
 from agenteye.otel._context import tracing_context
 from agenteye.otel._importer import Importer
-from agenteye.otel._open_steps import Ids, OpenSteps
+from agenteye.otel._open_steps import Ids, OpenSteps, Parent
 from agenteye.otel._tracer import StepTracer
 
 
@@ -22,14 +22,15 @@ class Parents:
         self._open = open_steps
         self._importer = importer
 
-    def choose(self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None) -> tuple[Ids, Context]:
-        """The ids for a step's events, and a context that holds its span's parent."""
+    def choose(self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None) -> tuple[Ids, Parent]:
+        """The ids for a step's events, and its span's parent."""
         span_id = stub.get("span_id") or new_span_id()
         parent = given.get("trace_id", ""), given.get("parent_span_id")
         if given.get("parent_span_id") is None and step.parent is not None and step.parent.state is not None:
             parent = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
         context = tracing_context()
-        found = get_current_span(context).get_span_context() if context else None
+        above = get_current_span(context) if context else INVALID_SPAN
+        found = above.get_span_context() if context else None
         is_under_current = False
         if found and found.is_valid:
             current_span = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
@@ -40,19 +41,17 @@ class Parents:
         trace_id, parent_id = parent
         if parent_id is None:
             custom = tracer and tracer.custom_trace_id()
-            return {"trace_id": custom or trace_id or new_trace_id(), "span_id": span_id}, context
+            return {"trace_id": custom or trace_id or new_trace_id(), "span_id": span_id}, (above, context)
         if tracer is not None and not is_under_current:
-            context = set_span_in_context(self.span(tracer, trace_id, parent_id, context), context)
-        return {"trace_id": trace_id, "span_id": span_id, "parent_span_id": parent_id}, context
+            above = self.span(tracer, trace_id, parent_id, context)
+        return {"trace_id": trace_id, "span_id": span_id, "parent_span_id": parent_id}, (above, context)
 
-    def named_by(self, ids: Ids, tracer: StepTracer | None) -> Context:
-        """A context for a span whose ids were settled elsewhere."""
+    def named_by(self, ids: Ids, tracer: StepTracer | None) -> Parent:
+        """The parent of a span whose ids were settled elsewhere."""
         context = get_current()
         if tracer is None or "parent_span_id" not in ids:
-            return set_span_in_context(INVALID_SPAN, context)
-        return set_span_in_context(
-            self.span(tracer, ids["trace_id"], ids["parent_span_id"], context), context
-        )
+            return INVALID_SPAN, context
+        return self.span(tracer, ids["trace_id"], ids["parent_span_id"], context), context
 
     def span(self, tracer: StepTracer, trace_id: str, span_id: str, context: Context) -> Span:
         live = self._open.by_span.get(span_id)
@@ -61,9 +60,9 @@ class Parents:
         return tracer.stand_in(trace_id, span_id, get_current_span(context).get_span_context())
 
     @staticmethod
-    def alone(context: Context) -> Context:
-        """Only the ids of a context's span, to keep for hours without keeping a request alive."""
-        return set_span_in_context(NonRecordingSpan(get_current_span(context).get_span_context()), Context())
+    def alone(parent: Parent) -> Parent:
+        """Only the ids of a parent, to keep for hours without keeping a request alive."""
+        return NonRecordingSpan(parent[0].get_span_context()), Context()
 
     def _resolve(
         self, current_span: tuple[str, str], parent: tuple[str, str | None], session_id: str, kind: str

@@ -77,7 +77,10 @@ def tracers_of(provider: TracerProvider) -> list[Tracer]:
 
 
 def processors_of(provider: object) -> tuple[SpanProcessor, ...]:
-    return getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ())
+    try:
+        return provider._active_span_processor._span_processors  # type: ignore[attr-defined, no-any-return]
+    except AttributeError:
+        return ()
 
 
 def limits_of(provider: TracerProvider) -> SpanLimits:

@@ -19,7 +19,7 @@ from agenteye._model.genai.outbound import Attributes, SpanDraft
 from agenteye._record.stats import counts
 from agenteye.otel._deferred import DeferredSpan
 from agenteye.otel._export import QUEUE_FULL, Export
-from agenteye.otel._open_steps import Live
+from agenteye.otel._open_steps import Live, Parent
 from agenteye.otel._sampler import samples_every_root
 from agenteye.otel._sdk import (
     attributes_of,
@@ -32,6 +32,7 @@ from agenteye.otel._sdk import (
 
 SCOPE = InstrumentationScope(names.LIBRARY, __version__)
 _SUCCESS = Status()
+_KINDS = {True: SpanKind.CLIENT, False: SpanKind.INTERNAL}  # By whether it is a model call.
 _SAMPLED = TraceFlags.SAMPLED, TraceFlags.SAMPLED | TraceFlags.RANDOM_TRACE_ID
 
 
@@ -87,22 +88,21 @@ class StepTracer:
             flags = TraceFlags(int(result.decision is Decision.RECORD_AND_SAMPLE))
         return NonRecordingSpan(SpanContext(trace_number, int(span_id, 16), False, flags))
 
-    def start(self, live: Live, draft: SpanDraft, context: Context) -> trace.Span:
-        numbers = int(live.ids["trace_id"], 16), int(live.ids["span_id"], 16)
-        start = partial(self._start, live, draft, numbers, context)
+    def start(self, live: Live, parent: Parent) -> trace.Span:
+        assert live.draft is not None
+        trace_id, span_id = int(live.ids["trace_id"], 16), int(live.ids["span_id"], 16)
+        start = partial(self._start, live, live.draft, (trace_id, span_id), parent)
         if (processors := processors_of(self.provider)) is not self._processors:
             self._processors, self._defers = processors, self._may_defer and self._are_passive(processors)
             self._queues = [queue for queue in map(queue_of, processors) if queue is not None]
         if not (self._defers and is_enabled(self._tracer)):
             return start()
-        parent = trace.get_current_span(context).get_span_context()
-        if not parent.is_valid:
-            return DeferredSpan(SpanContext(*numbers, False, self._root_flags), None, start)
-        if parent.trace_flags not in _SAMPLED:
+        above = parent[0].get_span_context()
+        if not above.is_valid:
+            return DeferredSpan(SpanContext(trace_id, span_id, False, self._root_flags), None, start)
+        if (flags := above.trace_flags) not in _SAMPLED:
             return start()
-        return DeferredSpan(
-            SpanContext(*numbers, False, parent.trace_flags, parent.trace_state), parent, start
-        )
+        return DeferredSpan(SpanContext(trace_id, span_id, False, flags, above.trace_state), above, start)
 
     def end(self, live: Live, span: trace.Span, draft: SpanDraft, end_ns: int, export: Export | None) -> None:
         """Every processor sees the same span, so with an exporter of our own, only its copy has content."""
@@ -110,7 +110,7 @@ class StepTracer:
             if len(queue) == queue.maxlen and span.get_span_context().trace_flags.sampled:
                 counts.drop(QUEUE_FULL)
         if type(span) is DeferredSpan:
-            ended = partial(self._ended, draft, span.context, span.parent, live.start_ns, end_ns)
+            ended = partial(self._ended, draft, span.context, span._parent, live.start_ns, end_ns)
             shared = partial(ended, not export)
             if (real := span.close(shared)) is None:
                 if export:
@@ -131,13 +131,14 @@ class StepTracer:
         passive = BatchSpanProcessor, SimpleSpanProcessor, self._own_type
         return bool(processors) and all(type(processor) in passive for processor in processors)
 
-    def _start(self, live: Live, draft: SpanDraft, numbers: tuple[int, int], context: Context) -> trace.Span:
-        generator, attributes = self._ids, draft.attributes
+    def _start(self, live: Live, draft: SpanDraft, numbers: tuple[int, int], parent: Parent) -> trace.Span:
+        context = trace.set_span_in_context(*parent)
+        generator, kind, attributes = self._ids, _KINDS[draft.client], draft.attributes
         live.started_with = attributes.copy()
         interrupted = generator.given  # A finalizer or a signal handler may record in the middle of this.
         generator.given = numbers
         try:
-            return self._tracer.start_span(draft.name, context, _kind(draft), attributes, (), live.start_ns)
+            return self._tracer.start_span(draft.name, context, kind, attributes, (), live.start_ns)
         finally:
             generator.given = interrupted
 
@@ -150,18 +151,23 @@ class StepTracer:
         end_ns: int,
         with_content: bool,
     ) -> ReadableSpan:
+        attributes = {**draft.attributes, **draft.fields, **((with_content and draft.content) or {})}
+        tracer, no_events, no_links = self._tracer, (), ()
+        # Keywords would double the cost of this call.
         return ReadableSpan(
             draft.name,
             context,
             parent,
-            self._tracer.resource,
-            {**draft.attributes, **draft.fields, **((with_content and draft.content) or {})},
-            kind=_kind(draft),
-            instrumentation_info=self._tracer.instrumentation_info,
-            status=_status(draft, with_content),
-            start_time=start_ns,
-            end_time=end_ns,
-            instrumentation_scope=SCOPE,
+            tracer.resource,
+            attributes,
+            no_events,
+            no_links,
+            _KINDS[draft.client],
+            tracer.instrumentation_info,
+            _status(draft, with_content) if draft.failed else _SUCCESS,
+            start_ns,
+            end_ns,
+            SCOPE,
         )
 
     def _with_content(self, span: ReadableSpan, draft: SpanDraft) -> ReadableSpan:
@@ -192,13 +198,6 @@ def _finish(span: trace.Span, draft: SpanDraft, known: Attributes, with_content:
         span.update_name(draft.name)  # The response may have named the model.
 
 
-def _kind(draft: SpanDraft) -> SpanKind:
-    return SpanKind.CLIENT if draft.client else SpanKind.INTERNAL
-
-
 def _status(draft: SpanDraft, with_content: bool) -> Status:
-    return (
-        Status(StatusCode.ERROR, (with_content and draft.status_message) or None)
-        if draft.failed
-        else _SUCCESS
-    )
+    """Of a step that failed."""
+    return Status(StatusCode.ERROR, (with_content and draft.status_message) or None)

@@ -101,14 +101,14 @@ def text(value: object) -> str:
 
 def _add_fields(span: SpanDraft, event: Event) -> None:
     type_ = event["type"]
-    labels = LABELS.get(type_, COMMON_LABELS)
-    contents = CONTENTS.get(type_, COMMON_CONTENTS)
+    skipped, labels, contents = _RULES.get(type_, _COMMON_RULES)
     attributes, content = span.attributes, span.content
-    for name, value in event.items():
-        key = labels.get(name)
-        if key == "" or value is None:
+    for name in event:
+        if name in skipped or (value := event[name]) is None:
             continue
-        if key and type(value) is str and value.isascii() and name in _NEVER_CONTENT:
+        key = labels.get(name)
+        is_plain = type(value) is str and value.isascii()
+        if key and is_plain and (name in _NEVER_CONTENT or not is_content(name, value, type_)):
             attributes[key] = value
         elif name in contents:
             if content is not None:
@@ -300,3 +300,14 @@ _OWN_CONTENTS["agent_end"] |= _OWN_CONTENTS["agent_start"]
 _OWN_CONTENTS["model_response"] = _OWN_CONTENTS["model_request"]
 _OWN_CONTENTS["tool_result"] |= _OWN_CONTENTS["tool_use"]
 CONTENTS = {type_: COMMON_CONTENTS | contents for type_, contents in _OWN_CONTENTS.items()}
+
+
+def _rules_for(type_: str) -> tuple[frozenset[str], dict[str, str], _Contents]:
+    """The fields that get no attribute from `_add_fields`, the labels, and the contents."""
+    labels = LABELS.get(type_, COMMON_LABELS)
+    skipped = frozenset(name for name, key in labels.items() if not key)
+    return skipped, labels, CONTENTS.get(type_, COMMON_CONTENTS)
+
+
+_RULES = {type_: _rules_for(type_) for type_ in (*LABELS, *CONTENTS)}
+_COMMON_RULES = _rules_for("")
