@@ -190,7 +190,7 @@ def test_an_exception_is_named_by_its_class(name, error_type):
     assert of_type(converted(name), "model_response")[-1]["error_type"] == error_type
 
 
-@pytest.mark.parametrize("name", ["ag2", "genkit", "laminar", "logfire-openai-agents"])
+@pytest.mark.parametrize("name", ["ag2", "genkit", "laminar", "logfire-openai-agents", "mastra", "vercel-v7"])
 def test_a_tools_own_arguments_and_result_are_read(name):
     events = converted(name)
     use, result = of_type(events, "tool_use")[0], of_type(events, "tool_result")[0]
@@ -204,6 +204,19 @@ def test_a_tools_own_arguments_and_result_are_read(name):
 def test_a_stream_that_logfire_and_the_client_both_trace_is_one_call_with_its_content():
     responses = of_type(converted("logfire-anthropic-stream"), "model_response")
     assert [response["content"][0]["text"][:5] for response in responses] == ["It is"] * 3
+
+
+@pytest.mark.parametrize("name", TRUTH)
+def test_no_span_of_a_capture_is_reported_as_not_understood(name):
+    unread = []
+    events_from_spans(read_spans(document(name)), content=True, unread=unread.append)
+    assert [each.name for each in unread] == []
+
+
+def test_mastras_runs_have_their_answers_and_plain_errors():
+    answered, refused = of_type(converted("mastra"), "agent_end")
+    assert answered["summary"] == "It is 18 degrees and sunny in Paris right now."
+    assert refused["error"] == "Error: too many requests"
 
 
 def test_a_pending_approval_is_a_wait_that_the_next_run_answers():

@@ -376,9 +376,10 @@ def test_only_work_that_was_not_understood_is_reported():
         span(2, {"acme.model_name": "m", "acme.tokenUsage": "{}"}, "acme.generate", 1),
         span(3, {"gen_ai.operation.name": "create_agent", **MODEL}, "create_agent", 1),
         span(4, {"db.statement": "SELECT 1"}, "SELECT", 1),
+        span(5, {"gen_ai.operation.name": "rerank"}, "rerank", 1),
         unread=unread.append,
     )
-    assert [each.name for each in unread] == ["acme.generate"]
+    assert [each.name for each in unread] == ["acme.generate", "rerank"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _CHOICE_EVENT = "gen_ai.choice"
 _REQUEST_KEYS = ("messages", "input", "contents", "prompt")
 _WORDS_KEYS = {
     "user": ("messages", "new_message", "task", "query", "question", "prompt", "input", "user_input"),
-    "assistant": ("messages", "content", "raw", "answer", "response", "output", "final_output"),
+    "assistant": ("messages", "content", "raw", "answer", "response", "output", "final_output", "text"),
 }
 _REPR = re.compile(r"\w+\(\w+=|<[\w.]+ object")
 

@@ -264,7 +264,7 @@ class Converter:
         if node.span.events and node.dialect.ending(node) == _WAITING:
             tell_agents(node, _WAITING)
         is_part_of_call = node.usage_below or (node.above is not None and node.above.kind == "model")
-        if node.layout.suggests_work and not node.understood and not is_part_of_call:
+        if not node.understood and not is_part_of_call and _looks_like_work(node):
             self._unread(node.span)
 
     def _end_model(self, node: Node) -> None:
@@ -350,6 +350,14 @@ class Converter:
             request = next((own for own in reversed(requests) if not own.matched), requests[-1])
             if attempt := request.take(call):
                 writing.write_call(self.placer, attempt, request.position)
+
+
+def _looks_like_work(node: Node) -> bool:
+    """An unknown operation alone is enough, except in a run whose library we do understand."""
+    if node.layout.suggests_work or "operation" not in node.facts:
+        return node.layout.suggests_work
+    container = node.container()
+    return container is None or container.span.library != node.span.library
 
 
 def _is_wrapper(node: Node, response: Event) -> bool:

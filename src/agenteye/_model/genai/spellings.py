@@ -147,7 +147,7 @@ CONTENT = {
         *("gen_ai.retrieval.query.text", "input.value", "traceloop.entity.input", f"{_LANGFUSE}input"),
         *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input", "mlflow.spanInputs"),
         *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
-        "lmnr.span.input",
+        *("lmnr.span.input", "mastra.agent_run.input"),
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
@@ -155,7 +155,7 @@ CONTENT = {
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
         *("ai.response.text", "ai.response.object", "final_result", "genkit:output", "mlflow.spanOutputs"),
         *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
-        "lmnr.span.output",
+        *("lmnr.span.output", "mastra.agent_run.output"),
     ),
 }
 # Lists that are flattened into `prefix.0.key` and so on.
@@ -185,7 +185,7 @@ BOOKKEEPING = (
 # An attribute with such a name suggests model or tool work.
 _WORK = re.compile(
     r"tokens|token[_.]?(count|usage)|(^|[._])(llm|ai|embedding|reranker)\.(.+\.)?model"
-    r"|\.llm\.(input|output)|tool([_.]?call)?[_.]?name|gen_ai\.operation|genkit:metadata:subtype",
+    r"|\.llm\.(input|output)|tool([_.]?call)?[_.]?name|genkit:metadata:subtype",
     re.IGNORECASE,
 )
 _ONLY_TEXT = frozenset({str})

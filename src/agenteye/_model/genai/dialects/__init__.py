@@ -19,6 +19,7 @@ from agenteye._model.genai.dialects.livekit import LiveKit
 from agenteye._model.genai.dialects.llama_index import LlamaIndex
 from agenteye._model.genai.dialects.logfire import Logfire
 from agenteye._model.genai.dialects.logfire_agents import LogfireAgents
+from agenteye._model.genai.dialects.mastra import Mastra
 from agenteye._model.genai.dialects.mcp import MCP
 from agenteye._model.genai.dialects.mlflow import MLflow
 from agenteye._model.genai.dialects.openinference import OpenInference
@@ -34,11 +35,11 @@ from agenteye._model.genai.tree import Node
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
     *(AG2(), Bedrock(), Genkit(), Laminar(), Langfuse(), LangSmith(), LiteLLM(), LiveKit()),
-    *(LogfireAgents(), Logfire(), MCP(), MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
+    *(LogfireAgents(), Logfire(), Mastra(), MCP(), MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )
 _MOST_KEYS_CACHED = 200
-_GENAI_WORDS = ("genai", "gen_ai", "anthropic", "openai", "llm", "agent", "traceloop")
+_GENAI_WORDS = ("genai", "gen_ai", "anthropic", "openai", "llm", "agent", "traceloop", "langsmith", "genkit")
 _GENAI_PREFIXES = ("gen_ai.", "llm.", "openinference.", "ai.", "mcp.", "tool.", "traceloop.", "langfuse.")
 # Span events that hold what would otherwise be attributes.
 _ATTRIBUTE_EVENTS = (

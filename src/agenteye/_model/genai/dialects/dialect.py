@@ -27,6 +27,7 @@ KINDS = {
 }
 _NAMED_BY_OPERATION = ("invoke_agent ", "invoke_workflow ", "execute_tool ")
 _MODEL_LIBRARIES = ("genai", "anthropic", "openai", "langchain")
+_NO_ERROR_TYPE = (None, "_OTHER", "unknown")
 _DROPPED_STREAM = "abandoned stream"  # The official instrumentors' error, when a reader stops early.
 
 
@@ -195,9 +196,10 @@ class Dialect:
         if not (failed or span.events or node.cancelled):
             return {}
         raised = self.exception(node)
-        # An `error.type` may be no more than a status code.
-        if error_type is None or error_type == "_OTHER" or error_type.isdecimal():
-            error_type = raised.get(names.EXCEPTION_TYPE) or (None if error_type == "_OTHER" else error_type)
+        if error_type in _NO_ERROR_TYPE:
+            error_type = raised.get(names.EXCEPTION_TYPE)
+        elif error_type and error_type.isdecimal():  # It may be no more than a status code.
+            error_type = raised.get(names.EXCEPTION_TYPE) or error_type
         name = _class_name(error_type) if isinstance(error_type, str) else None
         if outcome := EXCEPTION_OUTCOMES.get(name or ""):
             return {} if outcome == "success" else {"outcome": outcome}
