@@ -185,6 +185,23 @@ with agenteye.agent("service", session_id="ours"):
     assert [it["cost_usd"] > 0 for it in of_type(events, "model_response") if "error" not in it] == [True] * 3
 
 
+def test_under_logfire_a_stream_that_the_client_traces_too_is_one_call(python, home):
+    logfire = "import logfire; logfire.configure(send_to_logfire=False, console=False)"
+    code = """
+import anthropic
+logfire.instrument_anthropic()
+asked = {"model": "claude-sonnet-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": QUESTION}]}
+with agenteye.agent("service"):
+    with anthropic.Anthropic().messages.stream(**asked) as stream:
+        list(stream)
+    anthropic.Anthropic().messages.create(**asked)
+"""
+    python("-c", logfire + INSTALL + code, environment="frameworks")
+    events = published(home)
+    assert tally(events) == mock_tally(2)
+    assert [it["content"][0]["text"] for it in of_type(events, "model_response")] == [ANSWER] * 2
+
+
 def test_an_mcp_call_is_one_call_whether_its_server_is_in_this_process_or_another(python, home, tmp_path):
     server = """
 from mcp.server.mcpserver import MCPServer

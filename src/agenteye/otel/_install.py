@@ -70,8 +70,9 @@ def _choose_provider(
     if given is not None and not isinstance(given, trace.TracerProvider):
         raise TypeError(f"tracer_provider must be a TracerProvider, not {type(given).__name__}")
     found = given or trace.get_tracer_provider()
-    if isinstance(found, TracerProvider):
-        return found
+    for candidate in found, getattr(found, "provider", None):  # Logfire's provider holds one of the SDK's.
+        if isinstance(candidate, TracerProvider):
+            return candidate
     may_set_global = set_global and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
     if not (has_exporter or may_set_global):
         unset = isinstance(found, trace.ProxyTracerProvider)

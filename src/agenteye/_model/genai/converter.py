@@ -260,7 +260,7 @@ class Converter:
             self._unread(node.span)
 
     def _skip(self, node: Node) -> None:
-        node.kind = None
+        node.kind, node.told_later = None, node.dialect.is_told_later(node)
         if node.span.events and node.dialect.ending(node) == _WAITING:
             tell_agents(node, _WAITING)
         is_part_of_call = node.usage_below or (node.above is not None and node.above.kind == "model")

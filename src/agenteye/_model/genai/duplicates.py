@@ -146,7 +146,7 @@ class Duplicates:
         while above is not None and above.kind in (None, "model"):
             if above.kind == "model" and not above.ended:
                 return {above}
-            if above.ended and above.span.library not in libraries and above.dialect.is_told_later(above):
+            if above.told_later and above.span.library not in libraries:
                 return {above}
             above = above.above
         span = node.span

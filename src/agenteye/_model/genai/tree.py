@@ -76,6 +76,7 @@ class Node:
     # What has been written.
     ended: bool = False
     watched: bool = False  # It is open, and may be a second span of some model call.
+    told_later: bool = False  # It ended before its model call did, which a later span will tell.
     opener: Event | None = None  # The field names and id of an opener that was written while it was open.
     shown_as: Node | None = None  # Another span of the same call, for which that opener was written.
     shown_at: Position | None = None  # Where its opener, or an agent's start, went.

@@ -19,6 +19,9 @@ class Logfire(Dialect):
         is_pending = node.span.text(_TYPE) == "pending_span"
         return NO_STEP if is_pending or self.is_told_later(node) else super().kind(node)
 
+    def may_become_model(self, node: Node) -> bool:
+        return "model" in node.facts
+
     def is_told_later(self, node: Node) -> bool:
         """The span of a stream ends before any answer, and a log then tells the whole call."""
         return node.span.text(_TYPE) == "span" and not (node.span.failed or node.layout.has_usage)

@@ -58,10 +58,10 @@ class LogfireAgents(Dialect):
         return node.span.json("output")
 
     def ending(self, node: Node) -> Event:
-        """Without an exception, the SDK's own error tells what went wrong."""
+        """The SDK's own error tells what went wrong. Logfire sets the status only as it exports a span."""
         fields = super().ending(node)
         error = as_dict(node.span.json("error"))
         cause = as_dict(error.get("data")).get("error") or error.get("message")
-        if fields.get("error") == "failed" and isinstance(cause, str):
+        if "error_type" not in fields and "outcome" not in fields and isinstance(cause, str):
             fields["error"] = mask_evident_secrets(cause)
         return fields
