@@ -110,7 +110,7 @@ def test_a_system_prompt_matches_where_its_text_is_new(home, padding):
     spool(home, conversation(20, padding=padding, system=system))
     assert matching_steps(home, "walrus") == [("model", 0)]
     assert matching_steps(home, "otter") == [("model", 7)]
-    assert matching_steps(home, "12:09") == [("model", 9)]
+    assert matching_steps(home, "Now: 12:09") == [("model", 9)]
 
 
 def test_a_history_matches_again_when_it_is_handed_to_another_agent(home):
