@@ -19,7 +19,7 @@ def event_ids(
     store: Store, filters: Filters, *, limit: int | None = None, before: int | None = None
 ) -> Sequence[int]:
     """Oldest first. With `limit`, the newest so many; with `before`, only those before that event."""
-    where = for_events(store, narrowed(store, filters))
+    where = for_events(store, narrowed(store, filters, limit))
     if before is not None:
         at = store.value("SELECT at FROM event_rows WHERE id = ?", before)
         where.add(where.bound("(e.at, e.id) < (?, ?)", at, before))

@@ -31,15 +31,19 @@ from agenteye._store.queries.where import Where, any_of
 from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON
 
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
+_MOST_NARROWED = 0.25  # Up to this share of all sessions, it beats a scan that does not stop.
 _WAITING_SESSIONS = "SELECT key FROM session_rows WHERE waiting_since"
 _IS_ACTIVE = f"{SESSION_STATUS} IN ('running', 'waiting')"
 
 
-def narrowed(store: Store, filters: Filters) -> Filters:
+def narrowed(store: Store, filters: Filters, limit: int | None = None) -> Filters:
     """The same filters, made quicker for a query that would otherwise search every event."""
     if not filters.search or filters != Filters(search=filters.search, zone=filters.zone):
         return filters
-    keys = text.few_sessions_with(store, filters.search, _FEW_SESSIONS)
+    most = _FEW_SESSIONS
+    if limit is None:
+        most = max(most, int(_MOST_NARROWED * store.value("SELECT count(*) FROM session_rows")))
+    keys = text.few_sessions_with(store, filters.search, most)
     if keys is None:
         return filters
     where = Where(store)
@@ -160,7 +164,8 @@ def _span_in_period(where: Where, filters: Filters, *, is_narrow: bool) -> None:
         return
     since = f"{max(filters.since, 1):d}"
     if not is_narrow:
-        where.add(f"p.id IN (SELECT id FROM span_rows WHERE ended_at >= {since} OR ended_at = 0)")
+        ended = "SELECT id FROM span_rows WHERE ended_at"
+        where.add(f"p.id IN ({ended} >= {since} UNION ALL {ended} = 0)")
     went_on = in_its_session("p.session", f"(s.last_at >= {since} OR {_IS_ACTIVE})")
     where.add(
         f"p.ended_at >= {since} OR (p.ended_at = 0 AND (p.kind IN {where.bind_all(WAITS)} OR {went_on}))"

@@ -25,7 +25,7 @@ def list_sessions(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SessionRow]:
-    where = for_sessions(store, narrowed(store, filters))
+    where = for_sessions(store, narrowed(store, filters, limit))
     figures = {
         "started": "s.started_at",
         "active": "s.last_at",

@@ -42,7 +42,11 @@ def list_spans(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SpanRow]:
-    where = for_spans(store, narrowed(store, filters)) if error_group is None else for_errors(store, filters)
+    where = (
+        for_spans(store, narrowed(store, filters, limit))
+        if error_group is None
+        else for_errors(store, filters)
+    )
     if group is not None:
         restrict_to_group(where, filters, group)
     if error_group is not None:

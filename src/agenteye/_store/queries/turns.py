@@ -43,7 +43,7 @@ def list_turns(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[TurnRow]:
-    where = for_turns(store, narrowed(store, filters))
+    where = for_turns(store, narrowed(store, filters, limit))
     order = order_by(where, _SORTABLE, sort, reverse)
     ids = where.ids(f"SELECT id FROM turn_rows t WHERE {where} ORDER BY {order}, id", limit, offset)
     turns = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", ids))
