@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import cast
 from urllib.parse import quote, urlencode
 
@@ -111,7 +111,17 @@ def link(path: str, query: Iterable[tuple[str, str]] = (), /, **more: Change) ->
 
 def query_text(named: Mapping[str, Change], first: Sequence[tuple[str, str]] = ()) -> str:
     pairs = [*first, *((name, value) for name, value in named.items() if value is not None)]
-    return urlencode(pairs, doseq=True, safe=",:")
+    encoded = []
+    for name, values in pairs:
+        for value in [values] if isinstance(values, str | int) else values:
+            encoded.append(_encoded(name, str(value)))
+    return "&".join(encoded)
+
+
+@lru_cache(maxsize=512)
+def _encoded(name: str, value: str) -> str:
+    """A page's links repeat its parameters hundreds of times."""
+    return urlencode({name: value}, safe=",:")
 
 
 def session_link(session_id: str, step: int | None = None, **more: Change) -> str:

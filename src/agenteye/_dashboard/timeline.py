@@ -1,6 +1,6 @@
 """A part of a session as rows of steps. Only the rows near those on screen are read and sent."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from agenteye._dashboard.graph import Graph, Line
 from agenteye._dashboard.markup import without_colours
 from agenteye._explorer import Explorer
 from agenteye._model.content import WITHHELD
-from agenteye._model.rows import as_dict
 from agenteye.read import SpanRow, StepEvents
 
 PAGE_EVENTS = 20_000
@@ -48,15 +47,23 @@ class Timeline:
             near = lines[max(0, start - CHUNK_LINES // 2) : start + CHUNK_LINES * 3 // 2]
             is_selected = any(line.span and line.span.id == selected_id for line in near)
             is_shown = wanted is None or str(number) in wanted or is_selected
-            yield Chunk(len(some), [(line, self._text(line)) for line in some] if is_shown else [])
+            yield Chunk(len(some), self._with_texts(some) if is_shown else [])
 
-    def _text(self, line: Line) -> str:
+    def _with_texts(self, lines: list[Line]) -> list[tuple[Line, str]]:
         """An agent has two rows: one for its goal, and one for its end."""
-        if line.span is None:
-            return ""
-        if line.role == "end":
-            return step_text(self._reader, replace(line.span, opener_id=None))
-        return self._goal(line.span) if line.span.kind == "agent" else step_text(self._reader, line.span)
+        texts, steps = [""] * len(lines), {}
+        for place, line in enumerate(lines):
+            if line.span is None:
+                continue
+            if line.role == "end":
+                steps[place] = replace(line.span, opener_id=None)
+            elif line.span.kind == "agent":
+                texts[place] = self._goal(line.span)
+            else:
+                steps[place] = line.span
+        for place, text in zip(steps, step_texts(self._reader, steps.values()), strict=True):
+            texts[place] = text
+        return list(zip(lines, texts, strict=True))
 
     def _goal(self, agent: SpanRow) -> str:
         """An agent's goal, from either of its events. A turn without one shows its user's message."""
@@ -68,13 +75,17 @@ class Timeline:
         return one_line(goal or _lack(step))
 
 
-def step_text(reader: Explorer, span: SpanRow) -> str:
-    """What a step was about, in one line."""
-    # A model request repeats a whole conversation, and what matters about a hook is its decision.
+def step_texts(reader: Explorer, spans: Iterable[SpanRow]) -> Iterator[str]:
+    """What each step was about, in one line."""
+    for step in reader.with_events(map(_without_needless_opener, spans)):
+        text = step_line(vars(step.span) | {"input_tokens": None, "cost_usd": None}, step.events)
+        yield without_colours(text) or _lack(step)
+
+
+def _without_needless_opener(span: SpanRow) -> SpanRow:
+    """A model request repeats a whole conversation, and what matters about a hook is its decision."""
     is_told_by_its_end = span.kind in ("model", "hook") and span.closer_id is not None
-    (step,) = reader.with_events([replace(span, opener_id=None) if is_told_by_its_end else span])
-    text = step_line(as_dict(span) | {"input_tokens": None, "cost_usd": None}, step.events)
-    return without_colours(text) or _lack(step)
+    return replace(span, opener_id=None) if is_told_by_its_end else span
 
 
 def _lack(step: StepEvents) -> str:

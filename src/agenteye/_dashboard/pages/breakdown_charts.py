@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -84,6 +85,7 @@ class GroupCharts:
         self._by = by
         self._groups = groups
         self._bucket = bucket
+        self._narrowing = cache(self._narrow_to)  # The charts have the same buckets.
         self.colours: dict[str | None, str] = {}  # Each group's in the first chart that draws it.
 
     def draw(self, sums: CallSums, score: str) -> list[charts.Chart]:
@@ -111,8 +113,11 @@ class GroupCharts:
             for name, colour in zip(names, self._colours_of(names), strict=True)
         ]
 
+        failed = measure.failed or self._address.get("failed") or None
+        calls = self._address.to_calls(by=self._by, since=None, until=None, failed=failed, sort=measure.sort)
+
         def link(start: int, end: int) -> str:
-            return self._link(measure, start, end)
+            return f"{calls}&{self._narrowing(start, end)}"
 
         if measure.badness:
             return charts.lines(measure.title, period, series, measure.text, link)
@@ -128,18 +133,11 @@ class GroupCharts:
         free = (colour for colour in _COLOURS if colour not in taken)
         return (colour or next(free) for colour in taken)
 
-    def _link(self, measure: ChartMeasure, start: int, end: int) -> str:
-        """The link to a bucket's calls.
+    def _narrow_to(self, start: int, end: int) -> str:
+        """The query for a bucket's calls.
 
         Calls that started before the period count in the first bucket alone.
         """
-        address = self._address
-        is_first = address.parsed.since is not None and start <= address.parsed.since
-        started = [] if is_first else [f"started_at>={time_parameter(start)}"]
-        return address.to_calls(
-            by=self._by,
-            **address.narrowed(start, end),
-            where=[*address.all("where"), *started],
-            failed=measure.failed or address.get("failed") or None,
-            sort=measure.sort,
-        )
+        since = self._address.parsed.since
+        started = None if since is not None and start <= since else f"started_at>={time_parameter(start)}"
+        return query_text(self._address.narrowed(start, end) | {"where": started})

@@ -2,7 +2,7 @@
 
 from agenteye._dashboard.address import Address, Change
 from agenteye._dashboard.pages.page import Page, filter_choices, recent_period, window
-from agenteye._dashboard.timeline import step_text
+from agenteye._dashboard.timeline import step_texts
 from agenteye._explorer import Explorer, OtherThan, dimension
 from agenteye._model.filters import CALL_KINDS
 from agenteye.read import Group
@@ -29,7 +29,7 @@ def calls(reader: Explorer, address: Address) -> Page:
         by=by,
         group=group,
         period=period,
-        calls=list(zip(found, (step_text(reader, span) for span in found), strict=True)),
+        calls=list(zip(found, step_texts(reader, found), strict=True)),
         choices=filter_choices(reader),
     )
 

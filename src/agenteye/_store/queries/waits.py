@@ -1,12 +1,13 @@
 """Queries for questions to people, and for pauses."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agenteye._base.encoding import text_of
 from agenteye._base.quantities import now
 from agenteye._model.filters import Filters
-from agenteye._model.rows import StepEvents, WaitAnswer, WaitRow
+from agenteye._model.rows import SpanRow, WaitAnswer, WaitRow
 from agenteye._model.vocabulary import CLOSES, Event
 from agenteye._store.database import Store
 from agenteye._store.derived import WAIT_LIMIT
@@ -36,7 +37,13 @@ def list_waits(
         where.add(_IS_OPEN)
     ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}", limit, offset)
     make_row = _wait_row if answered else _open_wait_row
-    return (make_row(store, step) for step in with_events(store, spans_by_id(store, ids)))
+    further = _further_events(store, ids)
+    return (
+        make_row(
+            step.span, [*step.events, *(event for *_, event in read_events(store, further[step.span.id]))]
+        )
+        for step in with_events(store, spans_by_id(store, ids))
+    )
 
 
 def count_waiting(store: Store) -> int:
@@ -44,14 +51,13 @@ def count_waiting(store: Store) -> int:
     return int(store.value(query, now() - WAIT_LIMIT))
 
 
-def _open_wait_row(store: Store, step: StepEvents) -> WaitRow:
-    age = max(0, now() - step.span.start)
+def _open_wait_row(span: SpanRow, events: list[Event]) -> WaitRow:
+    age = max(0, now() - span.start)
     status = "waiting" if age < WAIT_LIMIT else "expired"
-    return replace(_wait_row(store, step), status=status, age_ms=age // 1000, duration_ms=None)
+    return replace(_wait_row(span, events), status=status, age_ms=age // 1000, duration_ms=None)
 
 
-def _wait_row(store: Store, step: StepEvents) -> WaitRow:
-    span, events = step.span, [*step.events, *_further_events(store, step.span.id)]
+def _wait_row(span: SpanRow, events: list[Event]) -> WaitRow:
     questions = [event for event in events if event["type"] not in CLOSES]
     answers = [
         WaitAnswer(response=_text(event.get("response")), approver=_text(event.get("user_id")))
@@ -83,14 +89,16 @@ def _wait_row(store: Store, step: StepEvents) -> WaitRow:
     )
 
 
-def _further_events(store: Store, wait_id: int) -> list[Event]:
-    """A wait's later questions and answers are steps inside it."""
+def _further_events(store: Store, wait_ids: Sequence[int]) -> defaultdict[int, list[int]]:
+    """By wait, the ids of its later questions and answers, which are steps inside it."""
     query = """
-        SELECT later.closer
-        FROM span_rows p JOIN span_rows later ON later.session = p.session AND later.parent = p.id
-        WHERE p.id = ? AND later.kind IN ('human_wait', 'human_input') ORDER BY later.started_at"""
-    ids = [id_ for (id_,) in store.db.execute(query, [wait_id])]
-    return [event for _, _, event in read_events(store, ids)]
+        SELECT p.id, later.closer FROM json_each(?) wait CROSS JOIN span_rows p ON p.id = wait.value
+        CROSS JOIN span_rows later ON later.session = p.session AND later.parent = p.id
+        WHERE later.kind IN ('human_wait', 'human_input') ORDER BY later.started_at, later.id"""
+    further = defaultdict(list)
+    for wait_id, event_id in store.db.execute(query, [text_of(list(wait_ids))]):
+        further[wait_id].append(event_id)
+    return further
 
 
 def _text(value: object) -> str | None:
