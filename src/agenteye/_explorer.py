@@ -12,7 +12,7 @@ from agenteye._model.rows import EventRow, Histogram, SessionRow, SpanRow, SqlRo
 from agenteye._model.vocabulary import Event
 from agenteye._store import health
 from agenteye._store.database import Store
-from agenteye._store.queries import comparing, events, labels, sessions, spans, spool, timeline, turns, waits
+from agenteye._store.queries import events, labels, sessions, spans, spool, timeline, turns, waits
 from agenteye._store.queries.conditions import unknown_names
 from agenteye._store.queries.sql import run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, CallSums, OtherThan, dimension, field_dimension
@@ -128,6 +128,16 @@ class Explorer(Reader):
 
         return last_known(self._store, session_id)
 
+    def findings_within_time(
+        self, session_ids: Sequence[str], *, seconds: float, seconds_beside_writer: float
+    ) -> dict[str, list[Finding]]:
+        """Each session's. Those that there is no time to diagnose are as they were last known."""
+        from agenteye._store.queries.findings import within_time
+
+        return within_time(
+            self._store, session_ids, seconds=seconds, seconds_beside_writer=seconds_beside_writer
+        )
+
     def start_of_newest(
         self, count: int, *, errors: bool = False, **filters: Unpack[FilterKeywords]
     ) -> int | None:
@@ -174,7 +184,9 @@ class Explorer(Reader):
 
     def turn_means(self, **filters: Unpack[FilterKeywords]) -> dict[str, float]:
         """The metrics of `compare`, over the turns that pass the filters."""
-        return comparing.turn_means(self._store, Filters.parse(**filters))
+        from agenteye._store.queries.comparing import turn_means
+
+        return turn_means(self._store, Filters.parse(**filters))
 
     def count_sessions(self, **filters: Unpack[FilterKeywords]) -> int:
         return sessions.count_sessions(self._store, Filters.parse(**filters))

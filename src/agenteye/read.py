@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from agenteye._analysis.comparison import ComparisonRow
+from agenteye._analysis.comparison_row import ComparisonRow
 from agenteye._analysis.findings.finding import Diagnosis, Finding
 from agenteye._analysis.transcript.entry import Entry, PlacedEvent
 from agenteye._base.errors import UserError
@@ -34,7 +34,7 @@ from agenteye._record import recorder, settings
 from agenteye._record.stats import counts
 from agenteye._store.database import Store
 from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
-from agenteye._store.queries import comparing, errors, events, placing, scores, sessions, spans, turns, waits
+from agenteye._store.queries import errors, events, placing, scores, sessions, spans, turns, waits
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import Breakdown, Group
 
@@ -292,6 +292,8 @@ class Reader:
 
         There is a row for each score and figure. With `pair_by`, each value of that field is one case.
         """
+        from agenteye._store.queries import comparing
+
         with self._reading() as store:
             chosen = Filters.parse(**filters)
             if at is not None and field is None:

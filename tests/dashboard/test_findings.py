@@ -5,6 +5,8 @@ import re
 from playwright.sync_api import expect
 
 import agenteye
+from agenteye._explorer import Explorer
+from agenteye._store.database import Store
 from agenteye._store.queries import findings
 from tests.analysis.conversations import Session, say
 from tests.dashboard.browsing import follow
@@ -69,6 +71,21 @@ def test_a_long_session_is_analysed_on_request(visit, fresh, home):
     follow(page, "#analyse a")
     expect(page.locator("#session-findings")).to_contain_text("510 times")
     expect(page.locator("#context a")).to_have_count(73)
+
+
+def test_beside_a_writer_the_list_leaves_sessions_to_its_next_refresh(home):
+    def marked():
+        found = reader.findings_within_time(["s", "t"], seconds=60, seconds_beside_writer=0)
+        return [session_id for session_id in found if found[session_id]]
+
+    spool(home, looping(4).events + [each | {"session_id": "t"} for each in looping(4).events])
+    with Explorer(home) as reader, Store(home) as writer:
+        reader.refresh()
+        with writer.transaction():
+            assert marked() == ["s"]
+        assert marked() == ["s", "t"]
+        with writer.transaction():
+            assert marked() == ["s", "t"]
 
 
 def test_a_session_diagnosed_in_parts_has_one_finding_for_a_cause(home, monkeypatch):

@@ -4,11 +4,12 @@ import heapq
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import compress
-from typing import Literal, NamedTuple, TypedDict
+from typing import NamedTuple
 
 from agenteye._analysis import confidence
+from agenteye._analysis.comparison_row import Case, Cause, ComparisonRow
 from agenteye._analysis.confidence import Cases, Estimate, Sample
 
 # Each is a mean over turns, and lower is better. For a score, higher is taken as better.
@@ -17,46 +18,6 @@ FIGURES = ("failure_rate", "errors", "cost_usd", "duration_ms", "tokens", "model
 _MOST_CAUSES = 3
 _LEAST_CAUSE = 0.1  # Of the change in the kind of step that changed the most.
 _MOST_CASES = 100
-
-
-class Cause(TypedDict):
-    """What a model, tool, hook or error group adds to a metric on each side."""
-
-    kind: str
-    name: str  # For an error, the id of its group.
-    error: str | None  # For an error, an example of its text.
-    a: float
-    b: float
-
-
-class Case(TypedDict):
-    """A metric's mean on each side, for one value of the field that pairs them."""
-
-    case: str
-    a: float
-    b: float
-
-
-@dataclass
-class ComparisonRow:
-    """One metric on both sides. `low` and `high` bound `difference`, which is `b - a`, at 95%."""
-
-    metric: str
-    a: float | None
-    b: float | None
-    difference: float | None = None
-    low: float | None = None
-    high: float | None = None
-    verdict: Literal["higher", "lower", "unclear"] = "unclear"
-    sessions_a: int = 0
-    sessions_b: int = 0
-    count_a: int = 0  # Turns, or scores.
-    count_b: int = 0
-    unknown_a: int = 0  # Turns that are left out, since their cost or tokens are unknown.
-    unknown_b: int = 0
-    pairs: int | None = None
-    causes: list[Cause] = field(default_factory=list)  # Only of a clear change.
-    worse_cases: list[Case] = field(default_factory=list)  # The worst hundred, the worst first.
 
 
 class Observations(NamedTuple):

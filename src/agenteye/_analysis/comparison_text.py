@@ -1,6 +1,6 @@
 """A comparison in words, the same in the terminal and on its page."""
 
-from agenteye._analysis.comparison import Cause, ComparisonRow
+from agenteye._analysis.comparison_row import Cause, ComparisonRow
 from agenteye._base import wording
 
 _UNITS = {"failure_rate": "%", "duration_ms": "ms", "cost_usd": "$"}

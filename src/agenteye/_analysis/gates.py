@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agenteye._analysis.comparison import ComparisonRow
+from agenteye._analysis.comparison_row import ComparisonRow
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._model.conditions import Condition, Unit, parse_condition

@@ -10,7 +10,7 @@ from agenteye._base.errors import UserError
 from agenteye._cli.options import AsCsv, AsJson, Home, filtered
 
 if TYPE_CHECKING:
-    from agenteye._analysis.comparison import ComparisonRow
+    from agenteye._analysis.comparison_row import ComparisonRow
     from agenteye.read import FilterKeywords
 
 _FAIL_IF = (

@@ -9,7 +9,8 @@ from sqlite3 import Cursor
 from typing import Any
 
 from agenteye._analysis import comparison
-from agenteye._analysis.comparison import FIGURES, ComparisonRow, Observations, Shares
+from agenteye._analysis.comparison import FIGURES, Observations, Shares
+from agenteye._analysis.comparison_row import ComparisonRow
 from agenteye._base.clock import format_timestamp
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError

@@ -2,8 +2,9 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import orjson
 
@@ -29,6 +30,10 @@ _KEPT = """
     SELECT s.key, s.session_id, s.revision, s.events, f.findings
     FROM json_each(?) chosen CROSS JOIN session_rows s ON s.key = chosen.value
     LEFT JOIN finding_rows f ON f.session = s.key AND f.revision = s.revision"""
+_LAST_KNOWN = """
+    SELECT s.key, s.session_id, s.revision, s.events, f.findings, f.revision = s.revision
+    FROM json_each(?) chosen CROSS JOIN session_rows s ON s.session_id = chosen.value
+    LEFT JOIN finding_rows f ON f.session = s.key"""
 _KEEP = """
     INSERT OR REPLACE INTO finding_rows
     SELECT key, revision, ?3 FROM session_rows WHERE key = ?1 AND revision = ?2"""
@@ -65,6 +70,27 @@ def last_known(store: Store, session_id: str) -> list[Finding]:
     """What was found when a session was last diagnosed, however it has changed since."""
     query = "SELECT findings FROM session_rows JOIN finding_rows ON session = key WHERE session_id = ?"
     return _from_json(store.value(query, session_id) or "[]")
+
+
+def within_time(
+    store: Store, session_ids: Sequence[str], *, seconds: float, seconds_beside_writer: float
+) -> dict[str, list[Finding]]:
+    """By session. Those that have changed are diagnosed in order, and when time is up given as last known.
+
+    While another connection writes, a diagnosis cannot be kept, and would take CPU time from it at each call.
+    """
+    sessions = store.db.execute(_LAST_KNOWN, [orjson.dumps(session_ids).decode()]).fetchall()
+    found = {session_id: _from_json(kept or "[]") for _, session_id, _, _, kept, _ in sessions}
+    if changed := [session for *session, is_current in sessions if not is_current]:
+        deadline = time.thread_time() + (seconds_beside_writer if _is_being_written(store) else seconds)
+        prices, fresh = Prices(store), []
+        for key, session_id, revision, events, _ in changed:
+            found[session_id] = joined(_diagnose_parts(store, session_id, events, prices))
+            fresh.append((key, revision, orjson.dumps(found[session_id]).decode()))
+            if time.thread_time() > deadline:
+                break
+        _keep(store, fresh)
+    return found
 
 
 def evidence_of(
@@ -137,9 +163,22 @@ def _keep(store: Store, rows: list[tuple[int, int, str]]) -> None:
     """
     if store.db.in_transaction:
         return
+    with _not_waiting(store), suppress(sqlite3.OperationalError), store.transaction() as db:
+        db.executemany(_KEEP, rows)
+
+
+def _is_being_written(store: Store) -> bool:
+    try:
+        with _not_waiting(store), store.transaction():
+            return False
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+
+
+@contextmanager
+def _not_waiting(store: Store) -> Iterator[None]:
     store.db.execute("PRAGMA busy_timeout = 0")
     try:
-        with suppress(sqlite3.OperationalError), store.transaction() as db:
-            db.executemany(_KEEP, rows)
+        yield
     finally:
         store.db.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000}")
