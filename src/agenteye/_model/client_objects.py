@@ -16,6 +16,9 @@ from agenteye._model.vocabulary import Event
 
 MESSAGE_FIELDS = ("messages", "system", "tools", "content")
 
+# Clients by what they send of an object: the fields that were set, or all that have a value.
+_SEND_WHAT_WAS_SET = ("anthropic.types.", "openai.types.", "litellm.types.", "groq.types.", "together.types.")
+_SEND_ALL_VALUES = ("google.genai.types.", "cohere.", "mistralai.", "ollama.")
 _LANGCHAIN_ROLES = {
     "SystemMessage": "system",
     "HumanMessage": "user",
@@ -43,10 +46,10 @@ def _converter_for(kind: type) -> Converter | None:
         return None
     for base in kind.__mro__:
         module = f"{base.__module__}."
-        if module.startswith(("anthropic.types.", "openai.types.", "litellm.types.")):
+        if module.startswith(_SEND_WHAT_WAS_SET):
             return _as_request_part(kind)
-        if module == "google.genai.types.":
-            return _as_gemini_part
+        if module.startswith(_SEND_ALL_VALUES):
+            return _with_all_values
         if module.startswith("langchain_core.messages.") and base.__name__ in _LANGCHAIN_ROLES:
             return _as_chat_message(_LANGCHAIN_ROLES[base.__name__])
         if module == "langchain_core.messages.chat.":
@@ -55,7 +58,7 @@ def _converter_for(kind: type) -> Converter | None:
 
 
 def _as_request_part(kind: Any) -> Converter:
-    """What the Anthropic and OpenAI clients send: the fields that were set, less their helpers' own."""
+    """The fields that were set, less their helpers' own."""
     has_helper_fields = hasattr(kind, "__api_exclude__")
 
     def convert(model: Any) -> Any:
@@ -67,7 +70,7 @@ def _as_request_part(kind: Any) -> Converter:
     return convert
 
 
-def _as_gemini_part(model: Any) -> Any:
+def _with_all_values(model: Any) -> Any:
     return model.__pydantic_serializer__.to_python(
         model, mode="json", by_alias=False, exclude_none=True, warnings=False
     )

@@ -6,7 +6,7 @@ import orjson
 
 from agenteye._base.encoding import plain
 from agenteye._model.messages import blocks
-from agenteye._model.replies import anthropic, bedrock, gemini, openai
+from agenteye._model.replies import anthropic, bedrock, gemini, langchain, ollama, openai
 from agenteye._model.replies.billing import read_usage
 from agenteye._model.replies.stream import Data, Stream
 from agenteye._model.vocabulary import Event
@@ -84,6 +84,8 @@ def _dump(reply: Any) -> Any:
         return data | {"embeddings": None} if "embeddings" in attributes else data
     if attributes.get("tools") or type(attributes.get("data")) is list:
         return reply.model_dump(exclude=_BULK, exclude_none=True, warnings=False) | {"data": None}
+    if type(reply).__name__ == "CompletionEvent":  # Mistral's client wraps each chunk.
+        reply = reply.data
     return reply.model_dump(exclude_none=True, warnings=False)
 
 
@@ -94,6 +96,8 @@ def _stream_for(data: Data) -> Stream | None:
         return anthropic.MessageStream()
     if type_ == "chunk" or ("choices" in data and _is_chat_chunk(data)):
         return openai.ChatStream()
+    if type_ == langchain.CHUNK_TYPE:
+        return langchain.MessageStream()
     if "usage" in data:  # No other stream's chunks have one at the top.
         return None
     if type(type_) is str:
@@ -102,6 +106,8 @@ def _stream_for(data: Data) -> Stream | None:
         return bedrock.ConverseStream()
     if not gemini.REPLY_KEYS.isdisjoint(data) and not gemini.is_whole(data):
         return gemini.ContentStream()
+    if ollama.is_reply(data) and not data["done"]:
+        return ollama.ReplyStream()
     return None
 
 
@@ -131,9 +137,11 @@ def read_reply(data: Data) -> Event:
     elif "stopReason" in data:
         fields = bedrock.read_reply(data)
     elif data.get("type") == "ai":
-        fields = _read_langchain_message(data)
+        fields = langchain.read_message(data)
     elif not gemini.REPLY_KEYS.isdisjoint(data):
         fields = gemini.read_reply(data)
+    elif ollama.is_reply(data):
+        fields = ollama.read_reply(data)
     elif type(data.get("error")) is dict and data["error"].get("message"):
         # OpenRouter sends this with the status 200, so the client raises nothing.
         fields = {"error": data["error"]["message"]}
@@ -144,21 +152,6 @@ def read_reply(data: Data) -> Event:
 
 def _without_unset(fields: Event) -> Event:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _read_langchain_message(message: Data) -> Event:
-    metadata = message.get("response_metadata") or {}
-    model = metadata.get("model_name") or metadata.get("model")
-    fields = read_usage(
-        metadata.get("token_usage") or metadata.get("usage") or message.get("usage_metadata"), model
-    )
-    stop_reason = metadata.get("finish_reason") or metadata.get("stop_reason")
-    return fields | {
-        "model": model,
-        "stop_reason": stop_reason,
-        "content": blocks.blocks(message),
-        "role": "assistant",
-    }
 
 
 def _read_other(data: Data) -> Event:

@@ -38,8 +38,8 @@ class Model(Scope):
     def response(self, reply: Reply) -> Reply:
         """Take the model, stop reason, usage and content from a reply, and return the reply.
 
-        It may be what a client of Anthropic, OpenAI, Gemini or Bedrock returned (or the dict of that), text,
-        or a list of blocks. Hand over each chunk of a raw stream, and the reply is built up from them.
+        It may be what a provider's client or LangChain returned (or the dict of that), text, or a list of
+        blocks. Hand over each chunk of a raw stream, and the reply is built up from them.
         """
         try:
             if isinstance(reply, str):
