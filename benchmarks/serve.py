@@ -1,9 +1,10 @@
 """`agenteye serve` beside Phoenix with the same OTLP requests, its pages under that load, and kills.
 
-python -m benchmarks.serve [phoenix] [pages] [kills]
+python -m benchmarks.serve [phoenix] [pages] [kills] [huge]
 """
 
 import gzip
+import json
 import multiprocessing
 import random
 import sqlite3
@@ -26,8 +27,8 @@ from benchmarks import workload
 from benchmarks.bridge import same_spans
 from benchmarks.harness import expect_delivered, table
 from benchmarks.workload import SPANS_PER_RUN
-from tests.backends import phoenix
-from tests.server.rig import PROTOBUF, bearer, query, server
+from tests.backends import phoenix, wait_for
+from tests.server.rig import JSON, PROTOBUF, agent_span, bearer, model_span, query, request_of, server
 
 BATCH = 512  # Spans in a request, as the SDK's batch processor sends them. It cuts some traces in two.
 SENDERS = 20
@@ -171,7 +172,22 @@ def kills():
     expect_delivered(stored, spans)
 
 
-PARTS = {"phoenix": beside_phoenix, "pages": pages, "kills": kills}
+def huge():
+    """Memory for one model call with a long history. An emoji makes Python take four bytes a character."""
+    message = {"role": "user", "parts": [{"type": "text", "content": "😀" + "word " * 200}]}
+    rows = []
+    for messages in 8_000, 12_000, 56_000:
+        history = json.dumps([message] * messages, ensure_ascii=False)
+        request = request_of(agent_span(1), model_span(2, 1, gen_ai__input__messages=history))
+        body = json.dumps(request, ensure_ascii=False).encode()
+        with tempfile.TemporaryDirectory() as home, server(home=home) as running:
+            assert running.post("/v1/traces", body, JSON).status == 200
+            wait_for(lambda home=home: count_rows(f"{home}/store.db", "spans") == 2, "the spans")
+            rows.append([len(body) / 2**20, usage(running.process.pid)[1]])
+    table("One huge span", ["MiB", "peak MB"], rows)
+
+
+PARTS = {"phoenix": beside_phoenix, "pages": pages, "kills": kills, "huge": huge}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ("phoenix", "pages"):
