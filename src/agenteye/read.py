@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -272,7 +273,7 @@ class Reader:
         """What went wrong in one session, or in those that match: one row for each cause, costliest first."""
         if session_id is not None:
             filters["session"] = self.session(session_id).session_id
-        return self._diagnosis(**filters).findings[:limit]
+        return list(islice(self._diagnosis(**filters).findings, limit))
 
     def context(self, session_id: str) -> "Context":
         """What filled a session's requests, and how each differs from the one before."""

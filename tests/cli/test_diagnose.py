@@ -5,7 +5,7 @@ import pytest
 
 import agenteye
 from agenteye._explorer import Explorer
-from agenteye._store.queries import findings
+from agenteye._store.queries import findings, ranked_findings
 from tests.analysis.conversations import SONNET, Session, opened, prose, say
 from tests.commands import command, python, refusal, rows, run
 from tests.kit import spool
@@ -69,6 +69,15 @@ def test_the_full_parts_of_a_session_are_diagnosed_again_only_if_they_change(hom
         assert parts_read() == [40, 80, 120]
         (home / "prices.toml").write_text(f'["{SONNET}"]\ninput = 1\noutput = 1\n')
         assert parts_read() == [0, 40, 80, 120]
+
+
+def test_findings_that_wait_in_a_file_are_the_same(folder, monkeypatch):
+    with Explorer(folder) as store:
+        in_memory = store.diagnose()
+        monkeypatch.setattr(ranked_findings, "_MEMORY_BYTES", 1)
+        on_disk = store.diagnosis().findings
+    assert len(in_memory) == 3
+    assert list(on_disk) == list(on_disk) == in_memory
 
 
 def test_the_table_groups_by_cause_costliest_first_with_a_fix_and_an_example(folder):

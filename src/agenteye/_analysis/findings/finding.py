@@ -60,12 +60,12 @@ class CauseGroup:
 
 
 class Diagnosis(NamedTuple):
-    findings: list[Finding]  # Costliest first.
+    findings: Iterable[Finding]  # Costliest first. They can be gone through more than once.
     sessions: int  # How many were diagnosed.
 
 
 def costliest_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=_sort_cost, reverse=True)
+    return sorted(findings, key=sort_cost, reverse=True)
 
 
 def joined(parts: Iterable[list[Finding]]) -> list[Finding]:
@@ -83,22 +83,17 @@ def joined(parts: Iterable[list[Finding]]) -> list[Finding]:
 
 
 def by_cause(findings: Iterable[Finding]) -> list[CauseGroup]:
-    """Costliest first, and those of unknown cost last."""
-    groups: dict[tuple[str, str], list[Finding]] = {}
+    """Costliest first, and those of unknown cost last. A cause names its agent, so a session has it once."""
+    causes: dict[tuple[str, str], CauseGroup] = {}
     for finding in findings:
-        groups.setdefault((finding.kind, finding.cause), []).append(finding)
-    causes = [
-        CauseGroup(
-            kind=kind,
-            cause=cause,
-            sessions=len({finding.session_id for finding in members}),
-            wasted_usd=known_total(finding.wasted_usd for finding in members),
-            calls_without_price=sum(finding.calls_without_price for finding in members),
-            example=max(members, key=_sort_cost),
+        group = causes.setdefault(
+            (finding.kind, finding.cause), CauseGroup(finding.kind, finding.cause, 0, None, 0, finding)
         )
-        for (kind, cause), members in groups.items()
-    ]
-    return sorted(causes, key=lambda cause: (_sort_cost(cause), cause.sessions), reverse=True)
+        group.sessions += 1
+        group.wasted_usd = known_total([group.wasted_usd, finding.wasted_usd])
+        group.calls_without_price += finding.calls_without_price
+        group.example = max(group.example, finding, key=sort_cost)
+    return sorted(causes.values(), key=lambda cause: (sort_cost(cause), cause.sessions), reverse=True)
 
 
 def known_total(amounts: Iterable[float | None]) -> float | None:
@@ -107,5 +102,5 @@ def known_total(amounts: Iterable[float | None]) -> float | None:
     return round(sum(known), 12) if known else None
 
 
-def _sort_cost(row: Finding | CauseGroup) -> float:
+def sort_cost(row: Finding | CauseGroup) -> float:
     return -1 if row.wasted_usd is None else row.wasted_usd

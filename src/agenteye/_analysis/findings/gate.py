@@ -1,6 +1,6 @@
 """Conditions on findings, such as `loop>0` or `wasted_usd>5`, for a build or an alert to stop at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from agenteye._analysis.findings.finding import KINDS, Finding
 from agenteye._base.errors import UserError
@@ -21,16 +21,15 @@ def parse_gate(text: str) -> Condition:
     return condition
 
 
-def measure(condition: Condition, findings: Sequence[Finding], sessions: int) -> float:
+def measure(condition: Condition, findings: Iterable[Finding], sessions: int) -> float:
     """The figure that a condition tests. `sessions` is how many were diagnosed, which a percentage is of."""
     if condition.name == _DOLLARS:
         return sum(finding.wasted_usd or 0 for finding in findings)
     name = condition.name.replace("_", "-")
-    chosen = [finding for finding in findings if name in (finding.kind, "findings", "sessions")]
-    affected = len({finding.session_id for finding in chosen})
+    chosen = (finding.session_id for finding in findings if name in (finding.kind, "findings", "sessions"))
     if condition.amount("%").unit == "%":
-        return 100 * affected / sessions if sessions else 0
-    return affected if name == "sessions" else len(chosen)
+        return 100 * len(set(chosen)) / sessions if sessions else 0
+    return len(set(chosen)) if name == "sessions" else sum(1 for _ in chosen)
 
 
 def holds(condition: Condition, figure: float) -> bool:

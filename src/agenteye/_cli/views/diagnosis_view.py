@@ -1,6 +1,7 @@
 """Print findings, and what filled a session's context."""
 
 import shlex
+from collections.abc import Iterable
 
 import typer
 
@@ -28,13 +29,13 @@ _CONTEXT = [
 ]
 
 
-def print_causes(findings: list[Finding], sessions: int, limit: int) -> None:
+def print_causes(findings: Iterable[Finding], sessions: int, limit: int) -> None:
     """Each cause with its costliest finding, its fix, and the command that opens that finding."""
-    if not findings:
-        print(f"No findings in {plural(sessions, 'session')}.")
-        return
     causes = Limited(by_cause(findings), limit)
     shown = [(cause, _waste(cause), plural(cause.sessions, "session")) for cause in causes]
+    if not shown:
+        print(f"No findings in {plural(sessions, 'session')}.")
+        return
     waste_width = max(len(waste) for _, waste, _ in shown)
     kind_width = max(len(cause.kind) for cause, _, _ in shown)
     count_width = max(len(count) for _, _, count in shown)
@@ -67,7 +68,7 @@ def parse_gates(texts: list[str]) -> list[Condition]:
         raise _cannot_judge(str(error)) from error
 
 
-def report_gates(conditions: list[Condition], findings: list[Finding], sessions: int) -> bool:
+def report_gates(conditions: list[Condition], findings: Iterable[Finding], sessions: int) -> bool:
     """Name each condition that holds, and return whether any does. Too little data is an error."""
     if conditions and not sessions:
         raise _cannot_judge("No session matches, so there is nothing to judge.")
@@ -75,8 +76,8 @@ def report_gates(conditions: list[Condition], findings: list[Finding], sessions:
     failed = [condition for condition, figure in figures.items() if gate.holds(condition, figure)]
     for condition in failed:
         note(f"Failed: {condition} holds, at {figures[condition]:,.4g}.")
-    is_unpriced = any(finding.calls_without_price for finding in findings)
-    if not failed and is_unpriced and any(condition.name == "wasted_usd" for condition in conditions):
+    passes_on_cost = not failed and any(condition.name == "wasted_usd" for condition in conditions)
+    if passes_on_cost and any(finding.calls_without_price for finding in findings):
         raise _cannot_judge("wasted_usd is unknown, as some wasteful calls have no price in prices.toml.")
     return bool(failed)
 

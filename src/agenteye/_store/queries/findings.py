@@ -10,7 +10,7 @@ import orjson
 
 from agenteye._analysis.findings.context import ContextShare, shares_of
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
-from agenteye._analysis.findings.finding import Diagnosis, Finding, costliest_first, joined
+from agenteye._analysis.findings.finding import Diagnosis, Finding, joined
 from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._base.clock import format_timestamp
@@ -21,6 +21,7 @@ from agenteye._store.derived import SPAN_DIED
 from agenteye._store.prices import Prices
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.queries.placing import placed_events, placement
+from agenteye._store.queries.ranked_findings import RankedFindings
 from agenteye._store.queries.timeline import count_events
 
 PART_EVENTS = 50_000  # Evidence takes memory for each call, so a longer session is diagnosed in parts.
@@ -54,16 +55,20 @@ def diagnosis(
     where = for_sessions(store, filters)
     keys = where.ids(f"SELECT key FROM session_rows s WHERE {where} ORDER BY s.started_at DESC")
     prices = Prices(store)
-    findings: list[Finding] = []
-    for start in range(0, len(keys), _PAGE):
-        findings += _findings(store, list(keys[start : start + _PAGE]), prices)
-        if progress:
-            progress(min(start + _PAGE, len(keys)), len(keys))
-    if filters.since is not None:
-        findings = [finding for finding in findings if finding.last_at >= format_timestamp(filters.since)]
-    if filters.until is not None:
-        findings = [finding for finding in findings if finding.first_at < format_timestamp(filters.until)]
-    return Diagnosis(costliest_first(findings), len(keys))
+
+    def all_findings() -> Iterator[Finding]:
+        for start in range(0, len(keys), _PAGE):
+            yield from _findings(store, list(keys[start : start + _PAGE]), prices)
+            if progress:
+                progress(min(start + _PAGE, len(keys)), len(keys))
+
+    since, until = (at if at is None else format_timestamp(at) for at in (filters.since, filters.until))
+    in_period = (
+        finding
+        for finding in all_findings()
+        if (since is None or finding.last_at >= since) and (until is None or finding.first_at < until)
+    )
+    return Diagnosis(RankedFindings(in_period), len(keys))
 
 
 def last_known(store: Store, session_id: str) -> list[Finding]:
