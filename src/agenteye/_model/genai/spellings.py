@@ -188,7 +188,6 @@ _WORK = re.compile(
     r"|\.llm\.(input|output)|tool([_.]?call)?[_.]?name|genkit:metadata:subtype",
     re.IGNORECASE,
 )
-_ONLY_TEXT = frozenset({str})
 _LIST_ITEM = re.compile(r"(.+?)\.\d+\.")
 _USUAL_TIERS = ("default", "standard", "auto", "global", "not_available")
 
@@ -239,8 +238,7 @@ class Layout:
     A fact's spellings are listed with the preferred one last.
     """
 
-    identity_facts: tuple[str, ...]
-    identity_keys: tuple[str, ...]
+    identity: tuple[tuple[str, str], ...]
     parameters: tuple[tuple[str, str], ...]
     response: tuple[tuple[str, str, _Read], ...]
     content: Mapping[str, str]
@@ -250,12 +248,12 @@ class Layout:
     suggests_work: bool
 
     def read_identity(self, attributes: Mapping[str, Any]) -> dict[str, str]:
-        values = [*map(attributes.__getitem__, self.identity_keys)]
-        if _ONLY_TEXT.issuperset(map(type, values)) and all(
-            values
-        ):  # As nearly always, so no loop is needed.
-            return dict(zip(self.identity_facts, values))  # noqa: B905
-        return {fact: value for fact, value in zip(self.identity_facts, values, strict=True) if _text(value)}
+        facts = {}
+        for fact, key in self.identity:
+            value = attributes[key]
+            if value and isinstance(value, str):
+                facts[fact] = value
+        return facts
 
     def read_response(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         fields = {}
@@ -273,10 +271,8 @@ def layout_of(keys: Collection[str]) -> Layout:
         return [key for key in reversed(spellings) if key in present]
 
     listed = (_LIST_ITEM.match(key) for key in keys if key.startswith(FLATTENED))
-    identity = [(fact, key) for fact, spellings in IDENTITY.items() for key in among(spellings)]
     return Layout(
-        identity_facts=tuple(fact for fact, _ in identity),
-        identity_keys=tuple(key for _, key in identity),
+        identity=tuple((fact, key) for fact, spellings in IDENTITY.items() for key in among(spellings)),
         parameters=tuple((field, key) for field, key in names.REQUEST_PARAMETERS.items() if key in present),
         response=tuple(
             (field, key, read) for field, spellings, read in _RESPONSE for key in among(spellings)
