@@ -7,6 +7,7 @@ own. Whether two spans really are of one call is for the converter to say; a wro
 import sqlite3
 from typing import NamedTuple
 
+from agenteye._model.genai.dialects import dialect_of
 from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
@@ -37,10 +38,13 @@ class HeldCall(NamedTuple):
 
     @classmethod
     def of(cls, trace: int, span: ForeignSpan, response: Event) -> "HeldCall":
+        started_ns, ended_ns = span.start_ns, span.end_ns
+        if started_ns == ended_ns:  # A log, written after the call. The client's span holds the call's start.
+            started_ns = ended_ns = dialect_of(span).whole_call(span).start_ns
         return cls(
             trace=trace,
-            started_ns=span.start_ns,
-            ended_ns=span.end_ns,
+            started_ns=started_ns,
+            ended_ns=ended_ns,
             library=span.library,
             output_tokens=count_of(response.get("output_tokens")),
             is_root=span.parent_span_id is None,

@@ -28,6 +28,7 @@ from agenteye._model.genai.dialects.smolagents import Smolagents
 from agenteye._model.genai.dialects.strands import Strands
 from agenteye._model.genai.dialects.traceloop import Traceloop
 from agenteye._model.genai.dialects.vercel import Vercel
+from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.spellings import Layout, layout_of
 from agenteye._model.genai.tree import Node
 
@@ -61,6 +62,10 @@ def classify(node: Node) -> None:
         kind = dialect.kind(node)
         node.understood = kind is not None
         node.kind = node.revealed_kind if kind is None or kind == NO_STEP else kind
+
+
+def dialect_of(span: ForeignSpan) -> Dialect:
+    return next(dialect for dialect in DIALECTS if dialect.claims(span.library, span.attributes))
 
 
 def reread(node: Node) -> None:
