@@ -84,6 +84,7 @@ def _image():
 ODD_SHAPES = {
     "300 turns": _tool_turns,
     "300 turns with dates": lambda: _tool_turns(sent=datetime(2026, 4, 1, 12, 0, 0, 123456, UTC)),
+    "300 turns with dates, all new": lambda: _tool_turns(sent=datetime.now(UTC)),
     "300 turns with client objects": _turns_with_client_objects,
     "0.9 MB image": _image,
 }

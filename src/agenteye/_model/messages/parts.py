@@ -21,8 +21,8 @@ def input_message(item: Any) -> dict[str, Any]:
         if type(content) is str and role in _PLAIN_ROLES:
             return {"role": role, "parts": [{"type": "text", "content": content}]}
     message = read_message(item)
-    already_shaped = item if isinstance(item, dict) and "parts" in item else {}
-    return {**already_shaped, "role": message.role, "parts": [_written(part) for part in message.parts]}
+    written = {"role": message.role, "parts": [*map(_written, message.parts)]}
+    return item | written if isinstance(item, dict) and "parts" in item else written
 
 
 def parts(content: object) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ def read_message(item: object, role: str = "user") -> Message:
     """Read a message. A bare string or block, or an item of OpenAI's Responses API, is one too."""
     if isinstance(item, str):
         return Message(role, read_parts(item))
-    if _is_role_and_text(item):
+    if type(item) is not dict and _is_role_and_text(item):
         item = dict(zip(("role", "content"), items_of(item), strict=True))
     message = _as_message(item, role) if isinstance(item, (dict, Mapping)) else None
     if message:
@@ -122,7 +122,7 @@ def _as_message(item: Data, default_role: str) -> Message | None:
             role = item["type"]
         elif "parts" not in item and "tool_call_id" not in item:
             return None
-    role = text_of(role or default_role)
+    role = role if role and type(role) is str else text_of(role or default_role)
     role = _ROLES.get(role, role)
 
     if "parts" in item:
@@ -190,14 +190,16 @@ def _first(block: Data, *keys: str) -> Any:
 
 
 def _word(block: Data, *keys: str) -> str:
-    value = _first(block, *keys)
-    return "" if value is None else text_of(value)
+    for key in keys:  # Not through `_first`: this runs several times for every block of a history.
+        if (value := block.get(key)) is not None:
+            return value if type(value) is str else text_of(value)
+    return ""
 
 
 def _inner(block: Data, *keys: str) -> Data:
     """The mapping that a block nests its fields in, or else the block itself."""
     value = _first(block, *keys)
-    return value if isinstance(value, (dict, Mapping)) else block
+    return value if value is not None and isinstance(value, (dict, Mapping)) else block
 
 
 def _text(block: Data) -> list[Part]:
@@ -213,11 +215,9 @@ def _thinking(block: Data) -> list[Part]:
 
 def _tool_call(block: Data) -> ToolCall:
     call = _inner(block, "function", "custom")
-    return ToolCall(
-        id=_word(block, "call_id", "toolUseId", "toolCallId", "id", "ref"),
-        name=_word(call, "name", "toolName"),
-        arguments=parse_arguments(_first(call, "input", "arguments", "args")),
-    )
+    call_id = _word(block, "call_id", "toolUseId", "toolCallId", "id", "ref")
+    arguments = parse_arguments(_first(call, "input", "arguments", "args"))
+    return ToolCall(call_id, _word(call, "name", "toolName"), arguments)
 
 
 def _tool_calls(block: Data) -> list[Part]:
@@ -225,13 +225,9 @@ def _tool_calls(block: Data) -> list[Part]:
 
 
 def _tool_result(block: Data) -> list[Part]:
-    result = ToolResult(
-        id=_word(block, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id", "ref"),
-        content=_first(block, "content", "response", "output", "result"),
-        name=_word(block, "name", "toolName"),
-        is_error=_has_failed(block),
-    )
-    return [result]
+    call_id = _word(block, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id", "ref")
+    content = _first(block, "content", "response", "output", "result")
+    return [ToolResult(call_id, content, _word(block, "name", "toolName"), _has_failed(block))]
 
 
 def _has_failed(result: Data) -> bool:
