@@ -19,6 +19,7 @@ from agenteye._model.sessions.turns import Activity, TurnState
 from agenteye._model.usage import Usage
 from agenteye._model.vocabulary import PAIR_ID
 
+# A dataclass's fields, in their order. Many are passed by position, as matching their names takes long.
 Saved = dict[str, Any]
 
 
@@ -84,13 +85,13 @@ class _States(dict[int, StepState]):
     """A step that was saved in several places becomes one object again."""
 
     def restore(self, saved: Saved) -> StepState:
-        state = StepState(**saved)
+        state = StepState(*saved.values())
         state.usage = saved["usage"] and Usage.from_row(saved["usage"])
         return self.setdefault(state.id, state)
 
 
 def _turn(saved: Saved) -> TurnState:
-    turn = TurnState(**saved)
+    turn = TurnState(*saved.values())
     turn.waited = Coverage(**saved["waited"])
     turn.activity = Activity(**saved["activity"])
     turn.activity.waited = Coverage(**saved["activity"]["waited"])
@@ -98,7 +99,7 @@ def _turn(saved: Saved) -> TurnState:
 
 
 def _session(saved: Saved) -> SessionState:
-    session = SessionState(**saved)
+    session = SessionState(*saved.values())
     session.waited = Coverage(**saved["waited"])
     session.outside_turns = Coverage(**saved["outside_turns"])
     session.active_turns = {turn["id"]: _turn(turn) for turn in saved["active_turns"].values()}
