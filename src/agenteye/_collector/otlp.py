@@ -52,7 +52,7 @@ class Otlp(Destination):
         pieces = encode_request(self._resource, payloads)
         body = _COMPRESSORS[self._compression](pieces)
         # Long prompts need large batches, and a proxy counts only the bytes that it sees.
-        ratio = sum(map(len, pieces)) / len(body)
+        ratio = sum(span.size for span in payloads) / len(body)
         self.batch_bytes = min(max(Destination.batch_bytes, int(_WIRE_BYTES * ratio)), _UNPACKED_BYTES)
         return self.endpoint.post(body, _read_reply)
 

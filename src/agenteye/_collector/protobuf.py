@@ -18,6 +18,13 @@ from agenteye._model.genai.outbound import SpanDraft, Value, text
 
 _LENGTH_DELIMITED = 2  # The wire type of strings and messages.
 
+# The classes are slow to look these up.
+_CLIENT, _INTERNAL = trace_pb2.Span.SPAN_KIND_CLIENT, trace_pb2.Span.SPAN_KIND_INTERNAL
+_SPANS = trace_pb2.ScopeSpans.SPANS_FIELD_NUMBER
+_ATTRIBUTES = trace_pb2.Span.ATTRIBUTES_FIELD_NUMBER
+_VALUE = KeyValue.VALUE_FIELD_NUMBER
+_STRING_VALUE = AnyValue.STRING_VALUE_FIELD_NUMBER
+
 
 class Placement(NamedTuple):
     """Where and when a span is. A root's `parent_id` is empty."""
@@ -31,10 +38,13 @@ class Placement(NamedTuple):
 
 @dataclass(slots=True)
 class EncodedSpan:
+    """One of a scope's spans, with its tag and length."""
+
     pieces: list[bytes]
+    size: int
 
     def __len__(self) -> int:
-        return sum(map(len, self.pieces))
+        return self.size
 
 
 def encode_request(resource: Mapping[str, str], spans: list[EncodedSpan]) -> list[bytes]:
@@ -43,11 +53,14 @@ def encode_request(resource: Mapping[str, str], spans: list[EncodedSpan]) -> lis
     for key, value in resource.items():
         group.resource.attributes.add(key=text(key)).value.string_value = text(value)
     scope = trace_pb2.ScopeSpans(scope=InstrumentationScope(name="agenteye", version=__version__))
-    pieces = [scope.SerializeToString()]
+    size = sum(span.size for span in spans)
+    head = scope.SerializeToString()
+    head = group.SerializeToString() + _field_header(group.SCOPE_SPANS_FIELD_NUMBER, len(head) + size) + head
+    head = _field_header(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, len(head) + size) + head
+    pieces = [head]
     for span in spans:
-        pieces += _as_field(scope.SPANS_FIELD_NUMBER, span.pieces)
-    pieces = [group.SerializeToString(), *_as_field(group.SCOPE_SPANS_FIELD_NUMBER, pieces)]
-    return _as_field(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, pieces)
+        pieces += span.pieces
+    return pieces
 
 
 def encode_span(
@@ -59,53 +72,84 @@ def encode_span(
         span_id=place.span_id,
         parent_span_id=place.parent_id,
         name=span.name,
-        kind=trace_pb2.Span.SPAN_KIND_CLIENT if span.client else trace_pb2.Span.SPAN_KIND_INTERNAL,
+        kind=_CLIENT if span.client else _INTERNAL,
         start_time_unix_nano=place.start_ns,
         end_time_unix_nano=place.end_ns,
     )
     if span.failed:
         message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         message.status.message = span.status_message
+    labels = span.attributes | span.fields
+    if max_length is not None:
+        labels = {key: _cut(value, max_length) for key, value in labels.items()}
+        prompt = {key: [b"".join(utf8).decode()[:max_length].encode()] for key, utf8 in prompt.items()}
+    own = [*map(_attribute, labels, labels.values()), message.SerializeToString()]
     for key, content in (span.content or {}).items():
-        message.attributes.add(key=key).value.string_value = content[:max_length]
-    labels = [_attribute(key, value, max_length) for key, value in (span.attributes | span.fields).items()]
-    pieces = [b"".join(labels), message.SerializeToString()]
+        own.append(_string_attribute(key, content[:max_length]))
+    pieces = [b"".join(own)]
+    size = len(pieces[0])
     for key, utf8 in prompt.items():
-        if max_length is not None:
-            utf8 = [b"".join(utf8).decode()[:max_length].encode()]
-        value = _as_field(KeyValue.VALUE_FIELD_NUMBER, _as_field(AnyValue.STRING_VALUE_FIELD_NUMBER, utf8))
-        pieces += _as_field(message.ATTRIBUTES_FIELD_NUMBER, [KeyValue(key=key).SerializeToString(), *value])
-    return EncodedSpan(pieces)
-
-
-def _as_field(number: int, pieces: list[bytes]) -> list[bytes]:
-    """Put a field's tag and length before what is encoded already, which the classes would copy thrice."""
-    return [_field_header(number, sum(map(len, pieces))), *pieces]
+        length = sum(map(len, utf8))
+        header = _string_header(key, length)
+        pieces += header, *utf8
+        size += len(header) + length
+    header = _field_header(_SPANS, size)
+    return EncodedSpan([header, *pieces], len(header) + size)
 
 
 @lru_cache(maxsize=4096)
 def _field_header(number: int, size: int) -> bytes:
+    """The tag and length before what is encoded already, which the classes would copy thrice."""
     header = bytearray([number << 3 | _LENGTH_DELIMITED])
     while size > 0x7F:
         header.append(size & 0x7F | 0x80)
         size >>= 7
-    return bytes([*header, size])
+    header.append(size)
+    return bytes(header)
+
+
+def _attribute_header(key: str, size: int) -> bytes:
+    """All of a span's attribute that comes before its `AnyValue` of so many bytes."""
+    header = _key(key) + _field_header(_VALUE, size)
+    return _field_header(_ATTRIBUTES, len(header) + size) + header
+
+
+@lru_cache(maxsize=4096)
+def _string_header(key: str, size: int) -> bytes:
+    header = _field_header(_STRING_VALUE, size)
+    return _attribute_header(key, len(header) + size) + header
+
+
+@lru_cache(maxsize=4096)
+def _key(key: str) -> bytes:
+    return KeyValue(key=key).SerializeToString()
+
+
+def _string_attribute(key: str, value: str) -> bytes:
+    utf8 = value.encode()
+    return _string_header(key, len(utf8)) + utf8
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _attribute(key: str, value: Value, max_length: int | None) -> bytes:
+def _attribute(key: str, value: Value) -> bytes:
     """A span that has only this attribute. Most are the same from span to span."""
-    pair = KeyValue(key=key, value=_any_value(value, max_length))
-    return trace_pb2.Span(attributes=[pair]).SerializeToString()
-
-
-def _any_value(value: Value, max_length: int | None) -> AnyValue:
     if isinstance(value, str):
-        return AnyValue(string_value=value[:max_length])
+        return _string_attribute(key, value)
+    encoded = _any_value(value).SerializeToString()
+    return _attribute_header(key, len(encoded)) + encoded
+
+
+def _any_value(value: bool | int | float | tuple[str, ...]) -> AnyValue:
     if isinstance(value, bool):
         return AnyValue(bool_value=value)
     if isinstance(value, int):
         return AnyValue(int_value=value)
     if isinstance(value, float):
         return AnyValue(double_value=value)
-    return AnyValue(array_value=ArrayValue(values=[_any_value(item, max_length) for item in value]))
+    return AnyValue(array_value=ArrayValue(values=[AnyValue(string_value=item) for item in value]))
+
+
+def _cut(value: Value, max_length: int) -> Value:
+    if isinstance(value, tuple):
+        return tuple(item[:max_length] for item in value)
+    return value[:max_length] if isinstance(value, str) else value
