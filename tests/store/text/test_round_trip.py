@@ -9,6 +9,7 @@ from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import text
 from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
+from agenteye._store.ingest import spool_file
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
 from agenteye._store.text import blocks, deltas, prompts, reading
@@ -49,6 +50,8 @@ def dice(request, monkeypatch):
     monkeypatch.setattr(reading, "_KEPT_LINKS", dice.choice([2, 64]))
     for module in prompts, reading:
         monkeypatch.setattr(module, "CACHE_BYTES", dice.choice([0, 50_000, 10**7]))
+    monkeypatch.setattr(prompts, "_RUN_BYTES", [1, 500, 10**6][request.param % 3])
+    monkeypatch.setattr(spool_file, "READ_BYTES", [100, 5000, 10**6][request.param // 3 % 3])
     return dice
 
 

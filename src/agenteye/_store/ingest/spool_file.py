@@ -1,5 +1,6 @@
 """Read a file in the spool, going on from where it was left if another program has appended to it."""
 
+import io
 import os
 import time
 import zlib
@@ -37,18 +38,16 @@ class SpoolFile:
     def chunks(self) -> Iterator[tuple[int, list[bytes]]]:
         """Some lines at a time, after the number of the first. An error in reading sets `problem`."""
         try:
-            with open(self._path, "rb", buffering=128 * 1024) as file:
+            with open(self._path, "rb") as file:
                 stamp, is_tracked = stamp_of(file.fileno()), may_grow(self._name)
                 size, count, checksum = self._skip_known(file)
-                while lines := file.readlines(READ_BYTES):
+                for lines in _read_lines(file):
                     yield count + 1, lines
                     whole = lines if lines[-1].endswith(b"\n") else lines[:-1]
                     count += len(whole)
                     if is_tracked:
                         size += sum(map(len, whole))
                         checksum = zlib.crc32(b"".join(whole), checksum)
-                    if whole is not lines:
-                        break  # What may have been added since is the rest of that line.
             self.read = FileRead(self._name, stamp, *((size, count, checksum) if is_tracked else ()))
         except FileNotFoundError:
             pass  # A collector has taken it.
@@ -69,6 +68,20 @@ class SpoolFile:
             return earlier.size, earlier.lines, checksum
         file.seek(0)
         return 0, 0, 0
+
+
+def _read_lines(file: BinaryIO) -> Iterator[list[bytes]]:
+    """Only the very last may lack its line break. The file's own `readlines` is slow for long lines."""
+    begun: list[bytes] = []  # The pieces of a line whose end has yet to be read.
+    while data := file.read(READ_BYTES):
+        lines = io.BytesIO(data).readlines()
+        rest = [] if data.endswith(b"\n") else [lines.pop()]
+        if lines:
+            lines[0], begun = b"".join([*begun, lines[0]]), []
+            yield lines
+        begun += rest
+    if begun:
+        yield [b"".join(begun)]
 
 
 def may_grow(name: str) -> bool:

@@ -18,12 +18,14 @@ from agenteye._model.vocabulary import Event
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
 CACHE_BYTES = 80 * 2**20  # For the parts and their values, of which those may take half.
 _CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
+_RUN_BYTES = 16 * 1024  # Of messages that are recognised in one step when they come again.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
 # In a frame, a control character stands for each part that was cut out. No JSON holds one.
 WHOLE_FIELDS = ("system", "tools", "messages")  # `messages` counts as whole only if it is not a list.
 _WHOLE_MARKS = (b"\x01", b"\x02", b"\x03")
 _LIST_MARK = b"\x04"
+_MARKS = (*_WHOLE_MARKS, _LIST_MARK)
 FIRST_MESSAGE = len(WHOLE_FIELDS)
 
 # Parsed in a part's place, this shows that the part is the value of a top-level field.
@@ -51,7 +53,7 @@ class CutLine(NamedTuple):
     def without_parts(self, filler: bytes = b"null") -> bytes:
         """The frame as JSON."""
         line = self.frame
-        for mark in *_WHOLE_MARKS, _LIST_MARK:
+        for mark in _MARKS:
             line = line.replace(mark, filler, 1)
         return line
 
@@ -110,6 +112,21 @@ class _UnparsedMessages(Sequence[Any]):
         return _parse_part(self._parts[place])
 
 
+class _Scanner:
+    """Finds where values end, from the start of a line onwards. Most of a history never needs that."""
+
+    def __init__(self, line: bytes) -> None:
+        self.line = line
+        self._text = ""  # The rest of the line, from the first value that was asked for.
+
+    def value_at(self, start: int) -> bytes:
+        self._text = self._text or str(
+            memoryview(self.line)[start:], "latin-1"
+        )  # A character is then a byte.
+        skipped = len(self.line) - len(self._text)
+        return self.line[start : skipped + _scan(self._text, start - skipped)[1]]
+
+
 class LineParser:
     """Remembers the parts that it has seen, and gives the same objects for them again."""
 
@@ -118,6 +135,7 @@ class LineParser:
         self._weight = 0
         self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
         self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
+        self._runs: dict[tuple[bytes, bytes], list[bytes]] = {}  # The same, for several messages.
         self._most_messages = 2
 
     def cache_limit(self) -> int:
@@ -160,13 +178,13 @@ class LineParser:
     def _make_room(self) -> None:
         limit = self.cache_limit()
         if self._weight + self._values.weight > limit:
-            self._known, self._next, self._weight = {}, {}, 0
+            self._known, self._next, self._runs, self._weight = {}, {}, {}, 0
             self._values = _Values()
         elif self._values.weight > limit // 2:
             self._values = _Values()  # They take more room than the parts, and are quicker to make again.
 
     def _cut(self, line: bytes) -> CutLine:
-        text = line.decode("latin-1")  # For finding where values end: a character is then a byte.
+        scanner = _Scanner(line)
         frame, separator, parts = b"", b"", [b""] * FIRST_MESSAGE
         done = position = nested = 0
         seen = set()
@@ -179,41 +197,52 @@ class LineParser:
             opening = _list_start(line, position) if name == b"messages" else None
             if opening:
                 frame += line[done : opening.end()] + _LIST_MARK
-                separator, position = self._cut_messages(line, text, opening.end(), parts)
+                separator, position = self._cut_messages(scanner, opening.end(), parts)
             else:
                 place = WHOLE_FIELDS.index(name.decode())
                 frame += line[done:position] + _WHOLE_MARKS[place]
-                part = self._next.get((name, name))
-                if part is None or not line.startswith(part, position):
-                    part = self._next[name, name] = self._part_at(line, text, position)
-                parts[place] = part
-                position += len(part)
+                parts[place] = self._part_after((name, name), scanner, position)
+                position += len(parts[place])
             done = position
         frame += line[done:]
-        if sum(map(frame.count, (*_WHOLE_MARKS, _LIST_MARK))) != len(seen):
+        if sum(map(frame.count, _MARKS)) != len(seen):
             raise BadLine("a control character")
         return CutLine(frame, separator, parts)
 
-    def _cut_messages(self, line: bytes, text: str, position: int, parts: list[bytes]) -> tuple[bytes, int]:
+    def _cut_messages(self, scanner: _Scanner, position: int, parts: list[bytes]) -> tuple[bytes, int]:
         """Add the messages that begin here to `parts`, and return their separator and their end."""
-        expected, holds, append = self._next.get, line.startswith, parts.append
-        separator = before = last = b""
-        while True:
-            part = expected((before, last))
-            if part is None or not holds(part, position):
-                part = self._next[before, last] = self._part_at(line, text, position)
-            append(part)
-            position += len(part)
-            if not separator:
-                comma = _comma(line, position)
-                separator = comma[0] if comma else b","
-            if not holds(separator, position):
-                return separator, position
-            position += len(separator)
-            before, last = last, part
+        parts.append(self._part_after((b"", b""), scanner, position))
+        position += len(parts[-1])
+        comma = _comma(scanner.line, position)
+        separator = comma[0] if comma else b","
+        while scanner.line.startswith(separator, position):
+            position = self._cut_run(scanner, position, separator, parts)
+        return separator, position
 
-    def _part_at(self, line: bytes, text: str, start: int) -> bytes:
-        part = line[start : _scan(text, start)[1]]
+    def _cut_run(self, scanner: _Scanner, start: int, separator: bytes, parts: list[bytes]) -> int:
+        """Add some of the messages that follow a separator, and return their end."""
+        holds, before, first = scanner.line.startswith, (parts[-2], parts[-1]), len(parts)
+        known = self._runs.get(before, [])
+        position = start
+        if holds(joined := separator.join([b"", *known]), start):
+            parts += known
+            position += len(joined)
+        while position - start < _RUN_BYTES and holds(separator, position):
+            position += len(separator)
+            parts.append(self._part_after((parts[-2], parts[-1]), scanner, position))
+            position += len(parts[-1])
+        run = self._runs[before] = parts[first:]
+        self._weight += 8 * (len(run) - len(known)) + (0 if known else 200)
+        return position
+
+    def _part_after(self, before: tuple[bytes, bytes], scanner: _Scanner, start: int) -> bytes:
+        part = self._next.get(before)
+        if part is None or not scanner.line.startswith(part, start):
+            part = self._next[before] = self._part_at(scanner, start)
+        return part
+
+    def _part_at(self, scanner: _Scanner, start: int) -> bytes:
+        part = scanner.value_at(start)
         if known := self._known.get(part):
             self._weight += 150
             return known
