@@ -14,7 +14,7 @@ from agenteye._model.genai.outbound import CONTENTS, text
 from agenteye._model.messages.parts import input_message
 from agenteye._store.text.prompts import FIRST_MESSAGE, WHOLE_FIELDS, CutLine
 
-RUN_BYTES = 16 * 1024  # A shorter piece compresses badly on its own.
+RUN_BYTES = 16 * 1024  # A shorter prompt compresses much better together with its neighbours in a request.
 CACHE_BYTES = 64 * 2**20
 _ENTRY_BYTES = 200  # What Python takes to keep one.
 
@@ -53,7 +53,8 @@ class PromptEncoder:
             loose.append(self._message(messages[place]))
             loose_size += len(loose[-1])
             place += 1
-            if loose_size >= RUN_BYTES:
+            # Shorter runs leave less at the two ends of a history, which are compressed every time.
+            if loose_size >= (RUN_BYTES // 2 if pieces else RUN_BYTES):
                 pieces.append(self._add_run(messages[place - len(loose) : place], loose))
                 loose, loose_size = [], 0
         return pieces + loose
