@@ -11,7 +11,7 @@ from agenteye._collector.intake import Intake
 from agenteye._store import outbox
 from agenteye._store.database import Store
 from agenteye._store.ingest import indexing
-from tests.collector.rig import line, publish, spool
+from tests.collector.rig import line, once, publish, spool
 from tests.commands import python, run
 
 FILES = 50
@@ -99,3 +99,9 @@ collect.DRAIN_SECONDS = 0
 agenteye.__main__.main()"""
     python("-c", program, "collect", "--local", "--once")
     assert not spool(home)
+
+
+def test_a_collector_that_sends_nothing_does_not_load_http():
+    log = once("--local", PYTHONPROFILEIMPORTTIME="1")
+    assert "agenteye._collector.intake" in log
+    assert "urllib3" not in log

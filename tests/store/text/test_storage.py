@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import sqlite3
@@ -10,6 +11,7 @@ from agenteye._store.database import Store
 from agenteye._store.deleting import delete_events
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
+from agenteye._store.text import prompts
 from benchmarks.store_conversations import SHAPES, record
 from tests.commands import refusal, run
 from tests.kit import event, indexed, jsonl, spool, turn
@@ -47,6 +49,16 @@ def test_events_that_arrive_one_at_a_time_take_no_more_room(home, tmp_path, shap
                 Indexer(store).add_in_transaction([line], "memory", imported=False)
         with Store(tmp_path) as store:
             assert store.lines.blocks.size() < 1.02 * at_once.lines.blocks.size()
+
+
+@pytest.mark.parametrize("window", [30, 10**6])
+def test_a_message_is_scanned_only_when_it_is_new(window, monkeypatch):
+    scanned, scan = [], prompts._scan
+    monkeypatch.setattr(prompts, "_scan", lambda *arguments: scanned.append(1) or scan(*arguments))
+    parser = prompts.LineParser()
+    for line in map(json.dumps, requests(100, window)):
+        assert parser.parse(line.encode())[2].join() == line.encode()
+    assert len(scanned) == 100 + 1  # And the system prompt.
 
 
 def test_what_a_request_repeats_is_read_as_the_same_objects(home):

@@ -18,6 +18,7 @@ from agenteye._model.vocabulary import Event
 MIN_BYTES = 4096  # Compression alone deals with what shorter lines repeat.
 CACHE_BYTES = 80 * 2**20  # For the parts and their values, of which those may take half.
 _CACHE_BYTES_PER_MESSAGE = 2 * 2**20  # Of the longest request so far.
+_BEGINNING_BYTES = 128  # Enough to tell most parts apart.
 _RUN_BYTES = 16 * 1024  # Of messages that are recognised in one step when they come again.
 _MAX_NESTED_NAMES = 8  # Each costs a parse of the line so far.
 
@@ -120,9 +121,8 @@ class _Scanner:
         self._text = ""  # The rest of the line, from the first value that was asked for.
 
     def value_at(self, start: int) -> bytes:
-        self._text = self._text or str(
-            memoryview(self.line)[start:], "latin-1"
-        )  # A character is then a byte.
+        if not self._text:
+            self._text = str(memoryview(self.line)[start:], "latin-1")  # A character is then a byte.
         skipped = len(self.line) - len(self._text)
         return self.line[start : skipped + _scan(self._text, start - skipped)[1]]
 
@@ -134,8 +134,10 @@ class LineParser:
         self._values = _Values()
         self._weight = 0
         self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
-        self._next: dict[tuple[bytes, bytes], bytes] = {}  # What came after two parts the last time.
-        self._runs: dict[tuple[bytes, bytes], list[bytes]] = {}  # The same, for several messages.
+        self._guesses: dict[
+            bytes, bytes
+        ] = {}  # The last part that came after these bytes, or began with them.
+        self._runs: dict[tuple[bytes, bytes], list[bytes]] = {}  # What came after two messages the last time.
         self._most_messages = 2
 
     def cache_limit(self) -> int:
@@ -178,7 +180,7 @@ class LineParser:
     def _make_room(self) -> None:
         limit = self.cache_limit()
         if self._weight + self._values.weight > limit:
-            self._known, self._next, self._runs, self._weight = {}, {}, {}, 0
+            self._known, self._guesses, self._runs, self._weight = {}, {}, {}, 0
             self._values = _Values()
         elif self._values.weight > limit // 2:
             self._values = _Values()  # They take more room than the parts, and are quicker to make again.
@@ -201,7 +203,7 @@ class LineParser:
             else:
                 place = WHOLE_FIELDS.index(name.decode())
                 frame += line[done:position] + _WHOLE_MARKS[place]
-                parts[place] = self._part_after((name, name), scanner, position)
+                parts[place] = self._part_at(scanner, position, name)
                 position += len(parts[place])
             done = position
         frame += line[done:]
@@ -211,7 +213,7 @@ class LineParser:
 
     def _cut_messages(self, scanner: _Scanner, position: int, parts: list[bytes]) -> tuple[bytes, int]:
         """Add the messages that begin here to `parts`, and return their separator and their end."""
-        parts.append(self._part_after((b"", b""), scanner, position))
+        parts.append(self._part_at(scanner, position, b"messages"))
         position += len(parts[-1])
         comma = _comma(scanner.line, position)
         separator = comma[0] if comma else b","
@@ -229,25 +231,29 @@ class LineParser:
             position += len(joined)
         while position - start < _RUN_BYTES and holds(separator, position):
             position += len(separator)
-            parts.append(self._part_after((parts[-2], parts[-1]), scanner, position))
+            parts.append(self._part_at(scanner, position, parts[-1]))
             position += len(parts[-1])
-        run = self._runs[before] = parts[first:]
+        # The last message of all may not come again as it is, since a cache marker moves on.
+        run = self._runs[before] = parts[first:] if holds(separator, position) else parts[first:-1]
         self._weight += 8 * (len(run) - len(known)) + (0 if known else 200)
         return position
 
-    def _part_after(self, before: tuple[bytes, bytes], scanner: _Scanner, start: int) -> bytes:
-        part = self._next.get(before)
-        if part is None or not scanner.line.startswith(part, start):
-            part = self._next[before] = self._part_at(scanner, start)
+    def _part_at(self, scanner: _Scanner, start: int, previous: bytes) -> bytes:
+        """`previous` is the message before it, or else its field's name."""
+        beginning = scanner.line[start : start + _BEGINNING_BYTES]
+        for clue in previous, beginning:
+            part = self._guesses.get(clue)
+            if part and scanner.line.startswith(part, start):
+                return part
+        part = self._guesses[previous] = self._guesses[beginning] = self._checked(scanner.value_at(start))
+        self._weight += _BEGINNING_BYTES + 150
         return part
 
-    def _part_at(self, scanner: _Scanner, start: int) -> bytes:
-        part = scanner.value_at(start)
+    def _checked(self, part: bytes) -> bytes:
         if known := self._known.get(part):
-            self._weight += 150
             return known
         _parse_part(part)  # It is stricter than the scanner.
-        self._weight += len(part) + 250
+        self._weight += len(part) + 100
         self._known[part] = part
         return part
 
