@@ -88,19 +88,19 @@ def independent(a: Sample, b: Sample, *, is_rate: bool = False) -> Estimate:
     Twenty sessions without a failure have no spread of their own, and by Welch's formula alone would differ
     from any large side that has a few. So the error is at least what the spread of both sides implies.
     """
-    fewest = min(len(a), len(b))
+    mean_a, mean_b, fewest = a.mean(), b.mean(), min(len(a), len(b))
     if fewest < 2:
-        return _estimate(a.mean(), b.mean(), None)
+        return _estimate(mean_a, mean_b, None)
     spread_a, spread_b = a.spread(), b.spread()
     if is_rate:
         spread_a, spread_b = max(spread_a, _least_spread(len(a))), max(spread_b, _least_spread(len(b)))
     error_a, error_b = spread_a / len(a), spread_b / len(b)
-    if _is_rounding(math.sqrt(error_a + error_b), a.mean(), b.mean()):
-        return _estimate(a.mean(), b.mean(), 0.0 if fewest >= _LEAST_WITHOUT_SPREAD else None)
+    if _is_rounding(math.sqrt(error_a + error_b), mean_a, mean_b):
+        return _estimate(mean_a, mean_b, 0.0 if fewest >= _LEAST_WITHOUT_SPREAD else None)
     freedom = (error_a + error_b) ** 2 / (error_a**2 / (len(a) - 1) + error_b**2 / (len(b) - 1))
     welch = t_quantile(freedom) * math.sqrt(error_a + error_b)
     pooled = t_quantile(len(a) + len(b) - 2) * math.sqrt(_pooled_error(spread_a, len(a), spread_b, len(b)))
-    return _estimate(a.mean(), b.mean(), max(welch, pooled))
+    return _estimate(mean_a, mean_b, max(welch, pooled))
 
 
 def paired(cases_a: Cases, cases_b: Cases, *, is_rate: bool = False) -> Estimate:
