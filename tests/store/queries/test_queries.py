@@ -6,6 +6,7 @@ from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_age, parse_size, parse_time
 from agenteye._explorer import Explorer
 from agenteye._store.queries import durations, events, filters, stats
+from agenteye._store.queries.scratch import scratch_space
 from tests.kit import DAY, HOUR, NOW, START, event, has, model, spool, tool, turn
 
 ONE = {"session": "one", "environment": "prod", "tenant_id": "acme", "retries": 3}
@@ -190,6 +191,18 @@ def test_groups_that_are_lumped_add_up(home):
     with explorer(home, recorded) as store, store.breakdown(["tool"]).read() as sums:
         sums.lump("tool", ["x"])
         assert [(row.tool, row.total_ms) for row in sums.rows()] == [(b"", 5000), ("x", 1000)]
+
+
+def test_stats_name_a_lack_of_temporary_room_and_work_again_afterwards(home):
+    def overflow():
+        with scratch_space(store._store) as scratch:
+            scratch.fetch("PRAGMA temp.max_page_count = 2").fetchall()
+            scratch.table("SELECT zeroblob(100000)", {})
+
+    with explorer(home, tool(1, 2, "x")) as store:
+        with pytest.raises(UserError, match="TMPDIR"):
+            overflow()
+        assert len(store.stats()) == 1
 
 
 def test_stats_leave_no_table_behind_even_if_their_rows_are_not_all_read(home):
