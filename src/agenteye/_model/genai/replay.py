@@ -80,9 +80,7 @@ class _Replay:
         self._nodes: dict[ForeignSpan, Node] = {}  # Of the other libraries' spans that are open.
         self._withheld_by = withheld_by
         self._environment = environment
-        self._scopes: dict[
-            tuple[str, str | None], _RecordedScope
-        ] = {}  # The one that each span is, or is in.
+        self._scopes: dict[tuple[str, str | None], _RecordedScope] = {}  # What each span is, or is in.
 
     def start(self, span: ForeignSpan) -> None:
         around = self._scopes.get((span.trace_id, span.parent_span_id))

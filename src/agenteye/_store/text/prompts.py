@@ -134,9 +134,7 @@ class LineParser:
         self._values = _Values()
         self._weight = 0
         self._known: dict[bytes, bytes] = {}  # One object for equal parts, which then compare at once.
-        self._guesses: dict[
-            bytes, bytes
-        ] = {}  # The last part that came after these bytes, or began with them.
+        self._guesses: dict[bytes, bytes] = {}  # The last part to follow these bytes, or begin with them.
         self._runs: dict[tuple[bytes, bytes], list[bytes]] = {}  # What came after two messages the last time.
         self._most_messages = 2
 
