@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from agenteye._collector.endpoint import Outcome, Reply
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._collector.triage import Triage
 
 FAULTS = [Outcome.REFUSED, Outcome.TOO_LARGE, Outcome.SERVER_ERROR]

@@ -16,12 +16,13 @@ from agenteye._base.errors import UserError
 from agenteye._base.log import warn
 from agenteye._collector.backoff import Backoff
 from agenteye._collector.registry import folder_lock
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._store.alert_state import RuleState, changing_states, read_states
 from agenteye._store.database import Store
 
 if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of every query, and of HTTP.
     from agenteye._alerts.judging import AlertRow
-    from agenteye._collector.endpoint import Endpoint, Reply
+    from agenteye._collector.endpoint import Endpoint
     from agenteye._explorer import Explorer
 
 LOCK_NAME = "alerts.lock"
@@ -132,8 +133,6 @@ class Alerting:
             return None
 
     def _post_unsent(self, name: str) -> None:
-        from agenteye._collector.endpoint import Outcome
-
         backoff = Backoff(f"The webhook of alert {name}")
         with Store(self._base_dir) as store:
             while True:
@@ -156,8 +155,6 @@ class Alerting:
         While that cannot be saved, as on a full disk, nothing more is posted, or the same notice would go
         again.
         """
-        from agenteye._collector.endpoint import Outcome, Reply
-
         while True:
             try:
                 with changing_states(store) as states:

@@ -1,15 +1,11 @@
 """Wait between attempts to reach a server, and log each outage once."""
 
-from __future__ import annotations
-
 import logging
 import random
 import threading
 import time
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from agenteye._collector.endpoint import Reply
+from agenteye._collector.reply import Reply
 
 FIRST_DELAY = 0.25
 MAX_DELAY = 30

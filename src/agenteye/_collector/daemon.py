@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
@@ -24,12 +24,10 @@ from agenteye._collector.alerting import Alerting
 from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
+from agenteye._collector.sender import Sender
 from agenteye._store import delivery, reserve
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Feed
-
-if TYPE_CHECKING:
-    from agenteye._collector.sender import Sender
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
@@ -121,8 +119,6 @@ class _Daemon:
     def collect(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
         options = self._options
         for destination, id_ in zip(destinations, registry.register(store, destinations), strict=True):
-            from agenteye._collector.sender import Sender  # It imports HTTP.
-
             feed = Feed(Store(self._base_dir), id_)
             sender = Sender(destination, feed)
             self._senders.append(sender)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from agenteye._collector.reply import Reply
+from agenteye._store.database import Store
+from agenteye._store.delivery_feed import Refusal, Row
+
 if TYPE_CHECKING:  # A collector that sends nothing is spared the import of HTTP.
-    from agenteye._collector.endpoint import Endpoint, Reply
-    from agenteye._store.database import Store
-    from agenteye._store.delivery_feed import Refusal, Row
+    from agenteye._collector.endpoint import Endpoint
 
 Payload = Any  # What is sent for a record: bytes, or anything else whose `len` is its size in bytes.
 Record = tuple[int, Payload]  # With its id in the destination's feed.

@@ -6,8 +6,6 @@ import ssl
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from enum import Enum, auto
-from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode
 
 import urllib3
@@ -18,26 +16,10 @@ from agenteye._base.errors import UserError
 from agenteye._base.version import __version__
 from agenteye._base.wording import one_line
 from agenteye._collector.address import HIDDEN, RemoteAddress
+from agenteye._collector.reply import Outcome, Reply
 
 MAX_REPLY_BYTES = 1024 * 1024
 _SHORTEST_KEY = 4
-
-
-class Outcome(Enum):
-    ACCEPTED = auto()
-    PARTLY_ACCEPTED = auto()  # The protocol forbids sending any of it again.
-    REFUSED = auto()  # The server says that the content is at fault.
-    TOO_LARGE = auto()
-    SERVER_ERROR = auto()  # Most likely an outage, though a record can also crash or stall a server.
-    UNAVAILABLE = auto()  # It would fail whatever was sent.
-
-
-class Reply(NamedTuple):
-    outcome: Outcome
-    reason: str = ""  # One line, free of keys. With an acceptance, it is a warning.
-    retry_after: float = 0
-    rejected: int = 0  # How many records were not taken, of a request that was partly accepted.
-
 
 # Any other status says nothing about the records: the key, the URL or the server's state is at fault.
 _OUTCOMES = {

@@ -6,7 +6,8 @@ import orjson
 
 from agenteye._collector.address import RemoteAddress
 from agenteye._collector.destination import Destination, Record
-from agenteye._collector.endpoint import Endpoint, Outcome, Reply, header
+from agenteye._collector.endpoint import Endpoint, header
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row

@@ -10,8 +10,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from agenteye._collector import otel_variables
 from agenteye._collector.compression import gzip_pieces
 from agenteye._collector.destination import Destination, Record
-from agenteye._collector.endpoint import Endpoint, Outcome, Reply
+from agenteye._collector.endpoint import Endpoint
 from agenteye._collector.protobuf import EncodedSpan, encode_request
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._collector.spans import SpanEncoder
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row

@@ -11,7 +11,7 @@ from agenteye._base.log import warn
 from agenteye._base.wording import plural
 from agenteye._collector.backoff import Backoff
 from agenteye._collector.destination import Destination, Payload, Record
-from agenteye._collector.endpoint import Outcome, Reply
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._collector.triage import Triage
 from agenteye._store.delivery_feed import Feed, Refusal, Row
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from agenteye._collector.destination import Payload, Record
-from agenteye._collector.endpoint import Outcome, Reply
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._store.delivery_feed import Refusal
 
 REFUSALS_PER_ACCEPTANCE = 16  # How many records may be blamed before the destination must prove itself again.

@@ -85,7 +85,7 @@ def _post_trial(rule: Rule, row: AlertRow) -> None:
 
     require("agenteye alerts --test", PACKAGES)
     from agenteye._collector.alerting import post, webhook_of
-    from agenteye._collector.endpoint import Outcome
+    from agenteye._collector.reply import Outcome
 
     webhook = webhook_of(rule)
     assert webhook is not None

@@ -11,7 +11,7 @@ from agenteye._collector.clickhouse.connection import connect
 from agenteye._collector.clickhouse.rows import RowChange, RowEncoder
 from agenteye._collector.clickhouse.schema import TableLayout
 from agenteye._collector.destination import Destination, Record
-from agenteye._collector.endpoint import Outcome, Reply
+from agenteye._collector.reply import Outcome, Reply
 from agenteye._store import changes
 from agenteye._store.database import Store
 from agenteye._store.delivery_feed import Refusal, Row
