@@ -63,29 +63,29 @@ def reply(node: Node) -> list[Any]:
     return blocks.blocks(texts or answer_in(node.content("output"), otherwise=as_sent))
 
 
-def system(node: Node) -> Any:
+def system(node: Node, body: Data) -> Any:
     if "system" in node.layout.content:
         told = node.content("system")
-    elif request := _request_body(node):
-        told = request.get("system") or request.get("instructions")
-        told = told or as_dict(request.get("config")).get("system_instruction")
+    elif body:
+        told = body.get("system") or body.get("instructions")
+        told = told or as_dict(body.get("config")).get("system_instruction")
     else:
         return None  # If there is one, it is among the messages.
     return None if told is None else blocks.message("system", blocks.blocks(told))["content"]
 
 
-def tools(node: Node) -> list[Any]:
+def tools(node: Node, body: Data) -> list[Any]:
     told = node.content("tools")
     if told is None and node.layout.flattened:
         attributes = node.span.attributes
         told = [item.get("tool.json_schema") for item in indexed(attributes, "llm.tools")]
         for function in indexed(attributes, "llm.request.functions"):
             told.append({**function, "parameters": parsed(function.get("parameters"))})
-    told = told or _request_body(node).get("tools")
+    told = told or body.get("tools")
     return blocks.tools(told) if told else []
 
 
-def _request_body(node: Node) -> Data:
+def request_body(node: Node) -> Data:
     """What was sent to the provider, for a span that does not hold the parts of that one by one."""
     layout = node.layout
     return {} if "messages" in layout.content or layout.flattened else as_dict(node.content("input"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agenteye._model.content import CONTENT_FIELDS
-from agenteye._model.genai import names, spellings
+from agenteye._model.genai import conversation, names, spellings
 from agenteye._model.genai.foreign import as_dict
 from agenteye._model.genai.outbound import text
 from agenteye._model.genai.tree import Node, is_goal_wanted
@@ -24,9 +24,10 @@ def request_fields(node: Node, withheld_by: str | None) -> Event:
             request["messages"] = None  # They are written, and a history is costly to read again.
         elif messages := dialect.input_messages(node):
             request["messages"] = messages
-        if system := dialect.system(node):
+        body = conversation.request_body(node)
+        if system := dialect.system(node, body):
             request["system"] = system
-        if tools := dialect.tools(node):
+        if tools := dialect.tools(node, body):
             request["tools"] = tools
     return request
 

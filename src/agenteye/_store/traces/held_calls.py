@@ -40,7 +40,7 @@ class HeldCall(NamedTuple):
     def of(cls, trace: int, span: ForeignSpan, response: Event) -> "HeldCall":
         started_ns, ended_ns = span.start_ns, span.end_ns
         if started_ns == ended_ns:  # A log, written after the call. The client's span holds the call's start.
-            started_ns = ended_ns = dialect_of(span).whole_call(span).start_ns
+            started_ns = ended_ns = dialect_of(span.library, span.attributes).whole_call(span).start_ns
         return cls(
             trace=trace,
             started_ns=started_ns,

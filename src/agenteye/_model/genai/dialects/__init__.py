@@ -1,6 +1,6 @@
 """Choose the dialect of a span, and take in what the span says of itself."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -28,7 +28,6 @@ from agenteye._model.genai.dialects.smolagents import Smolagents
 from agenteye._model.genai.dialects.strands import Strands
 from agenteye._model.genai.dialects.traceloop import Traceloop
 from agenteye._model.genai.dialects.vercel import Vercel
-from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.genai.spellings import Layout, layout_of
 from agenteye._model.genai.tree import Node
 
@@ -64,8 +63,8 @@ def classify(node: Node) -> None:
         node.kind = node.revealed_kind if kind is None or kind == NO_STEP else kind
 
 
-def dialect_of(span: ForeignSpan) -> Dialect:
-    return next(dialect for dialect in DIALECTS if dialect.claims(span.library, span.attributes))
+def dialect_of(library: str, keys: Collection[str]) -> Dialect:
+    return next(dialect for dialect in DIALECTS if dialect.claims(library, keys))
 
 
 def reread(node: Node) -> None:
@@ -110,4 +109,4 @@ def is_genai_span(name: str, keys: Iterable[str]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _reading(library: str, keys: tuple[str, ...]) -> tuple[Dialect, Layout]:
-    return next(dialect for dialect in DIALECTS if dialect.claims(library, keys)), layout_of(keys)
+    return dialect_of(library, keys), layout_of(keys)

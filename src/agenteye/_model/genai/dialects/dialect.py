@@ -156,14 +156,15 @@ class Dialect:
     def input_messages(self, node: Node) -> list[Any]:
         return conversation.input_messages(node)
 
-    def system(self, node: Node) -> Any:
-        return conversation.system(node)
+    def system(self, node: Node, body: Mapping[str, Any]) -> Any:
+        """`body` is `conversation.request_body`, which is costly to parse."""
+        return conversation.system(node, body)
 
     def reply(self, node: Node) -> list[Any]:
         return conversation.reply(node)
 
-    def tools(self, node: Node) -> list[Any]:
-        return conversation.tools(node)
+    def tools(self, node: Node, body: Mapping[str, Any]) -> list[Any]:
+        return conversation.tools(node, body)
 
     def tool_name(self, node: Node) -> str:
         return node.facts.get("tool_name") or node.span.name.removeprefix("execute_tool ")

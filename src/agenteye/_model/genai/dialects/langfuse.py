@@ -62,11 +62,11 @@ class Langfuse(Dialect):
             return blocks.messages([message for message in given if not _defines_a_tool(message)])
         return super().input_messages(node)
 
-    def tools(self, node: Node) -> list[Any]:
+    def tools(self, node: Node, body: Mapping[str, Any]) -> list[Any]:
         given = node.content("input")
         if type(given) is list:
             return blocks.tools([message["content"] for message in given if _defines_a_tool(message)])
-        return super().tools(node)
+        return super().tools(node, body)
 
 
 def _defines_a_tool(message: object) -> bool:

@@ -1,6 +1,6 @@
 """OpenAI's Agents SDK as Logfire traces it: a span's name tells its kind, and attributes have plain names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from agenteye._model.genai import conversation
@@ -41,7 +41,7 @@ class LogfireAgents(Dialect):
     def input_messages(self, node: Node) -> list[Any]:
         return blocks.messages(node.span.json("raw_input") or node.span.json("input"))
 
-    def system(self, node: Node) -> Any:
+    def system(self, node: Node, body: Mapping[str, Any]) -> Any:
         return as_dict(node.span.json("response")).get("instructions")
 
     def reply(self, node: Node) -> list[Any]:
