@@ -66,8 +66,7 @@ def test_a_page_of_very_many_groups_keeps_those_that_it_shows(demo, monkeypatch,
             context = breakdown.breakdown(reader, address).context
         return [context.get(name) for name in ("groups", "most_calls", "total", "table", "charts", "colours")]
 
-    for module in breakdown, pages:
-        monkeypatch.setattr(module, "PAGE_SIZE", 3)
+    monkeypatch.setattr(pages, "PAGE_SIZE", 3)
     of_all = shown()
     monkeypatch.setattr(breakdown, "_GROUPS_AT_ONCE", 4)
     assert shown() == of_all

@@ -9,7 +9,7 @@ from agenteye._base.errors import UserError
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.breakdown_charts import GroupCharts, may_be_drawn
 from agenteye._dashboard.pages.calls import naming
-from agenteye._dashboard.pages.page import PAGE_SIZE, Page, filter_choices, page_number, paged, recent_period
+from agenteye._dashboard.pages.page import Page, filter_choices, paged, recent_period, window_end
 from agenteye._explorer import Explorer, dimension, field_dimension
 from agenteye.read import StatsRow
 
@@ -62,7 +62,7 @@ def _notable(groups: Iterator[StatsRow], by: str, address: Address) -> list[Stat
     """The groups in their order. Of very many, only those that the table or a chart may show."""
     kept = list(islice(groups, _GROUPS_AT_ONCE))
     while more := list(islice(groups, max(_GROUPS_AT_ONCE, len(kept)))):
-        up_to_page = _sorted(kept, by, address)[: PAGE_SIZE * page_number(address) + 1]
+        up_to_page = _sorted(kept, by, address)[: window_end(address)]
         wanted = {row.group[by] for row in (*up_to_page, *may_be_drawn(kept))}
         kept = [row for row in kept if row.group[by] in wanted] + more
     return kept

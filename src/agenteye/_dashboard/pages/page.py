@@ -79,6 +79,11 @@ def window(address: Address) -> dict[str, Any]:
     return {"limit": PAGE_SIZE + 1, "offset": PAGE_SIZE * (page_number(address) - 1)}
 
 
+def window_end(address: Address) -> int:
+    """How many rows `paged` looks at."""
+    return PAGE_SIZE * page_number(address) + 1
+
+
 def paged(rows: list[Row], address: Address) -> list[Row]:
     """The `window` of rows that are already in memory."""
-    return rows[window(address)["offset"] :][: PAGE_SIZE + 1]
+    return rows[window(address)["offset"] : window_end(address)]
