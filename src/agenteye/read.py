@@ -271,9 +271,7 @@ class Reader:
         self, session_id: str | None = None, *, limit: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> list[Finding]:
         """What went wrong in one session, or in those that match: one row for each cause, costliest first."""
-        if session_id is not None:
-            filters["session"] = self.session(session_id).session_id
-        return list(islice(self._diagnosis(**filters).findings, limit))
+        return list(islice(self._diagnosis(session_id, **filters).findings, limit))
 
     def context(self, session_id: str) -> "Context":
         """What filled a session's requests, and how each differs from the one before."""
@@ -321,9 +319,17 @@ class Reader:
         with self._reading() as store:
             return context_of(evidence_of(store, session_id, part=part))
 
-    def _diagnosis(self, *, progress: Progress | None = None, **filters: Unpack[FilterKeywords]) -> Diagnosis:
+    def _diagnosis(
+        self,
+        session_id: str | None = None,
+        *,
+        progress: Progress | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> Diagnosis:
         from agenteye._store.queries.findings import diagnosis
 
+        if session_id is not None:
+            filters["session"] = self.session(session_id).session_id
         with self._reading() as store:
             return diagnosis(store, Filters.parse(**filters), progress)
 

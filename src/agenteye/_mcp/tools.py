@@ -112,9 +112,7 @@ def diagnose(
     """What went wrong, why, and what it cost: tool loops, broken or unused prompt caches, bloated contexts,
     truncated replies and processes that died. One row for each cause, costliest first, with a fix and a step
     to open. With `session_id`, the causes in that session."""
-    if session_id:
-        filters["session"] = reader.session(session_id).session_id
-    causes = by_cause(reader.diagnosis(**filters).findings)
+    causes = by_cause(reader.diagnosis(session_id or None, **filters).findings)
     return (
         _brief(cause, ("kind", "sessions", "wasted_usd", "calls_without_price")) | _example(cause.example)
         for cause in _from_offset(causes, page)

@@ -9,7 +9,7 @@ from agenteye._model.rows import ScoreRow, column_names
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import for_sessions, for_spans, for_turns
 from agenteye._store.queries.labels import session_ids
-from agenteye._store.queries.where import Where, row_maker, select_by_id
+from agenteye._store.queries.where import Where, as_keys, row_maker, select_by_id
 
 _make_row = row_maker(ScoreRow)
 
@@ -71,11 +71,10 @@ def summaries_query(steps: str, keys: Sequence[str]) -> str:
 
     A score counts once in each group that has a step of the session, turn or step that it is about.
     """
-    named = "".join(f"{expression} AS key{place}, " for place, expression in enumerate(keys))
     key = "".join(f"key{place}, " for place in range(len(keys)))
     return f"""
         WITH steps AS MATERIALIZED (
-            SELECT DISTINCT {named} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
+            SELECT DISTINCT {as_keys(keys)} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
                 SELECT span_id FROM score_rows WHERE session = p.session AND span_id = p.span_id
             ), NULL) AS span_id
             FROM span_rows p WHERE {steps} AND EXISTS (SELECT 1 FROM score_rows WHERE session = p.session)

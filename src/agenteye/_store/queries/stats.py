@@ -18,7 +18,7 @@ from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.labels import field_names, is_empty, is_field
 from agenteye._store.queries.scores import ScoreSummary, summaries_query
 from agenteye._store.queries.scratch import Scratch, scratch_space
-from agenteye._store.queries.where import Where, all_of
+from agenteye._store.queries.where import Where, all_of, as_keys
 
 BUCKET = "(bucket)"  # A name that no custom field is likely to share.
 
@@ -89,7 +89,7 @@ class CallSums:
         self._of_part = {name: f"key{place}" for place, name in enumerate(keys)}
         sums = ", ".join(f"{total} AS {name}" for name, total in _SUMS.items())
         query = f"""
-            SELECT {_as_keys(keys.values())} {sums}, {LISTED} AS durations
+            SELECT {as_keys(keys.values())} {sums}, {LISTED} AS durations
             FROM span_rows p WHERE {where} AND {kinds}
             GROUP BY {", ".join([*self._of_part.values(), f"p.id / {_PART_EVENTS}"])}"""
         self._parts = scratch.table(query, where.values)
@@ -107,13 +107,13 @@ class CallSums:
         keys = [f"key{place}" for place in range(len(by))]
         times = [key for key, name in zip(keys, by, strict=True) if name in (*_TIMES, BUCKET)]
         members = f"""
-            SELECT {_as_keys(self._of_part[name] for name in by)} rowid AS part, NULL AS score,
+            SELECT {as_keys(self._of_part[name] for name in by)} rowid AS part, NULL AS score,
                 {", ".join(_SUMS)} FROM {self._parts}"""
         scores = self._scores(by) if with_scores else None
         if scores:  # A group may have scores and no calls.
-            members += f" UNION ALL SELECT {_as_keys(keys)} NULL, rowid {', 0' * len(_SUMS)} FROM {scores}"
+            members += f" UNION ALL SELECT {as_keys(keys)} NULL, rowid {', 0' * len(_SUMS)} FROM {scores}"
         query = f"""
-            SELECT group_concat(part), group_concat(score), {_as_keys(keys)}
+            SELECT group_concat(part), group_concat(score), {as_keys(keys)}
                 {", ".join(f"sum({name})" for name in _SUMS)}
             FROM ({members}) GROUP BY {", ".join(keys) or "NULL"}
             ORDER BY {", ".join([*times, "sum(calls) DESC", *keys])}"""
@@ -197,10 +197,6 @@ def _of_its_kinds(where: Where, filters: Filters, by: Sequence[str]) -> str:
     """Grouping by a kind's names means that kind. Otherwise it is all calls, unless types were chosen."""
     named = [name for name in by if name in CALL_KINDS]
     return f"p.kind IN {where.bind_all(named or CALL_KINDS)}" if named or filters.type is None else "1"
-
-
-def _as_keys(expressions: Iterable[str]) -> str:
-    return "".join(f"{expression} AS key{place}, " for place, expression in enumerate(expressions))
 
 
 def _figures(values: Sequence[Any], durations: Durations) -> dict[str, Any]:

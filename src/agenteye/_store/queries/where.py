@@ -83,6 +83,11 @@ def any_of(terms: Iterable[str]) -> str:
     return "(" + (" OR ".join(f"({term})" for term in terms) or "0") + ")"
 
 
+def as_keys(expressions: Iterable[str]) -> str:
+    """The start of a SELECT list, with the columns `key0`, `key1` and so on."""
+    return "".join(f"{expression} AS key{place}, " for place, expression in enumerate(expressions))
+
+
 def select_by_id(store: Store, columns: Iterable[str], source: str, ids: Sequence[int]) -> Iterator[Any]:
     """Some columns of a view or subquery, in the order of the ids. Rows deleted since are left out."""
     selected = ", ".join(f'found."{name}"' for name in columns)
