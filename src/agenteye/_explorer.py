@@ -10,8 +10,8 @@ from agenteye._base.quantities import bucket_width
 from agenteye._model.filters import FilterKeywords, Filters
 from agenteye._model.rows import EventRow, Histogram, SessionRow, SpanRow, SqlRow, TreeRow, TurnRow
 from agenteye._model.vocabulary import Event
-from agenteye._store import health
 from agenteye._store.database import Store
+from agenteye._store.ingest import health
 from agenteye._store.queries import events, labels, sessions, spans, spool, timeline, turns, waits
 from agenteye._store.queries.conditions import unknown_names
 from agenteye._store.queries.sql import run_query
@@ -95,7 +95,7 @@ class Explorer(Reader):
 
     def shared_lines(self, session_id: str, *, mask: bool, content: bool) -> Iterator[bytes]:
         """A session's events as JSON lines, with secrets masked or content withheld if that is asked for."""
-        from agenteye._store.sharing import shared_lines
+        from agenteye._store.queries.sharing import shared_lines
 
         return shared_lines(self._store, session_id, mask=mask, content=content)
 
@@ -104,7 +104,7 @@ class Explorer(Reader):
         """A scratch store that has never held anything but those lines."""
         from tempfile import TemporaryDirectory
 
-        from agenteye._store.sharing import copy_session
+        from agenteye._store.queries.sharing import copy_session
 
         with TemporaryDirectory(prefix="agenteye-export-") as folder:
             with Store(Path(folder)) as copy:

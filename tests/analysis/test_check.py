@@ -5,7 +5,7 @@ import pytest
 
 import agenteye
 from agenteye._analysis import checks
-from agenteye._store.checking import check_store
+from agenteye._check.checking import check_store
 from agenteye._store.queries.filters import Filters
 from tests.commands import python, rows, run
 from tests.kit import NOW, event, has, indexed, jsonl, model, spool, tool, turn

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import agenteye
-from agenteye._store import delivery
 from agenteye._store.database import Store
+from agenteye._store.destinations import cursors
 from tests.backends import Sink, wait_for
 from tests.commands import COMMAND, run
 
@@ -60,7 +60,7 @@ def collector(*arguments, inside=(), **env):
 
 def destinations(home):
     with Store(home) as store:
-        return delivery.destinations(store)
+        return cursors.destinations(store)
 
 
 def stored_sessions(home):

@@ -8,10 +8,11 @@ import pytest
 from agenteye._collector.clickhouse.histories import Shortener, restore
 from agenteye._collector.clickhouse.rows import RowEncoder
 from agenteye._collector.clickhouse.schema import TABLES
-from agenteye._store import changes, delivery
+from agenteye._store import changes
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Feed
 from agenteye._store.derivation import deriving
+from agenteye._store.destinations import cursors
+from agenteye._store.destinations.feed import Feed
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text.prompts import LineParser
 from tests import kit
@@ -44,7 +45,7 @@ def test_the_changes_leave_a_copy_equal_to_one_made_anew(home, monkeypatch, seed
     events = sorted((any_event(choices) for _ in range(80)), key=lambda each: each["timestamp"])
     places = sorted(range(len(events)), key=lambda place: place + choices.random() * disorder)
     with Store(home) as store:
-        feed = Feed(store, *delivery.register(store, [(changes.KIND, "", "")]))
+        feed = Feed(store, *cursors.register(store, [(changes.KIND, "", "")]))
         indexer, copy = Indexer(store), {}
         for start in range(0, len(places), 3):
             spool(home, [events[place] for place in places[start : start + 3]])
@@ -58,7 +59,7 @@ def test_the_changes_leave_a_copy_equal_to_one_made_anew(home, monkeypatch, seed
 
 def test_a_failed_call_is_sent_again_once_its_alias_is_known(home):
     with Store(home) as store:
-        feed = Feed(store, *delivery.register(store, [(changes.KIND, "", "")]))
+        feed = Feed(store, *cursors.register(store, [(changes.KIND, "", "")]))
         indexer, copy = Indexer(store), {}
         for at, reply in (0, {"error": "timeout"}), (10, {"model": "gpt-4o-2024-08-06"}):
             spool(home, kit.model(at, at + 1, "our-deployment", reply, session=f"s{at}"))

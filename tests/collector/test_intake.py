@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from agenteye._collector.intake import Intake
-from agenteye._store import outbox
 from agenteye._store.database import Store
+from agenteye._store.destinations import outbox
 from agenteye._store.ingest import indexing
 from tests.collector.rig import line, once, publish, spool
 from tests.commands import python, run

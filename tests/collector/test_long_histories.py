@@ -9,9 +9,9 @@ import pytest
 
 import agenteye
 from agenteye._collector import compression, prompts
-from agenteye._model.genai import names
-from agenteye._model.genai.outbound import to_span
 from agenteye._model.messages.parts import input_messages
+from agenteye._spans import names
+from agenteye._spans.outbound import to_span
 from agenteye._store.text.prompts import cut_anew
 from benchmarks import store_conversations
 from tests.backends import Sink

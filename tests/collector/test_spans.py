@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import agenteye
 import agenteye.otel
 from agenteye._collector import protobuf
-from agenteye._model.genai.outbound import SpanDraft
+from agenteye._spans.outbound import SpanDraft
 from tests.backends import Sink, decode_spans, phoenix, rotel
 from tests.collector.rig import collector, line, once, publish, record_tools, spool, tools
 from tests.commands import run

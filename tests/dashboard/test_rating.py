@@ -5,7 +5,7 @@ from http.client import HTTPConnection
 
 from playwright.sync_api import expect
 
-from agenteye._store.keys import Keys
+from agenteye._keys import Keys
 from tests.collector.rig import line
 from tests.commands import rows
 from tests.dashboard.awkward import Script

@@ -4,9 +4,9 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags
 
-from tests.model.genai.counting import assert_matches_truth
-from tests.model.genai.framework_captures import TRUTH, spans_of
 from tests.otel.conftest import App
+from tests.spans.counting import assert_matches_truth
+from tests.spans.framework_captures import TRUTH, spans_of
 
 
 def play(app, spans, told_late, after_start):

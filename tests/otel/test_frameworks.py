@@ -10,8 +10,8 @@ import pytest
 
 from examples.mock_models import ANSWER, mock_models
 from tests.backends import installed
-from tests.model.genai.counting import mock_tally, of_type, tally
 from tests.record.programs import published
+from tests.spans.counting import mock_tally, of_type, tally
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "opentelemetry.md").read_text(encoding="utf-8")

@@ -16,8 +16,8 @@ import agenteye
 from agenteye.otel import _sdk
 from agenteye.otel._deferred import DeferredSpan
 from tests.commands import python, rows
-from tests.model.genai.counting import of_type, tally
 from tests.otel.conftest import App
+from tests.spans.counting import of_type, tally
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 100}
 UNSAMPLED = propagate.extract({"traceparent": f"00-{1:032x}-{1:016x}-00"})

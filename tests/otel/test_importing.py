@@ -13,9 +13,9 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 import agenteye
 from agenteye import event
-from agenteye._model.genai.duplicates import RETRIES_NS
+from agenteye._spans.duplicates import RETRIES_NS
 from agenteye.otel import AgentEyeSampler
-from tests.model.genai.counting import of_type, tally
+from tests.spans.counting import of_type, tally
 
 WHO = {"session_id": "s", "agent_id": "planner"}
 CHAT = {"gen_ai.operation.name": "chat"}

@@ -9,9 +9,9 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 import agenteye
 from agenteye import event
 from agenteye._model.failure import is_failure
-from agenteye._model.genai.formats.otlp_protobuf import read_otlp_protobuf
-from agenteye._model.genai.replay import events_from_spans
-from tests.model.genai.counting import of_type, tally
+from agenteye._spans.finished import events_from_spans
+from agenteye._spans.formats.otlp_protobuf import read_otlp_protobuf
+from tests.spans.counting import of_type, tally
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100}
 

@@ -22,7 +22,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 import agenteye
 from agenteye import event
 from agenteye._base.clock import format_timestamp
-from agenteye._model.genai.outbound import to_span
+from agenteye._spans.outbound import to_span
 from agenteye.otel import AgentEyeSpanProcessor, _open_steps, _prompts, install
 from benchmarks import workload
 from benchmarks.bridge import same_spans

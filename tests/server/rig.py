@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import urllib3
 
 import agenteye
-from agenteye._store.keys import Keys
+from agenteye._keys import Keys
 from tests.collector.rig import Collector
 from tests.commands import COMMAND, ROOT
 
-CAPTURES = ROOT / "tests/model/genai/captures"
+CAPTURES = ROOT / "tests/spans/captures"
 JSON = {"Content-Type": "application/json"}
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 START_NS = time.time_ns() - 600 * 10**9

@@ -7,7 +7,7 @@ import pytest
 import trustme
 from playwright.sync_api import expect
 
-from agenteye._store.keys import Keys
+from agenteye._keys import Keys
 from tests.backends import free_port, nginx
 from tests.collector.rig import line, once, record_tools
 from tests.commands import ROOT, command, refusal, rows, run

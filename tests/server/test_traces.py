@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 import agenteye
-from agenteye._model.genai.formats.otlp_json import read_otlp_json
+from agenteye._spans.formats.otlp_json import read_otlp_json
 from agenteye._store import trace_tables
 from agenteye._store.database import Store
 from agenteye._store.ingest.indexing import Indexer

@@ -17,8 +17,8 @@ from agenteye._base.log import warn
 from agenteye._collector.backoff import Backoff
 from agenteye._collector.registry import folder_lock
 from agenteye._collector.reply import Outcome, Reply
-from agenteye._store.alert_state import RuleState, changing_states, read_states
 from agenteye._store.database import Store
+from agenteye._store.destinations.alert_state import RuleState, changing_states, read_states
 
 if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of every query, and of HTTP.
     from agenteye._alerts.judging import AlertRow

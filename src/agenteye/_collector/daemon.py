@@ -25,9 +25,10 @@ from agenteye._collector.destination import Destination
 from agenteye._collector.housekeeping import apply_retention, warn_if_disk_is_low
 from agenteye._collector.intake import Intake
 from agenteye._collector.sender import Sender
-from agenteye._store import delivery, reserve
+from agenteye._store import reserve
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Feed
+from agenteye._store.destinations import cursors
+from agenteye._store.destinations.feed import Feed
 
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
@@ -131,7 +132,7 @@ class _Daemon:
         self.run()
 
         sends_spans = any(destination.kind == "otlp" for destination in destinations)
-        count = delivery.unfinished_count(store) if sends_spans else 0
+        count = cursors.unfinished_count(store) if sends_spans else 0
         if count:
             log.info("%s still open, to be sent when closed, or by --final.", plural(count, "span"))
         return [*intake.left_over(), *registry.undelivered(store)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from agenteye._collector.reply import Reply
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.destinations.feed import Refusal, Row
 
 if TYPE_CHECKING:  # A collector that sends nothing is spared the import of HTTP.
     from agenteye._collector.endpoint import Endpoint

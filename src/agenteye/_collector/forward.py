@@ -10,7 +10,7 @@ from agenteye._collector.endpoint import Endpoint, header
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.destinations.feed import Refusal, Row
 from agenteye._store.text import read_lines
 
 TIMEOUT = 30

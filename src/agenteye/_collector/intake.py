@@ -12,9 +12,9 @@ from agenteye._base.log import warn
 from agenteye._base.quantities import now
 from agenteye._base.wording import plural
 from agenteye._record.spool.folder import BUFFERS
-from agenteye._store import outbox
 from agenteye._store.database import Store, cause_of
 from agenteye._store.derivation import deriving  # noqa: F401  # Loaded now, or the first file would wait.
+from agenteye._store.destinations import outbox
 from agenteye._store.ingest.indexing import BATCH_BYTES, Indexed, Indexer
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.

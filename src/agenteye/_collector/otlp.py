@@ -15,7 +15,7 @@ from agenteye._collector.protobuf import EncodedSpan, encode_request
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._collector.spans import SpanEncoder
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.destinations.feed import Refusal, Row
 
 _WIRE_BYTES = 800_000  # The aim, since the next batch may not compress as well as the last.
 _UNPACKED_BYTES = 3_000_000  # Within gRPC's 4 MiB, by which a back end may pass a request on.

@@ -9,9 +9,9 @@ import orjson
 
 from agenteye._base.encoding import to_json
 from agenteye._collector.compression import Repeated
-from agenteye._model.genai import names
-from agenteye._model.genai.outbound import CONTENTS, text
 from agenteye._model.messages.parts import input_message
+from agenteye._spans import names
+from agenteye._spans.outbound import CONTENTS, text
 from agenteye._store.text.prompts import FIRST_MESSAGE, WHOLE_FIELDS, CutLine
 
 RUN_BYTES = 16 * 1024  # A shorter prompt compresses much better together with its neighbours in a request.

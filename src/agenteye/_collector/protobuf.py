@@ -14,7 +14,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, Instr
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from agenteye._base.version import __version__
-from agenteye._model.genai.outbound import SpanDraft, Value, text
+from agenteye._spans.outbound import SpanDraft, Value, text
 
 _LENGTH_DELIMITED = 2  # The wire type of strings and messages.
 

@@ -10,8 +10,8 @@ from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._collector.destination import Destination
 from agenteye._record.spool import locks
-from agenteye._store import delivery
 from agenteye._store.database import Store, explained
+from agenteye._store.destinations import cursors
 
 LOCK_NAME = "collector.lock"
 
@@ -83,11 +83,11 @@ def folder_lock(base_dir: Path, name: str = LOCK_NAME) -> Iterator[bool]:
 
 def register(store: Store, destinations: Sequence[Destination]) -> list[int]:
     """Return the destinations' ids, and log where each begins."""
-    before = {row["id"] for row in delivery.known(store)}
-    ids = delivery.register(store, [_entry(destination) for destination in destinations])
-    for row in delivery.known(store):
-        name, state = row["name"], delivery.progress(store, row)
-        due = plural(state["behind"], delivery.FEEDS[row["kind"]].unit)
+    before = {row["id"] for row in cursors.known(store)}
+    ids = cursors.register(store, [_entry(destination) for destination in destinations])
+    for row in cursors.known(store):
+        name, state = row["name"], cursors.progress(store, row)
+        due = plural(state["behind"], cursors.FEEDS[row["kind"]].unit)
         if not row["in_use"]:
             message = "%s is no longer a destination. What it has yet to get (%s) is kept until --forget %s"
             log.warning(message, name, due, name)
@@ -107,7 +107,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
     with suppress(UserError):
         fingerprints = {RemoteAddress.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
     with folder_lock(base_dir) as alone, Store(base_dir) as store:
-        known = delivery.known(store)
+        known = cursors.known(store)
         rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]
         if not rows:
             names = ", ".join(row["name"] for row in known) or "none"
@@ -118,18 +118,18 @@ def forget(base_dir: Path, name: str) -> list[str]:
             raise UserError(f"A collector is sending to {rows[0]['name']}. Restart it without that first.")
         done = []
         for row in rows:
-            state = delivery.progress(store, row)
-            delivery.forget(store, row["id"])
-            missed = plural(state["behind"] + state["set_aside"], delivery.FEEDS[row["kind"]].unit)
+            state = cursors.progress(store, row)
+            cursors.forget(store, row["id"])
+            missed = plural(state["behind"] + state["set_aside"], cursors.FEEDS[row["kind"]].unit)
             done.append(f"Forgot {row['name']}, which had yet to get {missed}.")
         return done
 
 
 def undelivered(store: Store) -> Iterator[str]:
     """A phrase for each destination in use that is short of something."""
-    for row in delivery.known(store):
+    for row in cursors.known(store):
         if row["in_use"]:
-            state, unit = delivery.progress(store, row), delivery.FEEDS[row["kind"]].unit
+            state, unit = cursors.progress(store, row), cursors.FEEDS[row["kind"]].unit
             counts = {"behind": state["behind"], "set aside": state["set_aside"]}
             if short := [f"{plural(count, unit)} {how}" for how, count in counts.items() if count]:
                 why = f" ({state['last_error']})" if state["last_error"] else ""

@@ -13,7 +13,7 @@ from agenteye._collector.backoff import Backoff
 from agenteye._collector.destination import Destination, Payload, Record
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._collector.triage import Triage
-from agenteye._store.delivery_feed import Feed, Refusal, Row
+from agenteye._store.destinations.feed import Feed, Refusal, Row
 
 SMALLEST_BATCH_BYTES = 16 * 1024
 

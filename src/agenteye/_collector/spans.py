@@ -6,12 +6,12 @@ from typing import NamedTuple
 from agenteye._collector.destination import Record
 from agenteye._collector.prompts import PromptEncoder
 from agenteye._collector.protobuf import Placement, encode_span
-from agenteye._model.genai.outbound import SpanDraft, to_span
 from agenteye._model.lines import parse_event
 from agenteye._model.sessions.span_ids import own_span_id, recorded_id, span_id_of, turn_trace_id_of
 from agenteye._model.vocabulary import Event
+from agenteye._spans.outbound import SpanDraft, to_span
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Refusal, Row
+from agenteye._store.destinations.feed import Refusal, Row
 from agenteye._store.text.prompts import WHOLE_FIELDS, CutLine, Line
 from agenteye._store.text.reading import read_cut_lines, whole
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from agenteye._collector.destination import Payload, Record
 from agenteye._collector.reply import Outcome, Reply
-from agenteye._store.delivery_feed import Refusal
+from agenteye._store.destinations.feed import Refusal
 
 REFUSALS_PER_ACCEPTANCE = 16  # How many records may be blamed before the destination must prove itself again.
 ERRORS_PER_PROBE = 3

@@ -18,7 +18,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agenteye._dashboard import sign_in
-from agenteye._store.keys import Key
+from agenteye._keys import Key
 
 COOKIE_SECONDS = 30 * 86400
 MAX_FORM_BYTES = 4096

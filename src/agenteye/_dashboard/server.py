@@ -17,7 +17,7 @@ from agenteye._base.errors import UserError
 from agenteye._dashboard.app import create_app
 from agenteye._dashboard.guard import Guard, Site
 from agenteye._dashboard.watcher import Watcher
-from agenteye._store.keys import Key, digest
+from agenteye._keys import Key, digest
 
 HOST = "127.0.0.1"
 USUAL_PORT = 4747

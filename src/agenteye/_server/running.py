@@ -18,12 +18,12 @@ from agenteye._dashboard.app import create_app
 from agenteye._dashboard.guard import Guard
 from agenteye._dashboard.server import LinkToken, http_server, link
 from agenteye._dashboard.watcher import Watcher
+from agenteye._keys import Key, Keys
 from agenteye._server import receiver
 from agenteye._server.listening import Listening
 from agenteye._server.priority import PagePriority
 from agenteye._server.writer import UploadWriter
 from agenteye._store.database import Store
-from agenteye._store.keys import Key, Keys
 
 HEALTH_PATHS = ("/health", "/healthz")
 SWITCH_SECONDS = 0.001  # How long the writer may keep a request from being looked at.

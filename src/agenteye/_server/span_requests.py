@@ -8,10 +8,10 @@ import orjson
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from agenteye._model.genai.formats.batch import SpanBatch
-from agenteye._model.genai.formats.otlp_json import read_otlp_json
-from agenteye._model.genai.formats.otlp_protobuf import read_otlp_protobuf
 from agenteye._server.bodies import Refused
+from agenteye._spans.formats.batch import SpanBatch
+from agenteye._spans.formats.otlp_json import read_otlp_json
+from agenteye._spans.formats.otlp_protobuf import read_otlp_protobuf
 
 PART_BYTES = 2 * 2**20
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
-from agenteye._model.genai.formats.batch import SpanBatch
 from agenteye._server.bodies import Body, Refused, unavailable
 from agenteye._server.span_requests import SpanReader
+from agenteye._spans.formats.batch import SpanBatch
 from agenteye._store.database import Store, cause_of
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces.assembly import Assembler

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import changes, delivery, derived, reserve, schema, text, tombstones, trace_tables
+from agenteye._store import changes, derived, reserve, schema, text, tombstones, trace_tables
 
 FILE_NAME = "store.db"
 DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
@@ -173,7 +173,7 @@ class Store:
                 {schema.TABLES}
                 {text.TABLES}
                 {derived.TABLES}
-                {delivery.SCHEMA}
+                {schema.DESTINATIONS}
                 {changes.SCHEMA}
                 {trace_tables.SCHEMA}
                 {tombstones.TABLE}

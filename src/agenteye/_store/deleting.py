@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import orjson
 
-from agenteye._store import delivery, derived, trace_tables
+from agenteye._store import derived, trace_tables
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
+from agenteye._store.destinations import cursors
 from agenteye._store.pacing import MOST_ROWS, Pacer
 
 _TEXT_BYTES_PER_ROW = 2000  # So much compressed text counts as one row of a portion.
@@ -134,4 +135,4 @@ def _delete_event_rows(store: Store, ids: list[int]) -> None:
     for condition in f"closer {AMONG}", f"closer = 0 AND opener {AMONG}":
         spans += [id_ for (id_,) in db.execute(f"DELETE FROM outbox WHERE {condition} RETURNING id", chosen)]
     db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", chosen)
-    delivery.forget_refusals(db, {"event_rows": ids, "outbox": spans})
+    cursors.forget_refusals(db, {"event_rows": ids, "outbox": spans})

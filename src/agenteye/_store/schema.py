@@ -56,6 +56,21 @@ CREATE TABLE outbox (
 );
 """
 
+DESTINATIONS = """
+CREATE TABLE destinations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, fingerprint TEXT,
+    name TEXT,  -- Its URL, without anything that may be a key.
+    cursor INTEGER DEFAULT 0, last_error TEXT,
+    in_use INTEGER DEFAULT 1,  -- The latest collector was given it.
+    UNIQUE (kind, fingerprint)
+);
+
+-- If a destination rejects some of a batch without saying which, all are kept and that many are counted.
+CREATE TABLE set_aside (
+    destination INTEGER, record INTEGER, counted INTEGER, reason TEXT, PRIMARY KEY (destination, record)
+) WITHOUT ROWID;
+"""
+
 VIEWS = f"""
 CREATE VIEW events AS
 SELECT e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type, e.environment, e.imported,

@@ -8,7 +8,6 @@ from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_
 
 from agenteye._base.clock import now
 from agenteye._base.ids import new_span_id, new_trace_id
-from agenteye._model.genai import outbound
 from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.span_ids import recorded_id
 from agenteye._model.vocabulary import OPENS, PAIRED_BY, WAITS, Event
@@ -16,6 +15,7 @@ from agenteye._record import settings
 from agenteye._record.place import Place, current
 from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
+from agenteye._spans import outbound
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard

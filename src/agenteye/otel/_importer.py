@@ -17,16 +17,16 @@ from opentelemetry.trace import SpanContext, SpanKind, StatusCode
 
 from agenteye._base.log import warn
 from agenteye._model.failure import EXCEPTION_OUTCOMES
-from agenteye._model.genai.converter import Converter
-from agenteye._model.genai.duplicates import OwnRequest
-from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
-from agenteye._model.genai.tree import Node, Position
 from agenteye._model.vocabulary import Event
 from agenteye._record import recorder, settings
 from agenteye._record.place import Place, current
 from agenteye._record.scopes.ending import pass_up
 from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
+from agenteye._spans.converter import Converter
+from agenteye._spans.duplicates import OwnRequest
+from agenteye._spans.foreign import ForeignSpan, SpanEvent
+from agenteye._spans.tree import Node, Position
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._open_calls import CrashNote, OpenerTimer
 from agenteye.otel._sdk import attributes_of, end_of, start_of

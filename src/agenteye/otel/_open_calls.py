@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from agenteye._base.log import warn
 from agenteye._base.threads import start_thread
-from agenteye._model.genai.tree import Node
 from agenteye._model.vocabulary import Event
 from agenteye._record import recorder, settings
 from agenteye._record.spool.buffers import FileBuffer
 from agenteye._record.spool.writer import writer
+from agenteye._spans.tree import Node
 
 
 class OpenerTimer:

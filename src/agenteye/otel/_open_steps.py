@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from opentelemetry.context import Context
 from opentelemetry.trace import Span
 
-from agenteye._model.genai import outbound
-from agenteye._model.genai.duplicates import OwnRequest
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.vocabulary import Event
+from agenteye._spans import outbound
+from agenteye._spans.duplicates import OwnRequest
 from agenteye.otel._importer import OwnTool
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.

@@ -15,9 +15,9 @@ from agenteye._base import fork
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
 from agenteye._base.threads import start_thread
-from agenteye._model.genai.formats.batch import environment_in
 from agenteye._record import recorder, settings
 from agenteye._record.place import current
+from agenteye._spans.formats.batch import environment_in
 from agenteye.otel._context import place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export

@@ -7,9 +7,9 @@ from orjson import JSONEncodeError, dumps
 
 from agenteye._base.encoding import OPTIONS, to_json
 from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
-from agenteye._model.genai import names, outbound
 from agenteye._model.messages.parts import input_message
 from agenteye._model.vocabulary import Event
+from agenteye._spans import names, outbound
 
 SHORTEST = 8  # Messages. A shorter history is converted faster than it is looked up.
 LONGEST_KEPT = 8192  # Bytes. So is a longer message, which is mostly one text or image.

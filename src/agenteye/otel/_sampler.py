@@ -19,9 +19,9 @@ from opentelemetry.trace import Link, SpanKind, TraceState
 from opentelemetry.util.types import Attributes
 
 from agenteye._base.log import warn
-from agenteye._model.genai import names
-from agenteye._model.genai.dialects import is_genai_library, is_genai_span
 from agenteye._record.place import current
+from agenteye._spans import names
+from agenteye._spans.dialects import is_genai_library, is_genai_span
 from agenteye.otel._context import place_in
 from agenteye.otel._sdk import tracers_of
 

@@ -3,14 +3,14 @@
 from opentelemetry.sdk.trace import Span
 
 from agenteye._base.clock import format_timestamp, now
-from agenteye._model.genai import names
-from agenteye._model.genai.outbound import text
 from agenteye._model.vocabulary import DEFAULT_AGENT
 from agenteye._record import settings
 from agenteye._record.place import Place
 from agenteye._record.privacy import redacted
 from agenteye._record.recorder import begin
 from agenteye._record.settings import Settings
+from agenteye._spans import names
+from agenteye._spans.outbound import text
 from agenteye.otel._sdk import attributes_of
 
 

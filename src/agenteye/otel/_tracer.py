@@ -14,9 +14,9 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from agenteye._base.version import __version__
-from agenteye._model.genai import names
-from agenteye._model.genai.outbound import Attributes, SpanDraft
 from agenteye._record.stats import counts
+from agenteye._spans import names
+from agenteye._spans.outbound import Attributes, SpanDraft
 from agenteye.otel._deferred import DeferredSpan
 from agenteye.otel._export import QUEUE_FULL, Export
 from agenteye.otel._open_steps import Live, Parent

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from agenteye._model.sessions import replay
-from agenteye._model.sessions.replay import SessionReplay
+from agenteye._model.sessions import derivation
+from agenteye._model.sessions.derivation import Derivation
 from agenteye._store.derivation import deriving
 from agenteye._store.derived import TOTALS
 from agenteye._store.ingest.indexing import Indexer
@@ -41,7 +41,7 @@ def contents(store):
 def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(deriving, "CHECKPOINT_EVENTS", 4)
     monkeypatch.setattr(deriving, "CHUNK_EVENTS", 7)
-    monkeypatch.setattr(replay, "MAX_OPEN_STEPS", 5 if seed % 5 == 1 else 1000)
+    monkeypatch.setattr(derivation, "MAX_OPEN_STEPS", 5 if seed % 5 == 1 else 1000)
     rng = random.Random(seed)
     events = [any_event(rng) for _ in range(rng.randint(5, 120))]
     with indexed(tmp_path / "whole", events) as store:
@@ -75,8 +75,8 @@ def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed
 
 def test_a_long_session_is_not_read_again_as_it_grows(home, monkeypatch):
     parsed = []
-    add = SessionReplay.add
-    monkeypatch.setattr(SessionReplay, "add", lambda *arguments: parsed.append(1) or add(*arguments))
+    add = Derivation.add
+    monkeypatch.setattr(Derivation, "add", lambda *arguments: parsed.append(1) or add(*arguments))
     events = [event(0, "agent_start")] + [
         each for n in range(1, 3000) for each in tool(n, n + 0.5, call=str(n))
     ]

@@ -7,9 +7,10 @@ import tracemalloc
 import pytest
 
 from agenteye._base.errors import UserError
-from agenteye._model.sessions import replay
-from agenteye._store import deleting, derived, outbox
+from agenteye._model.sessions import derivation
+from agenteye._store import deleting, derived
 from agenteye._store.derivation import deriving, upkeep
+from agenteye._store.destinations import outbox
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.prices import Prices
 from tests.commands import python
@@ -90,7 +91,7 @@ def test_a_replay_holds_one_chunk_of_events_at_a_time(tmp_path, monkeypatch):
 
 
 def test_a_session_that_leaks_open_calls_gives_up_the_oldest(home, monkeypatch):
-    monkeypatch.setattr(replay, "MAX_OPEN_STEPS", 10)
+    monkeypatch.setattr(derivation, "MAX_OPEN_STEPS", 10)
     leaked = [tool(n, n, call=str(n))[0] for n in range(1, 40)]
     with indexed(home, [event(0, "agent_start"), *leaked, *tool(50, 51)]) as store:
         still_open = [

@@ -13,9 +13,8 @@ from pathlib import Path
 import pytest
 
 from agenteye._base.errors import UserError
-from agenteye._store import health
 from agenteye._store.database import Store
-from agenteye._store.ingest import batch, indexing
+from agenteye._store.ingest import batch, health, indexing
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.events import last_event_id
 from agenteye._store.retention.pruning import Criteria, prune

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 def check(filters: FilterKeywords, as_json: AsJson = False, home: Home = None) -> None:
     """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
     from agenteye._base.wording import plural
+    from agenteye._check.checking import check_store
     from agenteye._cli import output
     from agenteye._cli.reading import opened_store
     from agenteye._cli.text import printable
     from agenteye._model.filters import Filters
-    from agenteye._store.checking import check_store
 
     format_ = output.format_of(as_json, False)
     with opened_store(home) as store:

@@ -104,10 +104,11 @@ def _description(session: StoredSession | None) -> str:
 
 def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:
     """Name the destinations that may hold a copy. That is known only for the stored sessions, in `keys`."""
-    from agenteye._store import changes, delivery
+    from agenteye._store import changes
+    from agenteye._store.destinations import cursors
 
-    recipients = delivery.recipients(store, keys)
-    for destination in delivery.known(store):
+    recipients = cursors.recipients(store, keys)
+    for destination in cursors.known(store):
         name = destination["name"]
         if destination["kind"] == changes.KIND:
             _say(f"Queued the deletion from {name}, which the collector carries out.")

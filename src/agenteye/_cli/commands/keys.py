@@ -12,7 +12,7 @@ from agenteye._cli.options import AsJson, Home
 from agenteye._cli.output import Column, format_of, note, print_rows
 
 if TYPE_CHECKING:
-    from agenteye._store.keys import Keys
+    from agenteye._keys import Keys
 
 app = typer.Typer(help="Manage the keys of `agenteye serve`.", rich_markup_mode=None)
 
@@ -58,7 +58,7 @@ def revoke(name: Name, home: Home = None) -> None:
 
 
 def _keys(home: Path | None) -> "Keys":
+    from agenteye._keys import Keys
     from agenteye._record.settings import resolve_base_dir
-    from agenteye._store.keys import Keys
 
     return Keys(resolve_base_dir(home))

@@ -17,14 +17,15 @@ def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> Non
     from agenteye._cli import output
     from agenteye._cli.reading import opened_store
     from agenteye._cli.views.status_view import print_status
-    from agenteye._store import delivery, health
+    from agenteye._store.destinations import cursors
+    from agenteye._store.ingest import health
 
     format_ = output.format_of(as_json, False)
     with opened_store(home) as store:
         rejected = output.Limited(health.rejected_lines(store, limit=output.one_more(limit) or -1), limit)
         report = health.overview(store) | {
             "rejected": list(rejected),
-            "destinations": delivery.destinations(store),
+            "destinations": cursors.destinations(store),
         }
         if format_ == "json":
             output.print_rows([report], format_, [])

@@ -3,7 +3,7 @@
 from agenteye._base.wording import duration_text, one_line, plural, size_text
 from agenteye._cli.output import Row, paint
 from agenteye._cli.text import printable
-from agenteye._store.delivery import FEEDS
+from agenteye._store.destinations.cursors import FEEDS
 
 
 def print_status(report: Row) -> None:

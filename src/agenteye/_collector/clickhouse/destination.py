@@ -14,8 +14,8 @@ from agenteye._collector.destination import Destination, Record
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._store import changes
 from agenteye._store.database import Store
-from agenteye._store.delivery_feed import Refusal, Row
 from agenteye._store.derivation import upkeep
+from agenteye._store.destinations.feed import Refusal, Row
 from agenteye._store.prices import Prices
 
 _ERASURE_TIMEOUT = 10  # Seconds. In large tables it takes far longer, and other rows do not wait.

@@ -1,4 +1,4 @@
-"""Save a session part of the way through, so that later events need not replay the earlier ones.
+"""Save a session part of the way through, so that later events need not derivation the earlier ones.
 
 A checkpoint holds only what later events can still change, and no cost, so new prices leave it valid.
 """
@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 import zstandard
 
+from agenteye._model.sessions.derivation import REPLAYED_WAIT, Derivation
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.repeats import FailureReport
-from agenteye._model.sessions.replay import REPLAYED_WAIT, SessionReplay
 from agenteye._model.sessions.steps import StepState
 from agenteye._model.sessions.summary import OpenWait, SessionState
 from agenteye._model.sessions.turns import Activity, TurnState
@@ -23,8 +23,8 @@ from agenteye._model.vocabulary import PAIR_ID
 Saved = dict[str, Any]
 
 
-def save(replay: SessionReplay) -> bytes:
-    pairing = replay.pairing
+def save(derivation: Derivation) -> bytes:
+    pairing = derivation.pairing
     # Parents that have ended come along, since they tie a step to its agent.
     steps: dict[Step, None] = {}
     for step in (*pairing, *pairing.abandoned):
@@ -33,25 +33,25 @@ def save(replay: SessionReplay) -> bytes:
             steps[ancestor] = None
             ancestor = ancestor.parent
     saved = {
-        "session": replay.session,
+        "session": derivation.session,
         "steps": [
             (step.state, step.kind, _ids(step), step.parent and step.parent.state.id) for step in steps
         ],
         "open": [step.state.id for step in pairing],
         "by_span": {span_id: step.state.id for span_id, step in pairing.by_span.items()},
         "abandoned": [step.state.id for step in pairing.abandoned],
-        "recent": list(replay.recent.items()),
-        "orphans": replay.orphans,
-        "reported_once": replay.reported_once,
+        "recent": list(derivation.recent.items()),
+        "orphans": derivation.orphans,
+        "reported_once": derivation.reported_once,
     }
     return zstandard.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=-1)
 
 
-def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
+def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> Derivation:
     """If stored rows are ahead of it (`is_behind`), all its steps count as changed, to be written back."""
     saved = orjson.loads(zstandard.decompress(checkpoint))
-    replay = SessionReplay(_session(saved["session"]), past)
-    pairing = replay.pairing
+    derivation = Derivation(_session(saved["session"]), past)
+    pairing = derivation.pairing
     open_ids = set(saved["open"])
     steps: dict[int, Step] = {}
     states = _States()
@@ -64,14 +64,16 @@ def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> SessionReplay:
     pairing.abandoned = [steps[id_] for id_ in saved["abandoned"]]
     for step in pairing.abandoned:
         step.abandoned = True
-    replay.recent = {(kind, pair_id): states.restore(values) for (kind, pair_id), values in saved["recent"]}
-    replay.orphans = [states.restore(values) for values in saved["orphans"]]
-    replay.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
+    derivation.recent = {
+        (kind, pair_id): states.restore(values) for (kind, pair_id), values in saved["recent"]
+    }
+    derivation.orphans = [states.restore(values) for values in saved["orphans"]]
+    derivation.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
     if is_behind:
         unsettled = [step.state for step in (*pairing, *pairing.abandoned)]
-        unsettled += *replay.recent.values(), *replay.orphans
-        replay.steps.update((state.id, state) for state in unsettled if state.kind != REPLAYED_WAIT)
-    return replay
+        unsettled += *derivation.recent.values(), *derivation.orphans
+        derivation.steps.update((state.id, state) for state in unsettled if state.kind != REPLAYED_WAIT)
+    return derivation
 
 
 def _ids(step: Step) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What a replay can look up about steps and turns that are over."""
+"""What a derivation can look up about steps and turns that are over."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from agenteye._model.sessions.turns import TurnState
 
 
 class Past(Protocol):
-    """What was derived before this replay began. Only work that resumes an ended step asks for it."""
+    """What was derived before this derivation began. Only work that resumes an ended step asks for it."""
 
     def step(self, span_id: str) -> EndedStep | None:
         """The step that began last of those with this span id."""
@@ -17,7 +17,7 @@ class Past(Protocol):
 
 
 class EndedSteps:
-    """Finds a step that is no longer open, among those of this replay or else in the past."""
+    """Finds a step that is no longer open, among those of this derivation or else in the past."""
 
     def __init__(self, past: Past) -> None:
         self._past = past

@@ -1,8 +1,8 @@
-"""Take deleted steps out of a replay that is under way."""
+"""Take deleted steps out of a derivation that is under way."""
 
 from typing import NamedTuple
 
-from agenteye._model.sessions.replay import SessionReplay
+from agenteye._model.sessions.derivation import Derivation
 
 
 class Trimmed(NamedTuple):
@@ -16,9 +16,9 @@ class Trimmed(NamedTuple):
     has_first_turn: bool
 
 
-def forget_trimmed(replay: SessionReplay, trimmed: Trimmed) -> bool:
-    """Return False if the replay is at a point where those steps still mattered, and so cannot go on."""
-    session, ids = replay.session, trimmed.ids
+def forget_trimmed(derivation: Derivation, trimmed: Trimmed) -> bool:
+    """Return False if the derivation is at a point where those steps still mattered, and so cannot go on."""
+    session, ids = derivation.session, trimmed.ids
     if session.last_at <= trimmed.until or session.latest_turn in ids:
         return False
     session.trimmed_events += trimmed.events
@@ -31,8 +31,10 @@ def forget_trimmed(replay: SessionReplay, trimmed: Trimmed) -> bool:
             turn.input, turn.input_event = None, 0
         if turn.output_event in ids:
             turn.output, turn.output_event = None, 0
-    replay.pairing.abandoned = [step for step in replay.pairing.abandoned if step.state.id not in ids]
-    replay.recent = {key: state for key, state in replay.recent.items() if state.id not in ids}
-    replay.orphans = [state for state in replay.orphans if state.id not in ids]
-    replay.reported_once = [report for report in replay.reported_once if report.ended_at > trimmed.until]
+    derivation.pairing.abandoned = [step for step in derivation.pairing.abandoned if step.state.id not in ids]
+    derivation.recent = {key: state for key, state in derivation.recent.items() if state.id not in ids}
+    derivation.orphans = [state for state in derivation.orphans if state.id not in ids]
+    derivation.reported_once = [
+        report for report in derivation.reported_once if report.ended_at > trimmed.until
+    ]
     return True

@@ -1,4 +1,4 @@
-"""Write what replays have changed, for many sessions at once, and read back what a replay asks for."""
+"""Write what replays have changed, for many sessions at once, and read back what a derivation asks for."""
 
 import math
 import sqlite3
@@ -11,18 +11,19 @@ from typing import Any
 import orjson
 
 from agenteye._model.pricing import CostOf
+from agenteye._model.sessions.derivation import Derivation
 from agenteye._model.sessions.intervals import Coverage
-from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.span_ids import own_span_id, span_id_of
 from agenteye._model.sessions.steps import EndedStep, StepState
 from agenteye._model.sessions.turns import TurnState
 from agenteye._model.vocabulary import PAIR_ID, Event
-from agenteye._store import derived, outbox
+from agenteye._store import derived
 from agenteye._store.bulk import AMONG, Row, insert, json_text
 from agenteye._store.database import Store
 from agenteye._store.derivation import scores, totals
 from agenteye._store.derivation.repricing import cost_columns
 from agenteye._store.derivation.totals import Totals
+from agenteye._store.destinations import outbox
 from agenteye._store.schema import EVERYDAY_TYPES
 from agenteye._store.text import Line, read_lines
 
@@ -104,21 +105,27 @@ class RowWriter:
         self._labels: list[Row] = []
         self._model_names: set[Row] = set()
         self._scores: list[scores.StoredScore] = []
-        self._scored_sessions: dict[int, Row] = {}  # By key, those that no replay saves anyway.
+        self._scored_sessions: dict[int, Row] = {}  # By key, those that no derivation saves anyway.
 
-    def add_replay(
-        self, key: int, session_id: str, replay: SessionReplay, events: list[TimedEvent], lines: Lines
+    def add_derivation(
+        self, key: int, session_id: str, derivation: Derivation, events: list[TimedEvent], lines: Lines
     ) -> None:
-        """Take what a replay of these events has changed. `lines` has any of theirs that are at hand."""
-        session = replay.session
-        turn_totals = self._add_steps(key, replay, stored_up_to=session.events - len(events))
+        """Take what a derivation of these events has changed. `lines` has any of theirs that are at hand."""
+        session = derivation.session
+        turn_totals = self._add_steps(key, derivation, stored_up_to=session.events - len(events))
         session_totals = reduce(add, turn_totals.values()) if turn_totals else Totals()
-        self._add_turns(key, replay, turn_totals, events, lines)
-        self._add_labels(key, replay, events)
-        self._model_names |= replay.model_names
+        self._add_turns(key, derivation, turn_totals, events, lines)
+        self._add_labels(key, derivation, events)
+        self._model_names |= derivation.model_names
         self._scored_sessions.pop(key, None)
         times = round(session.working_time() / 1000), round(session.waiting_time() / 1000)
-        state = replay.status(), session.waiting_since(), *times, json_text(session.fields), self._revision
+        state = (
+            derivation.status(),
+            session.waiting_since(),
+            *times,
+            json_text(session.fields),
+            self._revision,
+        )
         self._sessions.append(
             (key, session_id, *_session_values(session), *state, *totals.values_of(session_totals))
         )
@@ -128,11 +135,11 @@ class RowWriter:
         self._scored_sessions[key] = key, session_id, events[-1][1], self._revision
         self._labels.append(("type", "score", key))
 
-    def _add_steps(self, key: int, replay: SessionReplay, *, stored_up_to: int) -> defaultdict[int, Totals]:
+    def _add_steps(self, key: int, derivation: Derivation, *, stored_up_to: int) -> defaultdict[int, Totals]:
         """Return what they add to each turn."""
         turn_totals: defaultdict[int, Totals] = defaultdict(Totals)
         fields, fields_json = None, ""
-        for step in replay.steps.values():
+        for step in derivation.steps.values():
             if step.position <= stored_up_to:
                 self._replaced_ids.append(step.id)
             if step.fields is not fields:
@@ -150,12 +157,12 @@ class RowWriter:
     def _add_turns(
         self,
         key: int,
-        replay: SessionReplay,
+        derivation: Derivation,
         turn_totals: defaultdict[int, Totals],
         events: list[TimedEvent],
         lines: Lines,
     ) -> None:
-        turns, waits = replay.turns, replay.session.oldest_waits()
+        turns, waits = derivation.turns, derivation.session.oldest_waits()
         span_ids = {id_: self._span_id(id_, event, lines) for id_, _, event in events if id_ in turns}
         for id_, turn in turns.items():
             fixed = id_, key, span_ids.get(id_, ""), turn.started_at
@@ -172,8 +179,8 @@ class RowWriter:
             return span_id_of(event, line).hex()
         return (own_span_id(event) or span_id_of(event, next(read_lines(self._store, [id_]))[1])).hex()
 
-    def _add_labels(self, key: int, replay: SessionReplay, events: list[TimedEvent]) -> None:
-        labels = replay.labels
+    def _add_labels(self, key: int, derivation: Derivation, events: list[TimedEvent]) -> None:
+        labels = derivation.labels
         agent_id = environment = None
         for _, _, event in events:
             if event["agent_id"] != agent_id or event["environment"] != environment:
@@ -230,7 +237,7 @@ def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
 
 
 class StoredPast:
-    """A session's rows, as a replay that goes on from the time `since` sees them."""
+    """A session's rows, as a derivation that goes on from the time `since` sees them."""
 
     def __init__(self, store: Store, key: int, since: int) -> None:
         self._db = store.db
@@ -246,7 +253,7 @@ class StoredPast:
         return EndedStep(row[0], row[1], orjson.loads(row[2])) if row else None
 
     def turn(self, id_: int) -> TurnState:
-        """The replay is about to change it, so its row is first kept for `undo_turns`."""
+        """The derivation is about to change it, so its row is first kept for `undo_turns`."""
         query = f"SELECT started_at, {', '.join(_TURN)} FROM turn_rows WHERE id = ?"
         started_at, *values = self._db.execute(query, [id_]).fetchone()
         history = self._key, self._since, id_, json_text(values)

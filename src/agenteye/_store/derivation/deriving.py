@@ -2,7 +2,7 @@
 
 A session goes on from its newest checkpoint before the earliest new event. If it has stored events after
 that, its rows are taken back to the checkpoint and the events are replayed, a chunk at a time. So the result
-does not depend on the order of arrival, events that come in order cost no replay, and memory is bounded.
+does not depend on the order of arrival, events that come in order cost no derivation, and memory is bounded.
 """
 
 import sqlite3
@@ -15,14 +15,15 @@ import orjson
 from agenteye._base.log import warn
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions import checkpoint
+from agenteye._model.sessions.derivation import Derivation
 from agenteye._model.sessions.order import in_order
-from agenteye._model.sessions.replay import SessionReplay
 from agenteye._model.sessions.summary import SessionState
-from agenteye._store import changes, derived, outbox
+from agenteye._store import changes, derived
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derivation import repricing, totals
 from agenteye._store.derivation.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
+from agenteye._store.destinations import outbox
 from agenteye._store.prices import Prices
 from agenteye._store.text import read_events, read_lines
 
@@ -68,7 +69,7 @@ def derive_again(store: Store, key: int, since: int, cost_of: CostOf) -> None:
     """In a transaction, after `forget_events` for events from the time `since` on that nothing replaces."""
     rows = RowWriter(store, cost_of, deliver=True)
     session_id = store.value("SELECT session_id FROM session_rows WHERE key = ?", key)
-    _SessionDeriver(store, rows, key, session_id, {}).replay_from(since)
+    _SessionDeriver(store, rows, key, session_id, {}).derive_from(since)
     rows.flush()
 
 
@@ -129,9 +130,9 @@ class _SessionDeriver:
             self.advance(start, events)
         else:
             self.advance(start, [event for event in events if event[2]["type"] == "score"])
-            self.replay_from(earliest)
+            self.derive_from(earliest)
 
-    def replay_from(self, earliest: int) -> None:
+    def derive_from(self, earliest: int) -> None:
         start = self.checkpoint_before(earliest)
         self._rewind(start)
         after, is_last, is_behind = start.at, False, True
@@ -159,15 +160,15 @@ class _SessionDeriver:
     ) -> Checkpoint:
         past = StoredPast(self._store, self._key, start.at)
         if start.state:
-            replay = checkpoint.restore(start.state, past, is_behind=is_behind)
+            derivation = checkpoint.restore(start.state, past, is_behind=is_behind)
         else:
             _, at, first = events[0]
-            replay = SessionReplay(SessionState(first["environment"], first["agent_id"], at), past)
-        session = replay.session
+            derivation = Derivation(SessionState(first["environment"], first["agent_id"], at), past)
+        session = derivation.session
         before = session.events
         for id_, at, event in events:
             try:
-                replay.add(id_, at, event)
+                derivation.add(id_, at, event)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 # A bug in deriving one session must not keep every other event out of the store.
                 warn(
@@ -177,14 +178,14 @@ class _SessionDeriver:
                     self._session_id,
                     error,
                 )
-        replay.finish()
-        self._rows.add_replay(self._key, self._session_id, replay, events, self._lines)
+        derivation.finish()
+        self._rows.add_derivation(self._key, self._session_id, derivation, events, self._lines)
 
-        # Most sessions arrive whole and are never touched again, and a short one is quick to replay.
-        if is_whole and not replay.pairing and session.events <= CHECKPOINT_EVENTS:
+        # Most sessions arrive whole and are never touched again, and a short one is quick to derivation.
+        if is_whole and not derivation.pairing and session.events <= CHECKPOINT_EVENTS:
             return _START
         is_further = session.events // CHECKPOINT_EVENTS > before // CHECKPOINT_EVENTS
-        end = Checkpoint(max(1, start.number + is_further), session.last_at, checkpoint.save(replay))
+        end = Checkpoint(max(1, start.number + is_further), session.last_at, checkpoint.save(derivation))
         self._db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", (self._key, *end))
         if is_further:
             # Keep every recent one, every second before those, every fourth before those, and so on.

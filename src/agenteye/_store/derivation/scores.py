@@ -1,4 +1,4 @@
-"""Store scores, and tie each to its target. They take no part in a replay, so they change nothing else."""
+"""Store scores, and tie each to its target. Derivation ignores them, so they change nothing else."""
 
 import sqlite3
 from typing import NamedTuple

@@ -13,12 +13,12 @@ from typing import Any
 
 import orjson
 
-from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.formats.console import printed_spans
-from agenteye._model.genai.replay import events_from_spans
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._record.line import encode_line
 from agenteye._record.unread_spans import UnreadSpan, note_unread
+from agenteye._spans.finished import events_from_spans
+from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.formats.console import printed_spans
 from agenteye._store.database import Store
 from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
 from agenteye._store.ingest.span_files import SpanFile, is_protobuf, is_telemetry

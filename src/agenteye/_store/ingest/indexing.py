@@ -21,8 +21,8 @@ from agenteye._store.ingest.spool_file import (
     may_grow,
     stamp_of,
 )
+from agenteye._store.migrations.progress import UpgradeProgress
 from agenteye._store.prices import Prices
-from agenteye._store.progress import UpgradeProgress
 
 BATCH_FILES = 5_000
 BATCH_LINES = 10_000

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.formats.batch import SpanBatch
-from agenteye._model.genai.formats.console import read_console
-from agenteye._model.genai.formats.jaeger import read_jaeger
-from agenteye._model.genai.formats.otlp_json import TOP_KEYS, read_otlp_json
+from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.formats.batch import SpanBatch
+from agenteye._spans.formats.console import read_console
+from agenteye._spans.formats.jaeger import read_jaeger
+from agenteye._spans.formats.otlp_json import TOP_KEYS, read_otlp_json
 
 Reader = Callable[[Any], SpanBatch]
 
@@ -35,7 +35,7 @@ class SpanFile:
             self._add(read(document))
 
     def add_protobuf(self, data: bytes) -> None:
-        from agenteye._model.genai.formats.otlp_protobuf import read_otlp_protobuf  # Slow to import.
+        from agenteye._spans.formats.otlp_protobuf import read_otlp_protobuf  # Slow to import.
 
         self.documents += 1
         if data.startswith(_FIRST_FIELD):

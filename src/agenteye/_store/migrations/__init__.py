@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from agenteye._base.errors import UserError
 from agenteye._store import schema
 from agenteye._store.migrations import to_2
-from agenteye._store.progress import UpgradeProgress
+from agenteye._store.migrations.progress import UpgradeProgress
 
 if TYPE_CHECKING:
     from agenteye._store.database import Store

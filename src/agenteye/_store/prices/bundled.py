@@ -20,9 +20,9 @@ from genai_prices.types import (
 
 from agenteye._base.clock import EPOCH, MICROSECOND
 from agenteye._base.quantities import DAY
-from agenteye._model.genai.providers import provider_named
 from agenteye._model.pricing import STANDARD, UNITS, PriceList, Rates
 from agenteye._model.usage import STANDARD_LABELS
+from agenteye._spans.providers import provider_named
 
 # Spellings of OpenTelemetry and of frameworks that genai-prices does not know, or takes for another provider.
 _PROVIDER_SPELLINGS = {

@@ -7,10 +7,11 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from agenteye._base.quantities import DAY, HOUR, now
-from agenteye._store import deleting, delivery, tombstones
+from agenteye._store import deleting, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT
+from agenteye._store.destinations import cursors
 from agenteye._store.ingest.indexing import spool_files
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.labels import session_ids
@@ -111,7 +112,7 @@ def prune(store: Store, criteria: Criteria) -> Pruned:
     has_deleted = was_cut_short or rejected or pruned.sessions or pruned.trimmed
     if has_deleted:
         pacer.repeat(partial(tombstones.forget_pruned, store.db, _spool_start(store) - _TOMBSTONE_AGE))
-    pruned.losses = delivery.take_losses(store)
+    pruned.losses = cursors.take_losses(store)
     if has_deleted or store.size() > (criteria.max_size or _END_OF_TIME) or _has_much_free(store):
         pruned.is_log_in_use = not pacer.free_disk()
     return pruned
@@ -125,7 +126,7 @@ class _Plan:
         self._store = store
         self._criteria = criteria
         self._newest_event = store.value("SELECT value FROM meta WHERE name = 'last_event'")
-        self._undelivered = cache(lambda: {} if criteria.force else delivery.undelivered_since(store))
+        self._undelivered = cache(lambda: {} if criteria.force else cursors.undelivered_since(store))
 
     def add_named_and_old(self) -> None:
         db, before = self._store.db, self._criteria.before or 0

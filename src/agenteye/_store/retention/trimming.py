@@ -14,10 +14,10 @@ from agenteye._model.sessions import checkpoint
 from agenteye._model.sessions.trimming import Trimmed, forget_trimmed
 from agenteye._store import deleting, derived, tombstones
 from agenteye._store.bulk import AMONG, json_text
-from agenteye._store.changed_rows import unseen_by_copies
 from agenteye._store.database import Store
 from agenteye._store.derivation import deriving
 from agenteye._store.derivation.derived_rows import StoredPast
+from agenteye._store.destinations.changed_rows import unseen_by_copies
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.conditions import of_its_step
 
@@ -124,16 +124,18 @@ def _correct_rows(store: Store, key: int, trimmed: Trimmed, turns: list[int]) ->
 def _correct_checkpoints(store: Store, key: int, trimmed: Trimmed) -> None:
     """Take trimmed steps out of the newest checkpoints, and delete the others.
 
-    Losing a checkpoint costs only time: a replay then starts at the oldest event that is left.
+    Losing a checkpoint costs only time: a derivation then starts at the oldest event that is left.
     """
     db = store.db
     taken = db.execute("DELETE FROM checkpoints WHERE session = ? RETURNING number, at, state", [key])
     oldest = None
     for number, at, state in sorted(taken, reverse=True)[:_KEPT_CHECKPOINTS]:
-        replay = checkpoint.restore(state, StoredPast(store, key, at), is_behind=False)
-        if not forget_trimmed(replay, trimmed):
+        derivation = checkpoint.restore(state, StoredPast(store, key, at), is_behind=False)
+        if not forget_trimmed(derivation, trimmed):
             break
-        db.execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", (key, number, at, checkpoint.save(replay)))
+        db.execute(
+            "INSERT INTO checkpoints VALUES (?, ?, ?, ?)", (key, number, at, checkpoint.save(derivation))
+        )
         oldest = at
     db.execute(
         f"DELETE FROM turn_history WHERE session = ? AND (ifnull(since < ?, 1) OR turn {AMONG})",

@@ -16,7 +16,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from agenteye._base.quantities import DAY, HOUR, SECOND, now
-from agenteye._model.genai.foreign import ForeignSpan
+from agenteye._spans.foreign import ForeignSpan
 from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
 from agenteye._store.ingest.indexing import Indexer

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from agenteye._base.log import warn
-from agenteye._model.genai.foreign import ForeignSpan
-from agenteye._model.genai.replay import events_from_spans
 from agenteye._record.unread_spans import UnreadSpan, note_unread
+from agenteye._spans.finished import events_from_spans
+from agenteye._spans.foreign import ForeignSpan
 from agenteye._store.traces.held_calls import HeldCall
 from agenteye._store.traces.trace_events import Draft
 

@@ -7,10 +7,10 @@ own. Whether two spans really are of one call is for the converter to say; a wro
 import sqlite3
 from typing import NamedTuple
 
-from agenteye._model.genai.dialects import dialect_of
-from agenteye._model.genai.foreign import ForeignSpan
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
+from agenteye._spans.dialects import dialect_of
+from agenteye._spans.foreign import ForeignSpan
 
 _NEAREST = 64  # The two spans end moments apart, so only this many calls are looked at.
 

@@ -10,7 +10,7 @@ import orjson
 import zstandard
 
 from agenteye._base.encoding import to_json
-from agenteye._model.genai.foreign import ForeignSpan, SpanEvent
+from agenteye._spans.foreign import ForeignSpan, SpanEvent
 from agenteye._store.database import Store
 
 BLOCK_BYTES = 4 * 2**20  # Spans are compressed together, since each call repeats the one before.

@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from agenteye._base.quantities import now
-from agenteye._store import changes, deleting, delivery, tombstones, trace_tables
+from agenteye._store import changes, deleting, tombstones, trace_tables
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS
+from agenteye._store.destinations import cursors
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.pacing import Pacer
 from agenteye._store.retention.erasure.scrubbing import scrub
@@ -75,7 +76,7 @@ def erase(store: Store, selection: Selection) -> Erased:
     while ids:
         del ids[: pacer.transact(partial(_commit_to, store, ids))]
     deleting.finish(pacer)
-    delivery.take_losses(store)  # Erased records are not worth reporting as lost.
+    cursors.take_losses(store)  # Erased records are not worth reporting as lost.
     pacer.free_disk()
 
     lines = _ErasedLines(store, selection)

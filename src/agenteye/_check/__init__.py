@@ -1,0 +1,1 @@
+"""`agenteye check`: mistakes in how an agent was instrumented."""

@@ -1,0 +1,16 @@
+"""The instrumentations of botocore, which pass on Bedrock's own token counts."""
+
+from collections.abc import Collection
+
+from agenteye._spans.dialects.dialect import Dialect
+from agenteye._spans.tree import Node
+
+_LIBRARIES = ("opentelemetry.instrumentation.botocore", "opentelemetry.instrumentation.bedrock")
+
+
+class Bedrock(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library.startswith(_LIBRARIES) or ("rpc.service" in keys and "gen_ai.request.model" in keys)
+
+    def input_includes_cache(self, node: Node) -> bool:
+        return False

@@ -1,0 +1,19 @@
+"""LiveKit Agents."""
+
+from collections.abc import Collection
+
+from agenteye._model.vocabulary import Event
+from agenteye._spans.dialects.dialect import Dialect
+from agenteye._spans.tree import Node
+
+_TOOL_FAILED = "lk.function_tool.is_error"
+
+
+class LiveKit(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return _TOOL_FAILED in keys
+
+    def ending(self, node: Node) -> Event:
+        """A tool that failed is marked by an attribute, whatever its span's status."""
+        failure = {"error": "failed"} if node.span.attributes.get(_TOOL_FAILED) is True else {}
+        return super().ending(node) or failure

@@ -1,0 +1,14 @@
+"""Mastra, whose steps, chunks and processors are spans too, with attributes that suggest calls."""
+
+from collections.abc import Collection
+
+from agenteye._spans.dialects.dialect import NO_STEP, Dialect
+from agenteye._spans.tree import Node
+
+
+class Mastra(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return "mastra.span.type" in keys
+
+    def kind(self, node: Node) -> str | None:
+        return super().kind(node) or (None if node.layout.has_usage else NO_STEP)

@@ -1,0 +1,49 @@
+"""MLflow's tracing, which encodes every attribute as JSON."""
+
+from collections.abc import Collection
+from typing import Any
+
+from agenteye._model.messages import blocks
+from agenteye._model.usage import count_of
+from agenteye._model.vocabulary import Event
+from agenteye._spans.bodies import add_from_body
+from agenteye._spans.dialects.dialect import Dialect
+from agenteye._spans.foreign import as_dict, unquoted
+from agenteye._spans.spellings import COUNTS, METADATA
+from agenteye._spans.tree import Node
+
+# Where its integrations put what the other libraries have an attribute for.
+_PLAIN_NAMES = ("model", "tool_call_id")
+
+
+class MLflow(Dialect):
+    outermost_is_run = True
+
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        """It marks other libraries' spans too, but gives them no inputs."""
+        return library.startswith("mlflow.") or "mlflow.spanInputs" in keys
+
+    def facts(self, node: Node) -> dict[str, str]:
+        span = node.span
+        facts = unquoted({name: span.text(name) or "" for name in _PLAIN_NAMES} | super().facts(node))
+        if thread_id := as_dict(span.json(METADATA)).get("thread_id"):
+            facts.setdefault("session", str(thread_id))
+        return facts
+
+    def kind(self, node: Node) -> str | None:
+        return "model" if node.facts.get("label") == "CHAT_MODEL" else super().kind(node)
+
+    def may_become_model(self, node: Node) -> bool:
+        return "label" not in node.facts
+
+    def response(self, node: Node) -> Event:
+        fields, usage = super().response(node), as_dict(node.span.json("mlflow.chat.tokenUsage"))
+        for name in COUNTS:
+            if (count := count_of(usage.get(name))) is not None:
+                fields[name] = count
+        add_from_body(fields, as_dict(node.content("output")))
+        return fields
+
+    def reply(self, node: Node) -> list[Any]:
+        returned = node.content("output")
+        return blocks.blocks(returned) if isinstance(returned, str) else super().reply(node)

@@ -1,0 +1,62 @@
+"""Pydantic AI: a run's messages, result and approvals."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from agenteye._model.messages.reading import items_of, newest_text
+from agenteye._model.usage import count_of
+from agenteye._model.vocabulary import Event
+from agenteye._spans import names
+from agenteye._spans.dialects.dialect import Dialect
+from agenteye._spans.foreign import as_dict
+from agenteye._spans.outbound import text
+from agenteye._spans.tree import Node
+
+_MESSAGES = "pydantic_ai.all_messages"
+_RESULT = "final_result"
+_DEFERRAL = "pydantic_ai.tool.deferral.name"
+
+
+class PydanticAI(Dialect):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "pydantic-ai" or _MESSAGES in keys or _DEFERRAL in keys
+
+    def goal(self, node: Node) -> str | None:
+        first = count_of(node.span.attributes.get("pydantic_ai.new_message_index")) or 0
+        return newest_text(items_of(node.span.json(_MESSAGES))[first : first + 1], "user")
+
+    def summary(self, node: Node) -> str | None:
+        return None if _deferred(node) else node.span.text(_RESULT)
+
+    def ending(self, node: Node) -> Event:
+        # A run that stops for approval has no error status.
+        is_waiting = node.span.text(_DEFERRAL) or _deferred(node)
+        return {"outcome": "waiting"} if is_waiting else super().ending(node)
+
+    def human_events(self, node: Node) -> Iterator[tuple[int, Event]]:
+        span = node.span
+        for event in span.events:
+            if event.name == "pydantic_ai.approval.decision":
+                approved = bool(event.attributes.get("pydantic_ai.approval.approved"))
+                answer = {
+                    "type": "human_input",
+                    "input_id": text(event.attributes.get(names.TOOL_CALL_ID)),
+                    "response": "approved" if approved else "denied",
+                    "user_id": span.text("pydantic_ai.approval.answered_by"),
+                    "approved": approved,
+                }
+                yield event.time_ns, answer
+        for call in map(as_dict, items_of(_deferred(node).get("approvals"))):
+            wait = {
+                "type": "human_wait",
+                "input_id": text(call.get("tool_call_id")),
+                "prompt": f"Approve {call.get('tool_name')}({text(call.get('args') or '')})?",
+                "reason": "approval_required",
+            }
+            yield span.end_ns - 1000, wait
+
+
+def _deferred(node: Node) -> Mapping[str, Any]:
+    """The result of a run that ended with `DeferredToolRequests`."""
+    result = as_dict(node.span.json(_RESULT))
+    return result if result.keys() >= {"approvals", "calls", "metadata"} else {}

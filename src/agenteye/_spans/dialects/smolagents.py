@@ -1,0 +1,55 @@
+"""smolagents, as OpenInference traces it. It resends tasks, tool calls and results as prose."""
+
+import ast
+import re
+from collections.abc import Collection
+from typing import Any
+
+from agenteye._model.messages import blocks
+from agenteye._model.messages.reading import reply_text
+from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._spans.dialects.openinference import OpenInference
+from agenteye._spans.tree import Node
+
+_TASK = "New task:\n"
+_CACHED = re.compile(r"\bcached_tokens=(\d{1,12})")
+
+
+class Smolagents(OpenInference):
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "openinference.instrumentation.smolagents" or "smolagents.max_steps" in keys
+
+    def agent_name(self, node: Node) -> str | None:
+        # The span of a run that fails may never end, which leaves its steps without a parent.
+        return DEFAULT_AGENT if node.span.name.startswith("Step ") else super().agent_name(node)
+
+    def response(self, node: Node) -> Event:
+        if node.kind != "model":
+            return {}  # An agent's usage is a running total over all its runs.
+        fields = super().response(node)
+        # Only the `repr` of the provider's reply, which comes last, tells the cached tokens.
+        if cached := _CACHED.findall(node.span.text("output.value") or ""):
+            fields.setdefault("cache_read_input_tokens", int(cached[-1]))
+        return fields
+
+    def input_messages(self, node: Node) -> list[Any]:
+        messages, call_id = [], None
+        for message in super().input_messages(node):
+            words = reply_text(message.get("content")) or ""
+            calls = _calls_in(words) if message.get("role") == "tool-call" else None
+            if calls:
+                message, call_id = blocks.message("assistant", calls), calls[0].get("id")
+            elif message.get("role") == "tool-response":
+                result = blocks.tool_result(call_id, words.removeprefix("Observation:\n"))
+                message, call_id = blocks.message("tool", [result]), None
+            elif words.startswith(_TASK) and isinstance(message["content"], str):
+                message = message | {"content": words.removeprefix(_TASK)}
+            messages.append(message)
+        return messages
+
+
+def _calls_in(words: str) -> list[Any]:
+    try:
+        return blocks.tool_uses(blocks.blocks(ast.literal_eval(words.removeprefix("Calling tools:\n"))))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return []

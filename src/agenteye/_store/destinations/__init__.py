@@ -1,0 +1,1 @@
+"""What each destination has had, and what it still needs."""
