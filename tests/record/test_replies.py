@@ -190,3 +190,22 @@ def test_a_langchain_message(events, url):
     assert (
         events[1].items() >= (USAGE | {"model": "m", "content": [{"type": "text", "text": ANSWER}]}).items()
     )
+
+
+@pytest.mark.parametrize("ask", [ask_anthropic, ask_chat, ask_responses])
+def test_a_reply_keeps_its_id_also_without_content(events, url, ask):
+    agenteye.configure(record_content=False)
+    with agenteye.model("m") as call:
+        reply = call.response(ask(url, []))
+    assert events[1]["response_id"] == reply.id
+
+
+def test_a_responses_request_is_taken_as_it_is(events):
+    with agenteye.model(model="m", instructions="Be brief.", input="Weather?", previous_response_id="resp_1"):
+        pass
+    with agenteye.model(model="m", input=MESSAGES, instructions=openai.omit, previous_response_id=None):
+        pass
+    first, second = events[::2]
+    assert first["messages"] == second["messages"] == MESSAGES
+    assert (first["system"], first["previous_response_id"]) == ("Be brief.", "resp_1")
+    assert not second.keys() & {"input", "instructions", "system", "previous_response_id"}

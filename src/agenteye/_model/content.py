@@ -17,7 +17,10 @@ CONTENT_FIELDS = frozenset(
     | {"prompt", "options", "response", "traceback", "error", "message"}
 )
 # Without these, steps could not be paired or told apart.
-_IDS = frozenset({*ENVELOPE, *PAIR_ID.values(), "parent_id", "tool_name", "hook_name", "model"})
+_IDS = frozenset(
+    {*ENVELOPE, *PAIR_ID.values(), "parent_id", "tool_name", "hook_name", "model"}
+    | {"response_id", "previous_response_id"}
+)
 # These may be a few words, such as "HTTP 429", where a label is one.
 _SHORT_NAMES = frozenset({"user_id", "error_type", "trigger_event", "stop_reason", "role"})
 

@@ -84,6 +84,7 @@ ANNOTATIONS = (
 # By event type, the names that are not custom fields.
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
 STANDARD_FIELDS["model_response"] |= frozenset(BILLING_DETAILS)
+STANDARD_FIELDS["model_request"] |= {"previous_response_id"}  # The `response_id` of the call it continues.
 
 # What another library's span told only after its opener had been written comes on the closer.
 STANDARD_FIELDS["agent_end"] |= {"goal"}

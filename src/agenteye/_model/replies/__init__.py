@@ -162,6 +162,7 @@ def _read_other(data: Data) -> Event:
     if not fields and "embeddings" not in data:
         raise TypeError("the reply is of no known shape")
     fields["model"] = data.get("model")
+    fields["response_id"] = data.get("id")
     if "message" in data:  # Cohere's chat.
         fields["content"] = blocks.blocks(data["message"])
         fields["stop_reason"] = data.get("finish_reason")

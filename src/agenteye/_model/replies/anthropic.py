@@ -11,6 +11,7 @@ EVENT_TYPES = ("message_start", "message_delta", "content_block_start", "content
 def read_message(message: Data) -> Event:
     fields = read_usage(message.get("usage"))
     fields["model"] = message.get("model")
+    fields["response_id"] = message.get("id")
     fields["stop_reason"] = message.get("stop_reason")
     fields["content"] = message["content"]
     fields["role"] = message.get("role")

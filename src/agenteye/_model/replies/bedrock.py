@@ -14,6 +14,7 @@ def read_reply(reply: Data) -> Event:
     fields = read_usage(reply.get("usage"))
     add_label(fields, "service_tier", reply.get("serviceTier", {}).get("type"))
     add_label(fields, "speed", reply.get("performanceConfig", {}).get("latency"))
+    fields["response_id"] = reply.get("ResponseMetadata", {}).get("RequestId")  # It has no other id.
     fields["stop_reason"] = reply.get("stopReason")
     fields["content"] = blocks.blocks(reply.get("output", {}).get("message", {}).get("content"))
     fields["role"] = "assistant"

@@ -33,6 +33,7 @@ def read_reply(reply: Data) -> Event:
     model = reply.get("model_version")
     fields = read_usage_metadata(reply.get("usage_metadata"))
     fields["model"] = model
+    fields["response_id"] = reply.get("response_id")
     fields["stop_reason"] = _stop_reason(reply, candidate)
     if candidate:
         fields["content"] = blocks.blocks(_parts(candidate))

@@ -14,6 +14,7 @@ def read_message(message: Data) -> Event:
     usage = metadata.get("token_usage") or metadata.get("usage") or message.get("usage_metadata")
     return read_usage(usage, model) | {
         "model": model,
+        "response_id": metadata.get("id") or metadata.get("response_id"),
         "stop_reason": metadata.get("finish_reason") or metadata.get("stop_reason"),
         "content": blocks.blocks(message),
         "role": "assistant",

@@ -73,6 +73,7 @@ def _model_and_usage(reply: Data) -> Event:
     model = reply.get("model")
     fields = read_usage(reply.get("usage") or (reply.get("x_groq") or {}).get("usage"), model)
     fields["model"] = model or None
+    fields["response_id"] = reply.get("id") or None
     if "service_tier" in reply:
         add_label(fields, "service_tier", reply["service_tier"])
     if str(reply.get("id")).startswith("gen-"):

@@ -150,6 +150,9 @@ def model(
     system: Any = None,
     tools: Sequence[Any] | None = None,
     request_id: Id | None = None,
+    input: Any = None,
+    instructions: Any = None,
+    previous_response_id: str | None = None,
     **fields: Any,
 ) -> Model:
     """Record a model call, as a `with` block. Hand the reply to `response()`, or its pieces to `chunk()`.
@@ -160,6 +163,9 @@ def model(
         system: The system prompt.
         tools: The tool definitions that are sent.
         request_id: An id for this call.
+        input: What OpenAI's Responses API has for `messages`: a list of items, or the user's text.
+        instructions: What it has for `system`.
+        previous_response_id: The reply that this call continues. `input` then holds only what is new.
         **fields: Custom fields for both events, such as `temperature` or `provider`.
     """
     if fields:
@@ -169,6 +175,19 @@ def model(
         request["messages"] = messages
     if system is not None:
         request["system"] = system
+    # Beside `messages` and `system`, these two are custom fields.
+    if input is not None:
+        if messages is not None:
+            fields["input"] = input
+        else:
+            request["messages"] = [{"role": "user", "content": input}] if isinstance(input, str) else input
+    if instructions:  # A client's marker for "not given" is false.
+        if system is not None:
+            fields["instructions"] = instructions
+        else:
+            request["system"] = instructions
+    if previous_response_id:
+        request["previous_response_id"] = previous_response_id
     if tools is not None:
         request["tools"] = tools
     return Model(request, request_id, fields)
