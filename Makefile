@@ -2,6 +2,7 @@ PYTHON ?= python3
 UV := .venvs/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # Or each process that a test starts would compile the source again.
 
 .PHONY: demo test lint bench backends
 

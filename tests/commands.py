@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests import warm_python
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "agenteye"]
 
@@ -24,9 +26,14 @@ def python(*arguments, status=0, stdin="", env=None, **options):
     return done
 
 
-def run(*arguments, **options):
-    """Run `agenteye ARGUMENTS` to its end."""
-    return python("-m", "agenteye", *arguments, **options)
+def run(*arguments, status=0, stdin="", env=None, cwd=None, new_python=False, **options):
+    """Run `agenteye ARGUMENTS` to its end. Ask for a `new_python` where starting one is the point."""
+    sets_up_python = any(name.startswith(("PYTHON", "LC_", "LANG", "TMPDIR")) for name in env or ())
+    if new_python or options or sets_up_python or not hasattr(os, "fork"):
+        return python("-m", "agenteye", *arguments, status=status, stdin=stdin, env=env, cwd=cwd, **options)
+    done = warm_python.run(list(map(str, arguments)), stdin, os.environ | (env or {}), cwd or os.getcwd())
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return done
 
 
 def command(*arguments, **options):
