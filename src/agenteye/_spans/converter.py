@@ -9,7 +9,14 @@ from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import Event
 from agenteye._spans import names, steps, writing
 from agenteye._spans.dialects import classify, reread, reread_ancestors, with_event_attributes
-from agenteye._spans.duplicates import Duplicates, OwnRequest, TracedCall, complete, describe_same_call
+from agenteye._spans.duplicates import (
+    Duplicates,
+    OwnRequest,
+    TracedCall,
+    complete,
+    describe_same_call,
+    evidence_of,
+)
 from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.placing import Placer
 from agenteye._spans.tree import (
@@ -22,6 +29,7 @@ from agenteye._spans.tree import (
     same_scope,
     tell_agents,
 )
+from agenteye._spans.twins import Evidence
 
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
 
@@ -45,6 +53,7 @@ class Converter:
         self._open = self.placer.open
         self._ended: OrderedDict[tuple[str, str], Node] = OrderedDict()
         self._duplicates = Duplicates()
+        self.calls: Callable[[Evidence], None] | None = None
 
     def node_for(self, span: ForeignSpan, scope: EnclosingScope | None = None) -> Node:
         """Put a span in its tree, to `start` it, or to `end` it at once."""
@@ -343,6 +352,8 @@ class Converter:
 
     def _write_calls(self, calls: list[TracedCall]) -> None:
         for call in calls:
+            if self.calls:
+                self.calls(evidence_of(call))
             requests = call.node.own_requests and _own_requests_for(call.node)
             if not requests or call.node.opener:
                 writing.write_call(self.placer, call, self.placer.around(call.node))

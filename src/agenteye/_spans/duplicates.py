@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, USAGE_FIELDS, Event
+from agenteye._model.vocabulary import TOKEN_COUNTS, Event
+from agenteye._spans import twins
 from agenteye._spans.tree import EnclosingScope, Node, Position, same_scope
 
 # The spans of one call end moments apart, but some instrumentors never end the span of a stream that failed.
@@ -190,6 +191,29 @@ def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, Traced
     return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
 
 
+def evidence_of(call: TracedCall) -> twins.Evidence:
+    node, response, span = call.node, call.response, call.node.span
+    lineage = [each.facts for each in (node, *node.ancestors())]
+    sessions: list[str | None] = [facts["session"] for facts in lineage if "session" in facts]
+    key = dict(node.layout.identity).get("session", "")
+    return twins.Evidence(
+        span.trace_id,
+        span.parent_span_id is None,
+        span.library,
+        span.process,
+        node.scope.session_id if node.scope else (sessions or [node.ambient_session])[-1],
+        next((facts["user_id"] for facts in lineage if "user_id" in facts), None),
+        (key, node.facts["session"]) if "session" in node.facts and not node.scope else None,
+        span.start_ns,
+        span.end_ns,
+        call.request.get("model"),
+        response.get("response_id"),
+        twins.whole_input(response),
+        response.get("output_tokens"),
+        twins.ending_of(response),
+    )
+
+
 def _best_match(call: TracedCall, candidates: list[TracedCall]) -> TracedCall | None:
     # A shortcut, so that many parallel calls need no scoring.
     if response_id := call.response.get("response_id"):
@@ -201,24 +225,11 @@ def _best_match(call: TracedCall, candidates: list[TracedCall]) -> TracedCall | 
 
 
 def _likeness(outer: TracedCall, inner: TracedCall) -> int:
-    """How sure it is that two spans are of one call: 0 if they are not."""
-    if not describe_same_call(outer.response, inner.response):
-        return 0
-    same_id = _agree(outer.response, inner.response, "response_id")
-    same_tokens = _agree(outer.response, inner.response, "output_tokens")
     if outer.node.opener is not None and inner.node.opener is not None:
         return 0  # Each needs a closer.
-    if same_id:
-        return 4
-    if outer.node in inner.node.ancestors():
-        return 3 if same_id is None or same_tokens else 0
-    if not outer.libraries.isdisjoint(inner.libraries):
-        return 0  # Only spans that name no library get here, and they may be parallel calls.
-    if same_id is False or same_tokens is False or _agree(outer.request, inner.request, "model") is False:
-        return 0
-    if ("error" in outer.response) != ("error" in inner.response):
-        return 0
-    return 2 if _agree(outer.response, inner.response, "input_tokens") else 1
+    host, guest = evidence_of(outer), evidence_of(inner)
+    nested = outer.node in inner.node.ancestors()
+    return twins.proof(host, guest, nested=nested) if twins.may_move(guest, host) else 0
 
 
 def _agree(one: Event, other: Event, name: str) -> bool | None:
@@ -226,27 +237,12 @@ def _agree(one: Event, other: Event, name: str) -> bool | None:
 
 
 def _merged(outer: TracedCall, inner: TracedCall) -> TracedCall:
-    response = inner.response | outer.response
-    if "input_tokens" in inner.response:  # The client saw the provider's own counts, of this attempt alone.
-        if _total(inner.response) != _total(outer.response):
-            response = {name: value for name, value in response.items() if name not in BILLING_DETAILS}
-        response |= {name: inner.response[name] for name in USAGE_FIELDS if name in inner.response}
-        if _total(inner.response) == _total(outer.response) != _total(response):
-            # Only the outer span reports cached tokens.
-            response["input_tokens"] = outer.response["input_tokens"]
-    request = inner.request | outer.request
-    if "messages" in outer.request and "system" not in outer.request:
-        request.pop("system", None)  # It is among the messages.
     if inner.node.opener is not None and outer.node.opener is None:
         outer.node.opener, outer.node.shown_as = inner.node.opener, inner.node.shown_as or inner.node
     return TracedCall(
         outer.node,
-        request,
-        response,
+        twins.merged_request(outer.request, inner.request),
+        twins.merged_response(outer.response, inner.response),
         outer.libraries | inner.libraries,
         released=outer.released or inner.released,
     )
-
-
-def _total(response: Event) -> int:
-    return sum(response.get(name, 0) for name in TOKEN_COUNTS if name != "output_tokens")

@@ -13,6 +13,7 @@ from agenteye._spans.duplicates import OwnRequest
 from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.own_spans import OwnStep, is_own, read_own_span
 from agenteye._spans.tree import Node
+from agenteye._spans.twins import Evidence
 
 _Key = tuple[str, str | None]  # A trace id and a span id.
 _Spans = dict[_Key, ForeignSpan]
@@ -28,11 +29,13 @@ def events_from_spans(
     environment: str = "dev",
     session_id: str | None = None,
     unread: Callable[[ForeignSpan], None] | None = None,
+    calls: Callable[[Evidence], None] | None = None,
 ) -> Iterator[Event]:
     """The events of some traces, each as soon as it is known. Order and repeats of spans change nothing.
 
     `environment` is for spans that name none, and `session_id` is one that the traces were given earlier.
-    `unread` is told of each span that looks like model or tool work and was not understood.
+    `unread` is told of each span that looks like model or tool work and was not understood, and `calls`
+    of each model call, which may have a twin in a trace that is not among these.
     """
     unique: _Spans = {}
     for span in spans:
@@ -41,6 +44,7 @@ def events_from_spans(
         if key not in unique or _preference(span) > _preference(unique[key]):
             unique[key] = span
     replay = _Replay(len(unique), None if content else "--content", environment, unread or (lambda _: None))
+    replay.converter.calls = calls
     if session_id is not None:
         for trace_id, _ in unique:
             replay.converter.placer.give_session(trace_id, session_id)

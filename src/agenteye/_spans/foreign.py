@@ -28,6 +28,8 @@ class ForeignSpan:
     status_message: str = ""
     server: bool = False  # Its kind is SERVER: it answers a request.
     environment: str | None = None  # Of its service.
+    process: str = ""  # Equal for the spans of one process.
+    remote_parent: bool = False  # It says that its parent is in another process.
 
     def text(self, *keys: str) -> str | None:
         """The first of these attributes that holds some text."""

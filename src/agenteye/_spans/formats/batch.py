@@ -2,13 +2,29 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenteye._spans import names
 from agenteye._spans.foreign import ForeignSpan
 
 # What a document of the wrong shape raises while it is read.
 MALFORMED = (LookupError, AttributeError, TypeError, ValueError, OverflowError, RecursionError)
+_PROCESS_KEYS = (
+    "service.name",
+    "service.instance.id",
+    "host.name",
+    "k8s.pod.uid",
+    "container.id",
+    "process.pid",
+)
+_REMOTE_PARENT = (
+    0x300  # Two of a span's flags: that it is known whether the parent is remote, and that it is.
+)
+
+
+class Service(NamedTuple):
+    environment: str | None
+    process: str
 
 
 @dataclass
@@ -44,6 +60,15 @@ def checked_time(nanoseconds: int) -> int:
     if not 0 <= nanoseconds < 2**63:
         raise ValueError(f"{nanoseconds} is not a time in nanoseconds")
     return nanoseconds
+
+
+def service_in(resource: Mapping[str, Any]) -> Service:
+    process = " ".join(str(resource[key]) for key in _PROCESS_KEYS if key in resource)
+    return Service(environment_in(resource), process)
+
+
+def has_remote_parent(flags: int) -> bool:
+    return flags & _REMOTE_PARENT == _REMOTE_PARENT
 
 
 def environment_in(resource: Mapping[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from agenteye._spans.formats.batch import (
     checked_id,
     checked_start,
     checked_time,
-    environment_in,
+    service_in,
 )
 
 _PRINTED = re.compile(rb'\{\n    "name": .*\n    "context": \{\n(?: .*\n)++\}')
@@ -31,6 +31,7 @@ def read_console(document: Any) -> SpanBatch:
 
 def _span(span: Mapping[str, Any]) -> ForeignSpan:
     status, resource = span.get("status") or {}, span.get("resource") or {}
+    service = service_in(resource.get("attributes") or {})
     return ForeignSpan(
         name=str(span.get("name") or ""),
         library="",
@@ -47,7 +48,8 @@ def _span(span: Mapping[str, Any]) -> ForeignSpan:
         failed=status.get("status_code") == "ERROR",
         status_message=str(status.get("description") or ""),
         server=span.get("kind") == "SpanKind.SERVER",
-        environment=environment_in(resource.get("attributes") or {}),
+        environment=service.environment,
+        process=service.process,
     )
 
 

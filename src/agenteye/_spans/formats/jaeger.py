@@ -11,7 +11,7 @@ from agenteye._spans.formats.batch import (
     checked_id,
     checked_start,
     checked_time,
-    environment_in,
+    service_in,
 )
 
 Data = Mapping[str, Any]
@@ -32,6 +32,7 @@ def read_jaeger(document: Any) -> SpanBatch:
 def _span(span: Data, processes: Data) -> ForeignSpan:
     tags = _tags(span.get("tags"))
     process = span.get("process") or processes.get(span.get("processID", "")) or {}
+    service = service_in({"service.name": process.get("serviceName"), **_tags(process.get("tags"))})
     start_ns = checked_start(int(span["startTime"]) * 1000)
     parents = [each["spanID"] for each in span.get("references") or () if each["refType"] == "CHILD_OF"]
     return ForeignSpan(
@@ -47,7 +48,8 @@ def _span(span: Data, processes: Data) -> ForeignSpan:
         failed=tags.get("otel.status_code") == "ERROR" or tags.get("error") in (True, "true"),
         status_message=str(tags.get("otel.status_description") or ""),
         server=tags.get("span.kind") == "server",
-        environment=environment_in(_tags(process.get("tags"))),
+        environment=service.environment,
+        process=service.process,
     )
 
 

@@ -8,12 +8,14 @@ from typing import Any
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
 from agenteye._spans.formats.batch import (
     MALFORMED,
+    Service,
     SpanBatch,
     cause_of,
     checked_id,
     checked_start,
     checked_time,
-    environment_in,
+    has_remote_parent,
+    service_in,
 )
 
 Data = Mapping[str, Any]
@@ -29,17 +31,17 @@ def read_otlp_json(document: Any) -> SpanBatch:
     batch = SpanBatch()
     try:
         for group in _first(document, *TOP_KEYS) or ():
-            environment = environment_in(_attributes((group.get("resource") or {}).get("attributes")))
+            service = service_in(_attributes((group.get("resource") or {}).get("attributes")))
             for scope in _first(group, *_SCOPE_SPANS) or ():
                 library = str((_first(scope, *_SCOPE) or {}).get("name") or "")
                 for span in scope.get("spans") or ():
-                    batch.add(_span, span, library, environment)
+                    batch.add(_span, span, library, service)
     except MALFORMED as error:
         raise ValueError(f"not OTLP/JSON: {cause_of(error)}") from None
     return batch
 
 
-def _span(span: Data, library: str, environment: str | None) -> ForeignSpan:
+def _span(span: Data, library: str, service: Service) -> ForeignSpan:
     status = span.get("status") or {}
     start_ns = checked_start(_time(span, "startTimeUnixNano", "start_time_unix_nano"))
     parent_id = _hex(_first(span, "parentSpanId", "parent_span_id"), 16)
@@ -56,7 +58,9 @@ def _span(span: Data, library: str, environment: str | None) -> ForeignSpan:
         failed=status.get("code") in (2, "2", "STATUS_CODE_ERROR"),
         status_message=str(status.get("message") or ""),
         server=span.get("kind") in (2, "2", "SPAN_KIND_SERVER"),
-        environment=environment,
+        environment=service.environment,
+        process=service.process,
+        remote_parent=has_remote_parent(int(span.get("flags") or 0)),
     )
 
 

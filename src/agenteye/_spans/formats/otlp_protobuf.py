@@ -10,11 +10,13 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
 from agenteye._spans.formats.batch import (
+    Service,
     SpanBatch,
     checked_id,
     checked_start,
     checked_time,
-    environment_in,
+    has_remote_parent,
+    service_in,
 )
 
 _ERROR, _SERVER = Status.STATUS_CODE_ERROR, Span.SPAN_KIND_SERVER
@@ -28,15 +30,15 @@ def read_otlp_protobuf(data: bytes) -> SpanBatch:
         raise ValueError("not an OTLP request of traces, in protobuf") from None
     batch = SpanBatch()
     for group in request.resource_spans:
-        environment = environment_in(_attributes(group.resource.attributes))
+        service = service_in(_attributes(group.resource.attributes))
         for scope in group.scope_spans:
             library = scope.scope.name
             for span in scope.spans:
-                batch.add(_span, span, library, environment)
+                batch.add(_span, span, library, service)
     return batch
 
 
-def _span(span: Span, library: str, environment: str | None) -> ForeignSpan:
+def _span(span: Span, library: str, service: Service) -> ForeignSpan:
     status, parent_id = span.status, span.parent_span_id.hex()
     start_ns = checked_start(span.start_time_unix_nano)
     return ForeignSpan(
@@ -52,7 +54,9 @@ def _span(span: Span, library: str, environment: str | None) -> ForeignSpan:
         failed=status.code == _ERROR,
         status_message=status.message,
         server=span.kind == _SERVER,
-        environment=environment,
+        environment=service.environment,
+        process=service.process,
+        remote_parent=has_remote_parent(span.flags),
     )
 
 
