@@ -1,12 +1,19 @@
 """The event types, their fields, and which of them form pairs."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 Event = dict[str, Any]
 
 MAX_LINE_BYTES = 8 * 1024 * 1024  # The most that ingest takes in one request, so also a file's limit.
 DEFAULT_AGENT = "main"  # Who acts in a session before any agent has been named.
+
+Direction = Literal["higher", "lower"]  # Which values of a score or a figure are better.
+DIRECTIONS = ("higher", "lower")
+
+# The environments of runs that no user had, and the session fields that name the session which each is about.
+JUDGE, JUDGE_OF = "judge", "judge_of"
+REPLAY, REPLAY_OF = "replay", "replay_of"
 
 ENVELOPE = ("timestamp", "session_id", "agent_id", "type", "environment")
 SPAN_IDS = ("trace_id", "span_id", "parent_span_id")
@@ -48,7 +55,8 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "human_input": ("input_id", "response", "duration_ms", "user_id"),
     "human_pause": ("reason", "user_id"),
     "human_interrupt": ("reason", "user_id", "at_step"),
-    "score": ("name", "value", "source", "comment"),  # Its `span_id` is the step that it is about.
+    # A score's `span_id` is the step that it is about. `given_in` is the scorer's own session.
+    "score": ("name", "value", "source", "comment", "better", "given_in"),
 }
 
 REQUIRED: dict[str, tuple[str, ...]] = {

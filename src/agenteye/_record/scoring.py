@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any, SupportsFloat
 
 from agenteye._base.coercion import Id, as_id, coerce
 from agenteye._model.content import is_category
-from agenteye._model.vocabulary import DEFAULT_AGENT
+from agenteye._model.vocabulary import DEFAULT_AGENT, DIRECTIONS, Direction
 from agenteye._record.place import Place
 from agenteye._record.recorder import NO_FIELDS, begin, current_in_run, record
 
@@ -21,6 +22,7 @@ def score(
     span_id: str | None = None,
     source: str | None = None,
     comment: str | None = None,
+    better: Direction | None = None,
     **fields: Any,
 ) -> None:
     """Score the current turn, or outside an agent the current session, or whatever the ids name.
@@ -35,12 +37,30 @@ def score(
         span_id: The turn or step that the score is about, such as `current().turn_span_id`.
         source: Who judged, such as "user" or the name of a model.
         comment: Why. It is content.
+        better: "higher" or "lower". Without it, `compare` calls no change of this score better or worse.
         **fields: Custom fields.
 
     Raises:
         TypeError, ValueError: An argument is wrong, or there is no session to score.
     """
-    place = current_in_run()
+    record_score(name, value, session_id, agent_id, span_id, source, comment, better, fields)
+
+
+def record_score(
+    name: str,
+    value: SupportsFloat | str,
+    session_id: Id | None = None,
+    agent_id: Id | None = None,
+    span_id: str | None = None,
+    source: str | None = None,
+    comment: str | None = None,
+    better: Direction | None = None,
+    fields: Mapping[str, Any] = NO_FIELDS,
+    *,
+    environment: str | None = None,
+) -> None:
+    """`score`, which a judge's process gives in the environment of its target, and not in its own."""
+    place = caller = current_in_run()
     if session_id is None:
         if place is None:
             raise TypeError("score() needs session_id: pass it, or call inside agenteye.session() or agent()")
@@ -58,6 +78,14 @@ def score(
         event["source"] = _checked_text("source", source)
     if comment is not None:
         event["comment"] = comment
+    if better is not None:
+        if better not in DIRECTIONS:
+            raise ValueError(f"a score's better must be 'higher' or 'lower', not {better!r}")
+        event["better"] = better
+    if caller is not None and caller is not place:
+        event["given_in"] = caller.session_id  # It may hold a copy of what it graded.
+    if environment is not None:
+        fields = {**fields, "environment": environment}
     if span_id is not None:
         event["span_id"] = _checked_span_id(span_id)
         if place.trace_id is not None and span_id in (place.turn_span_id, place.span_id):

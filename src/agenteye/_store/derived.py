@@ -12,7 +12,7 @@ from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 1
+RULES_VERSION = 2
 
 SILENCE_LIMIT = HOUR  # An open session or call that is silent for longer is unfinished.
 WAIT_LIMIT = 30 * DAY  # An open wait that is older has expired.
@@ -193,9 +193,11 @@ CREATE INDEX waiting_sessions ON session_rows (waiting_since) WHERE waiting_sinc
 CREATE TABLE score_rows (
     id INTEGER PRIMARY KEY, session INTEGER, span_id TEXT, name TEXT, source TEXT, at INTEGER,
     value REAL, category TEXT, comment TEXT, span INTEGER DEFAULT 0, turn INTEGER DEFAULT 0,
+    better TEXT, given_in TEXT,
     UNIQUE (session, span_id, name, source)
 );
 CREATE INDEX scores_by_name ON score_rows (name, at);
+CREATE INDEX directed_scores ON score_rows (name, at) WHERE better IS NOT NULL;
 CREATE INDEX scores_by_turn ON score_rows (turn, session);
 
 -- Which sessions hold each environment, agent_id, approver, uncommon event type and custom field value.

@@ -4,7 +4,7 @@ from typing import Any
 
 from agenteye._base.coercion import Id, as_id
 from agenteye._base.ids import new_trace_id
-from agenteye._model.vocabulary import refuse_reserved
+from agenteye._model.vocabulary import JUDGE_OF, refuse_reserved
 from agenteye._record.place import Place, current
 from agenteye._record.scopes.block import Block
 
@@ -23,6 +23,8 @@ class Session(Block):
         else:
             session_id = new_trace_id() if self._session_id is None else self._session_id
             place = Place(session_id, self._fields, _outer=outer)
+            if outer is not None and JUDGE_OF in outer.fields:  # So that it is erased with what it grades.
+                place.fields = {JUDGE_OF: outer.fields[JUDGE_OF], **self._fields}
         self._move_to(place, traced=False)
         return place
 

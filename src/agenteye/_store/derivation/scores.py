@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agenteye._base.encoding import text_of
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH
-from agenteye._model.vocabulary import Event
+from agenteye._model.vocabulary import DIRECTIONS, Event
 from agenteye._store.bulk import AMONG
 from agenteye._store.derived import has_span_id
 
@@ -20,14 +20,18 @@ class StoredScore(NamedTuple):
     value: float | None
     category: str | None
     comment: str | None
+    better: str | None
+    given_in: str | None  # The id of another session, in which it was given.
 
 
 # Of two scores with one timestamp the greater wins, so that the order of arrival does not matter.
 _RANK = "({0}.at, coalesce({0}.value, {0}.category), ifnull({0}.comment, ''))"
 _SAVE = f"""
-    INSERT INTO score_rows AS old ({", ".join(StoredScore._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO score_rows AS old ({", ".join(StoredScore._fields)})
+    VALUES ({", ".join("?" * len(StoredScore._fields))})
     ON CONFLICT (session, span_id, name, source) DO UPDATE SET id = excluded.id, at = excluded.at,
-        value = excluded.value, category = excluded.category, comment = excluded.comment
+        value = excluded.value, category = excluded.category, comment = excluded.comment,
+        better = excluded.better, given_in = excluded.given_in
     WHERE {_RANK.format("excluded")} > {_RANK.format("old")}"""
 
 # A turn from plain events has its span id only in `turn_rows`.
@@ -53,6 +57,8 @@ def row_of(session: int, id_: int, at: int, score: Event) -> StoredScore | None:
         value=number,
         category=category,
         comment=None if comment is None else text_of(comment),
+        better=score["better"] if score.get("better") in DIRECTIONS else None,
+        given_in=text_of(score["given_in"]) if score.get("given_in") else None,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agenteye._model.filters import Filters, kind_of
-from agenteye._model.vocabulary import WAITS
+from agenteye._model.vocabulary import JUDGE, JUDGE_OF, WAITS
 from agenteye._store import text
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT, TURN_STATUS
@@ -26,7 +26,7 @@ from agenteye._store.queries.conditions import (
     in_some_step,
     of_its_step,
 )
-from agenteye._store.queries.labels import agent_ids, session_ids
+from agenteye._store.queries.labels import agent_ids, is_field, session_ids
 from agenteye._store.queries.where import Where, any_of
 from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON
 
@@ -47,7 +47,9 @@ def narrowed(store: Store, filters: Filters, limit: int | None = None) -> Filter
     if keys is None:
         return filters
     where = Where(store)
-    found = where.fetch(f"SELECT session_id FROM session_rows WHERE key IN {where.bind_all(keys)}")
+    where.among("key", keys)
+    _without_judges(where, "environment", filters)
+    found = where.fetch(f"SELECT session_id FROM session_rows WHERE {where}")
     return replace(filters, session=[session_id for (session_id,) in found])
 
 
@@ -61,6 +63,7 @@ def for_events(store: Store, filters: Filters, outer: Where | None = None) -> Wh
         where.add(IS_UNCOMMON)  # Lets SQLite use their index.
     where.within("e.at", filters.since, filters.until)
     where.among("e.environment", filters.environment)
+    _without_judges(where, "e.environment", filters)
     where.among("e.agent_id", agent_ids(store, filters.agent))
     where.among("e.type", filters.type)
     _session_has_status(where, "e.session", filters)
@@ -83,6 +86,7 @@ def for_spans(store: Store, filters: Filters, outer: Where | None = None) -> Whe
     where.among("p.session", keys)
     _span_in_period(where, filters, is_narrow=keys is not None)
     where.among("p.environment", filters.environment)
+    _without_judges(where, "p.environment", filters)
     where.among("p.agent_id", agent_ids(store, filters.agent))
     where.among("p.kind", filters.type and map(kind_of, filters.type))
     _session_has_status(where, "p.session", filters)
@@ -112,7 +116,9 @@ def for_turns(store: Store, filters: Filters, outer: Where | None = None) -> Whe
         where.add(f"t.last_at >= {filters.since:d} OR {status} IN ('running', 'waiting')")
     where.within("t.started_at", None, filters.until)
     where.among(status, filters.status)
-    where.among("(SELECT environment FROM span_rows WHERE id = t.id)", filters.environment)
+    environment = "(SELECT environment FROM span_rows WHERE id = t.id)"
+    where.among(environment, filters.environment)
+    _without_judges(where, environment, filters)
     if (agents := agent_ids(store, filters.agent)) is not None:
         where.add(in_some_step(f"p.agent_id IN {where.bind_all(agents)}"))
     if filters.type is not None:
@@ -142,6 +148,7 @@ def for_sessions(store: Store, filters: Filters, outer: Where | None = None) -> 
         where.add(f"s.last_at >= {filters.since:d} OR {_IS_ACTIVE}")
     where.within("s.started_at", None, filters.until)
     where.among(SESSION_STATUS, filters.status)
+    _without_judges(where, "s.environment", filters)
     for name, values in _labels(store, filters).items():
         where.add(f"EXISTS ({_labelled(where, name, values)} AND session = s.key)")
     if filters.type is not None and not _are_uncommon(filters.type):
@@ -155,6 +162,14 @@ def for_sessions(store: Store, filters: Filters, outer: Where | None = None) -> 
     if filters.search:
         where.add(in_some_event(_mentions(where, filters)))
     return where
+
+
+def _without_judges(where: Where, environment: str, filters: Filters) -> None:
+    """A judge's own calls are no part of the agent's figures, so they must be asked for."""
+    names_them = any(condition.name == JUDGE_OF for condition in filters.where)
+    is_asked = filters.environment is not None or filters.session is not None or names_them
+    if not is_asked and is_field(where.store, JUDGE_OF):
+        where.add(f"{environment} != '{JUDGE}'")
 
 
 def _span_in_period(where: Where, filters: Filters, *, is_narrow: bool) -> None:
