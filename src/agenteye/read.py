@@ -5,16 +5,15 @@ The commands and the dashboard read through it too, by way of its subclass in `_
 
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from agenteye._analysis.comparison_row import ComparisonRow
-from agenteye._analysis.findings.finding import Diagnosis, Finding
-from agenteye._analysis.transcript.entry import Entry, PlacedEvent
+from agenteye._analysis.findings.context_rows import Context
+from agenteye._analysis.findings.finding import Finding
+from agenteye._analysis.transcript.entry import Entry
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import Moment
 from agenteye._model.filters import FilterKeywords, Filters, Names, split_names
@@ -31,16 +30,13 @@ from agenteye._model.rows import (
     TurnRow,
     WaitRow,
 )
-from agenteye._record import recorder, settings
-from agenteye._record.stats import counts
-from agenteye._store.database import Store
-from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
+from agenteye._record import settings
+from agenteye._sources.asking import Subject, query
+from agenteye._sources.folder import Folder
+from agenteye._store.ingest.indexing import Indexed, Progress
 from agenteye._store.queries import errors, events, placing, scores, sessions, spans, turns, waits
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import Breakdown, Group
-
-if TYPE_CHECKING:
-    from agenteye._analysis.findings.context import Context
 
 __all__ = [
     "ComparisonRow",
@@ -74,50 +70,41 @@ def _as_list(
 
     @functools.wraps(method, assigned=["__module__", "__doc__"])
     def as_list(reader: "Reader", /, *arguments: _P.args, **keywords: _P.kwargs) -> list[_Row]:
-        with reader._lock:
-            rows = method(reader, *arguments, **keywords)
-            with reader._store.explained():
-                return list(rows)
+        return list(method(reader, *arguments, **keywords))
 
     as_list.__name__ = as_list.__qualname__ = method.__name__.removeprefix("iter_")
     return as_list
 
 
-class Reader:
+class Reader(Subject):
     """A folder of recorded events. Each call first takes in what is new, unless `live` is False.
 
     Lists take the commands' filters as keywords, and have no limit by default. Each `iter_` method gives
     the same rows as its list, a few at a time. A mistake, or a store that cannot be used, raises UserError.
+    Threads may share a reader, and its iterators.
     """
 
     def __init__(self, home: str | os.PathLike[str] | None = None, *, live: bool = True) -> None:
         self.home: Path = settings.resolve_base_dir(settings.named.get("base_dir") if home is None else home)
-        self._live = live
-        self._lock = threading.RLock()
-        self._connect()
+        super().__init__(Folder(self.home, live=live))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: Any) -> None:
-        self._store.__exit__(*exception)
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._source.close(error)
 
     def __repr__(self) -> str:
         return f"agenteye.open({str(self.home)!r})"
 
     def close(self) -> None:
-        self._store.close()
+        self._source.close()
 
     def refresh(self, progress: Progress | None = None) -> Indexed:
         """Take in the spool's new files, with what this process has just recorded. Nothing is removed."""
-        if counts.recorded > counts.published:
-            recorder.flush()
-        with self._lock, self._store.explained():
-            if self._store_file() != self._opened_file:  # It has appeared, or was deleted or replaced.
-                self._store.close()
-                self._connect()
-            return self._indexer.refresh(progress)
+        return self._source.refresh(progress)
 
+    @query
     def iter_sessions(
         self,
         *,
@@ -128,12 +115,12 @@ class Reader:
         **filters: Unpack[FilterKeywords],
     ) -> Iterator[SessionRow]:
         """Sessions, newest first, or largest first by `sort`: a figure, a score or a custom field."""
-        with self._reading() as store:
-            chosen = Filters.parse(**filters)
-            return sessions.list_sessions(
-                store, chosen, sort=sort, reverse=reverse, limit=limit, offset=offset
-            )
+        chosen = Filters.parse(**filters)
+        return sessions.list_sessions(
+            self._store, chosen, sort=sort, reverse=reverse, limit=limit, offset=offset
+        )
 
+    @query
     def iter_turns(
         self,
         *,
@@ -145,12 +132,12 @@ class Reader:
         **filters: Unpack[FilterKeywords],
     ) -> Iterator[TurnRow]:
         """Turns, sorted like sessions. `whole_text=False` cuts a long input or output, and is faster."""
-        with self._reading() as store:
-            chosen = Filters.parse(**filters)
-            return turns.list_turns(
-                store, chosen, sort=sort, reverse=reverse, whole_text=whole_text, limit=limit, offset=offset
-            )
+        chosen = Filters.parse(**filters)
+        return turns.list_turns(
+            self._store, chosen, sort=sort, reverse=reverse, whole_text=whole_text, limit=limit, offset=offset
+        )
 
+    @query
     def iter_spans(
         self,
         *,
@@ -166,26 +153,26 @@ class Reader:
 
         `group` keeps to the calls behind a row of `stats`, and `error_group` to those of a row of `errors`.
         """
-        with self._reading() as store:
-            return spans.list_spans(
-                store,
-                Filters.parse(**filters),
-                group=group,
-                error_group=error_group,
-                sort=sort,
-                reverse=reverse,
-                limit=limit,
-                offset=offset,
-            )
+        return spans.list_spans(
+            self._store,
+            Filters.parse(**filters),
+            group=group,
+            error_group=error_group,
+            sort=sort,
+            reverse=reverse,
+            limit=limit,
+            offset=offset,
+        )
 
+    @query
     def iter_events(
         self, *, limit: int | None = None, before: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> Iterator[EventRow]:
         """Events, oldest first. `limit` keeps the newest, and `before` those before the event of that id."""
-        with self._reading() as store:
-            ids = events.event_ids(store, Filters.parse(**filters), limit=limit, before=before)
-            return events.events_by_id(store, ids)
+        ids = events.event_ids(self._store, Filters.parse(**filters), limit=limit, before=before)
+        return events.events_by_id(self._store, ids)
 
+    @query
     def iter_waiting(
         self,
         *,
@@ -195,10 +182,10 @@ class Reader:
         **filters: Unpack[FilterKeywords],
     ) -> Iterator[WaitRow]:
         """Open questions and pauses, oldest first, then the expired. Or the answered ones, newest first."""
-        with self._reading() as store:
-            chosen = Filters.parse(**filters)
-            return waits.list_waits(store, chosen, answered=answered, limit=limit, offset=offset)
+        chosen = Filters.parse(**filters)
+        return waits.list_waits(self._store, chosen, answered=answered, limit=limit, offset=offset)
 
+    @query
     def iter_scores(
         self,
         name: Names | None = None,
@@ -209,20 +196,23 @@ class Reader:
         **filters: Unpack[FilterKeywords],
     ) -> Iterator[ScoreRow]:
         """Scores, newest first. `since` and `until` test a score's time, and other filters its target."""
-        with self._reading() as store:
-            chosen, names, sources = Filters.parse(**filters), split_names(name), split_names(source)
-            return scores.list_scores(store, chosen, names=names, sources=sources, limit=limit, offset=offset)
+        chosen, names, sources = Filters.parse(**filters), split_names(name), split_names(source)
+        return scores.list_scores(
+            self._store, chosen, names=names, sources=sources, limit=limit, offset=offset
+        )
 
+    @query
     def iter_tree(self, session_id: str, *, limit: int | None = None, offset: int = 0) -> Iterator[TreeRow]:
         """A session's steps, each before its children."""
         session_id = self.session(session_id).session_id
         return spans.session_tree(self._store, session_id, limit=limit, offset=offset)
 
+    @query
     def iter_transcript(self, session_id: str) -> Iterator[Entry]:
         """What was said in a session, each message once."""
         from agenteye._analysis.transcript.telling import transcript
 
-        return transcript(self._session_events(session_id))
+        return transcript(placing.placed_events(self._store, self.session(session_id).session_id))
 
     sessions = _as_list(iter_sessions)
     turns = _as_list(iter_turns)
@@ -233,24 +223,23 @@ class Reader:
     tree = _as_list(iter_tree)
     transcript = _as_list(iter_transcript)
 
+    @query
     def session(self, session_id: str) -> SessionRow:
-        """One session, by its id, by the start of its id, or as "last"."""
-        with self._reading() as store:
-            return sessions.named_session(store, str(session_id))
+        """One session, by its id, by the start of a random id, or as "last"."""
+        return sessions.named_session(self._store, str(session_id))
 
+    @query
     def step(self, session_id: str, step: int | str) -> StepEvents:
         """One step with its events, by its `id` or its `span_id`."""
-        session_id = self.session(session_id).session_id
-        with self._reading() as store:
-            span = spans.find_step(store, session_id, step)
-            if span is None:
-                raise UserError(f"There is no step {step} in session {session_id!r}.")
-            return next(spans.with_events(store, [span]))
+        span = spans.named_step(self._store, self.session(session_id).session_id, step)
+        return next(spans.with_events(self._store, [span]))
 
+    @query
     def with_events(self, steps: Iterable[SpanRow]) -> Iterator[StepEvents]:
         """Steps with their events. The events may share parts, so copy one before you change it."""
         return spans.with_events(self._store, steps)
 
+    @query
     def stats(
         self, by: Names = ("kind", "name"), *, limit: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> list[StatsRow]:
@@ -258,25 +247,34 @@ class Reader:
 
         Most calls first, or in order of time. With `by=[]` there is one row for everything.
         """
-        with self._reading() as store:
-            breakdown = Breakdown(store, Filters.parse(**filters), split_names(by) or ())
-            return breakdown.rows(with_scores=True, limit=limit)
+        breakdown = Breakdown(self._store, Filters.parse(**filters), split_names(by) or ())
+        return breakdown.rows(with_scores=True, limit=limit)
 
+    @query
     def errors(self, *, limit: int | None = None, **filters: Unpack[FilterKeywords]) -> list[ErrorGroup]:
         """Failures by cause, largest group first. `spans(error_group=row.group)` gives every member."""
-        with self._reading() as store:
-            return errors.error_groups(store, Filters.parse(**filters))[:limit]
+        return errors.error_groups(self._store, Filters.parse(**filters))[:limit]
 
+    @query
     def diagnose(
         self, session_id: str | None = None, *, limit: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> list[Finding]:
         """What went wrong in one session, or in those that match: one row for each cause, costliest first."""
-        return list(islice(self._diagnosis(session_id, **filters).findings, limit))
+        from agenteye._store.queries.findings import diagnosis
 
-    def context(self, session_id: str) -> "Context":
+        if session_id is not None:
+            filters["session"] = [self.session(session_id).session_id]
+        return list(islice(diagnosis(self._store, Filters.parse(**filters)).findings, limit))
+
+    @query
+    def context(self, session_id: str) -> Context:
         """What filled a session's requests, and how each differs from the one before."""
-        return self._context(self.session(session_id).session_id)
+        from agenteye._analysis.findings.context import context_of
+        from agenteye._store.queries.findings import evidence_of
 
+        return context_of(evidence_of(self._store, self.session(session_id).session_id))
+
+    @query
     def compare(
         self,
         field: str | None = None,
@@ -293,61 +291,17 @@ class Reader:
         """
         from agenteye._store.queries import comparing
 
-        with self._reading() as store:
-            chosen = Filters.parse(**filters)
-            if at is not None and field is None:
-                before, after = comparing.split_by_time(chosen, at)
-            elif at is None and field is not None and a is not None and b is not None:
-                before, after = comparing.split_by_field(store, chosen, field, a, b)
-            else:
-                raise UserError("Compare either two values of a field, like `release v1 v2`, or at a time.")
-            return comparing.compare(store, before, after, pair_by)
+        chosen = Filters.parse(**filters)
+        if at is not None and field is None:
+            before, after = comparing.split_by_time(chosen, at)
+        elif at is None and field is not None and a is not None and b is not None:
+            before, after = comparing.split_by_field(self._store, chosen, field, a, b)
+        else:
+            raise UserError("Compare either two values of a field, like `release v1 v2`, or at a time.")
+        return comparing.compare(self._store, before, after, pair_by)
 
+    @query
     def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
-        with self._reading() as store, run_query(store, query, parameters) as (_, rows):
+        with run_query(self._store, query, parameters) as (_, rows):
             return list(rows)
-
-    def _session_events(self, session_id: str, part: range | None = None) -> Iterator[PlacedEvent]:
-        session_id = self.session(session_id).session_id
-        return placing.placed_events(self._store, session_id, part=part)
-
-    def _context(self, session_id: str, part: range | None = None) -> "Context":
-        from agenteye._analysis.findings.context import context_of
-        from agenteye._store.queries.findings import evidence_of
-
-        with self._reading() as store:
-            return context_of(evidence_of(store, session_id, part=part))
-
-    def _diagnosis(
-        self,
-        session_id: str | None = None,
-        *,
-        progress: Progress | None = None,
-        **filters: Unpack[FilterKeywords],
-    ) -> Diagnosis:
-        from agenteye._store.queries.findings import diagnosis
-
-        if session_id is not None:
-            filters["session"] = self.session(session_id).session_id
-        with self._reading() as store:
-            return diagnosis(store, Filters.parse(**filters), progress)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Store]:
-        with self._lock:
-            if self._live:
-                self.refresh()
-            with self._store.explained():
-                yield self._store
-
-    def _connect(self) -> None:
-        self._store = Store(self.home, create=False)
-        self._indexer = Indexer(self._store)
-        self._opened_file = self._store_file()
-
-    def _store_file(self) -> int | bool:
-        """The store's inode, or else whether there is a spool to make one from."""
-        with suppress(FileNotFoundError):
-            return self._store.path.stat().st_ino
-        return self._store.events_dir.exists()

@@ -75,7 +75,7 @@ def test_a_long_session_is_analysed_on_request(visit, fresh, home):
 
 def test_beside_a_writer_the_list_leaves_sessions_to_its_next_refresh(home):
     def marked():
-        found = reader.findings_within_time(["s", "t"], seconds=60, seconds_beside_writer=0)
+        found = reader.findings.within_time(["s", "t"], seconds=60, seconds_beside_writer=0)
         return [session_id for session_id in found if found[session_id]]
 
     spool(home, looping(4).events + [each | {"session_id": "t"} for each in looping(4).events])

@@ -34,7 +34,7 @@ def figure_of(reader: Explorer, rule: Rule) -> Figure:
     if name.replace("_", "-") in ("findings", "wasted-usd", *KINDS):
         return Figure(_findings, "$" if name == "wasted_usd" else "%", "/findings")
     score, _, category = name.removeprefix("score:").partition(":")
-    if score in reader.score_names():
+    if score in reader.names.scores():
         return Figure(partial(_score, score, category), "%", "/sessions")
     raise UserError(
         f"{name!r} is neither a figure nor a score that has been recorded."
@@ -48,7 +48,7 @@ def _in_window(rule: Rule) -> FilterKeywords:
 
 def _of_calls(column: str, reader: Explorer, rule: Rule) -> Reading:
     """A column of `stats`. Without calls, a sum is 0 and a rate or percentile is nothing."""
-    rows = reader.breakdown([], **_in_window(rule)).rows()
+    rows = reader.figures.breakdown([], **_in_window(rule)).rows()
     if not rows:
         return Reading(None if column.endswith(("_ms", "_rate")) else 0)
     (row,) = rows
@@ -57,13 +57,13 @@ def _of_calls(column: str, reader: Explorer, rule: Rule) -> Reading:
 
 
 def _of_turns(metric: str, reader: Explorer, rule: Rule) -> Reading:
-    return Reading(reader.turn_means(**_in_window(rule)).get(metric))
+    return Reading(reader.figures.turn_means(**_in_window(rule)).get(metric))
 
 
 def sessions(reader: Explorer, rule: Rule) -> Reading:
     """A session that has only waited all through the window was not active, unless a status is asked for."""
     filters, start = _in_window(rule), parse_time(rule.window)
-    count = reader.count_sessions(**filters)
+    count = reader.figures.count_sessions(**filters)
     if "status" not in filters:
         filters["status"] = "waiting"
         count -= sum(micros_of(session.last_event_at) < start for session in reader.iter_sessions(**filters))
@@ -102,7 +102,7 @@ def _new_errors(reader: Explorer, rule: Rule) -> Reading:
 def _findings(reader: Explorer, rule: Rule) -> Reading:
     """A session that goes on keeps its old findings, so only those that showed in the window count."""
     start = parse_time(rule.window)
-    findings, diagnosed = reader.diagnosis(**_in_window(rule))
+    findings, diagnosed = reader.findings.diagnosis(**_in_window(rule))
     recent = [finding for finding in findings if micros_of(finding.last_at) >= start]
     value = gate.measure(rule.condition, recent, diagnosed)
     is_share = rule.condition.amount("$", "%").unit == "%"

@@ -17,7 +17,7 @@ from agenteye._cli.text import printable
 _COMMANDS = {
     "sessions": "sessions.sessions",
     "turns": "sessions.turns",
-    "show": "sessions.show",
+    "show": "show.show",
     "events": "events.events",
     "tail": "events.tail",
     "stats": "stats.stats",

@@ -1,7 +1,8 @@
 """`--clickhouse` on the commands that read: they ask the fleet's copy, and not this machine's store."""
 
-from __future__ import annotations
-
+import shutil
+import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from agenteye._cli.packages import require
+from agenteye._cli.reading import explained_output, reading
+from agenteye._explorer import Explorer
+from agenteye._model.rows import SessionRow, SqlRow
+from agenteye._record.settings import resolve_base_dir
+from agenteye._store import prices
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from agenteye._collector.clickhouse.reading import Fleet
-    from agenteye._explorer import Explorer
-    from agenteye._model.rows import SessionRow, SqlRow
 
 ClickHouseUrl = Annotated[
     str | None, Option("--clickhouse", metavar="URL", help="Read from this ClickHouse, and not the store.")
@@ -25,8 +27,6 @@ ClickHouseUrl = Annotated[
 @contextmanager
 def querying(query: str, home: Path | None, url: str | None) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
     """The names of a query's columns, and its rows: from the store, or from ClickHouse."""
-    from agenteye._cli.reading import explained_output, reading
-
     if url is None:
         with reading(home) as reader, reader.query(query) as result:
             yield result
@@ -38,22 +38,14 @@ def querying(query: str, home: Path | None, url: str | None) -> Iterator[tuple[l
 @contextmanager
 def reading_session(name: str, home: Path | None, url: str | None) -> Iterator[tuple[Explorer, SessionRow]]:
     """A reader that has a session: of the store, or of a scratch one that is filled from ClickHouse."""
-    from agenteye._cli.reading import reading
-
     source = nullcontext((home, name)) if url is None else _fetched(_fleet(url), home, name)
     with source as (folder, session), reading(folder) as reader:
         yield reader, reader.session(session)
 
 
 @contextmanager
-def _fetched(fleet: Fleet, home: Path | None, name: str) -> Iterator[tuple[Path | None, str]]:
+def _fetched(fleet: "Fleet", home: Path | None, name: str) -> Iterator[tuple[Path | None, str]]:
     """A folder whose spool holds one session, with this machine's prices; and the session's id."""
-    import shutil
-    import tempfile
-
-    from agenteye._cli.reading import explained_output
-    from agenteye._record.settings import resolve_base_dir
-    from agenteye._store import prices
 
     session_id = fleet.session_id(name)
     with explained_output(), tempfile.TemporaryDirectory(prefix="agenteye-") as scratch:
@@ -66,7 +58,7 @@ def _fetched(fleet: Fleet, home: Path | None, name: str) -> Iterator[tuple[Path 
         yield Path(scratch), session_id
 
 
-def _fleet(url: str) -> Fleet:
+def _fleet(url: str) -> "Fleet":
     require("--clickhouse", {"urllib3": "urllib3"})
     from agenteye._collector.clickhouse.reading import Fleet
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from agenteye._base.errors import UserError
+from agenteye._model.filters import Filters
 
 DEFAULT_LIMIT = 50
 
@@ -17,7 +18,9 @@ Home = Annotated[
     Option("--home", metavar="DIR", help="The folder to use, instead of $AGENTEYE_HOME or ~/.agenteye."),
 ]
 Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at most N; 0 shows all.")]
-SessionName = Annotated[str, Argument(metavar="SESSION", help="A session's id, the start of one, or `last`.")]
+SessionName = Annotated[
+    str, Argument(metavar="SESSION", help="A session's id, the start of a random one, or `last`.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Reverse = Annotated[bool, Option("--reverse", help="Oldest or smallest first.")]
@@ -49,8 +52,6 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_filters(**options: Any) -> None:
-        from agenteye._model.filters import Filters
-
         filters = {name: options.pop(name) or None for name in FILTERS}
         for name in _GIVEN_ONCE:
             filters[name], *more = filters[name] or [None]
@@ -59,9 +60,7 @@ def filtered(command: Callable[..., None]) -> Callable[..., None]:
         Filters.parse(**filters)  # A mistake is named before a long wait for indexing.
         command(filters, **options)
 
-    # The keywords' type is not imported until a command runs, so its annotation is given a stand-in.
-    signature = inspect.signature(command, eval_str=True, locals={"FilterKeywords": object})
-    parameters = list(signature.parameters.values())[1:]
+    _, *parameters = inspect.signature(command, eval_str=True).parameters.values()
     for name, (metavar, text) in FILTERS.items():
         option = Option(f"--{name}", metavar=metavar or None, help=text)
         annotation = Annotated[list[str] | None, option] if metavar else Annotated[bool, option]

@@ -29,7 +29,7 @@ def reading(home: Path | None) -> Iterator[Explorer]:
     """For the commands that only read."""
     with explained_output(), Explorer(home, live=False) as reader:
         _catch_up(reader.refresh)
-        if advice := reader.spool_advice():
+        if advice := reader.health.spool_advice():
             note(advice)
         yield reader
 
@@ -108,11 +108,11 @@ def print_list(
 
 
 def note_nothing(reader: Explorer, things: str, filters: FilterKeywords) -> None:
-    if reader.is_empty():
+    if reader.health.is_empty():
         note(f"No events in {reader.home} yet. Pick another folder with --home or $AGENTEYE_HOME.")
     else:
         note(f"No {things} match.")
-        for name, nearest in reader.unknown_names(**filters).items():
+        for name, nearest in reader.names.unknown(**filters).items():
             note(f"No field, score or figure is called {name!r}.{_advice(name, nearest)}")
 
 

@@ -142,9 +142,9 @@ class _Endpoint:
 
 def _top_bar(reader: Explorer) -> dict[str, Any]:
     return {
-        "is_empty": reader.is_empty(),
-        "waiting_count": reader.count_waiting(),
-        "rejected_count": reader.count_rejected(),
+        "is_empty": reader.health.is_empty(),
+        "waiting_count": reader.figures.count_waiting(),
+        "rejected_count": reader.health.count_rejected(),
     }
 
 

@@ -47,7 +47,7 @@ class Chat:
 
     def _entries(self, session_id: str, part: range) -> Iterator[Entry]:
         transcript, start = Transcript(), max(0, part.start - _LEAD_EVENTS)
-        events = self._reader.session_events(session_id, range(start, part.stop))
+        events = self._reader.timeline.events(session_id, range(start, part.stop))
         for place, placed in enumerate(events, start):
             entries = transcript.add(placed)
             if place not in part:
@@ -75,7 +75,7 @@ class Chat:
         """Turns that overlap are each told whole. What belongs to none stays in its place between them."""
         if turn_id in self._turns_by_id:
             return self._turns_by_id[turn_id]
-        row = self._reader.find_turn(turn_id) if turn_id else None
+        row = self._reader.find.turn(turn_id) if turn_id else None
         if row or not self.turns or self.turns[-1].row:
             self.turns.append(ChatTurn(row))
         if row:

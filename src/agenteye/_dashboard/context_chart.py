@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from agenteye._analysis.findings.context import CallContext, Context, ContextShare
+from agenteye._analysis.findings.context_rows import CallContext, Context, ContextShare
 
 _MOST_COLUMNS = 80  # With more calls, a column shows the largest of several in a row.
 _FEWEST_COLUMNS = 10  # So that a few calls do not get very wide bars.

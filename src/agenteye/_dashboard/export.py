@@ -57,7 +57,7 @@ def file_name(row: SessionRow) -> str:
 
 
 def _pieces(reader: Explorer, row: SessionRow, *, mask: bool) -> Iterator[str]:
-    session_id, count = row.session_id, reader.count_events(row.session_id)
+    session_id, count = row.session_id, reader.timeline.count_events(row.session_id)
     static = Path(__file__).with_name("static")
 
     def parts(size: int) -> Iterator[range]:

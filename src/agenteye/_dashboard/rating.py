@@ -52,7 +52,7 @@ def _parse(body: bytes) -> Rating:
 def _record(base_dir: Path, rating: Rating, source: str) -> None:
     """As a file in the spool. This process's recorder may be off, or may write to another folder."""
     with Explorer(base_dir, live=False) as reader:
-        step = reader.find_step(rating.session_id, rating.span_id)
+        step = reader.find.step(rating.session_id, rating.span_id)
         if step is None:
             raise UserError("That turn is no longer stored.")
         event = {
@@ -64,7 +64,7 @@ def _record(base_dir: Path, rating: Rating, source: str) -> None:
             "name": RATING,
             "value": rating.is_good,
             "source": source,
-            "span_id": reader.target_of(step.session_id, step.id),
+            "span_id": reader.find.score_target(step.session_id, step.id),
         }
         if rating.note:
             event["comment"] = rating.note

@@ -30,8 +30,8 @@ class Timeline:
     def __init__(self, reader: Explorer, session_id: str, part: range, bars: str = "") -> None:
         self._reader = reader
         self.now = now()
-        tree = reader.tree_of_part(session_id, part)
-        since, until = reader.period_of_part(session_id, part)
+        tree = reader.timeline.tree(session_id, part)
+        since, until = reader.timeline.period(session_id, part)
         self.axis = Axis(tree, self.now, since=since, until=until)
         self.graph = Graph(tree, self.axis)
         lengths = Lengths(tree, self.axis)
@@ -70,7 +70,7 @@ class Timeline:
         (step,) = self._reader.with_events([agent])
         goal = next((event["goal"] for event in step.events if event.get("goal")), None)
         if goal is None:
-            turn = self._reader.find_turn(agent.id)
+            turn = self._reader.find.turn(agent.id)
             goal = turn.input if turn else None
         return one_line(goal or _lack(step))
 

@@ -79,7 +79,7 @@ class Watcher:
             if seen != last_seen:
                 self._contents, last_seen = secrets.token_hex(8), seen
             if time.monotonic() > advice_due:
-                self.advice, advice_due = reader.spool_advice(), time.monotonic() + _ADVICE_SECONDS
+                self.advice, advice_due = reader.health.spool_advice(), time.monotonic() + _ADVICE_SECONDS
             prices.reload()
             files = [f"Cannot read {name}: {reason}." for name, reason in unreadable.items()]
             self.warnings = tuple(filter(None, [prices.problem, *files[:1]]))

@@ -57,9 +57,9 @@ def session(
     search: str = "",
     failed: bool = False,
 ) -> Iterable[Row]:
-    """One session, by its id, the start of its id, or "last". `steps` gives its totals and then its steps,
-    or only those that `failed` or brought in the text of `search`. `transcript` gives what was said, each
-    message once. `context` gives what filled its prompts."""
+    """One session, by its id, the start of a random id, or "last". `steps` gives its totals and then its
+    steps, or only those that `failed` or brought in the text of `search`. `transcript` gives what was said,
+    each message once. `context` gives what filled its prompts."""
     found = reader.session(session_id)
     if view != "steps" and (search or failed):
         raise UserError("`search` and `failed` choose steps. Leave out `view`.")
@@ -67,7 +67,7 @@ def session(
         entries = _from_offset(reader.iter_transcript(found.session_id), page)
         return (_brief(entry, _ENTRY_COLUMNS) for entry in entries)
     if view == "context":
-        return map(_brief, _from_offset(reader.context_shares(found.session_id), page))
+        return map(_brief, _from_offset(reader.findings.context_shares(found.session_id), page))
     if search or failed:
         chosen = reader.iter_spans(
             session=[found.session_id], search=search, failed=failed, limit=page.limit + 1, offset=page.offset
@@ -112,7 +112,9 @@ def diagnose(
     """What went wrong, why, and what it cost: tool loops, broken or unused prompt caches, bloated contexts,
     truncated replies and processes that died. One row for each cause, costliest first, with a fix and a step
     to open. With `session_id`, the causes in that session."""
-    causes = by_cause(reader.diagnosis(session_id or None, **filters).findings)
+    if session_id:
+        filters["session"] = [reader.session(session_id).session_id]
+    causes = by_cause(reader.findings.diagnosis(**filters).findings)
     return (
         _brief(cause, ("kind", "sessions", "wasted_usd", "calls_without_price")) | _example(cause.example)
         for cause in _from_offset(causes, page)

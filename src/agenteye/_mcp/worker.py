@@ -24,7 +24,7 @@ def run(home: Path, seconds: int, tool: Tool, page: RowRange, arguments: dict[st
         db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
     with _reading(home, seconds) as reader:
         text = answer(tool(reader, page, **arguments), page)
-        return f"{text}\nNo events in {home} yet." if reader.is_empty() else text
+        return f"{text}\nNo events in {home} yet." if reader.health.is_empty() else text
 
 
 @contextmanager

@@ -1,19 +1,20 @@
 """The `alerts` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
 from typer import Exit, Option
 
+from agenteye._alerts.judging import AlertRow, judge_all, notice
+from agenteye._alerts.rules import FILE_NAME, Rule, read_rules
 from agenteye._base.errors import UserError
+from agenteye._cli.commands.collect import PACKAGES
 from agenteye._cli.options import AsCsv, AsJson, Home
+from agenteye._cli.output import Column, format_of, note, print_rows
 from agenteye._cli.packages import require
-
-if TYPE_CHECKING:
-    from agenteye._alerts.judging import AlertRow
-    from agenteye._alerts.rules import Rule
-    from agenteye.read import Reader
+from agenteye._cli.reading import reading
+from agenteye._model.rows import as_dict
+from agenteye.read import Reader
 
 _COLOURS = {"firing": "red", "ok": "green", "wrong": "yellow"}
 
@@ -28,12 +29,6 @@ def alerts(
 
     This posts nothing: `collect` and `serve` do. With --test, it exits with 1 if a message was not taken.
     """
-    from agenteye._alerts.judging import judge_all
-    from agenteye._alerts.rules import FILE_NAME, read_rules
-    from agenteye._cli.output import Column, format_of, note, print_rows
-    from agenteye._cli.reading import reading
-    from agenteye._model.rows import as_dict
-
     format_ = format_of(as_json, as_csv)
     with reading(home) as reader:
         file = read_rules(reader.home)
@@ -58,15 +53,11 @@ def alerts(
 
 def _note_unmatched(reader: Reader, rule: Rule) -> None:
     """A rule with a misspelled environment or field would otherwise read as healthy for ever."""
-    from agenteye._cli.output import note
-
     if rule.filters and not reader.sessions(limit=1, **rule.filters):
         note(f"{rule.name}: no session in the store passes its filters.")
 
 
 def _check_webhook(rule: Rule, row: AlertRow, *, test: bool) -> bool:
-    from agenteye._cli.output import note
-
     try:
         if rule.webhook_url() and test:
             _post_trial(rule, row)
@@ -78,10 +69,6 @@ def _check_webhook(rule: Rule, row: AlertRow, *, test: bool) -> bool:
 
 
 def _post_trial(rule: Rule, row: AlertRow) -> None:
-    from dataclasses import replace
-
-    from agenteye._alerts.judging import notice
-    from agenteye._cli.commands.collect import PACKAGES
 
     require("agenteye alerts --test", PACKAGES)
     from agenteye._collector.alerting import post, webhook_of

@@ -1,27 +1,20 @@
 """The `check` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import typer
 
+from agenteye._base.wording import plural
+from agenteye._check.checking import check_store
+from agenteye._cli import output
 from agenteye._cli.options import AsJson, Home, filtered
-
-if TYPE_CHECKING:
-    from agenteye.read import FilterKeywords
+from agenteye._cli.reading import opened_store
+from agenteye._cli.text import printable
+from agenteye._model.filters import Filters
+from agenteye.read import FilterKeywords
 
 
 @filtered
 def check(filters: FilterKeywords, as_json: AsJson = False, home: Home = None) -> None:
     """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
-    from agenteye._base.wording import plural
-    from agenteye._check.checking import check_store
-    from agenteye._cli import output
-    from agenteye._cli.reading import opened_store
-    from agenteye._cli.text import printable
-    from agenteye._model.filters import Filters
-
     format_ = output.format_of(as_json, False)
     with opened_store(home) as store:
         report = check_store(store, Filters.parse(**filters))

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import logging
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import parse_age, parse_size
 from agenteye._cli.options import Home, with_parameters
 from agenteye._cli.packages import require
 from agenteye._cli.text import printable
+from agenteye._record.settings import resolve_base_dir
 
 if TYPE_CHECKING:
     from agenteye._collector.daemon import Options
@@ -100,7 +104,6 @@ class CollectorOptions:
         )
 
     def for_daemon(self, *, once: bool, takes_spool: bool) -> "Options":
-        from agenteye._base.quantities import parse_age, parse_size
         from agenteye._collector.daemon import Options
 
         return Options(
@@ -146,7 +149,6 @@ def collect(
     """
     require("agenteye collect", PACKAGES)
     from agenteye._collector import daemon, registry
-    from agenteye._record.settings import resolve_base_dir
 
     base_dir = resolve_base_dir(home)
     if forget is not None:
@@ -172,9 +174,6 @@ def report_undelivered(left: list[str], base_dir: Path, *, failed: bool) -> None
 
 
 def log_to_stderr() -> None:
-    import logging
-    import time
-
     class Plain(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))

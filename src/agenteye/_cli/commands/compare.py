@@ -1,17 +1,22 @@
 """The `compare` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from agenteye._analysis.comparison import FIGURES
+from agenteye._analysis.comparison_row import ComparisonRow
+from agenteye._analysis.comparison_text import amount_text, cause_text, change_text, interval_text, move_text
+from agenteye._analysis.gates import breach, parse_gate
 from agenteye._base.errors import UserError
+from agenteye._base.wording import plural
+from agenteye._cli import output
 from agenteye._cli.options import AsCsv, AsJson, Home, filtered
-
-if TYPE_CHECKING:
-    from agenteye._analysis.comparison_row import ComparisonRow
-    from agenteye.read import FilterKeywords
+from agenteye._cli.output import Column, Row, note, print_rows
+from agenteye._cli.reading import reading
+from agenteye._cli.text import printable
+from agenteye._model.rows import as_dict
+from agenteye.read import FilterKeywords
 
 _FAIL_IF = (
     "Exit with 1 if a change is clear and passes this limit, like 'helpful<-5%' or 'cost_usd>+0.01'."
@@ -41,12 +46,6 @@ def compare(
     home: Home = None,
 ) -> None:
     """Tell whether B really differs from A, in scores, failures, cost, time, tokens and calls."""
-    from agenteye._analysis.comparison_text import change_text
-    from agenteye._analysis.gates import breach, parse_gate
-    from agenteye._cli import output
-    from agenteye._cli.reading import reading
-    from agenteye._model.rows import as_dict
-
     try:
         format_ = output.format_of(as_json, as_csv)
         gates = [parse_gate(text) for text in fail_if or ()]
@@ -69,8 +68,6 @@ def compare(
 
 
 def _note_empty_sides(rows: list[ComparisonRow], field: str | None, a: str | None, b: str | None) -> None:
-    from agenteye._cli.output import note
-
     sides = (a, any(row.sessions_a for row in rows)), (b, any(row.sessions_b for row in rows))
     for value, has_turns in sides:
         if field and not has_turns:
@@ -78,9 +75,6 @@ def _note_empty_sides(rows: list[ComparisonRow], field: str | None, a: str | Non
 
 
 def _print_table(rows: list[ComparisonRow], name_a: str, name_b: str) -> None:
-    from agenteye._analysis.comparison_text import amount_text, change_text, interval_text
-    from agenteye._cli.output import Column, Row, print_rows
-
     def shown(row: ComparisonRow) -> Row:
         return {
             "metric": row.metric,
@@ -108,11 +102,6 @@ def _print_table(rows: list[ComparisonRow], name_a: str, name_b: str) -> None:
 
 
 def _print_explanations(rows: list[ComparisonRow]) -> None:
-    from agenteye._analysis.comparison import FIGURES
-    from agenteye._analysis.comparison_text import cause_text, move_text
-    from agenteye._base.wording import plural
-    from agenteye._cli.text import printable
-
     def section(heading: str, lines: list[str]) -> None:
         if lines:
             print("", *map(printable, [heading, *(f"  {line}" for line in lines)]), sep="\n")

@@ -1,15 +1,14 @@
 """The `diagnose` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from agenteye._cli import output
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
-
-if TYPE_CHECKING:
-    from agenteye.read import FilterKeywords
+from agenteye._cli.reading import print_list, progress, reading
+from agenteye._cli.views import diagnosis_view
+from agenteye.read import FilterKeywords
 
 _FAIL_IF_HELP = "Exit with 1 if this holds, like 'loop>0', 'sessions>5%' or 'wasted_usd>2'. May be repeated."
 
@@ -27,10 +26,6 @@ def diagnose(
     home: Home = None,
 ) -> None:
     """Name what went wrong, why, and what it cost: loops, cache misses, bloat, cut replies and deaths."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import print_list, progress, reading
-    from agenteye._cli.views import diagnosis_view
-
     format_ = output.format_of(as_json, as_csv)
     gates = diagnosis_view.parse_gates(fail_if or [])
     with reading(home) as reader:
@@ -38,7 +33,7 @@ def diagnose(
             session_id = reader.session(session_id).session_id
             filters["session"] = [session_id]
         with progress("Diagnosing", "sessions") as advance:
-            findings, sessions = reader.diagnosis(progress=advance, **filters)
+            findings, sessions = reader.findings.diagnosis(progress=advance, **filters)
         if format_ != "table" or not sessions:
             print_list(
                 reader,
@@ -52,7 +47,7 @@ def diagnose(
         else:
             diagnosis_view.print_causes(findings, sessions, limit)
             if session_id is not None:
-                diagnosis_view.print_context(reader.context_shares(session_id))
+                diagnosis_view.print_context(reader.findings.context_shares(session_id))
         has_failed = diagnosis_view.report_gates(gates, findings, sessions)
     if has_failed:
         raise Exit(1)

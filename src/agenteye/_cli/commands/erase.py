@@ -1,8 +1,6 @@
 """The command that erases sessions for good."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -12,12 +10,14 @@ from agenteye._base.errors import UserError
 from agenteye._base.wording import one_line, plural
 from agenteye._cli.commands.maintenance import Yes, confirm
 from agenteye._cli.options import Home
+from agenteye._cli.reading import store_to_delete_from
 from agenteye._cli.text import printable
-
-if TYPE_CHECKING:
-    from agenteye._store.database import Store
-    from agenteye._store.retention.erasure.erasing import StoredSession
-    from agenteye._store.retention.erasure.selecting import Selection
+from agenteye._store import changes
+from agenteye._store.database import Store
+from agenteye._store.destinations import cursors
+from agenteye._store.retention.erasure import erasing, selecting
+from agenteye._store.retention.erasure.erasing import StoredSession
+from agenteye._store.retention.erasure.selecting import Selection
 
 _MOST_SHOWN = 20
 
@@ -32,9 +32,6 @@ def erase(
     home: Home = None,
 ) -> None:
     """Remove sessions from the store and the spool for good, and refuse them if they come again."""
-    from agenteye._cli.reading import store_to_delete_from
-    from agenteye._store.retention.erasure import erasing, selecting
-
     if not (session or where):
         raise UserError("Say what to erase: --session ID, or --where user_id=VALUE.")
     wanted = selecting.parse_wanted(where or [])
@@ -104,9 +101,6 @@ def _description(session: StoredSession | None) -> str:
 
 def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:
     """Name the destinations that may hold a copy. That is known only for the stored sessions, in `keys`."""
-    from agenteye._store import changes
-    from agenteye._store.destinations import cursors
-
     recipients = cursors.recipients(store, keys)
     for destination in cursors.known(store):
         name = destination["name"]

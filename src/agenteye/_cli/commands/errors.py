@@ -1,15 +1,14 @@
 """The `errors` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
+from agenteye._cli import output
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
-
-if TYPE_CHECKING:
-    from agenteye.read import FilterKeywords
+from agenteye._cli.reading import print_list, reading
+from agenteye._cli.views import tables
+from agenteye.read import FilterKeywords
 
 
 @filtered
@@ -24,10 +23,6 @@ def errors(
     home: Home = None,
 ) -> None:
     """Group failures by their cause, largest group first."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import print_list, reading
-    from agenteye._cli.views import tables
-
     format_, tz = output.format_of(as_json, as_csv), filters.get("tz")
     with reading(home) as reader:
         if group is None:

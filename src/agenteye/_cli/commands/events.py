@@ -1,15 +1,13 @@
 """The commands that print events."""
 
-from __future__ import annotations
-
 import sys
 import time
-from typing import TYPE_CHECKING
 
 from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
-
-if TYPE_CHECKING:
-    from agenteye.read import FilterKeywords
+from agenteye._cli.output import format_of, note, note_cut
+from agenteye._cli.reading import note_nothing, reading, report_problems
+from agenteye._cli.views.event_view import EventPrinter
+from agenteye.read import FilterKeywords
 
 _POLL_SECONDS = 0.1
 _EVENTS_AT_ONCE = 1000
@@ -24,10 +22,6 @@ def events(
     home: Home = None,
 ) -> None:
     """Print the newest events, oldest first. With --json, the lines as recorded."""
-    from agenteye._cli.output import format_of, note_cut
-    from agenteye._cli.reading import note_nothing, reading
-    from agenteye._cli.views.event_view import EventPrinter
-
     printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
     with reading(home) as reader:
         if printer.print_newest(reader, filters, limit):
@@ -45,18 +39,14 @@ def tail(
     home: Home = None,
 ) -> None:
     """Print the newest events, then follow new ones until Ctrl-C."""
-    from agenteye._cli.output import format_of, note
-    from agenteye._cli.reading import reading, report_problems
-    from agenteye._cli.views.event_view import EventPrinter
-
     printer = EventPrinter(format_of(as_json, as_csv), filters.get("tz"))
     with reading(home) as reader:
         with reader.snapshot():
-            cursor = reader.last_event_id()
+            cursor = reader.log.last_id()
             cut = printer.print_newest(reader, filters, limit)
         note(f"Following {reader.home}" + (f" after its newest {limit:,} events." if cut else "."))
         while True:
-            new, cursor = reader.event_ids_after(cursor, limit=_EVENTS_AT_ONCE, **filters)
+            new, cursor = reader.log.ids_after(cursor, limit=_EVENTS_AT_ONCE, **filters)
             printer.print(reader, new)
             sys.stdout.flush()
             if len(new) < _EVENTS_AT_ONCE:

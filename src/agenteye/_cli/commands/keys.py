@@ -3,16 +3,15 @@
 from enum import StrEnum
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from agenteye._cli.options import AsJson, Home
 from agenteye._cli.output import Column, format_of, note, print_rows
-
-if TYPE_CHECKING:
-    from agenteye._keys import Keys
+from agenteye._keys import Keys
+from agenteye._record.settings import resolve_base_dir
 
 app = typer.Typer(help="Manage the keys of `agenteye serve`.", rich_markup_mode=None)
 
@@ -57,8 +56,5 @@ def revoke(name: Name, home: Home = None) -> None:
     note(f"Revoked {name}.")
 
 
-def _keys(home: Path | None) -> "Keys":
-    from agenteye._keys import Keys
-    from agenteye._record.settings import resolve_base_dir
-
+def _keys(home: Path | None) -> Keys:
     return Keys(resolve_base_dir(home))

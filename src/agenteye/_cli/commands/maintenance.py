@@ -7,19 +7,22 @@ import typer
 from typer import Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.quantities import parse_size, parse_time
+from agenteye._cli import output
 from agenteye._cli.options import AsJson, Home, Limit
+from agenteye._cli.output import note
+from agenteye._cli.reading import opened_store, store_to_delete_from
+from agenteye._cli.views import prune_view
+from agenteye._cli.views.status_view import print_status
+from agenteye._store.destinations import cursors
+from agenteye._store.ingest import health
+from agenteye._store.retention import pruning
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 
 
 def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> None:
     """Show the folder, its backlog and store, rejected lines, and each destination's lag."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import opened_store
-    from agenteye._cli.views.status_view import print_status
-    from agenteye._store.destinations import cursors
-    from agenteye._store.ingest import health
-
     format_ = output.format_of(as_json, False)
     with opened_store(home) as store:
         rejected = output.Limited(health.rejected_lines(store, limit=output.one_more(limit) or -1), limit)
@@ -50,12 +53,6 @@ def prune(
     home: Home = None,
 ) -> None:
     """Delete sessions, and the old steps of long ones, from the store, and free the disk."""
-    from agenteye._base.quantities import parse_size, parse_time
-    from agenteye._cli.output import note
-    from agenteye._cli.reading import store_to_delete_from
-    from agenteye._cli.views import prune_view
-    from agenteye._store.retention import pruning
-
     if not (older_than or max_size or session):
         raise UserError("Say what to prune: --older-than, --max-size or --session.")
     before, size = parse_time(older_than) if older_than else None, parse_size(max_size) if max_size else None

@@ -4,10 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import agenteye
 from agenteye._base.errors import UserError
 from agenteye._cli.options import Home
+from agenteye._cli.reading import reading
 
-_SESSION = "The session: its id, the start of one, or `last`."
+_SESSION = "The session: its id, the start of a random one, or `last`."
 _SPAN = "The turn or step, by its span id or its id. Default: the whole session."
 
 
@@ -21,12 +23,9 @@ def score(
     home: Home = None,
 ) -> None:
     """Score a session, a turn or a step. This replaces its earlier score of that name and source."""
-    import agenteye
-    from agenteye._cli.reading import reading
-
     with reading(home) as reader:
         found = reader.session(session)
-        span_id = None if span is None else reader.target_of(found.session_id, span)
+        span_id = None if span is None else reader.find.score_target(found.session_id, span)
         agenteye.configure(base_dir=reader.home, environment=found.environment, enabled=True)
     try:
         agenteye.score(

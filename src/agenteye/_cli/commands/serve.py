@@ -9,6 +9,7 @@ from typer import Option
 from agenteye._cli.commands import collect, ui
 from agenteye._cli.options import Home
 from agenteye._cli.packages import require
+from agenteye._record.settings import resolve_base_dir
 
 PACKAGES = collect.PACKAGES | ui.PACKAGES | {"google.rpc": "googleapis-common-protos"}
 
@@ -36,7 +37,6 @@ def serve(
     It removes this machine's spool files only with --local or a destination, and ignores $AGENTEYE_URL.
     """
     require("agenteye serve", PACKAGES)
-    from agenteye._record.settings import resolve_base_dir
     from agenteye._server import running
     from agenteye._server.listening import Listening
 

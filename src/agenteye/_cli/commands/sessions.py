@@ -1,13 +1,10 @@
 """The commands about sessions, their turns and their waits."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from agenteye._base.errors import UserError
-from agenteye._cli.fleet import ClickHouseUrl, reading_session
+from agenteye._cli import output
 from agenteye._cli.options import (
     DEFAULT_LIMIT,
     AsCsv,
@@ -15,13 +12,11 @@ from agenteye._cli.options import (
     Home,
     Limit,
     Reverse,
-    SessionName,
-    TimeZone,
     filtered,
 )
-
-if TYPE_CHECKING:
-    from agenteye.read import FilterKeywords
+from agenteye._cli.reading import print_list, reading
+from agenteye._cli.views import tables
+from agenteye.read import FilterKeywords
 
 _SESSION_SORTS = (
     "started, active, duration, waiting, cost, tokens, errors, turns, events, goal, status,"
@@ -44,10 +39,6 @@ def sessions(
     home: Home = None,
 ) -> None:
     """List sessions, newest or largest first."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import print_list, reading
-    from agenteye._cli.views import tables
-
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
         rows = reader.iter_sessions(sort=sort, reverse=reverse, limit=output.one_more(limit), **filters)
@@ -58,7 +49,7 @@ def sessions(
             filters,
             limit=limit,
             format_=format_,
-            columns=tables.sessions(filters.get("tz"), reader.score_names()),
+            columns=tables.sessions(filters.get("tz"), reader.names.scores()),
         )
 
 
@@ -73,10 +64,6 @@ def turns(
     home: Home = None,
 ) -> None:
     """List turns, each with its user's message and final answer, newest or largest first."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import print_list, reading
-    from agenteye._cli.views import tables
-
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
         rows = reader.iter_turns(
@@ -89,40 +76,8 @@ def turns(
             filters,
             limit=limit,
             format_=format_,
-            columns=tables.turns(filters.get("tz"), reader.score_names()),
+            columns=tables.turns(filters.get("tz"), reader.names.scores()),
         )
-
-
-def show(
-    session: SessionName,
-    transcript: Annotated[
-        bool, Option("--transcript", help="Print what was said, each message once.")
-    ] = False,
-    step: Annotated[
-        str | None, Option(metavar="ID", help="Print one step in full, by its id or its span id.")
-    ] = None,
-    tz: TimeZone = None,
-    limit: Limit = 0,
-    as_json: AsJson = False,
-    as_csv: AsCsv = False,
-    clickhouse: ClickHouseUrl = None,
-    home: Home = None,
-) -> None:
-    """Show one session as a tree with timings or as a transcript, or one of its steps."""
-    from agenteye._cli import output
-    from agenteye._cli.views import session_view, step_view
-
-    if transcript and step:
-        raise UserError("Choose --transcript or --step, not both.")
-    format_ = output.format_of(as_json, as_csv)
-    with reading_session(session, home, clickhouse) as (reader, found):
-        if step is not None:
-            step_view.print_step(reader.step(found.session_id, step), format_, tz)
-            return
-        if format_ == "table":
-            session_view.print_heading(found, tz)
-        view = session_view.print_transcript if transcript else session_view.print_tree
-        view(reader, found, format_, limit)
 
 
 @filtered
@@ -134,10 +89,6 @@ def waiting(
     home: Home = None,
 ) -> None:
     """List open questions to people and pauses, oldest first, and then the expired ones."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import print_list, reading
-    from agenteye._cli.views import tables
-
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
         waits = reader.iter_waiting(limit=output.one_more(limit), **filters)

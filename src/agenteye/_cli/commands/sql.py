@@ -4,8 +4,10 @@ from typing import Annotated
 
 from typer import Argument
 
+from agenteye._cli import output
 from agenteye._cli.fleet import ClickHouseUrl, querying
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit
+from agenteye._cli.views import tables
 
 
 def sql(
@@ -17,9 +19,6 @@ def sql(
     home: Home = None,
 ) -> None:
     """Run read-only SQL over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
-    from agenteye._cli import output
-    from agenteye._cli.views import tables
-
     format_ = output.format_of(as_json, as_csv)
     with querying(query, home, clickhouse) as (names, found):
         rows = output.Limited(found, limit)

@@ -1,19 +1,21 @@
 """The `stats` command."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable
+from typing import Annotated
 
 from typer import Option
 
+from agenteye._base.wording import plural, total_cost_text
+from agenteye._cli import output
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from agenteye._cli.output import Row
-    from agenteye._explorer import CallSums
-    from agenteye.read import FilterKeywords
+from agenteye._cli.output import Row, print_rows, table_fits, table_parts
+from agenteye._cli.reading import note_nothing, reading
+from agenteye._cli.text import printable
+from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary, score_text
+from agenteye._explorer import CallSums
+from agenteye._model.filters import split_names
+from agenteye._model.rows import as_dict
+from agenteye.read import FilterKeywords
 
 _BY = (
     "Group by model, tool, hook, agent, environment, session, hour, day or any custom field."
@@ -31,14 +33,9 @@ def stats(
     home: Home = None,
 ) -> None:
     """Sum up calls: failures, latency, tokens, cost and scores. With --type agent_end, agent runs."""
-    from agenteye._cli import output
-    from agenteye._cli.reading import note_nothing, reading
-    from agenteye._model.filters import split_names
-    from agenteye._model.rows import as_dict
-
     format_ = output.format_of(as_json, as_csv)
     with reading(home) as reader:
-        with reader.breakdown(split_names(by) or ["kind", "name"], **filters).read() as sums:
+        with reader.figures.breakdown(split_names(by) or ["kind", "name"], **filters).read() as sums:
             groups = output.Limited(map(as_dict, sums.rows(with_scores=True)), limit)
             if format_ == "table":
                 count = _print_report(groups, sums)
@@ -51,12 +48,6 @@ def stats(
 
 def _print_report(groups: Iterable[Row], sums: CallSums) -> int:
     """Return how many groups there were."""
-    from agenteye._base.wording import plural, total_cost_text
-    from agenteye._cli.output import table_parts
-    from agenteye._cli.text import printable
-    from agenteye._cli.views.tables import score_text
-    from agenteye._model.rows import as_dict
-
     count = 0
     for rows in table_parts(groups):
         _print_tables(rows, sums.keys)
@@ -72,9 +63,6 @@ def _print_report(groups: Iterable[Row], sums: CallSums) -> int:
 
 def _print_tables(rows: list[Row], keys: list[str]) -> None:
     """In a narrow terminal, tokens and cost get a table of their own. Scores always do."""
-    from agenteye._cli.output import print_rows, table_fits
-    from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary
-
     groups = list(map(group_column, keys))
     with_models = [row for row in rows if row["model_calls"]]
     if not with_models or table_fits(rows, groups + CALLS + USAGE):

@@ -1,16 +1,23 @@
 """The commands that move events between a store and files."""
 
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Annotated
 
 from typer import Argument, Option
 
+from agenteye._base.errors import UserError
+from agenteye._base.wording import one_line, plural
 from agenteye._cli.fleet import ClickHouseUrl, reading_session
 from agenteye._cli.options import Home, SessionName
+from agenteye._cli.output import note
 from agenteye._cli.packages import require
+from agenteye._cli.reading import opened_store, progress, report_problems
+from agenteye._store.ingest.importing import Import
 
 _HTML = "Make one HTML file with the conversation and the timeline, which opens offline."
 _MASK = "Mask credentials, as `redact=mask_secrets` does."
@@ -39,17 +46,12 @@ def export(
             if html:
                 write_html(reader, row, file, mask=mask, content=not no_content)
             else:
-                file.writelines(reader.shared_lines(row.session_id, mask=mask, content=not no_content))
+                file.writelines(reader.log.shared_lines(row.session_id, mask=mask, content=not no_content))
 
 
 @contextmanager
 def _written(path: Path | None) -> Iterator[IO[bytes]]:
     """Standard output, or a file that is touched only once the export has succeeded."""
-    import shutil
-    from tempfile import TemporaryFile
-
-    from agenteye._base.errors import UserError
-    from agenteye._cli.output import note
 
     if path is None:
         yield sys.stdout.buffer
@@ -73,12 +75,6 @@ def import_(
     home: Home = None,
 ) -> None:
     """Add events from files. Importing twice changes nothing, and the collector never ships imports."""
-    from agenteye._base.errors import UserError
-    from agenteye._base.wording import one_line, plural
-    from agenteye._cli.output import note
-    from agenteye._cli.reading import opened_store, progress, report_problems
-    from agenteye._store.ingest.importing import Import
-
     with opened_store(home, create=True) as store:
         job = Import(store, content=content)
         with progress("Importing", "MB") as advance:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import typer
 
 from agenteye._analysis.findings import gate
-from agenteye._analysis.findings.context import ContextShare
+from agenteye._analysis.findings.context_rows import ContextShare
 from agenteye._analysis.findings.finding import CauseGroup, Finding, by_cause
 from agenteye._base.errors import UserError
 from agenteye._base.wording import cost_text, count_text, plural

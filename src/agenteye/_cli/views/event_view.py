@@ -40,10 +40,10 @@ class EventPrinter:
 
     def print_newest(self, reader: Explorer, filters: FilterKeywords, limit: int) -> bool:
         """Return whether there are older ones."""
-        ids = reader.event_ids(limit=one_more(limit), **filters)
+        ids = reader.log.ids(limit=one_more(limit), **filters)
         newest = ids[-limit:]
         if self._format == "table":
-            for _, event in reader.parsed_events(newest[:_MEASURED_EVENTS]):
+            for _, event in reader.log.parsed(newest[:_MEASURED_EVENTS]):
                 self._widen(event)
         self.print(reader, newest)
         return len(ids) > len(newest)
@@ -51,14 +51,14 @@ class EventPrinter:
     def print(self, reader: Explorer, ids: Sequence[int]) -> None:
         self.count += len(ids)
         if self._format == "json":
-            sys.stdout.buffer.writelines(line + b"\n" for line in reader.lines(ids))
+            sys.stdout.buffer.writelines(line + b"\n" for line in reader.log.lines(ids))
         elif self._format == "csv":
-            for row in reader.events_by_id(ids):
+            for row in reader.log.rows(ids):
                 event = row.parse()
                 envelope = {name: event[name] for name in ENVELOPE}
                 self._print_csv(envelope | {"summary": summary_line(event), "fields": row.fields})
         else:
-            for at, event in reader.parsed_events(ids):
+            for at, event in reader.log.parsed(ids):
                 print(self._line(at, event))
 
     def _widen(self, event: Event) -> None:

@@ -39,7 +39,7 @@ def print_tree(reader: Explorer, session: SessionRow, format_: Format, limit: in
 
 def print_transcript(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
     settings: set[str] = set()
-    events = reader.session_events(session.session_id)
+    events = reader.timeline.events(session.session_id)
     entries = Limited(transcript(placed for placed in events if _noting(placed.event, settings)), limit)
     print_entries(entries, format_)
     _say_withheld(settings, format_)
@@ -83,7 +83,7 @@ def _finding_marks(reader: Explorer, session: SessionRow, limit: int) -> dict[in
     """By step, the kinds of finding that it shows."""
     if limit and session.events > _MAX_DIAGNOSED_EVENTS:
         note("So long a session is marked only as `agenteye diagnose` last found it, unless all is shown.")
-        findings = reader.last_known_findings(session.session_id)
+        findings = reader.findings.last_known(session.session_id)
     else:
         findings = reader.diagnose(session.session_id)
     marks: dict[int, list[str]] = {}

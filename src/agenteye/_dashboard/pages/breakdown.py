@@ -44,13 +44,13 @@ def breakdown(reader: Explorer, address: Address) -> Page:
         "period": period,
         "naming": naming,
         "usual_dimensions": _USUAL_DIMENSIONS,
-        "other_dimensions": [*map(field_dimension, reader.field_names()), *_OTHER_DIMENSIONS],
+        "other_dimensions": [*map(field_dimension, reader.names.fields()), *_OTHER_DIMENSIONS],
         "choices": filter_choices(reader),
     }
     if across and across != by:
         return Page("two_way.html", **shared, **_two_way(reader, period, by, across))
-    bucket = reader.chart_bucket(buckets=36, **period.filters)
-    with reader.breakdown([by], bucket=bucket, **period.filters).read() as sums:
+    bucket = reader.figures.chart_bucket(buckets=36, **period.filters)
+    with reader.figures.breakdown([by], bucket=bucket, **period.filters).read() as sums:
         groups = _notable(sums.rows([by], with_scores=True), by, address)
         table = _table(address, by, groups, [*sums.rows([], with_scores=True)])
         drawn = GroupCharts(period, by, groups, bucket)
@@ -81,7 +81,7 @@ def _table(address: Address, by: str, groups: list[StatsRow], totals: list[Stats
 def _two_way(reader: Explorer, period: Address, by: str, across: str) -> dict[str, Any]:
     shown = period.get("show") or "calls"
     figure, with_scores = _figure(shown), shown.startswith(SCORE_PREFIX)
-    with reader.breakdown([by, across], **period.filters).read() as sums:
+    with reader.figures.breakdown([by, across], **period.filters).read() as sums:
         rows = _notable(sums.rows([by], with_scores=with_scores), by, period)
         context = _table(period, by, rows, [*sums.rows([], with_scores=True)])
         all_columns = sums.rows([across], with_scores=with_scores)

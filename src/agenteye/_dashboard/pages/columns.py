@@ -31,9 +31,9 @@ def extra_columns(reader: Explorer, address: Address, rows: Rows) -> list[ExtraC
     conditions = [condition.name for condition in address.parsed.where]
     asked = [name.removeprefix("field:") for name in (address.get("sort"), *conditions)]
     numbers, fields = _commonest(row.scores for row in rows), _commonest(row.fields for row in rows)
-    categories = _categories(reader, rows, [name for name in reader.score_names() if name not in numbers])
+    categories = _categories(reader, rows, [name for name in reader.names.scores() if name not in numbers])
     scores = [*numbers, *_commonest(categories)]
-    known = {*scores, *reader.field_names()}
+    known = {*scores, *reader.names.fields()}
     wanted = [*(name for name in asked if name in known), *scores[:_MOST_OF_A_KIND], *fields]
     names = list(dict.fromkeys(wanted))[: _MOST_COLUMNS if scores else _MOST_OF_A_KIND]
 

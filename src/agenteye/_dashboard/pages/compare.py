@@ -63,11 +63,11 @@ def compare(reader: Explorer, address: Address) -> Page:
             where = [*(each for each in where if not each.startswith(f"{field}=")), f"{field}={(a, b)[side]}"]
         return address.to(path, where=where, **more)
 
-    scores = reader.score_names()
+    scores = reader.names.scores()
     return Page(
         "compare.html",
         field=field,
-        custom_fields=reader.field_names(),
+        custom_fields=reader.names.fields(),
         built_in_fields=_BUILT_IN_FIELDS,
         values=values,
         sides=(a, b) if field else ("Before", "After"),
@@ -82,9 +82,9 @@ def compare(reader: Explorer, address: Address) -> Page:
 
 def _values(reader: Explorer, address: Address, field: str) -> list[str]:
     if field == "model":
-        models = reader.breakdown(["model"], **recent_period(reader, address).filters).rows()
+        models = reader.figures.breakdown(["model"], **recent_period(reader, address).filters).rows()
         return sorted(row.group["model"] for row in models if row.group["model"])
-    return reader.label_values("agent_id" if field == "agent" else field.removeprefix("field:"))
+    return reader.names.values("agent_id" if field == "agent" else field.removeprefix("field:"))
 
 
 def _line(row: ComparisonRow, scores: list[str]) -> MetricLine:

@@ -23,7 +23,7 @@ def stream(reader: Explorer, address: Address) -> Page:
     found = [_summary(row) for row in rows][::-1]
     is_all = len(found) <= PAGE_SIZE and before is None
     matches = [event["id"] for event in found] if is_all else None
-    counts = reader.histogram(buckets=120, matches=matches, **address.filters)
+    counts = reader.log.histogram(buckets=120, matches=matches, **address.filters)
     return Page(
         "events.html",
         events=found,
@@ -37,7 +37,7 @@ def stream(reader: Explorer, address: Address) -> Page:
 def panel(reader: Explorer, address: Address) -> Page | None:
     if (event_id := address.number("event")) is None:
         return None
-    if not (stored := next(reader.events_by_id([event_id]), None)):
+    if not (stored := next(reader.log.rows([event_id]), None)):
         raise NotFound(f"There is no event {event_id}. It may have been pruned.")
     return step_panel(reader, address, stored.session_id, event_id)
 

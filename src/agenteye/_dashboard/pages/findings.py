@@ -10,7 +10,7 @@ from agenteye._explorer import Explorer
 
 def findings(reader: Explorer, address: Address) -> Page:
     period = recent_period(reader, address)
-    found, sessions = reader.diagnosis(**period.filters)
+    found, sessions = reader.findings.diagnosis(**period.filters)
     if cause := address.get("cause"):
         members = (finding for finding in found if finding.cause == cause)
         rows = [group for finding in islice(members, window_end(address)) for group in by_cause([finding])]

@@ -26,8 +26,8 @@ def waiting(reader: Explorer, address: Address) -> Page:
 def rejected(reader: Explorer, address: Address) -> Page:
     """Lines are numbered from the oldest, so that a number stays with its line as more come."""
     with reader.snapshot():
-        first_number = reader.count_rejected() - window(address)["offset"]
-        lines = reader.rejected_lines(**window(address), most_bytes=_BYTES_IN_LIST)
+        first_number = reader.health.count_rejected() - window(address)["offset"]
+        lines = reader.health.rejected_lines(**window(address), most_bytes=_BYTES_IN_LIST)
     return Page("rejected.html", lines=lines, first_number=first_number)
 
 
@@ -36,8 +36,8 @@ def rejected_line(reader: Explorer, address: Address) -> Page | None:
     if number is None:
         return None
     with reader.snapshot():
-        count = reader.count_rejected()
+        count = reader.health.count_rejected()
         if not 1 <= number <= count:
             raise NotFound(f"There is no rejected line {number}. It may have been pruned.")
-        (line,) = reader.rejected_lines(limit=1, offset=count - number, most_bytes=_BYTES_IN_PANEL)
+        (line,) = reader.health.rejected_lines(limit=1, offset=count - number, most_bytes=_BYTES_IN_PANEL)
     return Page("parts/rejected_line.html", line=line)

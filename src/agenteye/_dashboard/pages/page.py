@@ -39,15 +39,15 @@ class FieldChoice(NamedTuple):
 
 def filter_choices(reader: Explorer) -> dict[str, Any]:
     """What the filter menus offer."""
-    names = reader.field_names()[:_MENU_FIELDS]
+    names = reader.names.fields()[:_MENU_FIELDS]
     most = min(_MENU_VALUES, _MENU_OPTIONS // max(1, len(names)))
-    values = {name: reader.label_values(name, limit=most + 1) for name in names}
+    values = {name: reader.names.values(name, limit=most + 1) for name in names}
     return {
-        "environment": reader.label_values("environment"),
-        "agent": reader.label_values("agent_id"),
-        "type": list(dict.fromkeys([*FIELDS, *reader.label_values("type")])),
+        "environment": reader.names.values("environment"),
+        "agent": reader.names.values("agent_id"),
+        "type": list(dict.fromkeys([*FIELDS, *reader.names.values("type")])),
         "status": STATUSES,
-        "scores": reader.score_names()[:_MENU_FIELDS],
+        "scores": reader.names.scores()[:_MENU_FIELDS],
         "fields": [
             FieldChoice(name, field_dimension(name), some[:most], has_more=len(some) > most)
             for name, some in values.items()
@@ -65,7 +65,7 @@ def recent_period(reader: Explorer, address: Address, *, errors: bool = False) -
     if address.get("since"):
         return address
     count = RECENT_ERRORS if errors else RECENT_STEPS
-    start = reader.start_of_newest(count, errors=errors, **address.filters)
+    start = reader.figures.start_of_newest(count, errors=errors, **address.filters)
     since = ALL_TIME if start is None else format_timestamp(start - start % MINUTE)
     return Address(address.path, [*address.query, ("since", since)], address.zone)
 

@@ -66,7 +66,7 @@ def panel(reader: Explorer, address: Address, session_id: str) -> Page | None:
 
 def find_session(reader: Explorer, address: Address, session_id: str) -> SessionRow:
     session_id = session_id or address.get("id")
-    if row := reader.find_session(session_id):
+    if row := reader.find.session(session_id):
         return row
     raise NotFound(f"There is no session {session_id!r} in {reader.home}.")
 
@@ -74,13 +74,13 @@ def find_session(reader: Explorer, address: Address, session_id: str) -> Session
 def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: bool) -> dict[str, Any]:
     """What is shown around the steps, in either view and in an exported file."""
     session_id = row.session_id
-    findings = reader.diagnose(session_id) if is_analysed else reader.last_known_findings(session_id)
+    findings = reader.diagnose(session_id) if is_analysed else reader.findings.last_known(session_id)
     scores = reader.scores(session=[session_id])
     start = part.start - part.start % timeline.PAGE_EVENTS
     summed = range(start, start + timeline.PAGE_EVENTS)  # The timeline's page, also beside a conversation.
     return {
         "session": row,
-        "title": reader.title(row),
+        "title": reader.find.title(row),
         "is_analysed": is_analysed,
         "findings": findings,
         "step_findings": _by_step(findings),
@@ -94,16 +94,16 @@ def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: boo
 
 def _selected(reader: Explorer, address: Address, row: SessionRow) -> SpanRow | None:
     step_id = address.number("step")
-    return None if step_id is None else reader.find_step(row.session_id, step_id)
+    return None if step_id is None else reader.find.step(row.session_id, step_id)
 
 
 def _paging(reader: Explorer, address: Address, row: SessionRow, selected: SpanRow | None) -> Paging:
     """The page that was asked for, or else that of the selected step."""
     size = chat.PAGE_EVENTS if address.get("view") == "conversation" else timeline.PAGE_EVENTS
-    last = max(1, math.ceil(reader.count_events(row.session_id) / size))
+    last = max(1, math.ceil(reader.timeline.count_events(row.session_id) / size))
     number = min(address.number("page") or 1, last)
     if selected and last > 1 and not address.get("page"):
-        number = reader.place_of(row.session_id, selected.id) // size + 1
+        number = reader.timeline.place_of(row.session_id, selected.id) // size + 1
     return Paging(number, last, range((number - 1) * size, number * size))
 
 
@@ -116,34 +116,39 @@ def _on_page(address: Address, paging: Paging) -> Address:
 def _next_link(reader: Explorer, address: Address, row: SessionRow, selected: SpanRow | None) -> str:
     """Where `next=error` or `next=match` leads from the selected step."""
     if address.get("next") == "error":
-        ids = reader.failed_steps(row.session_id)
+        ids = reader.timeline.failed_steps(row.session_id)
         place = ids.index(selected.id) + 1 if selected and selected.id in ids else 0
     else:
-        ids, place = reader.matching_steps(row.session_id, address.get("search"), after=selected), 0
-    step = reader.find_step(row.session_id, ids[place % len(ids)]) if ids else selected
+        ids, place = reader.timeline.matching_steps(row.session_id, address.get("search"), after=selected), 0
+    step = reader.find.step(row.session_id, ids[place % len(ids)]) if ids else selected
     anywhere = Address(address.path, address.kept("next"), address.zone)
     return _on_page(anywhere, _paging(reader, anywhere, row, step)).at(step=step.id if step else None)
 
 
 def _context_chart(reader: Explorer, row: SessionRow, part: range) -> ContextChart:
     return _remembered(
-        f"context {part}", reader, row, lambda: ContextChart(reader.context_of_part(row.session_id, part))
+        f"context {part}",
+        reader,
+        row,
+        lambda: ContextChart(reader.findings.context_of_part(row.session_id, part)),
     )
 
 
 def _breakdown(reader: Explorer, session_id: str, part: range) -> list[StatsRow]:
-    start, end = reader.period_of_part(session_id, part)
+    start, end = reader.timeline.period(session_id, part)
     period = [
         f"started_at{operator}{format_timestamp(at)}" for operator, at in ((">=", start), ("<", end)) if at
     ]
-    return reader.breakdown(("kind", "name"), session=[session_id], where=period).rows()
+    return reader.figures.breakdown(("kind", "name"), session=[session_id], where=period).rows()
 
 
 def _matches(reader: Explorer, row: SessionRow, text: str) -> set[int]:
     if not text:
         return set()
     return set(
-        _remembered(f"search {text}", reader, row, lambda: reader.matching_steps(row.session_id, text))
+        _remembered(
+            f"search {text}", reader, row, lambda: reader.timeline.matching_steps(row.session_id, text)
+        )
     )
 
 

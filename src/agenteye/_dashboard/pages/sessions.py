@@ -18,7 +18,7 @@ def sessions(reader: Explorer, address: Address) -> Page:
     return Page(
         "sessions.html",
         sessions=rows,
-        title_of=reader.title,
+        title_of=reader.find.title,
         findings=_findings(reader, rows[:PAGE_SIZE]),
         columns=extra_columns(reader, address, rows),
         choices=filter_choices(reader),
@@ -31,13 +31,13 @@ def _findings(reader: Explorer, rows: list[SessionRow]) -> dict[str, list[Findin
     What there is no time for comes soon: keeping a diagnosis changes the store, as does a writer's commit,
     and that refreshes the page.
     """
-    found = reader.findings_within_time(
+    found = reader.findings.within_time(
         [row.session_id for row in rows if _is_quickly_diagnosed(row)],
         seconds=_DIAGNOSIS_SECONDS,
         seconds_beside_writer=_DIAGNOSIS_SECONDS_BESIDE_WRITER,
     )
     others = (row.session_id for row in rows if row.session_id not in found)
-    return found | {session_id: reader.last_known_findings(session_id) for session_id in others}
+    return found | {session_id: reader.findings.last_known(session_id) for session_id in others}
 
 
 def _is_quickly_diagnosed(row: SessionRow) -> bool:

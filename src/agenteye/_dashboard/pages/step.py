@@ -19,11 +19,11 @@ _MOST_TOOL_CALLS = 100  # How many of the calls after a response are searched fo
 
 def step_panel(reader: Explorer, address: Address, session_id: str, event_id: int) -> Page:
     """The step that an event opens, closes or is. A score is an event of no step."""
-    span = reader.find_step(session_id, event_id)
+    span = reader.find.step(session_id, event_id)
     if span and event_id not in (span.opener_id, span.closer_id):
         span = None
     ids = [span.opener_id, span.closer_id] if span else [event_id]
-    stored = list(reader.events_by_id([id_ for id_ in ids if id_]))
+    stored = list(reader.log.rows([id_ for id_ in ids if id_]))
     if not stored or stored[0].session_id != session_id:
         raise NotFound(f"There is no step {event_id} in this session.")
     fields = {name: value for event in stored for name, value in event.parse().items()}
@@ -44,9 +44,9 @@ def step_panel(reader: Explorer, address: Address, session_id: str, event_id: in
         change=change,
         payloads=payloads,
         details={name: rest[name] for name in ids_last if name not in payloads},
-        findings=[found for found in reader.last_known_findings(session_id) if step_id in found.step_ids],
+        findings=[found for found in reader.findings.last_known(session_id) if step_id in found.step_ids],
         scores=[score for score in reader.iter_scores(session=[session_id]) if score.step_id == step_id],
-        turn=reader.find_turn(step_id),
+        turn=reader.find.turn(step_id),
     )
 
 
@@ -57,7 +57,7 @@ def _tells_the_story(name: str, value: object) -> bool:
 
 
 def _arrange(reader: Explorer, call: SpanRow) -> conversation.Arrangement:
-    steps = reader.calls_around(call, reach=_NEARBY_CALLS)
+    steps = reader.timeline.calls_around(call, reach=_NEARBY_CALLS)
     place = sum((span.start, span.id) < (call.start, call.id) for span in steps)
     (step,) = reader.with_events([call])
     earlier = reader.with_events(_earlier_calls(call, steps[:place]))

@@ -20,7 +20,7 @@ def panel(reader: Explorer, address: Address) -> Page | None:
     turn_id = address.number("turn")
     if turn_id is None:
         return None
-    turn = reader.find_turn(turn_id)
+    turn = reader.find.turn(turn_id)
     if turn is None:
         raise NotFound(f"There is no turn {turn_id}. It may have been pruned.")
     scores = [score for score in reader.iter_scores(session=turn.session_id) if score.turn_id == turn_id]

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import orjson
 
-from agenteye._analysis.findings.context import ContextShare, shares_of
+from agenteye._analysis.findings.context import shares_of
+from agenteye._analysis.findings.context_rows import ContextShare
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
 from agenteye._analysis.findings.finding import Diagnosis, Finding, joined
 from agenteye._analysis.findings.gathering import CALL_EVENTS, gather

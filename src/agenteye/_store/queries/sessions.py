@@ -1,5 +1,6 @@
 """Queries for sessions."""
 
+import re
 from collections.abc import Iterator
 
 from agenteye._base.errors import UserError
@@ -14,6 +15,11 @@ from agenteye._store.queries.where import Where, row_maker, select_by_id
 
 _WITH_IDS = f"(SELECT s.key AS id, {SESSION_COLUMNS} FROM session_rows s)"
 _make_row = row_maker(SessionRow)
+# A trace id or a random UUID. The start of any other id may be the whole id of a session that is gone.
+_is_random = re.compile(
+    r"(?=.*[a-f])([0-9a-f]{16}|[0-9a-f]{32}|[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f-]{21})", re.I
+).fullmatch
+_SHORTEST_START = 6
 
 
 def list_sessions(
@@ -58,7 +64,7 @@ def find_session(store: Store, session_id: str) -> SessionRow | None:
 
 
 def named_session(store: Store, name: str) -> SessionRow:
-    """A session by its id, by the start of its id, or as `last`."""
+    """A session by its id, by the start of a random id, or as `last`."""
     session = find_session(store, name)
     if session is None and name == "last":
         session = next(list_sessions(store, Filters(), limit=1), None)
@@ -72,9 +78,10 @@ def _starting_with(store: Store, start: str) -> SessionRow:
     where.add(where.bound("session_id BETWEEN ? AND ?", start, start + "\U0010ffff"))
     keys = where.ids(f"SELECT key FROM session_rows WHERE {where} AND events > 0", 2) if start else []
     found = list(map(_make_row, select_by_id(store, column_names(SessionRow), _WITH_IDS, keys)))
+    if len(found) == 1 and len(start) >= _SHORTEST_START and _is_random(found[0].session_id):
+        return found[0]
+    ids = [repr(session.session_id) for session in found]
+    missing = f"There is no session {start!r} in {store.base_dir}."
     if len(found) > 1:
-        first, second = (session.session_id for session in found)
-        raise UserError(f"Several sessions start with {start!r}, such as {first!r} and {second!r}.")
-    if not found:
-        raise UserError(f"There is no session {start!r} in {store.base_dir}.")
-    return found[0]
+        raise UserError(f"{missing} Several sessions start with it, such as {' and '.join(ids)}.")
+    raise UserError(f"{missing} Did you mean {ids[0]}?" if ids else missing)

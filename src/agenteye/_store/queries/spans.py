@@ -85,6 +85,13 @@ def find_step(store: Store, session_id: str, step: int | str) -> SpanRow | None:
     return None if id_ is None else next(spans_by_id(store, [id_]), None)
 
 
+def named_step(store: Store, session_id: str, step: int | str) -> SpanRow:
+    span = find_step(store, session_id, step)
+    if span is None:
+        raise UserError(f"There is no step {step} in session {session_id!r}.")
+    return span
+
+
 def score_target(store: Store, span: SpanRow) -> str:
     """The `span_id` by which a score names a step. A turn always has one."""
     span_id = store.value("SELECT span_id FROM turn_rows WHERE id = ?", span.id) or span.span_id
