@@ -63,7 +63,7 @@ def test_show_draws_the_tree(home):
         " 5  2.0s  │  └─ tool search  1.0s  failed   Timeout",
         " 8  5.0s  └─ model gpt-4o    2.0s           1,000 in, 100 out · $0.0035",
     ]
-    assert [row["depth"] for row in rows("show", "old")] == [0]
+    assert [row["depth"] for row in rows("show", "older")] == [0]
 
 
 def test_show_says_which_setting_withheld_content(home):
@@ -178,7 +178,7 @@ def test_sql_changes_nothing(home, query):
         (["sesions"], "sesions", 2),
         (["show"], "SESSION", 2),
         (["show", "nope"], "no session 'nope'", 1),
-        (["export", "run"], "Several sessions start with 'run'", 1),
+        (["export", "run"], "Several sessions start with it", 1),
         (["sql", "SELECT * FROM calls"], "spans, turns, sessions", 1),
         (["status", "--home", __file__], "not a folder", 1),
     ],

@@ -41,7 +41,11 @@ def test_a_long_session_is_read_in_parts_that_add_up(home, monkeypatch):
     spool(home, looping("loop", rounds=40).events)
     monkeypatch.setattr(findings, "PART_EVENTS", 40)
     with Explorer(home) as store:
-        (finding,), (session,), shares = store.diagnose(), store.sessions(), store.context_shares("loop")
+        (finding,), (session,), shares = (
+            store.diagnose(),
+            store.sessions(),
+            store.findings.context_shares("loop"),
+        )
     assert len(finding.step_ids) == 40
     assert sum(share.input_tokens for share in shares) == pytest.approx(session.input_tokens, abs=2)
 
@@ -75,7 +79,7 @@ def test_findings_that_wait_in_a_file_are_the_same(folder, monkeypatch):
     with Explorer(folder) as store:
         in_memory = store.diagnose()
         monkeypatch.setattr(ranked_findings, "_MEMORY_BYTES", 1)
-        on_disk = store.diagnosis().findings
+        on_disk = store.findings.diagnosis().findings
     assert len(in_memory) == 3
     assert list(on_disk) == list(on_disk) == in_memory
 

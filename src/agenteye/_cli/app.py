@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Container
 from importlib import import_module
 from typing import Annotated
 
@@ -13,34 +14,34 @@ from agenteye import __version__
 from agenteye._cli.options import Home, refuse_second_home
 from agenteye._cli.text import printable
 
-# By name, in the order of the help, the module and the function or group of each command.
+# By name, in the order of the help, each command's module and function or group, and its summary.
 _COMMANDS = {
-    "sessions": "sessions.sessions",
-    "turns": "sessions.turns",
-    "show": "show.show",
-    "events": "events.events",
-    "tail": "events.tail",
-    "stats": "stats.stats",
-    "errors": "errors.errors",
-    "diagnose": "diagnose.diagnose",
-    "compare": "compare.compare",
-    "waiting": "sessions.waiting",
-    "sql": "sql.sql",
-    "score": "score.score",
-    "check": "check.check",
-    "export": "transfer.export",
-    "import": "transfer.import_",
-    "collect": "collect.collect",
-    "alerts": "alerts.alerts",
-    "status": "maintenance.status",
-    "prune": "maintenance.prune",
-    "erase": "erase.erase",
-    "ui": "ui.ui",
-    "serve": "serve.serve",
-    "keys": "keys.app",
-    "mcp": "mcp.mcp",
-    "demo": "demo.demo",
-    "skill": "skill.app",
+    "sessions": ("sessions.sessions", "List sessions."),
+    "turns": ("sessions.turns", "List turns, with their questions and answers."),
+    "show": ("show.show", "Show one session, or one of its steps."),
+    "events": ("events.events", "Print the newest events."),
+    "tail": ("events.tail", "Follow new events."),
+    "stats": ("stats.stats", "Sum up calls: failures, latency, tokens, cost and scores."),
+    "errors": ("errors.errors", "Group failures by their cause."),
+    "diagnose": ("diagnose.diagnose", "Name what went wrong, why, and what it cost."),
+    "compare": ("compare.compare", "Tell whether B really differs from A."),
+    "waiting": ("sessions.waiting", "List open questions to people, and pauses."),
+    "sql": ("sql.sql", "Run read-only SQL."),
+    "score": ("score.score", "Score a session, a turn or a step."),
+    "check": ("check.check", "Look for instrumentation mistakes."),
+    "export": ("transfer.export", "Print a session's events, or make a page of it."),
+    "import": ("transfer.import_", "Add events from files."),
+    "collect": ("collect.collect", "Move events into the store, and deliver them."),
+    "alerts": ("alerts.alerts", "Judge the alert rules now."),
+    "status": ("maintenance.status", "Show the folder, and each destination's lag."),
+    "prune": ("maintenance.prune", "Delete old sessions, and free the disk."),
+    "erase": ("erase.erase", "Remove sessions for good."),
+    "ui": ("ui.ui", "Open the dashboard."),
+    "serve": ("serve.serve", "Take events from other hosts, and serve a team."),
+    "keys": ("keys.app", "Manage the server's keys."),
+    "mcp": ("mcp.mcp", "Give a coding agent read-only tools."),
+    "demo": ("demo.demo", "Open the dashboard on example runs."),
+    "skill": ("skill.app", "Install the skill for coding agents."),
 }
 
 
@@ -57,8 +58,8 @@ def _agenteye(
         raise typer.Exit
 
 
-def build_app(only: str | None = None) -> typer.Typer:
-    """Loading every command takes a tenth of the time of a short one, so that can be left at `only`."""
+def build_app(loaded: Container[str] = _COMMANDS) -> typer.Typer:
+    """Commands are slow to import, so those that are not to be `loaded` get only their line of the help."""
     app = typer.Typer(
         callback=_agenteye,
         invoke_without_command=True,
@@ -67,8 +68,11 @@ def build_app(only: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for name in [only] if only in _COMMANDS else _COMMANDS:
-        module, _, attribute = _COMMANDS[name].partition(".")
+    for name, (path, summary) in _COMMANDS.items():
+        if name not in loaded:
+            app.command(name, short_help=summary)(lambda: None)
+            continue
+        module, _, attribute = path.partition(".")
         command = getattr(import_module(f"agenteye._cli.commands.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -83,7 +87,7 @@ def run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     refuse_second_home(sys.argv[1:])
-    app = build_app(only=next(iter(sys.argv[1:]), None))
+    app = build_app(loaded=sys.argv[1:])
     try:
         return int(app(prog_name="agenteye", standalone_mode=False) or 0)
     except typer.Abort:

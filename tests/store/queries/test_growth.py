@@ -23,10 +23,14 @@ QUERIES = {
     "a session's stats": lambda store: store.stats(session="s7"),
     "recent errors": lambda store: store.errors(since="1h"),
     "recent scores": lambda store: store.scores("helpful", since="1h"),
-    "waiting": lambda store: (store.waiting(), store.count_waiting(), store.waiting(answered=True, limit=5)),
+    "waiting": lambda store: (
+        store.waiting(),
+        store.figures.count_waiting(),
+        store.waiting(answered=True, limit=5),
+    ),
     "the start of a long session": lambda store: store.tree("long", limit=20),
     "a step of a long session": lambda store: store.step("long", f"{5:016x}"),
-    "names": lambda store: (store.field_names(), store.score_names(), store.is_empty()),
+    "names": lambda store: (store.names.fields(), store.names.scores(), store.health.is_empty()),
 }
 
 

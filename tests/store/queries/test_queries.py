@@ -56,8 +56,8 @@ def store(home, request, monkeypatch):
 def test_filters_mean_the_same_everywhere(store, given, found, event_count, calls):
     assert [row.session_id for row in store.sessions(**given)] == found
     assert len(store.events(**given)) == event_count
-    assert len(store.event_ids_after(0, limit=99, **given)[0]) == event_count
-    assert sum(sum(bucket.values()) for bucket in store.histogram(**given).buckets) == event_count
+    assert len(store.log.ids_after(0, limit=99, **given)[0]) == event_count
+    assert sum(sum(bucket.values()) for bucket in store.log.histogram(**given).buckets) == event_count
     assert [row.name for row in store.stats("name", **given)] == calls
 
 
@@ -73,26 +73,26 @@ def test_sessions_sort_by_a_measure_or_a_custom_field(store):
 
 
 def test_filter_choices(store):
-    assert store.label_values("environment") == ["dev", "prod"]
-    assert store.label_values("tenant_id", limit=1) == ["Big Co"]
-    assert store.field_names() == ["beta", "retries", "tenant_id"]
+    assert store.names.values("environment") == ["dev", "prod"]
+    assert store.names.values("tenant_id", limit=1) == ["Big Co"]
+    assert store.names.fields() == ["beta", "retries", "tenant_id"]
 
 
 def test_paging_and_following_miss_nothing_at_one_instant(home):
     with explorer(home, [event(0, "note", n=number) for number in range(7)]) as store:
         first = store.events(limit=4)
         second = store.events(limit=4, before=first[0].id)
-        some, cursor = store.event_ids_after(0, limit=4)
-        rest, cursor = store.event_ids_after(cursor, limit=4)
-        assert second + first == list(store.events_by_id(some + rest)) == store.events()
-        assert (len(some + rest), cursor) == (7, store.last_event_id())
+        some, cursor = store.log.ids_after(0, limit=4)
+        rest, cursor = store.log.ids_after(cursor, limit=4)
+        assert second + first == list(store.log.rows(some + rest)) == store.events()
+        assert (len(some + rest), cursor) == (7, store.log.last_id())
 
 
 def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
     monkeypatch.setattr(events, "HISTOGRAM_EVENTS", 3)
     with explorer(home, [event(number * HOUR, "note") for number in range(10)]) as store:
-        assert not store.histogram().complete
-        assert store.histogram(since="9d").complete
+        assert not store.log.histogram().complete
+        assert store.log.histogram(since="9d").complete
 
 
 @pytest.mark.parametrize("at_once", [7, 1000])
@@ -107,7 +107,7 @@ def test_stats_give_exact_percentiles_and_rates(home, monkeypatch, at_once):
     with explorer(home, calls + model(200, 201) + tool(DAY, DAY + 1, "other")) as store:
         search, _ = store.stats(["tool"])
         has(search, tool="search", calls=100, failures=10, failure_rate=0.1, p50_ms=50, p95_ms=95, p99_ms=99)
-        with store.breakdown(["model", "tool", "day"]).read() as sums:
+        with store.figures.breakdown(["model", "tool", "day"]).read() as sums:
             assert [row.calls for row in sums.rows(["day"])] == [101, 1]
             (total,) = sums.rows([])
         has(total, calls=102, fresh_tokens=1000, output_tokens=100, cost_usd=0.0035, p99_ms=1000)
@@ -156,7 +156,7 @@ def test_open_and_answered_waits(home):
         has(waiting, input_id="0", prompt="Go?", status="waiting")
         has(answered, response="yes", approver="kim", duration_ms=3000)
         assert waiting.age_ms >= NOW * 1000
-        assert store.count_waiting() == 1
+        assert store.figures.count_waiting() == 1
         assert len(store.events(where="approver=kim")) == 2
 
 
@@ -188,7 +188,7 @@ def test_search_takes_its_text_literally_however_the_line_spells_it(home, escape
 
 def test_groups_that_are_lumped_add_up(home):
     recorded = tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")
-    with explorer(home, recorded) as store, store.breakdown(["tool"]).read() as sums:
+    with explorer(home, recorded) as store, store.figures.breakdown(["tool"]).read() as sums:
         sums.lump("tool", ["x"])
         assert [(row.tool, row.total_ms) for row in sums.rows()] == [(b"", 5000), ("x", 1000)]
 
@@ -207,7 +207,7 @@ def test_stats_name_a_lack_of_temporary_room_and_work_again_afterwards(home):
 
 def test_stats_leave_no_table_behind_even_if_their_rows_are_not_all_read(home):
     with explorer(home, tool(1, 2, "x") + tool(3, 5, "y") + tool(6, 9, "z")) as store:
-        with store.breakdown(["tool"]).read() as sums:
+        with store.figures.breakdown(["tool"]).read() as sums:
             rows = sums.rows()
             next(rows)
         assert store.sql("SELECT * FROM temp.sqlite_master") == []
