@@ -14,7 +14,7 @@ MAX_NAME_WORDS = 4
 
 CONTENT_FIELDS = frozenset(
     {"goal", "summary", "input", "output", "messages", "system", "tools", "content"}
-    | {"prompt", "options", "response", "traceback", "error", "message"}
+    | {"prompt", "options", "response", "traceback", "error", "message", "other_choices", "echoed_messages"}
 )
 # Without these, steps could not be paired or told apart.
 _IDS = frozenset(

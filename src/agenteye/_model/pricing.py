@@ -19,6 +19,7 @@ _PART_OF = {
     "cache_image_read_tokens": ("input_image_tokens", "cache_read_tokens", "input_tokens"),
     "cache_video_read_tokens": ("input_video_tokens", "cache_read_tokens", "input_tokens"),
     "cache_write_1h_tokens": ("cache_write_tokens", "input_tokens"),
+    "cache_write_12h_tokens": ("cache_write_tokens", "input_tokens"),
     "input_audio_tokens": ("input_tokens",),
     "input_image_tokens": ("input_tokens",),
     "input_video_tokens": ("input_tokens",),
@@ -152,8 +153,9 @@ def _lacks_a_count(usd: dict[str, float], usage: Usage) -> bool:
     return usage.fresh_tokens is None and bool(usd.get("input_tokens"))
 
 
-# A one-hour cache write never costs as little as the cache writes that it is a part of.
-_NEED_A_RATE = frozenset(UNITS) - _PART_OF.keys() - {"requests"} | {"cache_write_1h_tokens"}
+# A cache write that is kept longer never costs as little as the cache writes that it is a part of.
+_LONG_WRITES = {"cache_write_1h_tokens", "cache_write_12h_tokens"}
+_NEED_A_RATE = frozenset(UNITS) - _PART_OF.keys() - {"requests"} | _LONG_WRITES
 
 
 def _lacks_a_rate(usd: dict[str, float], unbilled: dict[str, Any]) -> bool:

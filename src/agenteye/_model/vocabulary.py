@@ -25,11 +25,13 @@ BILLABLE_COUNTS = (
     *("input_audio_tokens", "input_image_tokens", "input_video_tokens"),
     *("output_audio_tokens", "output_image_tokens", "output_video_tokens"),
     *("cache_audio_read_tokens", "cache_image_read_tokens", "cache_video_read_tokens"),
-    *("cache_write_1h_tokens", "output_reasoning_tokens", "output_citation_tokens"),
+    *("cache_write_1h_tokens", "cache_write_12h_tokens", "output_reasoning_tokens", "output_citation_tokens"),
     *("web_searches", "social_searches", "storage_searches", "rerank_searches", "code_executions"),
     *("audio_seconds", "input_characters", "input_text_messages", "generated_images"),
     *("input_document_pages", "input_annotated_document_pages"),
     "other_model_tokens",  # Used by a second model within the call, such as an advisor. No part of the four.
+    "unexplained_tokens",  # Reported, but in no count that we know. No part of the four either.
+    "other_tool_calls",  # Of billed tools that have no count above, such as Google Maps.
 )
 # What chooses among prices. `billed_by` is the provider, where the reply tells and the model's name does not.
 BILLING_LABELS = ("service_tier", "speed", "inference_geo", "billed_by")
@@ -91,7 +93,7 @@ ANNOTATIONS = (
 
 # By event type, the names that are not custom fields.
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
-STANDARD_FIELDS["model_response"] |= frozenset(BILLING_DETAILS)
+STANDARD_FIELDS["model_response"] |= {*BILLING_DETAILS, "other_choices", "echoed_messages"}
 STANDARD_FIELDS["model_request"] |= {"previous_response_id"}  # The `response_id` of the call it continues.
 
 # What another library's span told only after its opener had been written comes on the closer.

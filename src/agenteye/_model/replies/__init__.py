@@ -6,9 +6,19 @@ import orjson
 
 from agenteye._base.encoding import plain
 from agenteye._model.messages import blocks
-from agenteye._model.replies import anthropic, bedrock, gemini, langchain, ollama, openai
+from agenteye._model.replies import (
+    anthropic,
+    batches,
+    bedrock,
+    gemini,
+    interactions,
+    langchain,
+    ollama,
+    openai,
+)
 from agenteye._model.replies.billing import read_usage
-from agenteye._model.replies.stream import Data, Stream
+from agenteye._model.replies.citations import cited_blocks
+from agenteye._model.replies.stream import Data, Stream, without_early_output_count
 from agenteye._model.vocabulary import Event
 
 # A program's own result may have a `content` too, but none of these.
@@ -31,6 +41,9 @@ class ReplyReader:
 
         What is kept is a copy, as the caller may go on to change the reply.
         """
+        if type(reply) is not dict and hasattr(type(reply), "current_message_snapshot"):
+            self.stream = _HelperStream(reply)
+            return {}
         data = reply if type(reply) is dict and "chunk" not in reply else _as_data(reply)
         if type(data) is list:
             return self._add_list(data)
@@ -42,8 +55,10 @@ class ReplyReader:
             self.stream.add(plain(data) if data is reply else data)
             return {}
         fields = read_reply(data)
-        if data is reply and "content" in fields:
-            fields["content"] = plain(fields["content"])
+        if data is reply:
+            for name in "content", "other_choices", "echoed_messages":
+                if name in fields:
+                    fields[name] = plain(fields[name])
         return fields
 
     def _add_list(self, items: list[Any]) -> Event:
@@ -55,11 +70,33 @@ class ReplyReader:
     def streamed(self, text: str = "") -> Event:
         """The fields of the stream so far. `text` replaces its own, for a caller who kept some chunks."""
         fields = _without_unset(self.stream.fields()) if self.stream else {}
-        if text and "content" in fields:
+        if text and "content" in fields and text != _text_in(fields["content"]):
             thinking = [block for block in fields["content"] if block.get("type") == "thinking"]
             others = [block for block in fields["content"] if block.get("type") not in ("thinking", "text")]
             fields["content"] = [*thinking, blocks.text(text), *others]
         return fields
+
+
+class _HelperStream(Stream):
+    """Anthropic's `messages.stream()`, which builds the reply up by itself."""
+
+    def __init__(self, helper: Any) -> None:
+        super().__init__()
+        self._helper = helper
+
+    def add(self, chunk: Data) -> None:
+        pass
+
+    def fields(self) -> Event:
+        try:
+            message = self._helper.current_message_snapshot
+        except AssertionError:  # No event has come.
+            return {}
+        return without_early_output_count(read_reply(_dump(message)))
+
+
+def _text_in(content: list[Data]) -> str:
+    return "".join(block.get("text") or "" for block in content if block.get("type") == "text")
 
 
 def _as_data(reply: Any) -> Any:
@@ -98,6 +135,8 @@ def _stream_for(data: Data) -> Stream | None:
         return openai.ChatStream()
     if type_ == langchain.CHUNK_TYPE:
         return langchain.MessageStream()
+    if "event_type" in data and str(data["event_type"]).startswith(("interaction.", "step.")):
+        return interactions.InteractionStream()
     if "usage" in data:  # No other stream's chunks have one at the top.
         return None
     if type(type_) is str:
@@ -142,6 +181,10 @@ def read_reply(data: Data) -> Event:
         fields = gemini.read_reply(data)
     elif ollama.is_reply(data):
         fields = ollama.read_reply(data)
+    elif interactions.is_reply(data):
+        fields = interactions.read_reply(data)
+    elif batches.is_line(data):
+        fields = batches.read_line(data, read_reply)
     elif type(data.get("error")) is dict and data["error"].get("message"):
         # OpenRouter sends this with the status 200, so the client raises nothing.
         fields = {"error": data["error"]["message"]}
@@ -164,7 +207,7 @@ def _read_other(data: Data) -> Event:
     fields["model"] = data.get("model")
     fields["response_id"] = data.get("id")
     if "message" in data:  # Cohere's chat.
-        fields["content"] = blocks.blocks(data["message"])
+        fields["content"] = cited_blocks(data["message"])
         fields["stop_reason"] = data.get("finish_reason")
     elif "data" not in data and "embeddings" not in data:
         fields["content"] = data

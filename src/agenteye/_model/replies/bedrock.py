@@ -2,6 +2,7 @@
 
 from agenteye._model.messages import blocks
 from agenteye._model.replies.billing import add_label, read_usage
+from agenteye._model.replies.citations import cite
 from agenteye._model.replies.stream import Data, Stream
 from agenteye._model.vocabulary import Event
 
@@ -16,9 +17,19 @@ def read_reply(reply: Data) -> Event:
     add_label(fields, "speed", reply.get("performanceConfig", {}).get("latency"))
     fields["response_id"] = reply.get("ResponseMetadata", {}).get("RequestId")  # It has no other id.
     fields["stop_reason"] = reply.get("stopReason")
-    fields["content"] = blocks.blocks(reply.get("output", {}).get("message", {}).get("content"))
+    parts = reply.get("output", {}).get("message", {}).get("content") or ()
+    fields["content"] = [block for part in parts for block in _blocks(part)]
     fields["role"] = "assistant"
+    if reply.get("trace", {}).get("guardrail"):  # It is billed by the length of the text that it read.
+        fields["other_tool_calls"] = 1
     return fields
+
+
+def _blocks(part: Data) -> list[Data]:
+    cited = part.get("citationsContent")
+    content = blocks.blocks(cited.get("content") if cited else part)
+    cite(content, (cited or part).get("citations"))
+    return content
 
 
 class ConverseStream(Stream):
@@ -28,6 +39,8 @@ class ConverseStream(Stream):
                 self._append(index, "text", delta.get("text"))
                 self._append(index, "input", delta.get("toolUse", {}).get("input"))
                 self._append(index, "thinking", delta.get("reasoningContent", {}).get("text"))
+                if "citation" in delta:
+                    self._extend(index, "citations", [delta["citation"]])
             case {"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": dict(call)}}}:
                 self._blocks[index] = call | {"type": "tool_use"}
             case {"messageStop": dict(ending)} | {"metadata": dict(ending)}:

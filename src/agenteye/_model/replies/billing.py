@@ -16,9 +16,14 @@ _ONE_HOUR = {"ephemeral_1h_input_tokens": "cache_write_1h_tokens"}
 _INPUT_DETAILS = {
     **dict.fromkeys(("cached_tokens", "cache_read_input_tokens", "cache_read"), _READ),
     **dict.fromkeys(("cache_write_tokens", "cache_creation_tokens", "cache_creation"), _WRITTEN),
+    # LangChain puts the tier before a name.
+    **dict.fromkeys(("flex_cache_read", "priority_cache_read"), _READ),
+    **dict.fromkeys(("flex_cache_creation", "priority_cache_creation"), _WRITTEN),
+    **dict.fromkeys(("audio_tokens", "audio"), "input_audio_tokens"),
+    **_ONE_HOUR,
     "cache_creation_input_tokens": _WRITTEN,
     "cache_creation_token_details": _ONE_HOUR,
-    "audio_tokens": "input_audio_tokens",
+    "cache_write_tokens_details": {"ttl_12h_tokens": "cache_write_12h_tokens"},
     "image_tokens": "input_image_tokens",
     "video_tokens": "input_video_tokens",
     "web_search_requests": "web_searches",
@@ -29,7 +34,8 @@ _INPUT_DETAILS = {
 }
 _OUTPUT_DETAILS = {
     **dict.fromkeys(("reasoning_tokens", "thinking_tokens", "reasoning"), _REASONING),
-    "audio_tokens": "output_audio_tokens",
+    **dict.fromkeys(("flex_reasoning", "priority_reasoning"), _REASONING),
+    **dict.fromkeys(("audio_tokens", "audio"), "output_audio_tokens"),
     "image_tokens": "output_image_tokens",
 }
 _NAMES: Data = {
@@ -45,21 +51,26 @@ _NAMES: Data = {
     **dict.fromkeys(("seconds", "billable_audio_seconds", "prompt_audio_seconds"), "audio_seconds"),
     "tokens": {"input_tokens": _FRESH, "output_tokens": _OUTPUT},
     "cache_creation": _ONE_HOUR,
+    "num_cached_tokens": _READ,
     "reasoning_tokens": _REASONING,
     "citation_tokens": "output_citation_tokens",
     "num_search_queries": "web_searches",
-    "server_tool_use": {"web_search_requests": "web_searches"},
     "tool_calls_details": {"search_web": {"invocation": "web_searches"}},
-    "server_side_tool_usage_details": {
-        "web_search_calls": "web_searches",
-        "x_search_calls": "social_searches",
-    },
     "search_units": "rerank_searches",
     "pages_processed": "input_document_pages",
     "input_text_messages": "input_text_messages",
 }
-# Most usage objects have none of these.
-_RARE_KEYS = frozenset({"iterations", "cacheDetails", "cost", "cost_in_usd_ticks", "estimated_cost"})
+# Most usage objects have no other keys than these.
+_USUAL_KEYS = frozenset({*_NAMES, "total_tokens", "totalTokens", "service_tier", "speed", "inference_geo"})
+
+# Tools that the provider ran, as Anthropic and xAI count them. None is for one that has no fee.
+_TOOL_COUNTS = {
+    **dict.fromkeys(("web_search_requests", "web_search_calls"), "web_searches"),
+    **dict.fromkeys(("code_execution_requests", "code_interpreter_calls"), "code_executions"),
+    **dict.fromkeys(("web_fetch_requests", "tool_search_requests", "mcp_calls")),
+    "x_search_calls": "social_searches",
+    "file_search_calls": "storage_searches",
+}
 
 
 def read_usage(usage: object, model: object = None) -> Event:
@@ -74,7 +85,8 @@ def read_usage(usage: object, model: object = None) -> Event:
         fields[_FRESH] = max(fields[_FRESH] - cached, 0)
     if _FRESH in fields and _OUTPUT in fields:
         fields[_OUTPUT] += _output_counted_apart(fields, usage, str(model))
-    if not _RARE_KEYS.isdisjoint(usage):
+        note_unexplained(fields, usage.get("total_tokens") or usage.get("totalTokens"))
+    if not _USUAL_KEYS.issuperset(usage):
         _add_rare_items(fields, usage)
     for name in "service_tier", "speed", "inference_geo":
         if name in usage:
@@ -91,6 +103,16 @@ def add_label(fields: Event, name: str, label: object) -> None:
 def add_count(fields: Event, name: str, count: object) -> None:
     if amount := amount_of(count):
         fields[name] = fields.get(name, 0) + amount
+
+
+def note_unexplained(fields: Event, total: object) -> None:
+    """Tokens that are in the provider's total, and in none of our counts, may be billed at any price."""
+    if type(total) is int and total > fields[_FRESH] + fields[_OUTPUT]:
+        add_count(fields, "unexplained_tokens", total - tokens_in(fields))
+
+
+def tokens_in(fields: Event) -> int:
+    return sum(fields.get(name, 0) for name in TOKEN_COUNTS)
 
 
 def _collect(reported: Data, names: Data, fields: Event) -> None:
@@ -132,7 +154,7 @@ def _output_counted_apart(fields: Event, usage: Data, model: str) -> int:
     total = usage.get("total_tokens")
     if type(total) is not int:
         return reasoning if "grok" in model and "completion_tokens" in usage else 0
-    unexplained: int = max(total - sum(fields.get(name, 0) for name in TOKEN_COUNTS), 0)
+    unexplained: int = max(total - tokens_in(fields), 0)
     # Gemini's OpenAI-style API shows its thinking only in the total.
     return unexplained if reasoning in (0, unexplained) else 0
 
@@ -144,12 +166,25 @@ def _add_rare_items(fields: Event, usage: Data) -> None:
             for name, count in counts.items():
                 add_count(fields, name, count)
         elif iteration.get("type") == "advisor_message":
-            add_count(fields, "other_model_tokens", sum(counts.get(name, 0) for name in TOKEN_COUNTS))
+            add_count(fields, "other_model_tokens", tokens_in(counts))
+    tools = usage.get("server_tool_use") or usage.get("server_side_tool_usage_details")
+    for key, calls in tools.items() if isinstance(tools, dict) else ():
+        if tool := _TOOL_COUNTS.get(key, "other_tool_calls"):
+            add_count(fields, tool, calls)
+    if "unexplained_tokens" not in fields and _FRESH in fields:
+        add_count(fields, "unexplained_tokens", _unknown_tokens(usage))
     for written in usage.get("cacheDetails") or ():
         if written.get("ttl") == "1h":
             add_count(fields, "cache_write_1h_tokens", written.get("inputTokens"))
     if (cost := _reported_cost(usage)) is not None:
         fields["cost_usd"] = cost
+
+
+def _unknown_tokens(usage: Data) -> int:
+    """The counts that we do not know, unless a total shows that they can be parts of those that we do."""
+    total = count_of(usage.get("total_tokens") or usage.get("totalTokens")) or 0
+    counts = (count_of(usage[key]) or 0 for key in usage.keys() - _USUAL_KEYS if key.endswith("_tokens"))
+    return sum(count for count in counts if count > total)
 
 
 def _reported_cost(usage: Data) -> float | None:

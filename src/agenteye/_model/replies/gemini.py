@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from agenteye._model.messages import blocks
-from agenteye._model.replies.billing import add_count, add_label
+from agenteye._model.replies.billing import add_count, add_label, note_unexplained
+from agenteye._model.replies.citations import cite
 from agenteye._model.replies.stream import Data, Stream, without_early_output_count
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
@@ -36,14 +37,41 @@ def read_reply(reply: Data) -> Event:
     fields["response_id"] = reply.get("response_id")
     fields["stop_reason"] = _stop_reason(reply, candidate)
     if candidate:
-        fields["content"] = blocks.blocks(_parts(candidate))
+        fields["content"] = _content(candidate)
         fields["role"] = "assistant"
-    searches = len(_in_snake_case(candidate.get("grounding_metadata")).get("web_search_queries", ()))
-    # Before Gemini 3, a prompt is billed once however often it searches.
-    add_count(
-        fields, "web_searches", min(searches, 1) if re.search(r"gemini-[12]\.", str(model)) else searches
-    )
+        _add_grounding_fees(fields, _in_snake_case(candidate.get("grounding_metadata")), model)
+    if others := list(map(_in_snake_case, reply.get("candidates", ())[1:])):
+        fields["other_choices"] = [
+            {"stop_reason": each.get("finish_reason"), "content": _content(each)} for each in others
+        ]
     return fields
+
+
+def _content(candidate: Data) -> list[Data]:
+    content = blocks.blocks(_parts(candidate))
+    if grounding := _in_snake_case(candidate.get("grounding_metadata")):
+        # A support ties a passage to the sources before it, by their indexes.
+        cite(content, grounding.get("grounding_chunks", []) + grounding.get("grounding_supports", []))
+    if recited := _in_snake_case(candidate.get("citation_metadata")):
+        cite(content, recited.get("citations") or recited.get("citation_sources"))
+    return content
+
+
+def _add_grounding_fees(fields: Event, grounding: Data, model: object) -> None:
+    if not grounding:
+        return
+    kinds = "web_search_queries", "image_search_queries"
+    queries = sum(len(set(filter(None, grounding.get(kind, ())))) for kind in kinds)
+    add_count(fields, "web_searches", billed_searches(queries, model))
+    # Maps and Vertex AI Search have fees of their own.
+    has_places = any(source.get("maps") for source in grounding.get("grounding_chunks", ()))
+    if has_places or grounding.get("google_maps_widget_context_token") or grounding.get("retrieval_queries"):
+        fields["other_tool_calls"] = 1
+
+
+def billed_searches(queries: int, model: object) -> int:
+    """Before Gemini 3, a prompt is billed once however often it searches."""
+    return min(queries, 1) if re.search(r"gemini-[12]\.", str(model)) else queries
 
 
 def read_usage_metadata(metadata: object) -> Event:
@@ -61,6 +89,7 @@ def read_usage_metadata(metadata: object) -> Event:
     }
     add_count(fields, "cache_read_input_tokens", count("cached_content"))
     add_count(fields, "output_reasoning_tokens", count("thoughts"))
+    note_unexplained(fields, count("total"))
     for key, name in _COUNTS_BY_MODALITY.items():
         for part in map(_in_snake_case, usage.get(key, ())):
             if modality := _MODALITIES.get(part.get("modality", "")):
@@ -71,24 +100,40 @@ def read_usage_metadata(metadata: object) -> Event:
 
 
 class ContentStream(Stream):
+    """Its blocks are the parts, by the index of their candidate and their own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._candidates: dict[int, Data] = {}
+        self._last_parts: dict[int, int] = {}
+
     def add(self, chunk: Data) -> None:
         chunk = _in_snake_case(chunk)
-        candidate = _first_candidate(chunk)
-        self._reply |= chunk | {"candidates": [_first_candidate(self._reply) | candidate]}
-        for part in _parts(candidate):
-            last = len(self._blocks) - 1
-            if part.get("text") is None:
-                self._blocks[last + 1] = part
-            elif part["text"]:
-                start = {"text": "", "thought": bool(part.get("thought"))}
-                if self._blocks.get(last) != start:
-                    last += 1
-                    self._blocks[last] = start
-                self._append(last, "text", part["text"])
+        self._reply |= chunk
+        for candidate in map(_in_snake_case, chunk.get("candidates", ())):
+            number = candidate.get("index", 0)
+            self._candidates[number] = self._candidates.get(number, {}) | candidate
+            for part in _parts(candidate):
+                self._add_part(number, part)
+
+    def _add_part(self, number: int, part: Data) -> None:
+        text = part.get("text")
+        if text == "":
+            return
+        block = part if text is None else {"text": "", "thought": bool(part.get("thought"))}
+        last = self._last_parts.get(number, 0)
+        if text is None or self._blocks.get((number, last)) != block:
+            last = self._last_parts[number] = last + 1
+            self._blocks[number, last] = block
+        self._append((number, last), "text", text)
 
     def fields(self) -> Event:
-        candidate = _first_candidate(self._reply) | {"content": {"parts": [*self._joined_blocks().values()]}}
-        return without_early_output_count(read_reply(self._reply | {"candidates": [candidate]}))
+        joined = self._joined_blocks().items()
+        candidates = [
+            candidate | {"content": {"parts": [part for index, part in joined if index[0] == number]}}
+            for number, candidate in sorted(self._candidates.items())
+        ]
+        return without_early_output_count(read_reply(self._reply | {"candidates": candidates}))
 
 
 def _first_candidate(reply: Data) -> Data:

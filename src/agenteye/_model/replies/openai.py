@@ -1,7 +1,8 @@
 """OpenAI's chat completions and responses, which most other providers have taken over."""
 
 from agenteye._model.messages import blocks
-from agenteye._model.replies.billing import add_label, read_usage
+from agenteye._model.replies.billing import add_count, add_label, read_usage
+from agenteye._model.replies.citations import cite, cited_blocks
 from agenteye._model.replies.stream import Data, Stream
 from agenteye._model.vocabulary import Event
 
@@ -12,10 +13,18 @@ _BILLED_TOOLS = {
     "web_search_call": "web_searches",
     "file_search_call": "storage_searches",
     "code_interpreter_call": "code_executions",
+    "shell_call": "code_executions",
     "image_generation_call": "generated_images",
 }
 _TEXT_KEYS = ("content", "refusal", "reasoning_content", "reasoning")
-_RARE_MESSAGE_KEYS = ("refusal", "reasoning_content", "reasoning", "function_call")
+_RARE_MESSAGE_KEYS = (
+    "refusal",
+    "reasoning_content",
+    "reasoning",
+    "function_call",
+    "annotations",
+    "citations",
+)
 
 
 def read_chat_completion(completion: Data) -> Event:
@@ -25,6 +34,17 @@ def read_chat_completion(completion: Data) -> Event:
     fields["stop_reason"] = choice.get("finish_reason")
     fields["role"] = message.get("role")
     fields["content"] = _message_blocks(message)
+    if len(completion["choices"]) > 1:
+        fields["other_choices"] = [
+            {"stop_reason": each.get("finish_reason"), "content": _message_blocks(each.get("message") or {})}
+            for each in completion["choices"][1:]
+        ]
+    if sources := completion.get("search_results") or completion.get("citations"):  # Perplexity's and xAI's.
+        cite(fields["content"], sources)
+    if "executed_tools" in message:  # Groq's.
+        add_count(fields, "other_tool_calls", len(message["executed_tools"] or ()))
+    if "-search-" in str(fields["model"]):  # These models search at every call, and count nothing.
+        fields.setdefault("web_searches", 1)
     return fields
 
 
@@ -32,7 +52,7 @@ def _message_blocks(message: Data) -> list[Data]:
     """Plain text and function calls take a short cut, as this runs in the caller's thread."""
     text = message.get("content") or (message.get("audio") or {}).get("transcript") or ""
     if type(text) is not str or any(map(message.get, _RARE_MESSAGE_KEYS)):
-        return blocks.blocks(message | {"role": "assistant", "content": text})
+        return cited_blocks(message | {"role": "assistant", "content": text})
     content = [blocks.text(text)] if text else []
     for call in message.get("tool_calls") or ():
         if function := call.get("function"):
@@ -45,12 +65,20 @@ def _message_blocks(message: Data) -> list[Data]:
 def read_response(response: Data) -> Event:
     fields = _model_and_usage(response)
     fields["stop_reason"] = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
-    fields["content"] = [block for item in response["output"] for block in _item_blocks(item)]
+    own = response["output"]
+    if response.get("object") == "response.compaction":  # All but its summary is the request's own history.
+        own = [item for item in own if item.get("type") == "compaction"]
+        fields["echoed_messages"] = blocks.messages([item for item in response["output"] if item not in own])
+    fields["content"] = [block for item in own for block in _item_blocks(item)]
     fields["role"] = "assistant"
     if response.get("error"):
         fields["error"] = response["error"].get("message")
-    for name in _BILLED_TOOLS.keys() & {item.get("type") for item in response["output"]}:
-        fields.setdefault(_BILLED_TOOLS[name], sum(_is_billed(item, name) for item in response["output"]))
+    for name in _BILLED_TOOLS.keys() & {item.get("type") for item in own}:
+        if calls := sum(_is_billed(item) for item in own if item.get("type") == name):
+            fields.setdefault(_BILLED_TOOLS[name], calls)
+    match response.get("tool_usage"):
+        case {"web_search": {"num_requests": int(searches)}} if searches:
+            fields["web_searches"] = searches
     return fields
 
 
@@ -60,13 +88,17 @@ def _item_blocks(item: Data) -> list[Data]:
         return [blocks.tool_use(item.get("call_id"), item.get("name"), item.get("arguments"))]
     parts = item.get("content")
     if type(parts) is list and len(parts) == 1 and parts[0].get("type") == "output_text":
-        return [blocks.text(parts[0].get("text"))]
-    return blocks.blocks(item)
+        content = [blocks.text(parts[0].get("text"))]
+        cite(content, parts[0].get("annotations"))
+        return content
+    return cited_blocks(item) if item.get("type") == "message" else blocks.blocks(item)
 
 
-def _is_billed(item: Data, tool: str) -> bool:
-    """Opening a page that a search found is free."""
-    return item.get("type") == tool and (item.get("action") or {}).get("type", "search") == "search"
+def _is_billed(call: Data) -> bool:
+    """A shell on the caller's machine is free, and so is opening a page that a search found."""
+    if call["type"] == "shell_call":
+        return str((call.get("environment") or {}).get("type")).startswith("container")
+    return bool((call.get("action") or {}).get("type", "search") == "search")
 
 
 def _model_and_usage(reply: Data) -> Event:
@@ -87,11 +119,12 @@ def _model_and_usage(reply: Data) -> Event:
 
 
 class ChatStream(Stream):
-    """Its blocks are the message, and each tool call by its index."""
+    """Its blocks are each choice's message and tool calls. A block's index begins with that of its choice."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._call_ids: dict[int | None, str] = {}
+        self._call_ids: dict[tuple[int, int | None], str] = {}
+        self._finish_reasons: dict[int, str] = {}
 
     def add(self, chunk: Data) -> None:
         chunk = chunk.get("chunk", chunk)  # The client's stream helper wraps each in an event.
@@ -99,22 +132,23 @@ class ChatStream(Stream):
             return
         self._reply.update((key, value) for key, value in chunk.items() if value)
         for choice in chunk["choices"] or ():
-            if choice.get("index"):
-                continue  # As of a whole completion, only the first choice is kept.
-            delta = choice.get("delta") or {}
+            number, delta = choice.get("index") or 0, choice.get("delta") or {}
             for key in _TEXT_KEYS:
-                self._append("message", key, delta.get(key))
+                if key in delta:
+                    self._append((number, "message"), key, delta[key])
+            if delta.get("annotations"):
+                self._extend((number, "message"), "annotations", delta["annotations"])
             for call in delta.get("tool_calls") or ():
-                self._add_to_tool_call(call)
+                self._add_to_tool_call(number, call)
             if choice.get("finish_reason"):
-                self._reply["finish_reason"] = choice["finish_reason"]
+                self._finish_reasons[number] = choice["finish_reason"]
 
-    def _add_to_tool_call(self, call: Data) -> None:
+    def _add_to_tool_call(self, number: int, call: Data) -> None:
         # Only a call's first piece has its id. Some providers give all calls one index, or none.
         if call.get("id"):
-            self._call_ids[call.get("index")] = call["id"]
-        call_id = self._call_ids.get(call.get("index"))
-        index = call_id, call.get("index")
+            self._call_ids[number, call.get("index")] = call["id"]
+        call_id = self._call_ids.get((number, call.get("index")))
+        index = number, call_id, call.get("index")
         block = self._blocks.setdefault(index, {"type": "function", "id": call_id})
         function = call.get("function") or call.get("custom") or {}
         if function.get("name"):
@@ -123,10 +157,13 @@ class ChatStream(Stream):
 
     def fields(self) -> Event:
         joined = self._joined_blocks()
-        message = joined.pop("message", {}) | {"role": "assistant", "tool_calls": list(joined.values())}
-        choice = {"message": message, "finish_reason": self._reply.get("finish_reason")}
+        choices = []
+        for number in sorted({0, *self._finish_reasons, *(index[0] for index in joined)}):
+            message = joined.pop((number, "message"), {}) | {"role": "assistant"}
+            message["tool_calls"] = [call for index, call in joined.items() if index[0] == number]
+            choices.append({"message": message, "finish_reason": self._finish_reasons.get(number)})
         error = (self._reply.get("error") or {}).get("message")
-        return read_chat_completion(self._reply | {"choices": [choice]}) | {"error": error}
+        return read_chat_completion(self._reply | {"choices": choices}) | {"error": error}
 
 
 class ResponseStream(Stream):
@@ -137,6 +174,8 @@ class ResponseStream(Stream):
             case {"type": str(type_), "output_index": index, "delta": piece} if type_ in _DELTA_KEYS:
                 if index in self._blocks:
                     self._append(index, _DELTA_KEYS[type_], piece)
+            case {"output_index": index, "annotation": dict(annotation)} if index in self._blocks:
+                self._extend(index, "annotations", [annotation])
             case {"output_index": index, "item": dict(item)}:  # An item begins, or is done.
                 self._blocks[index] = item
                 for key in _DELTA_KEYS.values():

@@ -32,6 +32,10 @@ class Stream:
             self._blocks.setdefault(index, {})
             self._pieces.setdefault((index, key), []).append(text)
 
+    def _extend(self, index: Any, key: str, items: list[Any]) -> None:
+        block = self._blocks.setdefault(index, {})
+        block[key] = [*(block.get(key) or ()), *items]
+
     def _joined_blocks(self) -> dict[Any, Data]:
         joined = {index: dict(block) for index, block in self._blocks.items()}
         for (index, key), pieces in self._pieces.items():

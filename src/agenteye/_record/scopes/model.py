@@ -5,6 +5,8 @@ from functools import cache
 from time import monotonic_ns
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from orjson import loads
+
 from agenteye._base.coercion import Id, as_count, as_id, as_text
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
@@ -39,14 +41,18 @@ class Model(Scope):
         """Take the model, stop reason, usage and content from a reply, and return the reply.
 
         It may be what a provider's client or LangChain returned (or the dict of that), text, or a list of
-        blocks. Hand over each chunk of a raw stream, and the reply is built up from them.
+        blocks. Hand over each chunk of a raw stream, or Anthropic's stream helper itself, and the reply is
+        built up from them.
         """
         try:
-            if isinstance(reply, str):
+            data: object = reply
+            if isinstance(reply, (str, bytes)) and _is_batch_line(reply):
+                data = loads(reply)
+            elif isinstance(reply, str):
                 self._response["content"] = reply
                 return reply
             reader = self._reader = self._reader or _reader_class()()
-            self._response.update(reader.add(reply))
+            self._response.update(reader.add(data))
             if self._chunks is None and reader.stream and reader.stream.has_content:
                 self.chunk(None)
         except Exception as error:
@@ -135,6 +141,11 @@ def _reader_class() -> "type[ReplyReader]":
     from agenteye._model.replies import ReplyReader  # Here, to keep `import agenteye` quick.
 
     return ReplyReader
+
+
+def _is_batch_line(text: str | bytes) -> bool:
+    start = text[:20] if isinstance(text, str) else text[:20].decode("latin-1")
+    return start.startswith(('{"id": "batch_req_', '{"id":"batch_req_'))
 
 
 def _report_unknown(kind: str, error: Exception) -> None:
