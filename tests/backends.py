@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import zstandard
+
 ENVIRONMENTS = Path(__file__).resolve().parent.parent / ".venvs"
 PHOENIX_PORT = 6006  # Inside its own network namespace, where every port is free.
 
@@ -166,7 +168,9 @@ class _SinkHandler(BaseHTTPRequestHandler):
         if len(body) < length:  # Its sender was killed, and no real server would take half a request.
             self.close_connection = True
             return
-        if encoding := self.headers["Content-Encoding"]:
+        if (encoding := self.headers["Content-Encoding"]) == "zstd":
+            body = zstandard.decompress(body)
+        elif encoding:
             body = zlib.decompress(body, {"gzip": 31, "deflate": 15}[encoding])
         refusal = sink.respond and sink.respond(self, body)
         if not refusal:
