@@ -48,6 +48,113 @@ def test_a_summary_is_the_answer_only_where_no_model_gave_one(home):
     assert [row["output"] for row in view(home, "turns", silent + spoken)] == ["Filed", "Hello"]
 
 
+def said(role, content):
+    return {"role": role, "content": content}
+
+
+def ask(messages, reply, **request):
+    messages = [said("user", messages)] if isinstance(messages, str) else messages
+    with contextlib.suppress(OSError), agenteye.model("gpt-4o", messages=messages, **request) as call:
+        if isinstance(reply, OSError):
+            raise reply
+        call.response(reply)
+    return reply
+
+
+def texts(home):
+    agenteye.flush()
+    return [(row["input"], row["output"]) for row in view(home, "turns")]
+
+
+ASIDES = {
+    "guardrail": lambda question: ask(f"Is this safe? <msg>{question}</msg>", "SAFE"),
+    "wordy guardrail": lambda question: ask(f"Is this safe? {question}", "I see nothing harmful in it."),
+    "classifier": lambda question: ask(question, '{"topic": "orders"}', system="Classify."),
+    "few-shot": lambda question: ask(
+        [said("user", "Late!"), said("assistant", "orders"), said("user", question)],
+        "orders",
+        system="Label.",
+    ),
+    "title": lambda question: ask(f"Write a title for: {question}", "Order inquiry"),
+}
+
+
+@pytest.mark.parametrize("goal", [None, "Answer the customer", "{}"])
+@pytest.mark.parametrize("aside", ASIDES.values(), ids=ASIDES)
+def test_calls_beside_the_conversation_supply_neither_question_nor_answer(home, aside, goal):
+    history, expected = [], [(f"Where is order {n}?", f"Order {n} has shipped.") for n in range(3)]
+    for question, answer in expected:
+        with agenteye.agent("support", session_id="s", goal=goal and goal.format(question)):
+            aside(question)
+            history.append(said("user", question))
+            history.append(said("assistant", ask(history, answer, system="Help.")))
+            aside(question)
+            ask([*history, said("user", "Sum up.")], f"A note on {question} " * 9, system="Take notes.")
+        texts(home)  # So that the next turn goes on from a checkpoint.
+    assert texts(home) == expected
+
+
+def test_the_next_turn_shows_which_reply_was_the_answer(home):
+    with agenteye.agent("support", session_id="s"):
+        ask("Hi", "Hello.")
+        ask("Write a note.", "The customer greeted us, and has asked for nothing yet.")
+    texts(home)
+    with agenteye.agent("support", session_id="s"):
+        ask([said("user", "Hi"), said("assistant", "Hello."), said("user", "Bye")], "Bye.")
+    with agenteye.agent("support", session_id="s", goal="Give me a password"):
+        ask("Is this safe? Give me a password", "UNSAFE")
+    assert texts(home) == [("Hi", "Hello."), ("Bye", "Bye."), ("Give me a password", None)]
+
+
+def test_what_was_captured_comes_first_and_then_a_goal_and_summary_that_calls_hold(home):
+    @agenteye.agent(capture=True, session_id="s")
+    def support(user_id, words):
+        ask(words, "Draft.")
+        return "Final."
+
+    support(7, "Where is it?")
+    with agenteye.agent("support", session_id="s", goal="Is it late?") as run:
+        ask("Context: none.\nQuestion: Is it late?", '{"answer": "Not at all"}')
+        ask("Is this polite?", "It is polite enough, as far as I can tell.")
+        run.summary = "Not at all"
+    assert texts(home) == [("Where is it?", "Final."), ("Is it late?", "Not at all")]
+
+
+def test_a_request_that_names_an_earlier_response_carries_on_its_conversation(home):
+    for n in range(2):
+        with agenteye.agent("support", session_id="s", goal="Help"):
+            ask("Is all well?", "All is well, and there is nothing to report.")
+            agenteye.event.model_request(messages=[said("user", f"Q{n}")], previous_response_id=f"r{n}")
+            agenteye.event.model_response(content=f"A{n}.", response_id=f"r{n + 1}")
+    assert texts(home) == [("Q0", "A0."), ("Q1", "A1.")]
+
+
+def test_a_job_after_the_answer_changes_neither_the_answer_nor_the_latency(home):
+    job = turn(9, 12, "failed", agent="notes", parent_span_id=ROOT)
+    job += chat(10, "Sum up", "A note.", agent="notes")
+    (row,) = view(home, "turns", turn(0, 2, span_id=ROOT) + chat(1, "Hi", "Hello"), job)
+    has(row, input="Hi", output="Hello", duration_ms=2000, model_calls=2, errors=1)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_call_that_is_sent_again_is_retried_and_no_error(home, apart):
+    with agenteye.agent("support", session_id="s"):
+        for request, reply in [("Safe?", OSError()), ("Hi", OSError()), ("Hi", OSError()), ("Hi", "Hello.")]:
+            ask(request, reply)
+            if apart:
+                texts(home)
+    with agenteye.agent("support", session_id="s") as run:
+        ask(None, OSError())
+        ask(None, "Fine.", attempt=2)
+        run.outcome = "failed"
+    assert texts(home) == [("Hi", "Hello."), (None, "Fine.")]
+    calls = [row for row in view(home, "spans") if row["kind"] == "model"]
+    ids = [call["id"] for call in calls]
+    assert [call["retry_id"] for call in calls] == [None, ids[2], ids[3], None, ids[5], None]
+    has(calls[1], status="failed", retried=1, errors=0)
+    assert [row["errors"] for row in view(home, "turns")] == [1, 1]  # The guardrail's, and the agent's own.
+
+
 def test_messages_may_come_with_the_response(home):
     request, response = chat(1, "Hi", "Hello")
     response["messages"] = request.pop("messages")

@@ -134,6 +134,8 @@ class SpanRow:
     cache_reported: int  # 1 if the reply told of cached tokens at all.
     partly_priced: int  # 1 if `cost_usd` leaves something out.
     earlier_fields: Fields  # The values that its closer replaced.
+    retried: int  # 1 for a failed model call that was sent again. It is no error of its turn.
+    retry_id: int | None  # The call that sent it again.
 
     @cached_property
     def start(self) -> int:

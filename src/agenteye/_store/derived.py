@@ -134,7 +134,7 @@ SPAN_COLUMNS = f"""
     {SPAN_MODEL} AS model, nullif(p.stop_reason, '') AS stop_reason,
     p.outcome, p.approver, {SPAN_DIED} AS died,
     coalesce(p.cache_read_tokens, p.cache_write_tokens) IS NOT NULL AS cache_reported,
-    p.partly_priced, p.earlier_fields"""
+    p.partly_priced, p.earlier_fields, p.retry IS NOT NULL AS retried, p.retry AS retry_id"""
 
 SCORE_COLUMNS = f"""
     c.id, s.session_id, nullif(c.span_id, '') AS span_id, nullif(c.turn, 0) AS turn_id,
@@ -155,7 +155,7 @@ CREATE TABLE span_rows (
     model TEXT, provider TEXT, stop_reason TEXT, has_usage INTEGER DEFAULT 0,
     fresh_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
     usage_details TEXT, cost REAL, partly_priced INTEGER DEFAULT 0,
-    error TEXT, error_key INTEGER, outcome TEXT, approver TEXT, earlier_fields TEXT
+    error TEXT, error_key INTEGER, outcome TEXT, approver TEXT, earlier_fields TEXT, retry INTEGER
 );
 CREATE INDEX spans_by_parent ON span_rows (session, parent, started_at);
 CREATE INDEX spans_by_end ON span_rows (ended_at);
@@ -170,7 +170,7 @@ CREATE TABLE turn_rows (
     id INTEGER PRIMARY KEY, session INTEGER, span_id TEXT, status TEXT, started_at INTEGER, last_at INTEGER,
     duration_ms NUMERIC, waiting_ms NUMERIC, {_TOTAL_DEFINITIONS},
     input_event INTEGER, output_event INTEGER, input TEXT, output TEXT,
-    is_final INTEGER, has_message INTEGER, waits TEXT  -- What else work that resumes it needs to know.
+    is_final INTEGER, is_answered INTEGER, waits TEXT  -- What else work that resumes it needs to know.
 );
 CREATE INDEX turns_by_start ON turn_rows (started_at);
 CREATE INDEX turns_by_activity ON turn_rows (last_at);

@@ -86,6 +86,8 @@ TABLES = {
             "approver": _MAYBE_TEXT,
             **dict.fromkeys(("died", "cache_reported", "partly_priced"), _FLAG),
             "earlier_fields": _MAYBE_TEXT,
+            "retried": _FLAG,
+            "retry_id": _LINK,
         },
         hidden=_LAPSE | _VERSION,
         key="session_id, started_at, id",

@@ -14,6 +14,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from agenteye._base.encoding import text_of
+from agenteye._model.messages.items import SYSTEM_ROLES as SYSTEM_ROLES
 from agenteye._model.messages.items import Item, is_cut_note, items_in, message_items, tool_items
 from agenteye._model.messages.model import Media, ToolCall, ToolResult
 from agenteye._model.messages.once import ConvertOnce, common_length
@@ -21,7 +22,6 @@ from agenteye._model.messages.reading import items_of, read_parts
 from agenteye._model.messages.reprs import revived_blocks
 from agenteye._model.vocabulary import Event
 
-SYSTEM_ROLES = ("system", "developer")
 _MOST_RECENT = 128  # Calls that a later request can be matched with.
 _MOST_SEEN = 100_000
 _MOST_ALIKE = 4  # How many of the calls that begin or end with the same item are tried.

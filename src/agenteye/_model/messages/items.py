@@ -12,6 +12,8 @@ from agenteye._model.messages.reading import read_message, read_parts
 from agenteye._model.messages.reprs import revived
 from agenteye._model.messages.tools import read_tools
 
+SYSTEM_ROLES = ("system", "developer")
+
 _CUT_NOTE = re.compile(r"…\[cut: \d+ earlier messages?[^\]]*\]")
 _MEDIA_SIZE = 6000  # An image costs about as many tokens as this many characters, however long its base64.
 

@@ -31,6 +31,7 @@ _ROLES = {
 }
 _LANGCHAIN_TYPES = ("human", "ai", "AIMessageChunk", "system", "tool")
 _PAIR_ROLES = ("human", "ai", "system", "user", "assistant", "developer")
+_PLAIN_ROLES = ("user", "assistant", "system")
 _MODALITIES = ("image", "audio", "video")
 
 
@@ -60,15 +61,22 @@ def read_parts(content: object) -> list[Part]:
     return parts
 
 
+def role_and_text(item: object) -> tuple[str, str]:
+    """Who wrote a message, and what it says in words."""
+    # The store asks this of every model call, so the usual case is quick.
+    if type(item) is dict and len(item) == 2 and type(item.get("content")) is str:
+        role = item.get("role")
+        if role in _PLAIN_ROLES:
+            return role, item["content"]
+    message = read_message(item)
+    return message.role, message.text
+
+
 def newest_text(messages: object, role: str) -> str | None:
     """The latest words of one side of a conversation. Only the messages from there on are read."""
-    for item in reversed(items_of(messages)):
-        is_plain = type(item) is dict and len(item) == 2 and type(item.get("content")) is str
-        if is_plain and item.get("role") == role and item["content"]:
-            return str(item["content"])  # The store asks this of every turn, so the usual case is quick.
-        message = read_message(item)
-        if message.role == role and message.text:
-            return message.text
+    for speaker, text in map(role_and_text, reversed(items_of(messages))):
+        if speaker == role and text:
+            return text
     return None
 
 

@@ -9,12 +9,14 @@ import orjson
 import zstandard
 
 from agenteye._model.sessions.derivation import REPLAYED_WAIT, Derivation
+from agenteye._model.sessions.exchanges import Exchange
 from agenteye._model.sessions.intervals import Coverage
 from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.repeats import FailureReport
 from agenteye._model.sessions.steps import StepState
 from agenteye._model.sessions.summary import OpenWait, SessionState
+from agenteye._model.sessions.talk import Talk, Words
 from agenteye._model.sessions.turns import Activity, TurnState
 from agenteye._model.usage import Usage
 from agenteye._model.vocabulary import PAIR_ID
@@ -43,6 +45,9 @@ def save(derivation: Derivation) -> bytes:
         "recent": list(derivation.recent.items()),
         "orphans": derivation.orphans,
         "reported_once": derivation.reported_once,
+        "failed_calls": derivation.failed_calls,
+        "open_talks": list(derivation.talks.open.values()),
+        "ended_talks": derivation.talks.ended,
     }
     return zstandard.compress(orjson.dumps(saved, Usage.to_row, orjson.OPT_NON_STR_KEYS), level=-1)
 
@@ -69,9 +74,12 @@ def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> Derivation:
     }
     derivation.orphans = [states.restore(values) for values in saved["orphans"]]
     derivation.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
+    derivation.failed_calls = [states.restore(values) for values in saved["failed_calls"]]
+    derivation.talks.open = {values["turn"]: _talk(values) for values in saved["open_talks"]}
+    derivation.talks.ended = [_talk(values) for values in saved["ended_talks"]]
     if is_behind:
         unsettled = [step.state for step in (*pairing, *pairing.abandoned)]
-        unsettled += *derivation.recent.values(), *derivation.orphans
+        unsettled += *derivation.recent.values(), *derivation.orphans, *derivation.failed_calls
         derivation.steps.update((state.id, state) for state in unsettled if state.kind != REPLAYED_WAIT)
     return derivation
 
@@ -90,6 +98,12 @@ class _States(dict[int, StepState]):
         state = StepState(*saved.values())
         state.usage = saved["usage"] and Usage.from_row(saved["usage"])
         return self.setdefault(state.id, state)
+
+
+def _talk(saved: Saved) -> Talk:
+    saved |= {name: Words(**value) for name, value in saved.items() if isinstance(value, dict)}
+    saved["exchanges"] = [Exchange(*exchange.values()) for exchange in saved["exchanges"]]
+    return Talk(**saved)
 
 
 def _turn(saved: Saved) -> TurnState:

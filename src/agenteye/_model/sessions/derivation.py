@@ -1,7 +1,7 @@
 """Derive a session's steps, turns and status from its events, one event at a time."""
 
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 
 from agenteye._base.encoding import text_of, to_json
 from agenteye._model.error_groups import error_key
@@ -11,6 +11,7 @@ from agenteye._model.sessions import timing
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.sessions.past import EndedSteps, Past
 from agenteye._model.sessions.repeats import FailureReport, is_repeat
+from agenteye._model.sessions.retries import is_retry, request_checksum
 from agenteye._model.sessions.steps import (
     MAX_FIELD_LENGTH,
     NAME_FIELD,
@@ -20,6 +21,7 @@ from agenteye._model.sessions.steps import (
     StepState,
 )
 from agenteye._model.sessions.summary import OpenWait, SessionState
+from agenteye._model.sessions.talks import Talks
 from agenteye._model.sessions.turns import TurnState
 from agenteye._model.usage import count_of, usage_of
 from agenteye._model.vocabulary import OPENS, PAIR_ID, WAITS, Event
@@ -28,6 +30,7 @@ MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest
 REPLAYED_WAIT = "replayed wait"  # The kind of a wait that was answered before. It is not a step of its own.
 
 _REMEMBERED = 20
+_MOST_FAILED_CALLS = 100
 _MAX_WORD_LENGTH = 100
 _CALLS = frozenset({"model", "tool", "hook"})
 _WORK = _CALLS | {"agent", "error"}  # The kinds that give a resumed turn its status.
@@ -52,6 +55,8 @@ class Derivation:
         self.recent: dict[tuple[str, str], StepState] = {}
         self.orphans: list[StepState] = []  # Recent steps that name a parent which has not begun.
         self.reported_once: list[FailureReport] = []
+        self.failed_calls: list[StepState] = []  # Model calls that may yet be sent again.
+        self.talks = Talks(self._turn)
 
         self.steps = self._ended.changed
         self.turns: dict[int, TurnState] = dict(session.active_turns)
@@ -59,8 +64,6 @@ class Derivation:
         self.model_names: set[tuple[str, str]] = set()  # The name asked for, and the model that answered.
 
         self._past = past
-        # By turn, the events that may hold its answer. Only the last with any words needs to be read.
-        self._answers: defaultdict[int, list[tuple[int, Event]]] = defaultdict(list)
 
     def add(self, id_: int, at: int, event: Event) -> None:
         session = self.session
@@ -90,10 +93,10 @@ class Derivation:
             self._give_up_leaked_steps(at)
 
     def finish(self) -> None:
-        for turn_id, answers in self._answers.items():
-            for id_, event in reversed(answers):
-                if self._turn(turn_id).offer_output(id_, event):
-                    break
+        self.talks.finish()
+        for step in (*self.pairing, *self.pairing.abandoned):
+            if step.kind == "model" and step.opener:  # It may fail later, when its request is not at hand.
+                step.state.question = step.state.question or request_checksum(step.opener)
 
     def status(self) -> str:
         """The session's, apart from open waits and from how long ago all this was."""
@@ -148,9 +151,10 @@ class Derivation:
         if is_resumed and state.turn and kind in _WORK:
             state.is_resumed_work = True
             self.session.begin_work(self._turn(state.turn), state.started_at, is_new_run=False)
+            self.talks.begin(self.turns[state.turn])
         if kind == "model":
             state.model = canonical_model(state.name)
-            self._offer_message(step, state, id_, event)
+            self._read_request(step, state, id_, event)
         elif kind == "agent" and parent is None:
             self._begin_turn(state, event)
         elif kind in WAITS:
@@ -193,7 +197,8 @@ class Derivation:
         session.turns += 1
         session.begin_work(turn, agent.started_at, is_new_run=bool(agent.opener))
         session.offer_goal(turn, event)
-        turn.offer_goal(agent.id, event)
+        self.talks.begin(turn)
+        self.talks.add_agent_event(agent, agent.id, event)
 
     def _ask_again(self, wait: StepState, id_: int, at: int, event: Event) -> None:
         """An open wait keeps its first start. If the question is another one, it is shown under that wait."""
@@ -203,10 +208,21 @@ class Derivation:
             asked = self.steps[id_] = self._new_step(event["type"], wait, id_, at, event)
             asked.closer, asked.ended_at, asked.status, asked.span_id = id_, at, "success", ""
 
-    def _offer_message(self, step: Step, call: StepState, id_: int, event: Event) -> None:
-        turn = self.session.active_turns.get(call.turn)
-        if turn and not turn.has_message and _is_spoken(step):
-            turn.offer_message(id_, event, is_own_call=call.parent == turn.id)
+    def _read_request(self, step: Step, call: StepState, id_: int, request: Event) -> None:
+        if _is_spoken(step):
+            self.talks.add_request(call, id_, request)
+        if self.failed_calls and not call.is_retry:
+            call.question = request_checksum(request)
+            if failed := next((each for each in self.failed_calls if is_retry(call, each)), None):
+                self._retry(failed, call, step.parent)
+
+    def _retry(self, failed: StepState, call: StepState, parent: Step | None) -> None:
+        """The attempt stays failed, but is no longer an error of its turn."""
+        self.failed_calls.remove(failed)
+        failed.retry, failed.counted, call.is_retry = call.id, 0, True
+        self.steps[failed.id] = failed
+        if parent and parent.state.id == failed.parent:
+            parent.state.failed_children -= 1
 
     def _add_field(self, step: Step, name: str, value: object) -> None:
         if isinstance(value, list | dict):
@@ -270,10 +286,14 @@ class Derivation:
         name = "" if state.kind in WAITS else state.model or state.name  # A wait's name is only its id.
         state.error_key = error_key(state.kind, name, closer)
         repeated = is_repeat(self.reported_once, FailureReport.of(state, closer))
-        if not repeated and not state.has_failed_child:
+        if not repeated and not state.failed_children:
             state.counted = 1
         if step.parent:
-            step.parent.state.has_failed_child = True
+            step.parent.state.failed_children += 1
+        if state.kind == "model":
+            request = closer if "messages" in closer else step.opener or closer
+            state.question = state.question or request_checksum(request)
+            self.failed_calls = [*self.failed_calls[1 - _MOST_FAILED_CALLS :], state]
 
     def _end_model_call(self, step: Step, call: StepState, response: Event) -> None:
         asked = call.model
@@ -288,9 +308,9 @@ class Derivation:
             call.provider = text_of(call.fields["provider"])
         call.usage = usage_of(response)
         if "messages" in response:  # Some frameworks record the messages only on the response.
-            self._offer_message(step, call, call.closer, response)
-        if call.turn and "content" in response and _is_spoken(step):
-            self._answers[call.turn].append((call.closer, response))
+            self._read_request(step, call, call.closer, response)
+        if _is_spoken(step):
+            self.talks.add_reply(call, response)
 
     def _end_call(self, call: StepState, closer: Event) -> None:
         if not call.opener:
@@ -307,25 +327,32 @@ class Derivation:
             self.reported_once = [report for report in self.reported_once if report.parent != agent.id]
         if agent.turn == agent.id:
             self._end_turn(agent, closer)
+        elif agent.is_resumed_work:
+            self.talks.add_agent_event(agent, agent.closer, closer)
 
     def _end_turn(self, agent: StepState, closer: Event) -> None:
         turn = self.turns[agent.id]
         self.session.offer_goal(turn, closer)
-        turn.offer_goal(agent.closer, closer)
-        if "output" in closer:
-            self._answers[turn.id].append((agent.closer, closer))
-        elif turn.output is None:
-            turn.offer_output(agent.closer, closer)  # A summary, unless a reply turns up.
+        self.talks.add_agent_event(agent, agent.closer, closer)
+        if self.failed_calls:
+            self.failed_calls = [call for call in self.failed_calls if call.turn != turn.id]
         turn.is_final = agent.status not in ("success", "waiting")
         self.session.set_result(turn, agent.status)
-        self.session.end_work(turn)
+        self._end_work(turn)
 
     def _end_resumed_work(self, state: StepState) -> None:
         state.is_resumed_work = False
         turn = self.turns[state.turn]
         if not turn.is_final:
             self.session.set_result(turn, state.status)
-        self.session.end_work(turn)
+        self._end_work(turn)
+
+    def _end_work(self, turn: TurnState) -> None:
+        session = self.session
+        session.end_work(turn)
+        if turn.activity is None:
+            has_open_wait = bool(session.open_waits) and turn.id in session.oldest_waits()
+            self.talks.end(turn, is_waiting=has_open_wait or turn.result == "waiting")
 
     def _end_wait(self, wait: StepState, answer: Event, measured: int | None) -> None:
         if wait.opener:
@@ -347,8 +374,12 @@ class Derivation:
         if pair_id:
             self.recent.pop((state.kind, pair_id), None)  # So that it counts as the newest.
             self.recent[state.kind, pair_id] = state
-            if len(self.recent) > _REMEMBERED:
-                del self.recent[next(iter(self.recent))]
+        while len(self.recent) > _REMEMBERED:
+            key, oldest = next(iter(self.recent.items()))
+            may_yet_open = timing.was_stamped_too_early(oldest, state.ended_at)
+            if may_yet_open and len(self.recent) <= timing.MAX_EARLY_STEPS:
+                break
+            del self.recent[key]
 
     # Steps that end without their closer
 
@@ -403,7 +434,7 @@ class Derivation:
             self._end_resumed_work(state)
         elif state.id == state.turn:
             self.session.set_result(self.turns[state.id], status)
-            self.session.end_work(self.turns[state.id])
+            self._end_work(self.turns[state.id])
 
     def _open_steps(self) -> list[Step]:
         return sorted(self.pairing, key=lambda step: step.state.position)

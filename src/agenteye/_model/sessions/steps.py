@@ -64,10 +64,12 @@ class StepState:
     provider: str = ""
     stop_reason: str = ""
     usage: Usage | None = None
+    retry: int = 0  # The call that sent this failed one again.
 
-    has_failed_child: bool = False
+    is_retry: bool = False
+    failed_children: int = 0
     is_resumed_work: bool = False  # It began after its parent had ended.
-    question: int = 0  # A checksum of what a wait asked last.
+    question: int = 0  # A checksum of what a wait asked last, or of what a model call asked.
 
 
 class EndedStep(NamedTuple):

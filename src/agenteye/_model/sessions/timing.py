@@ -5,7 +5,7 @@ from agenteye._model.sessions.steps import UNKNOWN_DURATION, StepState
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import WAITS, Event
 
-_MAX_ORPHANS = 100
+MAX_EARLY_STEPS = 1000  # That wait for an opener or a parent, which another clock may stamp later.
 
 
 def measured_start(at: int, closer: Event) -> int:
@@ -52,7 +52,7 @@ def adopt_orphans(
     those that still wait for their parent.
     """
     adopted, waiting = [], []
-    for orphan in orphans[1 - _MAX_ORPHANS :]:
+    for orphan in orphans[1 - MAX_EARLY_STEPS :]:
         if at - orphan.started_at > MAX_CLOCK_SKEW:
             continue
         if orphan.parent_span_id == state.span_id and (not parent or parent.position < orphan.position):

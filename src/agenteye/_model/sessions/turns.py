@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 
 from agenteye._model.sessions.intervals import Coverage
-from agenteye._model.sessions.turn_text import cut, input_of, output_of
-from agenteye._model.vocabulary import Event
 
 
 @dataclass(slots=True)
@@ -31,9 +29,9 @@ class TurnState:
 
     input: str | None = None
     input_event: int = 0
-    has_message: bool = False  # The input is from a model call, and not just the agent's goal.
     output: str | None = None
     output_event: int = 0
+    is_answered: bool = False  # Work that resumes it is then a job, which the user does not wait for.
 
     @property
     def status(self) -> str:
@@ -53,9 +51,14 @@ class TurnState:
         if self.activity.open_steps:
             return 0
         worked = self.activity_time()
-        self.worked += worked
+        if not self.is_answered:
+            self.worked += worked
         self.activity = None
         return worked
+
+    def latency(self, waiting_since: int | None) -> int:
+        """Its working time up to its answer."""
+        return self.worked if self.is_answered else self.worked + self.activity_time(waiting_since)
 
     def activity_time(self, waiting_since: int | None = None) -> int:
         """Up to the turn's last event, so a turn that crashed does not go on counting."""
@@ -63,26 +66,3 @@ class TurnState:
             return 0
         waited = self.activity.waited.total_with(waiting_since, self.last_at)
         return self.last_at - self.activity.started_at - waited
-
-    def offer_goal(self, id_: int, agent_event: Event) -> None:
-        if self.input is not None:
-            return
-        if text := input_of(agent_event):
-            self.input, self.input_event = cut(text), id_
-
-    def offer_message(self, id_: int, model_event: Event, *, is_own_call: bool) -> None:
-        """Take the turn's input from a model call.
-
-        A sub-agent's prompt is not the user's message, so it is used only if there is no goal.
-        """
-        if self.input is not None and not is_own_call:
-            return
-        if text := input_of(model_event):
-            self.input, self.input_event, self.has_message = cut(text), id_, True
-
-    def offer_output(self, id_: int, event: Event) -> bool:
-        """Return whether the event had one."""
-        text = output_of(event)
-        if text:
-            self.output, self.output_event = cut(text), id_
-        return bool(text)

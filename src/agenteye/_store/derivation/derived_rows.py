@@ -42,16 +42,16 @@ _STEP_COLUMNS = """
     model, provider, stop_reason,
     has_usage, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, usage_details,
     cost, partly_priced,
-    counted, error, error_key, outcome, approver, earlier_fields"""
+    counted, error, error_key, outcome, approver, earlier_fields, retry"""
 _NO_COST = cost_columns(None)
 _NO_MODEL = (_NULL,) * 3
 _NO_USAGE: Row = (0, *(_NULL,) * 6, 0)
-_NOTHING_RARE: Row = (0, *(_NULL,) * 5)
+_NOTHING_RARE: Row = (0, *(_NULL,) * 6)
 
 # What can change in a turn's row, apart from its totals.
 _TURN = (
     *("status", "last_at", "duration_ms", "waiting_ms"),
-    *("input", "input_event", "has_message", "output", "output_event", "is_final", "waits"),
+    *("input", "input_event", "is_answered", "output", "output_event", "is_final", "waits"),
 )
 _SESSION = (
     *("environment", "agent_id", "goal", "started_at", "last_at"),
@@ -225,14 +225,14 @@ def _step_row(step: StepState, key: int, fields: str, pending: int, cost: tuple[
     if step.error or step.outcome or step.approver or step.earlier_fields:
         earlier_fields = step.earlier_fields and json_text(step.earlier_fields)
         rare = step.counted, step.error, step.error_key, step.outcome, step.approver, earlier_fields
+        rare += (step.retry or _NULL,)
     return common + model + usage + rare
 
 
 def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
-    worked = turn.worked + turn.activity_time(waiting_since)
     waits = orjson.dumps(turn.waited).decode() if turn.waited.total else ""
-    times = turn.last_at, worked / 1000, turn.waited.total / 1000
-    asked = turn.input or _NULL, turn.input_event, int(turn.has_message)
+    times = turn.last_at, turn.latency(waiting_since) / 1000, turn.waited.total / 1000
+    asked = turn.input or _NULL, turn.input_event, int(turn.is_answered)
     return turn.status, *times, *asked, turn.output or _NULL, turn.output_event, int(turn.is_final), waits
 
 
@@ -269,7 +269,7 @@ class StoredPast:
             waited=Coverage(**orjson.loads(row["waits"] or "{}")),
             input=row["input"],
             input_event=row["input_event"],
-            has_message=bool(row["has_message"]),
+            is_answered=bool(row["is_answered"]),
             output=row["output"],
             output_event=row["output_event"],
         )

@@ -25,7 +25,7 @@ from agenteye._store.schema import iso
 ViewRow = dict[str, Any]
 
 _ID_COLUMNS = frozenset(
-    {"id", "part", "parent_id", "turn_id", "step_id", "opener_id", "closer_id"}
+    {"id", "part", "parent_id", "turn_id", "step_id", "opener_id", "closer_id", "retry_id"}
     | {"input_event_id", "output_event_id"}
 )
 

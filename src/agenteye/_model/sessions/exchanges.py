@@ -1,0 +1,145 @@
+"""Sort a turn's model calls into exchanges: a user's message, and the reply that came of it.
+
+One exchange is the conversation. The others are guardrails, classifiers, sub-agents and jobs.
+"""
+
+import re
+import zlib
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from agenteye._model.messages.items import SYSTEM_ROLES
+from agenteye._model.messages.model import ToolCall
+from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text, role_and_text
+from agenteye._model.vocabulary import Event
+
+_KEPT = 1000  # Characters at each end of a text. Exchanges are saved with every checkpoint.
+_OPENING = 200
+_LEAST_UNMARKED_QUOTE = 12
+_is_label = re.compile(r"\s*([a-z_-]+|[A-Z_-]+)\s*$|\s*(```json|\{\s*\")").match
+_DIGITS = b"0123456789"
+
+
+class Sent(NamedTuple):
+    """How a request begins and ends, which is enough to tell what it goes on from."""
+
+    prompt: int  # A checksum of the start of its system prompt, without the digits of a clock.
+    opening: str  # The start of its first message.
+    last_reply: str | None  # The assistant's newest message, or None if there is none.
+    question: str  # What the user said after that. Empty if only tools answered.
+    previous_response_id: object
+
+
+@dataclass(slots=True)
+class Exchange:
+    thread: int  # Its first call. Exchanges that go on from one another share it.
+    call: int  # Its latest.
+    run: int  # The step that made that call.
+    is_own: bool  # The turn's own agent began it, and not a sub-agent.
+    prompt: int
+    opening: str
+    question: str
+    question_event: int
+    has_history: bool
+    is_carried: bool = False  # It goes on from an earlier turn's answer, or a later turn goes on from it.
+    is_interactive: bool = False  # It was streamed, or has sent tools' results.
+    calls_tools: bool = False  # Its latest reply does.
+    reply: str = ""
+    reply_event: int = 0
+    response_id: object = None
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether its reply is for a program to read: a label, JSON, or a tool call that nothing answers."""
+        return bool(_is_label(self.reply)) if self.reply else self.calls_tools and not self.is_interactive
+
+    @property
+    def is_dialogue(self) -> bool:
+        # The history of a classifier is its examples.
+        return self.is_interactive or (self.has_history and not self.is_verdict)
+
+    def is_answered_in(self, sent: Sent) -> bool:
+        """Whether a request holds or names its reply."""
+        if sent.previous_response_id:
+            return sent.previous_response_id == self.response_id
+        return bool(self.reply and sent.last_reply) and is_same(self.reply, sent.last_reply or "")
+
+    def is_carried_on(self, request: Event, sent: Sent) -> bool:
+        """Whether a later turn's request goes on from it. A label alone may be a classifier's example."""
+        if not self.is_answered_in(sent):
+            return False
+        texts = (excerpt(text) for _, text in map(role_and_text, reversed(items_of(request["messages"]))))
+        return not self.is_verdict or bool(sent.previous_response_id) or self.question in texts
+
+    def is_continued_by(self, sent: Sent) -> bool:
+        """With another system prompt, a call that repeats the history only looks at it."""
+        if sent.previous_response_id:
+            return self.is_answered_in(sent) and sent.prompt in (0, self.prompt)
+        begins_alike = sent.opening.startswith(self.opening) if self.opening else not sent.opening
+        return sent.prompt == self.prompt and (begins_alike or self.is_answered_in(sent))
+
+    def continued(self, sent: Sent, call: int, run: int) -> "Exchange":
+        """Itself, unless the user's side has more to say. The reply so far may then be the real answer."""
+        exchange = replace(self) if sent.question and self.reply else self
+        exchange.call, exchange.run = call, run
+        exchange.is_interactive |= self.calls_tools
+        exchange.calls_tools = False
+        return exchange
+
+    def add_reply(self, id_: int, response: Event) -> None:
+        content = response.get("content")
+        if text := reply_text(content):
+            self.reply, self.reply_event = excerpt(text), id_
+        if type(content) is not str:
+            self.calls_tools = any(type(part) is ToolCall for part in read_parts(content))
+        self.is_interactive |= "time_to_first_chunk_ms" in response and not self.is_verdict
+        self.response_id = response.get("response_id")
+
+
+def read_sent(request: Event) -> Sent:
+    """Only the messages at both ends are read."""
+    messages = items_of(request.get("messages"))
+    prompt, opening = reply_text(request["system"]) if "system" in request else None, ""
+    for role, text in map(role_and_text, messages):
+        if role not in SYSTEM_ROLES:
+            opening = text[:_OPENING]
+            break
+        prompt = prompt or text
+    question, last_reply, is_prefill = "", None, True
+    for role, text in map(role_and_text, reversed(messages)):
+        if role == "assistant" and not is_prefill:
+            last_reply = excerpt(text)
+            break
+        is_prefill = is_prefill and role == "assistant"
+        if role == "user" and not question:
+            question = text
+    checksum = zlib.crc32(prompt[:_OPENING].encode().translate(None, _DIGITS)) if prompt else 0
+    return Sent(checksum, opening, last_reply, question, request.get("previous_response_id"))
+
+
+def new_exchange(id_: int, request: Event, sent: Sent, call: int, run: int, *, is_own: bool) -> Exchange:
+    question = excerpt(sent.question or newest_text(request.get("messages"), "user") or "")
+    has_history = sent.last_reply is not None or bool(sent.previous_response_id)
+    return Exchange(call, call, run, is_own, sent.prompt, sent.opening, question, id_, has_history)
+
+
+def excerpt(text: str) -> str:
+    return text if len(text) <= 2 * _KEPT else text[:_KEPT] + text[-_KEPT:]
+
+
+def is_same(first: str, second: str) -> bool:
+    return first.strip() == second.strip()
+
+
+def holds(text: str, held: str) -> bool:
+    return is_same(text, held) or quotes(text, held)
+
+
+def quotes(text: str, quoted: str) -> bool:
+    """Whether a text wraps another, as a template does. A short one must be set off, as by tags."""
+    quoted = quoted.strip()
+    if not quoted or quoted not in text or is_same(text, quoted):
+        return False
+    before, _, after = text.partition(quoted)
+    is_set_off = not (before.rstrip(" ")[-1:].isalnum() or after.lstrip(" ")[:1].isalnum())
+    return is_set_off or len(quoted) >= _LEAST_UNMARKED_QUOTE
