@@ -213,7 +213,7 @@ class Derivation:
             self.talks.add_request(call, id_, request)
         if self.failed_calls and not call.is_retry:
             call.question = request_checksum(request)
-            if failed := next((each for each in self.failed_calls if is_retry(call, each)), None):
+            if failed := next((each for each in self.failed_calls if is_retry(call, request, each)), None):
                 self._retry(failed, call, step.parent)
 
     def _retry(self, failed: StepState, call: StepState, parent: Step | None) -> None:

@@ -23,15 +23,12 @@ def request_checksum(request: Event) -> int:
     return zlib.crc32(to_json([item.text for item in items]))
 
 
-def is_retry(call: StepState, failed: StepState) -> bool:
+def is_retry(call: StepState, request: Event, failed: StepState) -> bool:
     """A fallback to another model is a retry too. Without content, only the field `attempt` shows one."""
     if (call.turn, call.agent_id) != (failed.turn, failed.agent_id) or call.started_at < failed.ended_at:
         return False
     if call.question and failed.question:
         return call.question == failed.question
     is_same_caller = (call.parent, call.model) == (failed.parent, failed.model)
-    return is_same_caller and _attempt(call) == _attempt(failed) + 1
-
-
-def _attempt(call: StepState) -> int:
-    return count_of(call.fields.get("attempt")) or 1
+    failed_attempt = count_of(failed.fields.get("attempt")) or 1
+    return is_same_caller and count_of(request.get("attempt")) == failed_attempt + 1
