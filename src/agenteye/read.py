@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from agenteye._analysis.comparison_row import ComparisonRow
+from agenteye._analysis.comparison_row import ChangeRow, ComparisonRow
 from agenteye._analysis.findings.context_rows import Context
 from agenteye._analysis.findings.finding import Finding
 from agenteye._analysis.transcript.entry import Entry
@@ -39,6 +39,7 @@ from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import Breakdown, Group
 
 __all__ = [
+    "ChangeRow",
     "ComparisonRow",
     "Entry",
     "ErrorGroup",
@@ -291,14 +292,24 @@ class Reader(Subject):
         """
         from agenteye._store.queries import comparing
 
-        chosen = Filters.parse(**filters)
-        if at is not None and field is None:
-            before, after = comparing.split_by_time(chosen, at)
-        elif at is None and field is not None and a is not None and b is not None:
-            before, after = comparing.split_by_field(self._store, chosen, field, a, b)
-        else:
-            raise UserError("Compare either two values of a field, like `release v1 v2`, or at a time.")
+        before, after = comparing.sides(self._store, Filters.parse(**filters), field, a, b, at)
         return comparing.compare(self._store, before, after, pair_by)
+
+    @query
+    def changes(
+        self,
+        field: str | None = None,
+        a: object = None,
+        b: object = None,
+        *,
+        at: Moment | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> list[ChangeRow]:
+        """How the sides of `compare` differ in prompts, tools, models, parameters and findings."""
+        from agenteye._store.queries import comparing, sampling
+
+        before, after = comparing.sides(self._store, Filters.parse(**filters), field, a, b, at)
+        return sampling.changes(self._store, before, after)
 
     @query
     def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:

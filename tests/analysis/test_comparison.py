@@ -28,7 +28,7 @@ def release(name, start, helpful, *, sessions=30, model_name="gpt-4o-mini", sear
         for call in range(searches):
             result = {"error": f"Timeout after {task}s"} if task in failing else None
             events += tool(at + 3 + call, at + 4 + call, call=f"c{call}", result=result, **who)
-        events.append(score(at + 50, "helpful", helpful(task), **who))
+        events.append(score(at + 50, "helpful", helpful(task), better="higher", **who))
     return events
 
 
@@ -77,7 +77,7 @@ def test_less_of_a_category_is_not_called_worse(home):
 
 
 def test_a_side_without_turns_is_named(worse_release):
-    assert run("compare", "release", "A", "b").stderr.startswith("No finished turn with release=b ")
+    assert run("compare", "release", "A", "b").stderr.startswith("No turn with release=b ")
 
 
 def test_the_command_and_a_time_give_the_same_rows(worse_release):

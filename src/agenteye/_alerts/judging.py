@@ -1,7 +1,7 @@
 """Tell whether each rule holds now, and put that in words that are safe to post."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from urllib.parse import urlencode
 
@@ -13,10 +13,12 @@ from agenteye._base.quantities import now
 from agenteye._base.wording import amount_text
 from agenteye._explorer import Explorer
 from agenteye._model.filters import Filters
+from agenteye._model.vocabulary import JUDGE, REPLAY
 
 LOCAL_DASHBOARD = "http://127.0.0.1:4747"
 
 _MOST_NAMES = 5
+_MOST_ENVIRONMENTS = 100_000
 _LONGEST_NAME = 60
 _HEADINGS = {"firing": "Alert", "ok": "Resolved", "test": "Test of"}
 
@@ -63,8 +65,9 @@ def _judge(reader: Explorer, rule: Rule, dashboard: str) -> AlertRow:
         condition.require_time_unit()
     elif condition.name.endswith("failure_rate") and limit > 1:
         raise UserError(f"A rate is at most 1. For a percentage, write {limit:g}%.")
-    reading = figure.read(reader, rule)
-    has_enough = not rule.min_sessions or (sessions(reader, rule).value or 0) >= rule.min_sessions
+    of_users = _without_trials(reader, rule)
+    reading = figure.read(reader, of_users)
+    has_enough = not rule.min_sessions or (sessions(reader, of_users).value or 0) >= rule.min_sessions
     holds = has_enough and reading.value is not None and condition.compare(reading.value, limit)
     window = None if condition.name == "wait_age" else rule.window
     shown_unit = unit if figure.unit == "%" else figure.unit
@@ -84,6 +87,14 @@ def _judge(reader: Explorer, rule: Rule, dashboard: str) -> AlertRow:
         names=[_harmless(name) for name in dict.fromkeys(reading.names) if name][:_MOST_NAMES],
         link=_link(dashboard + figure.page, rule, window),
     )
+
+
+def _without_trials(reader: Explorer, rule: Rule) -> Rule:
+    """Replays and judges set off no alert, unless the rule names their environment."""
+    environments = set(reader.names.values("environment", limit=_MOST_ENVIRONMENTS))
+    if "environment" in rule.filters or environments.isdisjoint((JUDGE, REPLAY)):
+        return rule
+    return replace(rule, filters={**rule.filters, "environment": sorted(environments - {JUDGE, REPLAY})})
 
 
 def _harmless(name: str) -> str:

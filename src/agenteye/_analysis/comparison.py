@@ -11,8 +11,10 @@ from typing import NamedTuple
 from agenteye._analysis import confidence
 from agenteye._analysis.comparison_row import Case, Cause, ComparisonRow
 from agenteye._analysis.confidence import Cases, Estimate, Sample
+from agenteye._analysis.coverage import Turns, check_coverage
+from agenteye._model.vocabulary import Direction
 
-# Each is a mean over turns, and lower is better. For a score, higher is taken as better.
+# Each is a mean over turns, and lower is better.
 FIGURES = ("failure_rate", "errors", "cost_usd", "duration_ms", "tokens", "model_calls", "tool_calls")
 
 _MOST_CAUSES = 3
@@ -26,9 +28,9 @@ class Observations(NamedTuple):
     cases: Sequence[str | None]
     totals: Sequence[float]
     counts: Sequence[int]
+    covered: Sequence[int]  # For every session of the side, also one without it: the turns that have it.
     is_rate: bool = False  # Each observation is 0 or 1.
-    unknown: int = 0
-    is_category: bool = False  # Nothing says whether a larger share of it is better.
+    is_share: bool = False  # Each is from 0 to 1.
 
     def without(self, cases: Set[str | None]) -> Cases:
         """The sessions of all other cases."""
@@ -42,7 +44,14 @@ class Observations(NamedTuple):
         return Cases(Sample(totals, counts), list(compress(self.cases, is_kept)))
 
 
-_NOTHING = Observations((), (), ())
+class Observed(NamedTuple):
+    """One side."""
+
+    turns: Turns
+    metrics: Mapping[str, Observations]
+
+    def of(self, metric: str) -> Observations:
+        return self.metrics.get(metric) or Observations((), (), (), [0] * len(self.turns.counts))
 
 
 class Shares(NamedTuple):
@@ -53,16 +62,19 @@ class Shares(NamedTuple):
 
 
 def compare(
-    a: Mapping[str, Observations], b: Mapping[str, Observations], *, is_paired: bool
+    a: Observed, b: Observed, directions: Mapping[str, Direction], *, is_paired: bool
 ) -> list[ComparisonRow]:
     """A row for each score that either side has, and then for each of FIGURES."""
-    scores = sorted({*a, *b}.difference(FIGURES))
+    scores = sorted({*a.metrics, *b.metrics}.difference(FIGURES))
     row_of = _paired_row if is_paired else _independent_row
     rows = []
     for metric in (*scores, *FIGURES):
-        observed_a, observed_b = a.get(metric, _NOTHING), b.get(metric, _NOTHING)
+        observed_a, observed_b = a.of(metric), b.of(metric)
         row = row_of(metric, observed_a, observed_b)
-        row.unknown_a, row.unknown_b = observed_a.unknown, observed_b.unknown
+        if observed_a.is_share and observed_b.is_share and row.low is not None and row.high is not None:
+            row.low, row.high = max(row.low, -1.0), min(row.high, 1.0)
+        row.direct("lower" if metric in FIGURES else directions.get(metric))
+        check_coverage(row, a.turns, observed_a.covered, b.turns, observed_b.covered)
         rows.append(row)
     return rows
 
@@ -101,7 +113,7 @@ def _largest(moves: Mapping[tuple[str, str], float]) -> list[tuple[str, str]]:
 
 
 def has_causes(row: ComparisonRow) -> bool:
-    return row.metric in FIGURES and row.verdict != "unclear"
+    return row.metric in FIGURES and row.verdict in ("higher", "lower")
 
 
 def _independent_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
@@ -118,13 +130,13 @@ def _independent_row(metric: str, a: Observations, b: Observations) -> Compariso
 def _paired_row(metric: str, a: Observations, b: Observations) -> ComparisonRow:
     ran_a, ran_b = set(a.cases), set(b.cases)
     shared = (ran_a & ran_b) - {None}
+    missing_a, missing_b = (sorted(map(str, ran - shared - {None})) for ran in (ran_b, ran_a))
     if not shared:
-        return ComparisonRow(metric, None, None, pairs=0)
+        return ComparisonRow(metric, None, None, pairs=0, missing_a=missing_a, missing_b=missing_b)
     cases_a, cases_b = a.without(ran_a - shared), b.without(ran_b - shared)
     row = _row(metric, confidence.paired(cases_a, cases_b, is_rate=a.is_rate and b.is_rate))
-    row.pairs = len(shared)
-    if not a.is_category:
-        row.worse_cases = _worse_cases(metric, cases_a.means, cases_b.means)
+    row.pairs, row.missing_a, row.missing_b = len(shared), missing_a, missing_b
+    row.risen_cases, row.fallen_cases = (_moved_most(sign, cases_a.means, cases_b.means) for sign in (1, -1))
     return _counted(row, cases_a.sample, cases_b.sample)
 
 
@@ -141,8 +153,7 @@ def _counted(row: ComparisonRow, a: Sample, b: Sample) -> ComparisonRow:
     return replace(row, sessions_a=len(a), sessions_b=len(b), count_a=sum(a.counts), count_b=sum(b.counts))
 
 
-def _worse_cases(metric: str, a: Mapping[Hashable, float], b: Mapping[Hashable, float]) -> list[Case]:
-    sign = 1 if metric in FIGURES else -1
-    worst = heapq.nlargest(_MOST_CASES, a, key=lambda case: sign * (b[case] - a[case]))
-    worse = [case for case in worst if sign * confidence.difference(a[case], b[case]) > 0]
-    return [Case(case=str(case), a=a[case], b=b[case]) for case in worse]
+def _moved_most(sign: int, a: Mapping[Hashable, float], b: Mapping[Hashable, float]) -> list[Case]:
+    furthest = heapq.nlargest(_MOST_CASES, a, key=lambda case: sign * (b[case] - a[case]))
+    moved = [case for case in furthest if sign * confidence.difference(a[case], b[case]) > 0]
+    return [Case(case=str(case), a=a[case], b=b[case]) for case in moved]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Literal, Unpack
 
+from agenteye._analysis.comparison_text import shortened_change
 from agenteye._analysis.findings.finding import by_cause
 from agenteye._analysis.gist import step_line
 from agenteye._base.encoding import text_of
@@ -134,9 +135,11 @@ def compare(
 ) -> Iterable[Row]:
     """Compare the turns where a `field`, such as release, is `a` with those where it is `b`, or those before
     the time `at` with those after. Each score and figure gets a 95% interval, a verdict, and what accounts
-    for a clear change. With `pair_by`, each value of that field is one case, run on both sides."""
+    for a clear change. With `pair_by`, each value of that field is one case, run on both sides.
+    Then come the prompt lines, tools, models, parameters and findings that only one side has."""
     rows = reader.compare(field or None, a, b, at=at or None, pair_by=pair_by or None, **filters)
-    return map(_brief, _from_offset(rows, page))
+    changes = reader.changes(field or None, a, b, at=at or None, **filters)
+    return map(_brief, _from_offset([*rows, *map(shortened_change, changes)], page))
 
 
 def sql(reader: Explorer, page: RowRange, *, query: str) -> Iterable[Row]:

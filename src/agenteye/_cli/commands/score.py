@@ -8,6 +8,7 @@ import agenteye
 from agenteye._base.errors import UserError
 from agenteye._cli.options import Home
 from agenteye._cli.reading import reading
+from agenteye._model.vocabulary import Direction
 
 _SESSION = "The session: its id, the start of a random one, or `last`."
 _SPAN = "The turn or step, by its span id or its id. Default: the whole session."
@@ -20,6 +21,7 @@ def score(
     span: Annotated[str | None, Option("--span", metavar="ID", help=_SPAN)] = None,
     source: Annotated[str | None, Option(metavar="TEXT", help="Who judged.")] = None,
     comment: Annotated[str | None, Option(metavar="TEXT", help="Why.")] = None,
+    better: Annotated[Direction | None, Option(help="Which values of this score are good.")] = None,
     home: Home = None,
 ) -> None:
     """Score a session, a turn or a step. This replaces its earlier score of that name and source."""
@@ -29,7 +31,13 @@ def score(
         agenteye.configure(base_dir=reader.home, environment=found.environment, enabled=True)
     try:
         agenteye.score(
-            name, _typed(value), session_id=found.session_id, span_id=span_id, source=source, comment=comment
+            name,
+            _typed(value),
+            session_id=found.session_id,
+            span_id=span_id,
+            source=source,
+            comment=comment,
+            better=better,
         )
     except ValueError as error:
         raise UserError(f"{str(error).capitalize()}.") from error

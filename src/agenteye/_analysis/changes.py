@@ -1,0 +1,244 @@
+"""What an agent's requests and findings have on one side of a comparison, and lack on the other.
+
+A change is what nearly every turn of one side has, and no turn of the other. So what also varies within a
+side, such as a customer's name, is none.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Literal, NamedTuple, TypeVar
+
+import orjson
+
+from agenteye._analysis.comparison_row import ChangeRow
+from agenteye._analysis.findings.finding import Finding
+from agenteye._base.encoding import plain
+from agenteye._model.messages.difference import system_text
+from agenteye._model.messages.history import History
+from agenteye._model.messages.tools import read_tools
+from agenteye._model.vocabulary import Event
+
+Thing = TypeVar("Thing", bound=Hashable)
+Setting = tuple[Literal["model", "parameter", "tool"], str]  # Its kind and its name.
+
+_USUAL = 0.9  # Of a side's turns.
+_LEAST_TURNS = 3  # On each side, for one of an agent's several prompts to be compared by itself.
+_CHANCE = 0.05
+_PARAMETERS = (
+    *(
+        "temperature",
+        "top_p",
+        "top_k",
+        "seed",
+        "frequency_penalty",
+        "presence_penalty",
+        "stop",
+        "stop_sequences",
+    ),
+    *(
+        "max_tokens",
+        "max_completion_tokens",
+        "max_output_tokens",
+        "reasoning",
+        "reasoning_effort",
+        "thinking",
+    ),
+    *("tool_choice", "parallel_tool_calls", "response_format", "verbosity"),
+)
+_VARIES = "…"
+_OF_A_TIME = (
+    r"(?:\d\w*|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*)"
+)
+# A date with its time is one word, so that the date does not count as fixed while the time moves.
+_WORD = re.compile(rf"({_OF_A_TIME}(?:(?:[-+/:.]|,? (?:at )?){_OF_A_TIME})*|\w+)")
+_A_VALUE = rf"(?:{_VARIES}|(?>{_WORD.pattern})(?:[-@.' ](?>{_WORD.pattern})){{0,2}})"
+_MOST_MARKS = 8
+
+
+class Call(NamedTuple):
+    """How a model request was set up."""
+
+    turn: Hashable
+    prompt: str | None  # None if its content was not recorded.
+    settings: dict[Setting, str]
+
+
+def call_of(turn: Hashable, request: Event) -> Call:
+    settings: dict[Setting, str] = {
+        ("parameter", name): _json(request[name]) for name in _PARAMETERS if request.get(name) is not None
+    }
+    if request.get("model"):
+        settings["model", ""] = str(request["model"])
+    for tool in read_tools(request.get("tools")):
+        definition = {
+            name: value for name, value in tool.items() if name != "cache_control" and value is not None
+        }
+        settings["tool", str(tool.get("name") or tool["type"])] = _json(definition)
+    messages = request.get("messages")
+    start = {**request, "tools": None, "messages": messages[:4] if isinstance(messages, list) else messages}
+    prompt = system_text(History().add_request(start, order=0))
+    is_whole = bool(messages) and not request.get("previous_response_id")
+    return Call(turn, prompt if prompt or is_whole else None, settings)
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(plain(value), option=orjson.OPT_SORT_KEYS).decode()
+
+
+def request_changes(agent_id: str, a: Sequence[Call], b: Sequence[Call]) -> list[ChangeRow]:
+    found: dict[tuple[object, ...], ChangeRow] = {}
+    for some_a, some_b in [(a, b), *_by_prompt(a, b)]:
+        for row in chain(
+            _prompt_changes(agent_id, some_a, some_b), _setting_changes(agent_id, some_a, some_b)
+        ):
+            found.setdefault((row.kind, row.name, row.a, row.b), row)
+    return list(found.values())
+
+
+def _by_prompt(a: Sequence[Call], b: Sequence[Call]) -> list[tuple[list[Call], list[Call]]]:
+    """An agent may have several prompts, such as a guardrail's and its own, which not every turn reaches."""
+    groups: defaultdict[tuple[str, ...], tuple[list[Call], list[Call]]] = defaultdict(lambda: ([], []))
+    for side, calls in enumerate((a, b)):
+        for call in calls:
+            groups[tuple((call.prompt or "").split(maxsplit=5)[:5])][side].append(call)
+    if len(groups) == 1:
+        return []
+    return [sides for sides in groups.values() if all(_turns(calls) >= _LEAST_TURNS for calls in sides)]
+
+
+def _turns(calls: Iterable[Call]) -> int:
+    return len({call.turn for call in calls})
+
+
+def _usual(things: Iterable[tuple[Hashable, Iterable[Thing]]], turns: int) -> dict[Thing, int]:
+    """Of the things that each turn has, those that nearly all have, in order, and how many do."""
+    by_turn: defaultdict[Hashable, dict[Thing, None]] = defaultdict(dict)
+    for turn, own in things:
+        by_turn[turn] |= dict.fromkeys(own)
+    counts = Counter(chain.from_iterable(by_turn.values()))
+    return {thing: count for thing, count in counts.items() if count >= _USUAL * turns}
+
+
+class _Prompts:
+    """The system prompts of one side. A line's shape is the line with a mark in place of what varies."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        prompts = list(dict.fromkeys((call.turn, call.prompt) for call in calls if call.prompt is not None))
+        self.turns = len({turn for turn, _ in prompts})
+        lines = {
+            prompt: [line.strip() for line in prompt.splitlines() if line.strip()] for _, prompt in prompts
+        }
+        # Each line's words, at the odd places, and what lies between them.
+        self.pieces = {line: _WORD.split(line) for line in dict.fromkeys(chain.from_iterable(lines.values()))}
+        words = {
+            prompt: {word for line in own for word in self.pieces[line][1::2]}
+            for prompt, own in lines.items()
+        }
+        self._fixed = _usual(((turn, words[prompt]) for turn, prompt in prompts), self.turns)
+        self.shape_of = {line: self.shape(pieces) for line, pieces in self.pieces.items()}
+        self.usual = _usual(
+            ((turn, map(self.shape_of.__getitem__, lines[prompt])) for turn, prompt in prompts), self.turns
+        )
+
+    def shape(self, pieces: list[str]) -> str:
+        marked = "".join(
+            _VARIES if at % 2 and piece not in self._fixed else piece for at, piece in enumerate(pieces)
+        )
+        return re.sub(rf"{_VARIES}(?:\W*{_VARIES})+", _VARIES, marked)
+
+    def lacking_in(self, other: "_Prompts") -> Iterator[tuple[str, int]]:
+        """Its usual shapes that the other side never has, each with its number of turns."""
+        theirs = {*other.usual, *map(self.shape, other.pieces.values())}
+        for shape, turns in self.usual.items():
+            if shape not in theirs and _WORD.search(shape) and not other.varies_as(shape):
+                yield shape, turns
+
+    def varies_as(self, line: str) -> bool:
+        """Whether a line differs from a usual one only where that varies, as one date does from many."""
+        return any(pattern.fullmatch(line) for pattern in self._patterns)
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        """Each mark stands for a few words, so that it cannot swallow a sentence."""
+        shapes = (
+            shape for shape in self.usual if 0 < shape.count(_VARIES) <= _MOST_MARKS and _WORD.search(shape)
+        )
+        return [re.compile(re.escape(shape).replace(_VARIES, _A_VALUE)) for shape in shapes]
+
+
+def _prompt_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[Call]) -> Iterator[ChangeRow]:
+    if {call.prompt for call in calls_a} == {call.prompt for call in calls_b}:
+        return
+    a, b = _Prompts(calls_a), _Prompts(calls_b)
+    if a.turns and b.turns:
+        for line, turns in a.lacking_in(b):
+            yield ChangeRow(agent_id, "prompt", "removed", "", line, None, turns, a.turns)
+        for line, turns in b.lacking_in(a):
+            yield ChangeRow(agent_id, "prompt", "added", "", None, line, turns, b.turns)
+
+
+def _setting_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[Call]) -> Iterator[ChangeRow]:
+    for key in sorted({key for call in chain(calls_a, calls_b) for key in call.settings}):
+        kind, name = key
+        # A call whose content was not recorded may have had any tools.
+        a, b = (
+            [call for call in calls if kind != "tool" or call.prompt is not None]
+            for calls in (calls_a, calls_b)
+        )
+        if not a or not b:
+            continue
+        went, came = _values_only_in(a, b, key), _values_only_in(b, a, key)
+        if len(went) == len(came) == 1:
+            yield ChangeRow(agent_id, kind, "changed", name, went[0][0], *came[0], _turns(b))
+        elif kind == "model" or not all(any(key in call.settings for call in calls) for calls in (a, b)):
+            for value, turns in went:
+                yield ChangeRow(agent_id, kind, "removed", name, value, None, turns, _turns(a))
+            for value, turns in came:
+                yield ChangeRow(agent_id, kind, "added", name, None, value, turns, _turns(b))
+
+
+def _values_only_in(calls: Sequence[Call], others: Sequence[Call], key: Setting) -> list[tuple[str, int]]:
+    """The usual values of a setting that the other side never has, each with its number of turns."""
+    given = [(call.turn, [call.settings[key]]) for call in calls if key in call.settings]
+    theirs = {call.settings[key] for call in others if key in call.settings}
+    usual = _usual(given, _turns(calls))
+    if not usual and not theirs:  # The setting itself may be new, though its value varies.
+        usual = _usual(((turn, [_VARIES]) for turn, _ in given), _turns(calls))
+    return [(value, turns) for value, turns in usual.items() if value not in theirs]
+
+
+@dataclass
+class Diagnosed:
+    """The findings of some of a side's sessions."""
+
+    sessions: int = 0
+    is_all: bool = True
+    causes: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # Agents, kinds and causes.
+
+    def add(self, findings: Iterable[Finding], renamed: Mapping[str, str]) -> None:
+        self.sessions += 1
+        for finding in findings:
+            cause = finding.cause.removeprefix(f"{finding.agent_id}: ")
+            self.causes[renamed.get(finding.agent_id, finding.agent_id), finding.kind, cause] += 1
+
+    def lacking_in(self, other: "Diagnosed") -> Iterator[tuple[str, str, str, int]]:
+        """A sample of the other side may merely have missed a rare finding, so that is left out."""
+        for key, seen in self.causes.items():
+            by_chance = math.prod(
+                (self.sessions - n) / (self.sessions + other.sessions - n) for n in range(seen)
+            )
+            if key not in other.causes and (other.is_all or by_chance < _CHANCE):
+                yield *key, seen
+
+
+def finding_changes(a: Diagnosed, b: Diagnosed) -> Iterator[ChangeRow]:
+    if a.sessions and b.sessions:
+        for agent_id, kind, cause, seen in a.lacking_in(b):
+            yield ChangeRow(agent_id, "finding", "removed", kind, cause, None, seen, a.sessions)
+        for agent_id, kind, cause, seen in b.lacking_in(a):
+            yield ChangeRow(agent_id, "finding", "added", kind, None, cause, seen, b.sessions)
