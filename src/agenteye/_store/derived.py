@@ -6,20 +6,13 @@ and '' stand for nothing wherever that is common, since sqlite3 binds None slowl
 
 import sqlite3
 
-from agenteye._base.quantities import DAY, HOUR
+from agenteye._store import statuses
 from agenteye._store.bulk import run_script
 from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 2
-
-SILENCE_LIMIT = HOUR  # An open session or call that is silent for longer is unfinished.
-WAIT_LIMIT = 30 * DAY  # An open wait that is older has expired.
-
-_NOW = "(strftime('%s', 'now') * 1000000)"
-_WAITS = "('human', 'pause')"
-_IS_SILENT = f"s.last_at < {_NOW} - {SILENCE_LIMIT}"
+RULES_VERSION = 3
 
 # The columns of sessions and turns that add up their steps.
 TOTALS = {
@@ -36,32 +29,13 @@ TOTALS = {
 }
 
 
-def _died(step: str) -> str:
-    """Whether a step's process died with the step open, and had not itself given the step up before."""
-    return f"""({step}.status IN ('open', 'unfinished') AND {step}.kind NOT IN {_WAITS} AND EXISTS (
-        SELECT 1 FROM event_rows opened JOIN writers w ON w.id = opened.writer
-        WHERE opened.id = {step}.opener AND w.died AND NOT EXISTS (
-            SELECT 1 FROM event_rows ending
-            WHERE ending.session = {step}.session AND ending.at = {step}.ended_at AND ending.writer = w.id
-        )))"""
-
-
-def _open_steps(turn: str) -> str:
-    return f"span_rows o WHERE o.session = s.key AND o.turn = {turn} AND o.status = 'open'"
-
-
-def _all_died(turn: str) -> str:
-    """Whether a turn has open work, and none of it is in a process that may be alive."""
-    return f"(SELECT min({_died('o')}) FROM {_open_steps(turn)} AND o.kind NOT IN {_WAITS})"
-
-
 def _scores(condition: str) -> str:
     return f"""(SELECT json_group_object(name, mean) FROM (
         SELECT name, avg(value) AS mean FROM score_rows WHERE {condition} AND value IS NOT NULL GROUP BY name
     ))"""
 
 
-def _total_columns(row: str) -> str:
+def total_columns(row: str) -> str:
     return f"""{row}.model_calls, {row}.tool_calls, {row}.errors,
     {row}.fresh_tokens + {row}.cache_read_tokens + {row}.cache_write_tokens AS input_tokens,
     {row}.cache_read_tokens, {row}.cache_write_tokens, {row}.output_tokens,
@@ -70,35 +44,15 @@ def _total_columns(row: str) -> str:
     {row}.model_calls - {row}.calls_with_usage AS calls_without_usage"""
 
 
-SPAN_DIED = _died("p")
-SESSION_STATUS = f"""CASE
-    WHEN s.waiting_since > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
-    WHEN s.status != 'running' THEN s.status
-    WHEN {_IS_SILENT} OR {_all_died("s.latest_turn")} THEN 'unfinished'
-    ELSE 'running' END"""
-SPAN_STATUS = f"""CASE
-    WHEN p.status != 'open' THEN p.status
-    WHEN p.kind IN {_WAITS} THEN iif(p.started_at > {_NOW} - {WAIT_LIMIT}, 'waiting', 'expired')
-    WHEN {SPAN_DIED} THEN 'unfinished'
-    WHEN p.kind = 'agent' AND s.waiting_since > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
-    ELSE iif({_IS_SILENT}, 'unfinished', 'running') END"""
-
-NEWEST_WAIT = f"(SELECT max(o.started_at) FROM {_open_steps('t.id')} AND o.kind IN {_WAITS})"
-# A turn that ended with the outcome `waiting` becomes a success once its waits are answered and a later turn
-# has begun.
-TURN_STATUS = f"""CASE
-    WHEN s.waiting_since AND {NEWEST_WAIT} > {_NOW} - {WAIT_LIMIT} THEN 'waiting'
-    WHEN t.status NOT IN ('running', 'waiting') THEN t.status
-    WHEN t.id = s.latest_turn AND (t.status = 'waiting' OR s.paused_at) THEN {SESSION_STATUS}
-    WHEN t.status = 'waiting' THEN iif({NEWEST_WAIT}, 'unfinished', 'success')
-    WHEN t.last_at < {_NOW} - {SILENCE_LIMIT} OR {_all_died("t.id")} THEN 'unfinished'
-    ELSE 'running' END"""
+SILENCE_LIMIT = statuses.SILENCE_LIMIT
+SPAN_DIED = statuses.died("p")
+SPAN_STATUS, TURN_STATUS, SESSION_STATUS = statuses.of_span(), statuses.of_turn(), statuses.of_session()
 
 SESSION_COLUMNS = f"""
     s.session_id, {SESSION_STATUS} AS status, s.environment, s.agent_id, s.goal,
     {iso("s.started_at")} AS started_at, {iso("s.last_at")} AS last_event_at,
     s.duration_ms, s.waiting_ms, {iso("s.waiting_since")} AS waiting_since,
-    s.turns, s.failed_turns, s.events, {_total_columns("s")}, s.fields,
+    s.turns, s.failed_turns, s.events, {total_columns("s")}, s.fields,
     (SELECT outcome FROM span_rows WHERE id = s.latest_turn) AS outcome,
     {_scores("session = s.key")} AS scores"""
 
@@ -107,7 +61,7 @@ TURN_TABLES = "turn_rows t JOIN span_rows p ON p.id = t.id JOIN session_rows s O
 TURN_COLUMNS = f"""
     t.id, s.session_id, t.span_id, p.agent_id, p.environment, {TURN_STATUS} AS status, p.outcome,
     {iso("t.started_at")} AS started_at, iif(t.status = 'running', NULL, {iso("t.last_at")}) AS ended_at,
-    t.duration_ms, t.waiting_ms, t.input, t.output, {_total_columns("t")},
+    t.duration_ms, t.waiting_ms, t.input, t.output, {total_columns("t")},
     p.fields, {_scores("turn = t.id")} AS scores,
     nullif(t.input_event, 0) AS input_event_id, nullif(t.output_event, 0) AS output_event_id"""
 
@@ -164,7 +118,7 @@ CREATE INDEX spans_by_span_id ON span_rows (session, substr(span_id, -4)) WHERE 
 CREATE INDEX open_spans ON span_rows (session, turn) WHERE status = 'open';
 CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
 CREATE INDEX failures ON span_rows (ended_at) WHERE counted;
-CREATE INDEX waits ON span_rows (ended_at, started_at) WHERE kind IN {_WAITS};
+CREATE INDEX waits ON span_rows (ended_at, started_at) WHERE kind IN {statuses.WAITS};
 
 CREATE TABLE turn_rows (
     id INTEGER PRIMARY KEY, session INTEGER, span_id TEXT, status TEXT, started_at INTEGER, last_at INTEGER,
@@ -253,11 +207,6 @@ BY_SESSION = {
     "span_rows": "rowid",
     "labels": "name, value, session",
 }
-
-
-def in_the_end(status: str) -> str:
-    """What one of the status expressions will give in the end, if nothing more is recorded."""
-    return status.replace(_NOW, str(2**62))
 
 
 def has_span_id(span_id: str) -> str:

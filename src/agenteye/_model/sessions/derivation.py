@@ -101,9 +101,7 @@ class Derivation:
     def status(self) -> str:
         """The session's, apart from open waits and from how long ago all this was."""
         session = self.session
-        if session.status == "waiting":
-            return "running"
-        if session.turns or session.status == "interrupted":
+        if session.turns or session.status in ("interrupted", "waiting"):
             return session.status
         return "running" if self.pairing or session.paused_at else session.status
 

@@ -87,7 +87,7 @@ class SessionState:
                 turn.last_at = end
                 turn.activity.waited.add(start, end)
         if self.status == "waiting":
-            self.status = "running"  # Answered, and not yet acted on.
+            self.status = "unfinished"  # Answered, and not yet acted on.
 
     def oldest_waits(self) -> dict[int, int]:
         """By turn, when its oldest open wait began."""

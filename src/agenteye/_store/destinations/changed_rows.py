@@ -11,13 +11,13 @@ Rows that come from imported events are left out.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import orjson
 
-from agenteye._store import changes, derived
+from agenteye._store import changes, derived, statuses
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
 from agenteye._store.schema import iso
@@ -40,27 +40,27 @@ def _is_imported(*event_ids: str) -> str:
     return f"EXISTS (SELECT 1 FROM event_rows WHERE id IN ({', '.join(event_ids)}) AND imported)"
 
 
-def _lapse(status: str, *, active_at: str, waiting_since: str) -> str:
+def _lapse(status_at: Callable[[str], str], *, active_at: str, waiting_since: str) -> str:
     """When a status that is running or waiting ends if nothing more is recorded, and what follows it."""
-    last = derived.in_the_end(status)
+    status, last = status_at(statuses.NOW), status_at(statuses.IN_THE_END)
     return f"""CASE nullif({status}, {last})
-        WHEN 'running' THEN {iso(f"({active_at} + {derived.SILENCE_LIMIT})")}
-        WHEN 'waiting' THEN {iso(f"({waiting_since} + {derived.WAIT_LIMIT})")}
+        WHEN 'running' THEN {iso(f"({active_at} + {statuses.SILENCE_LIMIT})")}
+        WHEN 'waiting' THEN {iso(f"({waiting_since} + {statuses.WAIT_LIMIT})")}
         END AS status_until, {last} AS status_after"""
 
 
 _NEXT_HEARTBEAT = f"(s.last_at / {changes.HEARTBEAT} + 1) * {changes.HEARTBEAT}"
 _SPAN_LAPSE = _lapse(
-    derived.SPAN_STATUS,
+    statuses.of_span,
     active_at=_NEXT_HEARTBEAT,
     waiting_since="iif(p.kind = 'agent', s.waiting_since, p.started_at)",
 )
 _TURN_LAPSE = _lapse(
-    derived.TURN_STATUS,
+    statuses.of_turn,
     active_at="t.last_at",
-    waiting_since=f"coalesce({derived.NEWEST_WAIT}, s.waiting_since)",
+    waiting_since=f"coalesce({statuses.NEWEST_WAIT}, s.waiting_since)",
 )
-_SESSION_LAPSE = _lapse(derived.SESSION_STATUS, active_at="s.last_at", waiting_since="s.waiting_since")
+_SESSION_LAPSE = _lapse(statuses.of_session, active_at="s.last_at", waiting_since="s.waiting_since")
 
 _SCORE_TOTALS = """(SELECT json_group_array(json_array(name, total, count)) FROM (
     SELECT name, total(value) AS total, count(*) AS count FROM score_rows

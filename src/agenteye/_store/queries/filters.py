@@ -11,7 +11,7 @@ from agenteye._model.filters import Filters, kind_of
 from agenteye._model.vocabulary import JUDGE, JUDGE_OF, WAITS
 from agenteye._store import text
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT, TURN_STATUS
+from agenteye._store.derived import SESSION_STATUS, TURN_STATUS
 from agenteye._store.queries import conditions
 from agenteye._store.queries.conditions import (
     SCORES_OF_SPAN,
@@ -29,6 +29,7 @@ from agenteye._store.queries.conditions import (
 from agenteye._store.queries.labels import agent_ids, is_field, session_ids
 from agenteye._store.queries.where import Where, any_of
 from agenteye._store.schema import EVERYDAY_TYPES, IS_UNCOMMON
+from agenteye._store.statuses import SILENCE_LIMIT
 
 _FEW_SESSIONS = 200  # Up to this many, reading those sessions beats a scan that stops at the limit.
 _MOST_NARROWED = 0.25  # Up to this share of all sessions, it beats a scan that does not stop.

@@ -10,9 +10,9 @@ from agenteye._model.filters import Filters
 from agenteye._model.rows import SpanRow, WaitAnswer, WaitRow
 from agenteye._model.vocabulary import CLOSES, Event
 from agenteye._store.database import Store
-from agenteye._store.derived import WAIT_LIMIT
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.spans import spans_by_id, with_events
+from agenteye._store.statuses import WAIT_LIMIT
 from agenteye._store.text import read_events
 
 _IS_WAIT = "p.kind IN ('human', 'pause')"

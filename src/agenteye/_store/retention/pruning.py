@@ -10,12 +10,13 @@ from agenteye._base.quantities import DAY, HOUR, now
 from agenteye._store import deleting, tombstones
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derived import SESSION_STATUS, SILENCE_LIMIT
+from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.destinations import cursors
 from agenteye._store.ingest.indexing import spool_files
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.labels import session_ids
 from agenteye._store.retention import trimming
+from agenteye._store.statuses import SILENCE_LIMIT
 
 _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSION_BYTES = 500
