@@ -107,3 +107,15 @@ def test_files_as_editors_save_them(home):
 
 def test_no_rules(home):
     assert "There are no rules in" in run("alerts").stderr
+
+
+def test_replays_and_judges_set_off_no_alert(home):
+    for environment in "replay", "judge":
+        who = {"session": environment, "environment": environment}
+        failure = tool(NOW - 50, NOW - 49, result={"error": "timeout"}, **who)
+        spool(home, [*turn(NOW - 60, NOW - 40, "failed", **who), *failure, *model(NOW - 48, NOW - 47, **who)])
+        spool(home, [event(NOW - 30, "score", name="ok", value=0, **who)])
+    conditions = "errors > 0", "new_errors > 0", "failure_rate > 0", "cost > 0", "sessions > 0", "ok < 1"
+    rules = "".join(f'[rule{number}]\nif = "{text}"\n' for number, text in enumerate(conditions))
+    found = states(home, rules + '[asked]\nif = "cost > 0"\nenvironment = "judge"')
+    assert [row["state"] for row in found.values()] == ["ok"] * len(conditions) + ["firing"]

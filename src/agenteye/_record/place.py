@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteye._base import fork
+from agenteye._model.vocabulary import JUDGE_OF
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +47,13 @@ def current() -> Place | None:
             break
         place = PLACE.get()
     return place
+
+
+def fields_of_new_session(own: Mapping[str, Any], outer: Place | None) -> Mapping[str, Any]:
+    """A session that a judge opens names the graded one too, so that it is erased with that."""
+    if outer is None or JUDGE_OF not in outer.fields:
+        return own
+    return {JUDGE_OF: outer.fields[JUDGE_OF], **own}
 
 
 def _leave_in_workers() -> None:

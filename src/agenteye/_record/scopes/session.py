@@ -4,8 +4,8 @@ from typing import Any
 
 from agenteye._base.coercion import Id, as_id
 from agenteye._base.ids import new_trace_id
-from agenteye._model.vocabulary import JUDGE_OF, refuse_reserved
-from agenteye._record.place import Place, current
+from agenteye._model.vocabulary import refuse_reserved
+from agenteye._record.place import Place, current, fields_of_new_session
 from agenteye._record.scopes.block import Block
 
 
@@ -22,9 +22,7 @@ class Session(Block):
             place = outer._copy({**outer.fields, **self._fields}, outer)
         else:
             session_id = new_trace_id() if self._session_id is None else self._session_id
-            place = Place(session_id, self._fields, _outer=outer)
-            if outer is not None and JUDGE_OF in outer.fields:  # So that it is erased with what it grades.
-                place.fields = {JUDGE_OF: outer.fields[JUDGE_OF], **self._fields}
+            place = Place(session_id, fields_of_new_session(self._fields, outer), _outer=outer)
         self._move_to(place, traced=False)
         return place
 
