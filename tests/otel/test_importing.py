@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 import agenteye
 from agenteye import event
-from agenteye._spans.duplicates import RETRIES_NS
+from agenteye._spans.own_calls import RETRIES_NS
 from agenteye.otel import AgentEyeSampler
 from tests.spans.counting import of_type, tally
 

@@ -70,14 +70,13 @@ class Live:
 
     @property
     def events(self):
-        return [event for event, _ in self._converter.written]
+        return [event for event, _ in self._converter.writer.written]
 
     def start(self, span):
-        self._converter.start(self._converter.node_for(span))
+        self._converter.start(span)
 
     def end(self, span):
-        converter = self._converter
-        converter.end(converter.find(span.trace_id, span.span_id) or converter.node_for(span), span)
+        self._converter.end(span)
 
 
 @pytest.mark.parametrize("name", TRUTH)
@@ -345,13 +344,15 @@ def test_a_slow_call_tells_its_prompt_once_and_gives_its_agent_a_goal(agent_is_k
     prompt = json.dumps([{"role": "user", "parts": [{"type": "text", "content": "Refund it"}]}])
     call = span(2, {**CHAT, "gen_ai.input.messages": prompt}, start=1, end=8, parent=1)
     converter = Converter(pytest.fail, None)
-    outer = converter.node_for(replace(agent, attributes=session))
-    outer.reread = lambda: agent.attributes if agent_is_known_in_time or call_node.opener else session
-    converter.start(outer)
-    converter.start(call_node := converter.node_for(call))
-    converter.show_open_steps(5 * SECOND)
-    converter.end(call_node, call)
-    converter.end(outer, agent)
-    events = [event for event, _ in converter.written]
+    written = converter.writer.written
+    converter.start(
+        replace(agent, attributes=session),
+        attributes_now=lambda: agent.attributes if agent_is_known_in_time or written else session,
+    )
+    converter.start(call)
+    converter.slow_steps.show(5 * SECOND)
+    converter.end(call)
+    converter.end(agent)
+    events = [event for event, _ in written]
     assert [event["type"] for event in events if "messages" in event] == ["model_request"]
     assert [event["goal"] for event in events if "goal" in event] == ["Refund it"]

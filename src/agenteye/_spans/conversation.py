@@ -8,7 +8,7 @@ from agenteye._model.messages import blocks
 from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text
 from agenteye._spans.foreign import SpanEvent, as_dict, indexed, parsed
 from agenteye._spans.histories import read_history, read_reply
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 Data = Mapping[str, Any]
 
@@ -22,30 +22,30 @@ _WORDS_KEYS = {
 _REPR = re.compile(r"\w+\(\w+=|<[\w.]+ object")
 
 
-def input_messages(node: Node) -> list[Any]:
-    span, layout = node.span, node.layout
+def input_messages(reading: Reading) -> list[Any]:
+    span, layout = reading.span, reading.layout
     if key := layout.content.get("messages"):
         return read_history(span.attributes[key])
-    flattened = _flattened(node, "llm.input_messages", "gen_ai.prompt")
-    given = node.content("input")
+    flattened = _flattened(reading, "llm.input_messages", "gen_ai.prompt")
+    given = reading.content("input")
     # A long conversation pushes flattened messages past the limit on attributes.
     whole = _sent_in(given)
     if flattened:
         return blocks.messages(whole) if len(whole) > len(flattened) and _are_messages(whole) else flattened
     events = [_event_message(event) for event in span.events if event.name in _MESSAGE_EVENTS]
-    prompts = items_of(node.content("prompts")) or [
+    prompts = items_of(reading.content("prompts")) or [
         item.get("prompt.text") for item in indexed(span.attributes, "llm.prompts")
     ]
     return events or blocks.messages(prompts or whole or (given if isinstance(given, str) else None))
 
 
-def reply(node: Node) -> list[Any]:
+def reply(reading: Reading) -> list[Any]:
     """The blocks that the model answered with."""
-    span = node.span
-    key = node.layout.content.get("reply")
+    span = reading.span
+    key = reading.layout.content.get("reply")
     content = read_reply(span.attributes[key]) if key else []
-    if node.layout.flattened and not blocks.tool_uses(content):  # LiteLLM has only its tool calls there.
-        flattened = blocks.reply(_flattened(node, "llm.output_messages", "gen_ai.completion")) or []
+    if reading.layout.flattened and not blocks.tool_uses(content):  # LiteLLM has only its tool calls there.
+        flattened = blocks.reply(_flattened(reading, "llm.output_messages", "gen_ai.completion")) or []
         content = content + blocks.tool_uses(flattened) if content else flattened
     if content:
         return content
@@ -59,13 +59,13 @@ def reply(node: Node) -> list[Any]:
         ]
         return blocks.blocks([span.text("ai.response.text"), *calls])
     texts = [item.get("completion.text") for item in indexed(span.attributes, "llm.choices")]
-    as_sent = span.attributes.get(node.layout.content.get("output", ""))
-    return blocks.blocks(texts or answer_in(node.content("output"), otherwise=as_sent))
+    as_sent = span.attributes.get(reading.layout.content.get("output", ""))
+    return blocks.blocks(texts or answer_in(reading.content("output"), otherwise=as_sent))
 
 
-def system(node: Node, body: Data) -> Any:
-    if "system" in node.layout.content:
-        told = node.content("system")
+def system(reading: Reading, body: Data) -> Any:
+    if "system" in reading.layout.content:
+        told = reading.content("system")
     elif body:
         told = body.get("system") or body.get("instructions")
         told = told or as_dict(body.get("config")).get("system_instruction")
@@ -74,10 +74,10 @@ def system(node: Node, body: Data) -> Any:
     return None if told is None else blocks.message("system", blocks.blocks(told))["content"]
 
 
-def tools(node: Node, body: Data) -> list[Any]:
-    told = node.content("tools")
-    if told is None and node.layout.flattened:
-        attributes = node.span.attributes
+def tools(reading: Reading, body: Data) -> list[Any]:
+    told = reading.content("tools")
+    if told is None and reading.layout.flattened:
+        attributes = reading.span.attributes
         told = [item.get("tool.json_schema") for item in indexed(attributes, "llm.tools")]
         for function in indexed(attributes, "llm.request.functions"):
             told.append({**function, "parameters": parsed(function.get("parameters"))})
@@ -85,10 +85,10 @@ def tools(node: Node, body: Data) -> list[Any]:
     return blocks.tools(told) if told else []
 
 
-def request_body(node: Node) -> Data:
+def request_body(reading: Reading) -> Data:
     """What was sent to the provider, for a span that does not hold the parts of that one by one."""
-    layout = node.layout
-    return {} if "messages" in layout.content or layout.flattened else as_dict(node.content("input"))
+    layout = reading.layout
+    return {} if "messages" in layout.content or layout.flattened else as_dict(reading.content("input"))
 
 
 def tool_message(returned: object) -> Data:
@@ -109,9 +109,9 @@ def tool_result_in(returned: object) -> Any:
     return parsed(message["content"]) if message else returned
 
 
-def documents(node: Node) -> list[Any]:
+def documents(reading: Reading) -> list[Any]:
     """What a retrieval found, where that is flattened."""
-    found = indexed(node.span.attributes, "retrieval.documents")
+    found = indexed(reading.span.attributes, "retrieval.documents")
     return [{key.removeprefix("document."): value for key, value in each.items()} for each in found]
 
 
@@ -180,8 +180,8 @@ def _event_message(event: SpanEvent) -> dict[str, Any]:
     return blocks.message(role, blocks.blocks(message) if read_parts(message) else [])
 
 
-def _flattened(node: Node, openinference: str, traceloop: str) -> list[Any]:
-    attributes, flattened = node.span.attributes, node.layout.flattened
+def _flattened(reading: Reading, openinference: str, traceloop: str) -> list[Any]:
+    attributes, flattened = reading.span.attributes, reading.layout.flattened
     if openinference in flattened:
         return [_openinference_message(item) for item in indexed(attributes, openinference)]
     if traceloop in flattened:

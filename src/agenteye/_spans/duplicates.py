@@ -1,20 +1,24 @@
-"""One model call often has two spans: a framework's or an instrumentor's, and the client's own."""
+"""Hold a model call back while another span that may be of the same call is open, and merge the two."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
-from agenteye._model.vocabulary import TOKEN_COUNTS, Event
+from agenteye._model.vocabulary import Event
 from agenteye._spans import twins
-from agenteye._spans.tree import EnclosingScope, Node, Position, same_scope
+from agenteye._spans.dialects.dialect import TOLD_LATER
+from agenteye._spans.placing import named_session, named_user
+from agenteye._spans.tree import Node
+from agenteye._spans.twins import Evidence, Proof
+from agenteye._spans.writing import Opener
 
 # The spans of one call end moments apart, but some instrumentors never end the span of a stream that failed.
 MAX_HOLD_NS = 60 * 10**9
-RETRIES_NS = 600 * 10**9  # For how long after a request the client may still be making attempts at it.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class TracedCall:
     """A model span that has ended, or several that were merged."""
 
@@ -22,137 +26,113 @@ class TracedCall:
     request: Event
     response: Event
     libraries: set[str]
-    awaited: set[Node] = field(init=False)  # Once it is held, the open spans that may be of the same call.
-    released: bool = False  # It was written while they were still open.
+    opener: Opener | None
 
-
-@dataclass(slots=True, eq=False)
-class OwnRequest:
-    """A `model_request` of our own, which the client's span for the same call must not double."""
-
-    opener: Event
-    ids: dict[str, str]
-    start_ns: int
-    scope: EnclosingScope | None  # Where a plain request was recorded.
-    call: TracedCall | None = None  # The client's latest span, until the request is answered.
-    matched: bool = False
-    answered: bool = False
-    end_ns: int = 0  # When the call ended, if it raised and so gets no response of ours.
-
-    def may_cause(self, start_ns: int, scope: EnclosingScope | None) -> bool:
-        """Whether a span can come from this request.
-
-        A plain request whose call raised is never closed, and must not claim every later span.
-        """
-        return not self.answered and same_scope(self.scope, scope) and start_ns - self.start_ns < RETRIES_NS
-
-    def take(self, call: TracedCall) -> TracedCall | None:
-        """Take a client's span as this request's. Return any call that proves to be another attempt."""
-        matched, self.matched = self.matched, True
-        if self.answered:
-            return call if matched else None
-        earlier, self.call = self.call, call
-        return earlier
-
-    @property
-    def failed(self) -> bool:
-        return self.call is not None and "error" in self.call.response
-
-    @property
-    def position(self) -> Position:
-        opener, ids = self.opener, self.ids
-        return Position(opener["session_id"], opener["agent_id"], ids["trace_id"], ids.get("parent_span_id"))
+    @cached_property
+    def evidence(self) -> Evidence:
+        node, span, reading = self.node, self.node.span, self.node.reading
+        session_id = None if node.scope else reading.facts.get("session")
+        label = (dict(reading.layout.identity).get("session", ""), session_id) if session_id else None
+        whose = named_session(node), named_user(node), label
+        where = span.trace_id, span.parent_span_id is None, span.library, span.process
+        asked = Evidence(*where, *whose, span.start_ns, span.end_ns, self.request.get("model"))
+        return twins.with_response(asked, self.response)
 
 
 class Duplicates:
-    """Holds a model call back for as long as another span that may be of the same call is open."""
-
     def __init__(self) -> None:
-        self._open: dict[str, dict[str, set[Node]]] = {}  # By library and trace, what may be model calls.
-        self.held: dict[TracedCall, None] = {}
+        self.watched: set[Node] = set()  # The open spans that may be model calls.
+        self._by_library: dict[str, dict[str, set[Node]]] = {}  # The same, by library and trace.
+        self.held: dict[TracedCall, set[Node]] = {}  # Each with the spans that it waits for.
+        self._released: set[TracedCall] = set()  # Those that are held, but were written at a flush.
 
     def watch(self, node: Node) -> None:
-        node.watched = True
-        self._open.setdefault(node.span.library, {}).setdefault(node.span.trace_id, set()).add(node)
+        self.watched.add(node)
+        self._by_library.setdefault(node.span.library, {}).setdefault(node.span.trace_id, set()).add(node)
 
     def awaits(self, node: Node) -> bool:
-        return any(node in held.awaited for held in self.held)
+        return any(node in awaited for awaited in self.held.values())
 
     def is_shown_by_another(self, node: Node) -> bool:
         """Whether the opener of an open call may have been written for another span of it."""
-        others = self._possible_duplicates(node, {node.span.library})
-        return self.awaits(node) or any(
-            other.opener is not None or other.kind == "workflow" for other in others
-        )
+        others = self._possible_twins(node, {node.span.library})
+        return self.awaits(node) or any(other.opener or other.kind == "workflow" for other in others)
 
     def end(self, node: Node, call: TracedCall | None = None) -> list[TracedCall]:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
-        if node.watched:
+        if node in self.watched:
             self._unwatch(node)
         if not self.held:
             return [] if call is None or self._hold(call) else [call]
         if call is not None:
-            self._recognize(call)
-        waiting = [held for held in self.held if node in held.awaited]
-        match = _best_match(call, waiting) if call else None
-        if call and match:
-            waiting.remove(match)
-            del self.held[match]
-            call = _merged(*_outer_first(call, match))
-        settled = self._expired(node.span.end_ns)
-        for held in waiting:
-            held.awaited.remove(node)
-            if not held.awaited and held in self.held:
-                del self.held[held]
-                settled.append(held)
+            call = self._merge_held(call)
+        too_old_ns = node.span.end_ns - MAX_HOLD_NS
+        settled = dict.fromkeys(takewhile(lambda held: held.node.span.end_ns < too_old_ns, self.held))
+        for held, awaited in self.held.items():
+            awaited.discard(node)
+            if not awaited:
+                settled[held] = None
+        for held in settled:
+            del self.held[held]
         if call is not None and not self._hold(call):
-            settled.append(call)
-        return [call for call in settled if not call.released]
+            settled[call] = None
+        unwritten = [each for each in settled if each not in self._released]
+        self._released.difference_update(settled)
+        return unwritten
 
     def drain(self) -> list[TracedCall]:
-        calls = [call for call in self.held if not call.released]
-        for call in calls:
-            call.released = True
+        calls = [call for call in self.held if call not in self._released]
+        self._released.update(calls)
         return calls
 
-    def _recognize(self, call: TracedCall) -> None:
-        """If this is the later span that a held call was told to expect, let that wait for it."""
-        for held in self.held:
-            if _agree(held.response, call.response, "response_id") and all(it.ended for it in held.awaited):
-                held.awaited = {call.node}
+    def _merge_held(self, call: TracedCall) -> TracedCall:
+        """The call, merged with its twin if that is held."""
+        response_id = call.response.get("response_id")
+        # One that waits only for ended spans was told to expect a later one.
+        candidates = [
+            held
+            for held, awaited in self.held.items()
+            if response_id
+            and held.response.get("response_id") == response_id
+            and (call.node in awaited or all(node.ended for node in awaited))
+        ] or [held for held, awaited in self.held.items() if call.node in awaited]
+        # Among equals the latest, as earlier ones were attempts that were retried.
+        proofs = [(_proof(*_outer_first(call, held)), place) for place, held in enumerate(candidates)]
+        proof, place = max(proofs, default=(Proof.NONE, 0))
+        if not proof:
+            return call
+        twin = candidates[place]
+        del self.held[twin]
+        merged = _merged(*_outer_first(call, twin), proof)
+        if twin in self._released:
+            self._released.remove(twin)
+            self._released.add(merged)
+        return merged
 
     def _hold(self, call: TracedCall) -> bool:
-        call.awaited = self._possible_duplicates(call.node, call.libraries)
-        if call.awaited:
-            self.held[call] = None
-        return bool(call.awaited)
+        if awaited := self._possible_twins(call.node, call.libraries):
+            self.held[call] = awaited
+        return bool(awaited)
 
     def _unwatch(self, node: Node) -> None:
-        node.watched = False
-        traces = self._open.get(node.span.library, {})
-        if nodes := traces.get(node.span.trace_id):
-            nodes.discard(node)
-            if not nodes:
-                del traces[node.span.trace_id]
+        self.watched.remove(node)
+        traces = self._by_library[node.span.library]
+        traces[node.span.trace_id].remove(node)
+        if not traces[node.span.trace_id]:
+            del traces[node.span.trace_id]
 
-    def _expired(self, now_ns: int) -> list[TracedCall]:
-        expired = list(takewhile(lambda call: call.node.span.end_ns < now_ns - MAX_HOLD_NS, self.held))
-        for call in expired:
-            del self.held[call]
-        return expired
-
-    def _possible_duplicates(self, node: Node, libraries: set[str]) -> set[Node]:
+    def _possible_twins(self, node: Node, libraries: set[str]) -> set[Node]:
         """The open spans that may be of the same call as a span that these libraries have traced."""
         above = node.above
         while above is not None and above.kind in (None, "model"):
             if above.kind == "model" and not above.ended:
                 return {above}
-            if above.told_later and above.span.library not in libraries:
+            if above.ended and above.reading.kind == TOLD_LATER and above.span.library not in libraries:
                 return {above}
             above = above.above
         span = node.span
         found: set[Node] = set()
-        for library, traces in self._open.items():
+        for library, traces in self._by_library.items():
             if library not in libraries or not library:
                 groups = (
                     traces.values() if span.parent_span_id is None else [traces.get(span.trace_id, set())]
@@ -160,21 +140,6 @@ class Duplicates:
                 found.update(other for group in groups for other in group if _related(node, other))
         found.discard(node)
         return found
-
-
-def describe_same_call(outer: Event, inner: Event) -> bool:
-    """Whether a response may be that of a call made inside it. A failure before an answer is a retry."""
-    answered = not outer.get("error") and any(map(outer.get, ("output_tokens", "stop_reason", "content")))
-    return not (inner.get("error") and answered)
-
-
-def complete(response: Event, inner: Event) -> None:
-    """Fill a response of our own in from the client's span. What the caller passed is kept."""
-    # A caller who counts cached tokens into the input must not get them a second time.
-    counts_agree = response.get("input_tokens", inner.get("input_tokens")) == inner.get("input_tokens")
-    for name, value in inner.items():
-        if counts_agree or name not in TOKEN_COUNTS:
-            response.setdefault(name, value)
 
 
 def _related(ended: Node, other: Node) -> bool:
@@ -191,58 +156,21 @@ def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, Traced
     return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
 
 
-def evidence_of(call: TracedCall) -> twins.Evidence:
-    node, response, span = call.node, call.response, call.node.span
-    lineage = [each.facts for each in (node, *node.ancestors())]
-    sessions: list[str | None] = [facts["session"] for facts in lineage if "session" in facts]
-    key = dict(node.layout.identity).get("session", "")
-    return twins.Evidence(
-        span.trace_id,
-        span.parent_span_id is None,
-        span.library,
-        span.process,
-        node.scope.session_id if node.scope else (sessions or [node.ambient_session])[-1],
-        next((facts["user_id"] for facts in lineage if "user_id" in facts), None),
-        (key, node.facts["session"]) if "session" in node.facts and not node.scope else None,
-        span.start_ns,
-        span.end_ns,
-        call.request.get("model"),
-        response.get("response_id"),
-        twins.whole_input(response),
-        response.get("output_tokens"),
-        twins.ending_of(response),
-    )
+def _proof(outer: TracedCall, inner: TracedCall) -> Proof:
+    if outer.opener and inner.opener:
+        return Proof.NONE  # Each needs a closer.
+    if not twins.may_move(inner.evidence, outer.evidence):
+        return Proof.NONE
+    return twins.proof(outer.evidence, inner.evidence, nested=outer.node in inner.node.ancestors())
 
 
-def _best_match(call: TracedCall, candidates: list[TracedCall]) -> TracedCall | None:
-    # A shortcut, so that many parallel calls need no scoring.
-    if response_id := call.response.get("response_id"):
-        candidates = [it for it in candidates if it.response.get("response_id") == response_id] or candidates
-    # Among equals the latest, as earlier ones were attempts that were retried.
-    scored = [(_likeness(*_outer_first(call, other)), place) for place, other in enumerate(candidates)]
-    score, place = max(scored, default=(0, 0))
-    return candidates[place] if score else None
-
-
-def _likeness(outer: TracedCall, inner: TracedCall) -> int:
-    if outer.node.opener is not None and inner.node.opener is not None:
-        return 0  # Each needs a closer.
-    host, guest = evidence_of(outer), evidence_of(inner)
-    nested = outer.node in inner.node.ancestors()
-    return twins.proof(host, guest, nested=nested) if twins.may_move(guest, host) else 0
-
-
-def _agree(one: Event, other: Event, name: str) -> bool | None:
-    return bool(one[name] == other[name]) if name in one and name in other else None
-
-
-def _merged(outer: TracedCall, inner: TracedCall) -> TracedCall:
-    if inner.node.opener is not None and outer.node.opener is None:
-        outer.node.opener, outer.node.shown_as = inner.node.opener, inner.node.shown_as or inner.node
+def _merged(outer: TracedCall, inner: TracedCall, proof: Proof) -> TracedCall:
+    # Two users' calls can fail in one moment, so that is too little to move a prompt to another trace.
+    is_doubtful = proof == Proof.ONE_FAILURE and outer.node.span.trace_id != inner.node.span.trace_id
     return TracedCall(
         outer.node,
-        twins.merged_request(outer.request, inner.request),
-        twins.merged_response(outer.response, inner.response),
+        outer.request if is_doubtful else twins.merged_request(outer.request, inner.request),
+        outer.response if is_doubtful else twins.merged_response(outer.response, inner.response),
         outer.libraries | inner.libraries,
-        released=outer.released or inner.released,
+        outer.opener or inner.opener,
     )

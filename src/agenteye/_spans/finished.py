@@ -9,10 +9,10 @@ from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import BLANKS, Event
 from agenteye._spans import names
 from agenteye._spans.converter import Converter
-from agenteye._spans.duplicates import OwnRequest
 from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.own_calls import Attempt, OwnRequest, is_attempt
 from agenteye._spans.own_spans import OwnStep, is_own, read_own_span
-from agenteye._spans.tree import Node
+from agenteye._spans.tree import Node, Origin
 from agenteye._spans.twins import Evidence
 
 _Key = tuple[str, str | None]  # A trace id and a span id.
@@ -44,7 +44,7 @@ def events_from_spans(
         if key not in unique or _preference(span) > _preference(unique[key]):
             unique[key] = span
     replay = _Replay(len(unique), None if content else "--content", environment, unread or (lambda _: None))
-    replay.converter.calls = calls
+    replay.converter.calls.on_call = calls
     if session_id is not None:
         for trace_id, _ in unique:
             replay.converter.placer.give_session(trace_id, session_id)
@@ -53,9 +53,9 @@ def events_from_spans(
             replay.start(span)
         else:
             replay.end(span)
-        if replay.events or replay.converter.written:
+        if replay.events or replay.converter.writer.written:
             yield from replay.take_events()
-    replay.converter.drain()
+    replay.converter.calls.drain()
     yield from replay.take_events()
 
 
@@ -71,6 +71,7 @@ class _RecordedScope:
     step: OwnStep
     ids: dict[str, str]
     request: OwnRequest | None = None
+    attempt: Attempt | None = None
 
 
 class _Replay:
@@ -81,7 +82,6 @@ class _Replay:
     ) -> None:
         self.events: list[Event] = []
         self.converter = Converter(unread, withheld_by, capacity)
-        self._nodes: dict[ForeignSpan, Node] = {}  # Of the other libraries' spans that are open.
         self._withheld_by = withheld_by
         self._environment = environment
         self._scopes: dict[tuple[str, str | None], _RecordedScope] = {}  # What each span is, or is in.
@@ -91,28 +91,30 @@ class _Replay:
         if is_own(span):
             self._scopes[span.trace_id, span.span_id] = self._start_own(span, around)
             return
-        node = self._nodes[span] = self.converter.node_for(span, around)
-        self.converter.start(node)
-        if around is not None:
-            self._scopes[span.trace_id, span.span_id] = around
-            node.own_requests = (around.request,) if around.request else ()
-            if around.step.kind == "tool" and around.step.opener:
-                node.own_tools = (str(around.step.opener["tool_name"]),)
+        if around is None:
+            self.converter.start(span)
+            return
+        self._scopes[span.trace_id, span.span_id] = around
+        opener = around.step.opener
+        tools = (str(opener["tool_name"]),) if opener and around.step.kind == "tool" else ()
+        self.converter.start(span, Origin(around, (around.request,) if around.request else (), tools))
 
     def end(self, span: ForeignSpan) -> None:
-        if node := self._nodes.pop(span, None):
-            self.converter.end(node, span)
+        if not is_own(span):
+            self.converter.end(span)
             return
         scope = self._scopes[span.trace_id, span.span_id]
         closer, request = scope.step.closer, scope.request
         if request is not None:
-            self.converter.answer(request, closer)
+            self.converter.calls.answer(request, closer)
+        elif scope.attempt is not None:
+            self.converter.calls.attempts.end(scope.attempt, closer or {}, span.end_ns)
         if closer is not None:
             shortest_ns = 1000 if scope.step.opener else 0  # A closer comes after its opener.
             self._write_own(closer, scope, span, max(span.end_ns, span.start_ns + shortest_ns))
 
     def take_events(self) -> list[Event]:
-        written = self.converter.written
+        written = self.converter.writer.written
         while written:
             self._write_converted(*written.popleft())
         events, self.events = self.events, []
@@ -143,7 +145,12 @@ class _Replay:
                 # Scopes are kept to the end, and the prompts of a long history would fill the memory.
                 opener = step.opener | dict.fromkeys(("messages", "system", "tools"))
                 scope.step = step._replace(opener=opener)
-                scope.request = OwnRequest(opener | ids, ids, span.start_ns, None)
+                if is_attempt(opener):
+                    parent = self.converter.tree.find(span.trace_id, span.parent_span_id or "")
+                    where = span.trace_id, span.process, span.start_ns, self.converter.spans_of_call(parent)
+                    scope.attempt = self.converter.calls.attempts.begin(opener, *where)
+                else:
+                    scope.request = OwnRequest(opener | ids, ids, span.start_ns, None)
         return scope
 
     def _write_own(self, fields: Event, scope: _RecordedScope, span: ForeignSpan, time_ns: int) -> None:
@@ -163,7 +170,7 @@ class _Replay:
             if self._withheld_by is not None:
                 shared = withhold_content(dict(shared), self._withheld_by)
             event |= {name: value for name, value in shared.items() if name not in event}
-        self._write(event, node.facts.get("environment") or node.span.environment)
+        self._write(event, node.reading.facts.get("environment") or node.span.environment)
 
     def _write(self, event: Event, environment: str | None) -> None:
         event["environment"] = (environment or self._environment).replace(",", "-")

@@ -26,6 +26,7 @@ class ForeignSpan:
     events: Sequence[SpanEvent] = ()
     failed: bool = False
     status_message: str = ""
+    cancelled: bool = False  # Known only in its own process, as most libraries leave no sign of it.
     server: bool = False  # Its kind is SERVER: it answers a request.
     environment: str | None = None  # Of its service.
     process: str = ""  # Equal for the spans of one process.

@@ -239,6 +239,7 @@ LABELS = {
             **names.BILLING,
             "model": names.RESPONSE_MODEL,
             "response_id": names.RESPONSE_ID,
+            "reply": "",  # The provider's own, which only replay reads.
             "duration_ms": "",
         },
         "tool_use": _TOOL,

@@ -11,10 +11,9 @@ from agenteye._model.failure import is_failure
 from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import CLOSES, DEFAULT_AGENT, FIELDS, OPENS, PAIR_ID, REQUIRED, WAITS, Event
 from agenteye._spans import names, outbound, steps
-from agenteye._spans.dialects import classify
+from agenteye._spans.dialects import read
 from agenteye._spans.foreign import ForeignSpan, parsed
 from agenteye._spans.providers import UNKNOWN, provider_of
-from agenteye._spans.tree import Node
 
 _KINDS = {name: kind for kind, (name, _, _) in outbound.KINDS.items()} | {"embeddings": "model"}
 _OPENERS = {kind: type_ for type_, kind in OPENS.items()}
@@ -94,10 +93,9 @@ def _event(type_: str, span: ForeignSpan, fields: Event, who: Event) -> Event:
 
 
 def _add_model_call(request: Event, response: Event, span: ForeignSpan) -> None:
-    node = Node(span)
-    classify(node)
-    response |= steps.usage_fields(node)
-    if content := node.dialect.reply(node):
+    reading = read(span)
+    response |= steps.usage_fields(reading)
+    if content := reading.dialect.reply(reading):
         response |= {"content": content, "role": "assistant"}
     if span.name.startswith("embeddings"):
         request["operation"] = "embeddings"

@@ -9,46 +9,48 @@ from agenteye._model.vocabulary import BILLING_DETAILS, STANDARD_FIELDS, Event
 from agenteye._spans import conversation, names, spellings
 from agenteye._spans.foreign import as_dict
 from agenteye._spans.outbound import text
-from agenteye._spans.tree import Node, is_goal_wanted
+from agenteye._spans.reading import Reading
 
 # Names that no custom field may take. Billing fields are reserved only on model calls.
 _STANDARD = CONTENT_FIELDS.union(*STANDARD_FIELDS.values()) - {*BILLING_DETAILS, "name", "value", "source"}
 _NO_CONTENT = {"parameters"}
 
 
-def request_fields(node: Node, withheld_by: str | None) -> Event:
-    dialect = node.dialect
-    request = dialect.request(node)
+def request_fields(reading: Reading, withheld_by: str | None, *, with_messages: bool) -> Event:
+    dialect = reading.dialect
+    request = dialect.request(reading)
     if withheld_by is None:
-        if node.opener and "messages" in node.opener and not is_goal_wanted(node):
-            request["messages"] = None  # They are written, and a history is costly to read again.
-        elif messages := dialect.input_messages(node):
+        if with_messages and (messages := dialect.input_messages(reading)):
             request["messages"] = messages
-        body = conversation.request_body(node)
-        if system := dialect.system(node, body):
+        body = conversation.request_body(reading)
+        if system := dialect.system(reading, body):
             request["system"] = system
-        if tools := dialect.tools(node, body):
+        if tools := dialect.tools(reading, body):
             request["tools"] = tools
     return request
 
 
-def response_fields(node: Node, withheld_by: str | None) -> Event:
-    response = usage_fields(node)
-    response |= node.dialect.ending(node)
+def model_of(request: Event) -> Event:
+    return {"model": request["model"]} if "model" in request else {}
+
+
+def response_fields(reading: Reading, withheld_by: str | None) -> Event:
+    response = usage_fields(reading)
+    response |= reading.dialect.ending(reading)
     # Even where content is withheld, the reply tells the ids of the tool calls that follow.
-    if content := node.dialect.reply(node):
+    if content := reading.dialect.reply(reading):
         response["content"] = content
         if withheld_by is None:
             response["role"] = "assistant"
     return response
 
 
-def usage_fields(node: Node) -> Event:
+def usage_fields(reading: Reading) -> Event:
     """What a span tells of a response, with input tokens as events count them: without the cached ones."""
-    fields = node.dialect.response(node)
+    fields = reading.dialect.response(reading)
     total = fields.pop("total_tokens", None)
     cached = fields.get("cache_read_input_tokens", 0) + fields.get("cache_creation_input_tokens", 0)
-    if cached and "input_tokens" in fields and node.dialect.input_includes_cache(node):
+    if cached and "input_tokens" in fields and reading.dialect.input_includes_cache(reading):
         given = fields["input_tokens"]
         # Some libraries depart from the conventions, and their own figures then prove it.
         is_apart = given < cached or total == given + cached + fields.get("output_tokens", 0)
@@ -64,12 +66,16 @@ def usage_fields(node: Node) -> Event:
     return fields
 
 
-def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) -> tuple[Event, Event]:
+def tool_fields(reading: Reading, withheld_by: str | None, asked: list[Any]) -> tuple[Event, Event]:
     """`asked` holds the model's calls that have not run. This one is taken out, and supplies its id."""
-    dialect, span = node.dialect, node.span
-    name, call_id, given = dialect.tool_name(node), dialect.tool_call_id(node), dialect.tool_input(node)
+    dialect, span = reading.dialect, reading.span
+    name, call_id, given = (
+        dialect.tool_name(reading),
+        dialect.tool_call_id(reading),
+        dialect.tool_input(reading),
+    )
     call = _asked_call(asked, name, call_id, given) if asked else None
-    if asked and call:
+    if call:
         asked.remove(call)
         # A framework may make up an id of its own, but the conversation goes on with the model's.
         call_id = text(call["id"]) if call.get("id") else call_id
@@ -79,27 +85,27 @@ def tool_fields(node: Node, withheld_by: str | None, asked: list[Any] | None) ->
     if withheld_by is None:
         if given is not None:
             use["input"] = given if type(given) is dict else blocks.tool_input(given)
-        if (output := dialect.tool_output(node)) is not None:
+        if (output := dialect.tool_output(reading)) is not None:
             result["output"] = output
-    result |= dialect.ending(node)
+    result |= dialect.ending(reading)
     result["duration_ms"] = max(round((span.end_ns - span.start_ns) / 1e6), 0)
-    shared = shared_fields(node, withheld_by)
+    shared = shared_fields(reading, withheld_by)
     return (use | shared, result | shared) if shared else (use, result)
 
 
-def agent_start_fields(node: Node, withheld_by: str | None) -> Event:
+def agent_start_fields(reading: Reading, withheld_by: str | None, first_prompt: str | None) -> Event:
     """The fields that are known so far. An agent's start is written while its span is still open."""
-    goal = (node.dialect.goal(node) or node.goal) if withheld_by is None else None
-    shared = shared_fields(node, withheld_by)
+    goal = (reading.dialect.goal(reading) or first_prompt) if withheld_by is None else None
+    shared = shared_fields(reading, withheld_by)
     return {"goal": goal, **shared} if goal else shared
 
 
-def agent_end_fields(node: Node, withheld_by: str | None) -> Event:
-    end = node.dialect.ending(node)
-    summary = node.dialect.summary(node) if withheld_by is None else None
+def agent_end_fields(reading: Reading, withheld_by: str | None) -> Event:
+    end = reading.dialect.ending(reading)
+    summary = reading.dialect.summary(reading) if withheld_by is None else None
     if summary:
         end["summary"] = summary
-    end |= shared_fields(node, withheld_by)
+    end |= shared_fields(reading, withheld_by)
     return end
 
 
@@ -132,26 +138,26 @@ def _asked_call(asked: list[Any], name: str, call_id: str | None, given: object)
     return named[0] if len(named) == 1 else None
 
 
-def shared_fields(node: Node, withheld_by: str | None) -> Event:
+def shared_fields(reading: Reading, withheld_by: str | None) -> Event:
     """The fields that go on both of a step's events."""
-    shared = _custom_fields(node) if node.layout.fields else {}
-    if "user_id" in node.facts:
-        shared["user_id"] = node.facts["user_id"]
-    if withheld_by is not None and _has_content(node):
+    shared = _custom_fields(reading) if reading.layout.fields else {}
+    if "user_id" in reading.facts:
+        shared["user_id"] = reading.facts["user_id"]
+    if withheld_by is not None and _has_content(reading):
         shared["content_withheld"] = withheld_by
     return shared
 
 
-def _has_content(node: Node) -> bool:
-    in_attributes = node.layout.flattened or node.layout.content.keys() - _NO_CONTENT
-    return bool(in_attributes) or any(event.name.startswith("gen_ai.") for event in node.span.events)
+def _has_content(reading: Reading) -> bool:
+    in_attributes = reading.layout.flattened or reading.layout.content.keys() - _NO_CONTENT
+    return bool(in_attributes) or any(event.name.startswith("gen_ai.") for event in reading.span.events)
 
 
-def _custom_fields(node: Node) -> Event:
-    billing = BILLING_DETAILS if node.kind == "model" else ()
+def _custom_fields(reading: Reading) -> Event:
+    billing = BILLING_DETAILS if reading.kind == "model" else ()
     return {
         name: list(value) if type(value) is tuple else value
-        for name, value in node.dialect.metadata(node).items()
+        for name, value in reading.dialect.metadata(reading).items()
         if not (
             value is None or name in _STANDARD or name in billing or name.startswith(spellings.BOOKKEEPING)
         )

@@ -1,23 +1,26 @@
-"""What the converter remembers of a span, and where in a run it belongs."""
+"""Keep spans in their trees, and know what kind of step each is."""
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from agenteye._model.messages.reading import newest_text
-from agenteye._model.vocabulary import Event
-from agenteye._spans.foreign import ForeignSpan, parsed
-from agenteye._spans.spellings import Layout
+from agenteye._spans import dialects
+from agenteye._spans.dialects.dialect import Revealed
+from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.reading import Reading
 
 if TYPE_CHECKING:
-    from agenteye._spans.dialects.dialect import Dialect
-    from agenteye._spans.duplicates import OwnRequest
+    from agenteye._spans.notes import Notes
+    from agenteye._spans.own_calls import OwnRequest
+    from agenteye._spans.placing import Placement
+    from agenteye._spans.writing import Opener
 
 AGENTS = ("agent", "workflow")  # A workflow is an agent too, once a step has happened inside it.
 CONTAINERS = (*AGENTS, "tool")  # The kinds that steps hang under.
-_PROMPT_MESSAGES = 6
+_STEPS = frozenset((*CONTAINERS, "model", "score"))
 
 
 class EnclosingScope(Protocol):
@@ -35,73 +38,37 @@ class EnclosingScope(Protocol):
     def fields(self) -> Mapping[str, Any]: ...
 
 
-class Position(NamedTuple):
-    """Where an event goes: its session, its agent, and the span above it."""
+class Origin(NamedTuple):
+    """What surrounded a span as it started."""
 
-    session_id: str
-    agent_id: str | None
-    trace_id: str
-    parent_span_id: str | None
+    scope: EnclosingScope | None = None
+    # Our own steps that were open, of which it may be a second record.
+    own_requests: tuple[OwnRequest, ...] = ()
+    own_tools: tuple[str, ...] = ()  # Their names.
+    session: str | None = None  # One that the tracing context named.
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """A span in its tree."""
+    """A span in its tree. Only this module writes its fields, but for the last three."""
 
     span: ForeignSpan
-    parent: Node | None = None
-    scope: EnclosingScope | None = None
-    above: Node | None = None  # Its parent, unless a scope of ours comes between the two.
+    origin: Origin
+    scope: EnclosingScope | None  # Its origin's, or else its parent's.
+    parent: Node | None
+    above: Node | None  # Its parent, unless a scope of ours comes between the two.
+    attributes_now: Callable[[], Mapping[str, Any]] | None  # Of a span that is open in this process.
 
-    # What the span has said of itself so far.
-    dialect: Dialect = field(init=False)
-    layout: Layout = field(init=False)
-    facts: dict[str, str] = field(init=False)  # By the names in spellings.IDENTITY.
-    kind: str | None = None  # One of CONTAINERS, "model" or "score", or None for a span that gives no step.
-    understood: bool = False  # Its dialect knows what it is, even if that is no step.
-    revealed_kind: str | None = None  # What a descendant has shown it to be.
-
-    # Of a span in this process.
-    reread: Callable[[], Mapping[str, Any]] | None = None  # Gives its attributes while it is open.
-    cancellation: int | None = None  # Identifies one that was under way when it started.
-    ambient_session: str | None = None  # One that the tracing context named at its start.
-    read_at_age_ns: int = 0  # How old it was when it was last read for its opener.
-    cancelled: bool = False
-    inherited: bool = False  # It was open when this process was forked.
-
-    # Our own steps that were open around its start, of which it may be a second record.
-    own_requests: tuple[OwnRequest, ...] = ()
-    own_tools: tuple[str, ...] = ()  # Their names.
-
-    # What has been written.
-    ended: bool = False
-    watched: bool = False  # It is open, and may be a second span of some model call.
-    told_later: bool = False  # It ended before its model call did, which a later span will tell.
-    opener: Event | None = None  # The field names and id of an opener that was written while it was open.
-    shown_as: Node | None = None  # Another span of the same call, for which that opener was written.
-    shown_at: Position | None = None  # Where its opener, or an agent's start, went.
-    goal_written: bool = False
-    inside: Position | None = None  # Where its children go.
-    is_repeat: bool = False  # It is a second span of the agent run or tool call around it.
-    outer: Node | None = None  # The first span of that run or call, unless it is ours or in another process.
-
-    # What its descendants have told it.
-    name: str | None = None  # For a workflow that has none, that of its first agent.
-    goal: str | None = None  # An agent's first prompt.
-    last_ending: Event | None = None  # How an agent's latest child ended, if that bears on its outcome.
-    asked_tools: list[Any] | None = None  # The calls in its latest model response that have not run yet.
-    repeated: tuple[Event, Event] | None = None  # The fields of a second span of the same step.
-    wrapped: Event | None = None  # The response of the latest model call directly inside it.
+    reading: Reading = field(init=False)
+    kind: str | None = None  # The step that it gives. It is settled once anything of it is written.
+    revealed: Revealed | None = None
     usage_below: bool = False
+    ended: bool = False
 
-    def content(self, part: str) -> Any:
-        """A part of spellings.CONTENT, parsed if it is JSON."""
-        key = self.layout.content.get(part)
-        return None if key is None else parsed(self.span.attributes[key])
-
-    def is_outermost(self) -> bool:
-        """Whether it is where its library's spans begin."""
-        return self.parent is None or self.parent.span.library != self.span.library
+    # Each belongs to the module of its type.
+    notes: Notes | None = None
+    placement: Placement | None = None
+    opener: Opener | None = None
 
     def ancestors(self) -> Iterator[Node]:
         node = self.parent
@@ -116,8 +83,87 @@ class Node:
             node = node.above
         return node
 
-    def forget_content(self) -> None:
-        self.goal = self.last_ending = self.asked_tools = self.repeated = self.wrapped = self.reread = None
+    def agent_name(self) -> str | None:
+        return (self.revealed and self.revealed.name) or self.reading.dialect.agent_name(self.reading)
+
+    def read(self) -> None:
+        """Take in what an open span has said since it was last read."""
+        if self.attributes_now is not None:
+            self.span.attributes = self.attributes_now()
+        if not self.ended:
+            self._classify()
+
+    def read_ancestors(self) -> None:
+        """Up to one whose place is settled."""
+        above = self.above
+        while above is not None and above.placement is None:
+            if above.attributes_now is not None or above.revealed is not None:
+                above.read()
+            above = above.above
+
+    def assume(self, reading: Reading) -> None:
+        """Take an open span for what its dialect foresees."""
+        self.reading, self.kind = reading, reading.kind
+
+    def give_no_step(self) -> None:
+        self.kind = None
+
+    def note_usage(self) -> None:
+        """Tokens were counted here, so any on the spans above are only sums."""
+        node: Node | None = self
+        while node is not None and not node.usage_below:
+            node.usage_below = True
+            node = node.parent
+
+    def _classify(self) -> None:
+        span, parent = self.span, self.parent
+        self.reading = reading = dialects.read(span, parent is None or parent.span.library != span.library)
+        if self.placement is None and self.opener is None:
+            self.kind = reading.kind if reading.kind in _STEPS else self.revealed and self.revealed.kind
+
+
+class Tree:
+    """It keeps `capacity` open spans, and as many ended ones, whose children may yet start."""
+
+    def __init__(self, capacity: int) -> None:
+        self.open: OrderedDict[tuple[str, str], Node] = OrderedDict()  # By trace id and span id.
+        self._ended: OrderedDict[tuple[str, str], Node] = OrderedDict()
+        self._capacity = capacity
+
+    def find(self, trace_id: str, span_id: str) -> Node | None:
+        key = trace_id, span_id
+        return self.open.get(key) or self._ended.get(key)
+
+    def link(
+        self, span: ForeignSpan, origin: Origin, attributes_now: Callable[[], Mapping[str, Any]] | None
+    ) -> Node:
+        parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
+        scope = origin.scope or (parent.scope if parent else None)
+        above = parent if parent and same_scope(parent.scope, scope) else None
+        return Node(span, origin, scope, parent, above, attributes_now)
+
+    def start(self, node: Node) -> Node | None:
+        """Return a span that had to make room."""
+        node._classify()
+        self.open[node.span.trace_id, node.span.span_id] = node
+        return self.open.popitem(last=False)[1] if len(self.open) > self._capacity else None
+
+    def end(self, node: Node, span: ForeignSpan) -> None:
+        key = span.trace_id, span.span_id
+        was_read = self.open.pop(key, None) and span is node.span and not (node.attributes_now or span.events)
+        node.span = dialects.with_event_attributes(span) if span.events else span
+        node.attributes_now, node.ended = None, True
+        self._ended[key] = node
+        if len(self._ended) > self._capacity:
+            self._ended.popitem(last=False)
+        if not was_read:
+            node._classify()
+        reading = node.reading
+        if node.kind == "model":
+            node.span = reading.dialect.whole_call(node.span)
+        if node.parent and (revealed := reading.dialect.reveals(reading, _readings_above(node))):
+            for above in node.ancestors():
+                above.revealed = above.revealed or revealed.get(above.reading)
 
 
 def same_scope(one: EnclosingScope | None, other: EnclosingScope | None) -> bool:
@@ -128,34 +174,5 @@ def same_scope(one: EnclosingScope | None, other: EnclosingScope | None) -> bool
     return (one.session_id, one.span_id) == (other.session_id, other.span_id)
 
 
-def tell_agents(child: Node, ending: Event | None, messages: list[Any] | None = None) -> None:
-    """Tell the agents above a span how their latest step ended, and what their first was asked."""
-    above = child.above
-    while above is not None:
-        if above.kind in AGENTS and not above.ended:
-            above.last_ending = ending
-            if messages and above.goal is None and not above.goal_written:
-                above.goal = _prompt_in(messages)
-        above = above.above
-
-
-def is_goal_wanted(child: Node) -> bool:
-    """Whether an agent above a span would take its goal from that span's prompt."""
-    return any(
-        above.kind in AGENTS and above.goal is None and not above.goal_written for above in child.ancestors()
-    )
-
-
-def _prompt_in(messages: list[Any]) -> str | None:
-    """What an agent was asked is at the end of its first request, however long the history before it."""
-    last = messages[-1]
-    if last.get("role") == "user" and type(last.get("content")) is str:
-        return last["content"] or None
-    return newest_text(messages[-_PROMPT_MESSAGES:], "user")
-
-
-def note_usage(node: Node | None) -> None:
-    """Tokens were counted here, so any on the spans above are only sums."""
-    while node is not None and not node.usage_below:
-        node.usage_below = True
-        node = node.parent
+def _readings_above(node: Node) -> Iterator[Reading]:
+    return (above.reading for above in node.ancestors())

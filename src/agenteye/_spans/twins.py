@@ -43,6 +43,15 @@ class Proof(IntEnum):
     RESPONSE_ID = 4
 
 
+def with_response(asked: Evidence, response: Event) -> Evidence:
+    return asked._replace(
+        response_id=response.get("response_id"),
+        input_tokens=whole_input(response),
+        output_tokens=response.get("output_tokens"),
+        ending=ending_of(response),
+    )
+
+
 def is_one_call(one: Evidence, other: Evidence) -> bool:
     """For spans of which neither is inside the other, as in two traces."""
     return (may_move(one, other) or may_move(other, one)) and bool(proof(one, other))

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Protocol
 
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_context
+from opentelemetry.trace import NonRecordingSpan, set_span_in_context
 
 from agenteye._base.clock import now
 from agenteye._base.ids import new_span_id, new_trace_id
@@ -16,6 +16,7 @@ from agenteye._record.place import Place, current
 from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
 from agenteye._spans import outbound
+from agenteye._spans.own_calls import is_attempt
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard
@@ -70,11 +71,10 @@ class Emitter:
         self._importer.record()
 
     def locate(self, place: Place | None) -> Place | None:
-        here = get_current_span().get_span_context()
-        if not here.is_valid or self._guard.is_inside():
-            return None
-        trace_id, span_id = here.trace_id.to_bytes(16).hex(), here.span_id.to_bytes(8).hex()
-        return self._importer.place_in_run(trace_id, span_id, place)
+        return self._importer.place_in_run(place)
+
+    def around_call(self, place: Place | None) -> Place | None:
+        return self._importer.place_of_attempt(place)
 
     def context(self) -> Context:
         return get_current()
@@ -131,7 +131,9 @@ class Emitter:
                 live.parent = self._parents.alone(parent)
             elif tracer:
                 live.span = tracer.start(live, parent)
-            if step.kind == "model" and options.import_spans:
+            if step.kind == "model" and options.import_spans and is_attempt(event):
+                live.attempt = self._importer.begin_attempt(event, ids["trace_id"], time_ns)
+            elif step.kind == "model" and options.import_spans:
                 live.request = self._importer.expect_call(stub, ids, time_ns, scoped="span_id" in given)
             elif step.kind == "tool" and options.import_spans and type(event.get("tool_name")) is str:
                 live.tool = self._importer.expect_tool(event["tool_name"])
@@ -214,12 +216,14 @@ class Emitter:
         live: Live = step.state
         if live.tool is not None:
             live.tool.is_open = False
+        if live.attempt is not None:
+            self._importer.end_attempt(live.attempt, closer or {}, end_ns)
         if live.request is not None:
             response, closer = closer, self._importer.settle(live.request, closer)
             if closer is not response:
                 end_ns = live.request.end_ns
         draft, span, options = live.draft, live.span, self.options
-        live.draft = live.span = live.request = None
+        live.draft = live.span = live.request = live.attempt = None
         if draft is None or span is None or type(span) is NonRecordingSpan:
             return
         if closer and draft.client and options.export_content:

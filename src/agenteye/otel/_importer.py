@@ -13,7 +13,7 @@ from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, SpanKind, StatusCode
+from opentelemetry.trace import SpanContext, SpanKind, StatusCode, get_current_span
 
 from agenteye._base.log import warn
 from agenteye._model.failure import EXCEPTION_OUTCOMES
@@ -23,17 +23,20 @@ from agenteye._record.place import Place, current
 from agenteye._record.scopes.ending import pass_up
 from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
-from agenteye._spans.converter import Converter
-from agenteye._spans.duplicates import OwnRequest
+from agenteye._spans.converter import Converter, is_model_call
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
-from agenteye._spans.tree import Node, Position
+from agenteye._spans.own_calls import Attempt, OwnRequest
+from agenteye._spans.tree import Node, Origin
+from agenteye._spans.writing import Position
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._open_calls import CrashNote, OpenerTimer
 from agenteye.otel._sdk import attributes_of, end_of, start_of
 
 MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
 MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
+_MOST_LAYERS = 3  # Of spans that start between a framework's span of a call and the call itself.
 _NOTHING: Mapping[str, Any] = {}
+_NO_ORIGIN = Origin()
 _ERROR, _SERVER = StatusCode.ERROR, SpanKind.SERVER
 _is_open, _is_answered = attrgetter("is_open"), attrgetter("answered")
 
@@ -48,36 +51,43 @@ class OwnTool:
 
 _plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-requests", default=())
 _own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", default=())
+# The trace and span ids of the last spans that this task started, newest first. An instrumentor that works
+# by callbacks does not make its span the current one, so only these lead from a call to its run.
+_latest_spans: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("agenteye-spans", default=())
 
 
 class Importer:
     def __init__(self, guard: BridgeGuard) -> None:
         self._guard = guard
         # By span id, the spans that the converter has not seen yet, each with the context of its start.
-        self._started: dict[int, tuple[Node, ReadableSpan, Context]] = {}
+        self._started: dict[int, tuple[ForeignSpan, Origin, ReadableSpan, Context]] = {}
+        self._cancellations: dict[int, int] = {}  # By span id, one that was under way as the span started.
         self._converter = Converter(self._count_unread, "import_content")
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
         self._timer: OpenerTimer | None = None
         self._crash_note = CrashNote()
 
     def keep_content(self, keep: bool) -> None:
-        self._converter.placer.withheld_by = None if keep else "import_content"
+        self._converter.writer.withheld_by = None if keep else "import_content"
 
     def start(self, span: ReadableSpan, library: str, place: Place | None, context: Context) -> None:
         """Note the span's surroundings. It is read when any span ends, so most spans are read only once."""
         if self._timer is None:
             self._timer = OpenerTimer(self._show_open_steps)
         span_id, foreign = _foreign(span, library)
-        node = Node(foreign, None, place)
-        if error := sys.exception():
-            node.cancellation = _cancellation(error)
+        if (error := sys.exception()) and (cancellation := _cancellation(error)):
+            self._cancellations[span_id] = cancellation
         if place and (scoped := self._scoped_requests.get(place.span_id or "")):
-            node.own_requests = (scoped,)
+            requests: tuple[OwnRequest, ...] = (scoped,)
         elif requests := _plain_requests.get():
-            node.own_requests = tuple([own for own in requests if own.may_cause(foreign.start_ns, place)])
-        if tools := _own_tools.get():
-            node.own_tools = tuple([tool.name for tool in tools if tool.is_open])
-        self._started[span_id] = node, span, context
+            requests = tuple([own for own in requests if own.may_cause(foreign.start_ns, place)])
+        tools = _own_tools.get()
+        origin = _NO_ORIGIN
+        if place or requests or tools:
+            origin = Origin(place, requests, tuple([tool.name for tool in tools if tool.is_open]))
+        self._started[span_id] = foreign, origin, span, context
+        if getattr(recorder, "watcher", None):
+            _latest_spans.set(((foreign.trace_id, foreign.span_id), *_latest_spans.get()[:_MOST_LAYERS]))
         if foreign.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
             with self._guard.lock:
                 self._read_started()
@@ -95,17 +105,18 @@ class Importer:
             else ()
         )
         with self._guard.lock:
-            node = self._node_of(context) or self._converter.node_for(_foreign(span, library)[1])
-            foreign = node.span
+            foreign, origin = self._as_started(span, context, library)
             foreign.name, foreign.start_ns, foreign.end_ns = name, start_ns or 0, end_ns or 0
             foreign.attributes, foreign.events = attributes, events
             if status.status_code is _ERROR:
                 foreign.failed, foreign.status_message = True, status.description or ""
+            earlier = self._cancellations.pop(context.span_id, None)
             if error:  # A span that began during the same cancellation is part of the cleanup.
-                node.cancelled = _cancellation(error) not in (None, node.cancellation)
-            self._converter.end(node, foreign)
+                foreign.cancelled = _cancellation(error) not in (None, earlier)
+            node = self._converter.end(foreign, origin)
             # The node is kept for children that may yet start, and must keep no content alive.
-            node.span.attributes, node.span.events, node.span.status_message = _NOTHING, (), ""
+            for kept in node.span, node.reading.span:
+                kept.attributes, kept.events, kept.status_message = _NOTHING, (), ""
         self.record()
         # The scope around it must not record the same exception as a failure of its own.
         if error and foreign.failed and node.kind and node.scope:
@@ -114,12 +125,12 @@ class Importer:
     def drain(self, *, last_chance: bool = False) -> bool:
         """Write the calls that are held back and the openers of open ones. Tell whether there were any."""
         with self._guard.lock:
-            self._converter.drain()
+            self._converter.calls.drain()
         return self._show_open_steps(time.time_ns(), last_chance)
 
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
-        written = self._converter.written
+        written = self._converter.writer.written
         if written and self._guard.is_inside():
             return
         while written:
@@ -135,23 +146,46 @@ class Importer:
             self._read_started()
             return self._converter.position_in(trace_id, span_id, place, kind)
 
-    def place_in_run(self, trace_id: str, span_id: str, outer: Place | None) -> Place | None:
-        """The place inside a span, if that is part of an agent's run that began in `outer`."""
+    def place_in_run(self, outer: Place | None) -> Place | None:
+        """The place inside the current span, if that is part of an agent's run that began in `outer`."""
+        ids = _current_ids()
+        if ids is None or self._guard.is_inside():
+            return None
         with self._guard.lock:
             self._read_started()
-            found = self._converter.run_around(trace_id, span_id, outer)
+            found = self._converter.run_around(self._converter.find_in(*ids, outer))
         self.record()
-        if found is None:
+        return found and _place_at(*found, outer)
+
+    def place_of_attempt(self, outer: Place | None) -> Place | None:
+        """Where a call that is about to be sent belongs, if the spans around it tell more than `outer`."""
+        ids, converter = _current_ids(), self._converter
+        if not (ids or _latest_spans.get()) or self._guard.is_inside():
             return None
-        position, turn_span_id = found
-        return Place(
-            session_id=position.session_id,
-            fields=outer.fields if outer else _NOTHING,
-            agent_id=position.agent_id,
-            trace_id=position.trace_id,
-            span_id=position.parent_span_id,
-            turn_span_id=turn_span_id,
-        )
+        with self._guard.lock:
+            nodes = self._spans_around_attempt(outer)
+            found = next(filter(None, map(converter.run_around, nodes)), None)
+            named = next(filter(converter.placer.session_of, nodes), None)
+            # A trace that holds nothing but this call says nothing of the conversation.
+            in_trace = next((node for node in nodes if not _is_only_a_call(node)), None)
+            node = None if found or outer else named or in_trace
+            position = converter.placer.around(node) if node else None
+        self.record()
+        if found:
+            return _place_at(*found, outer)
+        if ids and not (nodes or outer):  # The app's span is not sampled, or was started in another process.
+            return Place(ids[0], _NOTHING, trace_id=ids[0])
+        return position and _place_at(position, None, None)
+
+    def begin_attempt(self, request: Event, trace_id: str, time_ns: int) -> Attempt:
+        """The caller holds the lock."""
+        nodes = self._spans_around_attempt(current())
+        around = [each for node in nodes for each in self._converter.spans_of_call(node)]
+        return self._converter.calls.attempts.begin(request, trace_id, "", time_ns, around)
+
+    def end_attempt(self, attempt: Attempt, response: Event, end_ns: int) -> None:
+        with self._guard.lock:
+            self._converter.calls.attempts.end(attempt, response, end_ns)
 
     def expect_call(self, opener: Event, ids: dict[str, str], time_ns: int, scoped: bool) -> OwnRequest:
         """Note a model request of our own, for which the client may make a span too."""
@@ -185,7 +219,7 @@ class Importer:
         """End a request of our own. Return its response, which the client's span may have supplied."""
         self._scoped_requests.pop(request.ids["span_id"], None)
         with self._guard.lock:
-            return self._converter.answer(request, response)
+            return self._converter.calls.answer(request, response)
 
     def stop(self) -> None:
         timer, self._timer = self._timer, None
@@ -194,16 +228,21 @@ class Importer:
 
     def forked(self) -> None:
         self._read_started()
-        self._converter.forget_calls()
-        self._converter.written.clear()
+        self._converter.calls.forget()
+        self._converter.slow_steps.leave_to_parent()
+        self._converter.writer.written.clear()
         self._timer, self._crash_note = None, CrashNote()
 
     def _show_open_steps(self, started_before_ns: int, last_chance: bool = False) -> bool:
         converter = self._converter
         with self._guard.lock:
             self._read_started()
-            waiting = converter.show_open_steps(started_before_ns, last_chance=last_chance)
-            has_written = bool(converter.written)
+            # A span's opener would double the call that `instrument()` is about to record.
+            with_calls = last_chance or not getattr(recorder, "watcher", None)
+            waiting = converter.slow_steps.show(
+                started_before_ns, last_chance=last_chance, with_calls=with_calls
+            )
+            has_written = bool(converter.writer.written)
         self.record()
         self._crash_note.update(waiting, self._openers_if_last)
         return has_written
@@ -212,28 +251,61 @@ class Importer:
         with self._guard.lock:
             return self._converter.openers_if_last(waiting)
 
-    def _node_of(self, context: SpanContext) -> Node | None:
-        """The node of a span that has ended, if we saw it start. The caller holds the lock."""
+    def _spans_around_attempt(self, scope: Place | None) -> list[Node]:
+        """The current span, and this task's open model spans that still wait for their answer."""
+        self._read_started()
+        converter, ids = self._converter, _current_ids()
+        nodes = [here] if ids and (here := converter.find_in(*ids, scope)) else []
+        for each in _latest_spans.get():
+            node = converter.find_in(*each, scope) if each != ids and each in converter.tree.open else None
+            earlier = node and converter.calls.attempts.latest_in.get(node)
+            if node and is_model_call(node) and (not earlier or earlier.may_be_retried):
+                return [*nodes, node]
+        return nodes
+
+    def _as_started(
+        self, span: ReadableSpan, context: SpanContext, library: str
+    ) -> tuple[ForeignSpan, Origin]:
+        """Of a span that has ended. The caller holds the lock."""
         started, span_id = self._started, context.span_id
         if len(started) == 1 and span_id in started:  # No other span needs to know of it.
-            return self._converter.link(started.pop(span_id)[0])
+            return started.pop(span_id)[:2]
         if started:
             self._read_started()
-        return self._converter.find(context.trace_id.to_bytes(16).hex(), span_id.to_bytes(8).hex())
+        node = self._converter.tree.open.get(_ids_of(context))
+        return (node.span if node else _foreign(span, library)[1]), _NO_ORIGIN
 
     def _read_started(self) -> None:
         """Give the converter the spans that have started since the last time. The caller holds the lock."""
-        converter = self._converter
         for span_id in list(self._started):
-            node, span, context = self._started.pop(span_id)
-            node.span.name, node.span.attributes = span.name, attributes_of(span)
-            node.reread = MethodType(attributes_of, span)  # A third of a partial, for the garbage collector.
-            if context and node.scope is None:
-                node.ambient_session = _conversation_in(context)
-            converter.start(converter.link(node))
+            foreign, origin, span, context = self._started.pop(span_id)
+            foreign.name, foreign.attributes = span.name, attributes_of(span)
+            if context and origin.scope is None and (session_id := _conversation_in(context)):
+                origin = origin._replace(session=session_id)
+            # A method is a third of a partial, for the garbage collector.
+            self._converter.start(foreign, origin, MethodType(attributes_of, span))
 
     def _count_unread(self, span: ForeignSpan) -> None:
         self._guard.postpone(partial(_report_unread, UnreadSpan(span.span_id, span.library, span.name)))
+
+
+def _current_ids() -> tuple[str, str] | None:
+    here = get_current_span().get_span_context()
+    return _ids_of(here) if here.is_valid else None
+
+
+def _ids_of(context: SpanContext) -> tuple[str, str]:
+    return context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
+
+
+def _is_only_a_call(node: Node) -> bool:
+    lineage = [node, *node.ancestors()]
+    return lineage[-1].span.parent_span_id is None and all(map(is_model_call, lineage))
+
+
+def _place_at(position: Position, turn_span_id: str | None, outer: Place | None) -> Place:
+    session_id, agent_id, trace_id, span_id = position
+    return Place(session_id, outer.fields if outer else _NOTHING, agent_id, trace_id, span_id, turn_span_id)
 
 
 def _report_unread(span: UnreadSpan) -> None:

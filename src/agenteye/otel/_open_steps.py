@@ -10,7 +10,7 @@ from opentelemetry.trace import Span
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.vocabulary import Event
 from agenteye._spans import outbound
-from agenteye._spans.duplicates import OwnRequest
+from agenteye._spans.own_calls import Attempt, OwnRequest
 from agenteye.otel._importer import OwnTool
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.
@@ -31,6 +31,7 @@ class Live:
     parent: Parent | None = None  # Of a wait, whose span is started only as it ends.
     started_with: outbound.Attributes | None = None
     request: OwnRequest | None = None
+    attempt: Attempt | None = None
     tool: OwnTool | None = None
     size: int = 0
 

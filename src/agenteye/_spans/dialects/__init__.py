@@ -8,7 +8,7 @@ from agenteye._spans.dialects.adk import GoogleADK
 from agenteye._spans.dialects.ag2 import AG2
 from agenteye._spans.dialects.bedrock import Bedrock
 from agenteye._spans.dialects.crewai import CrewAI
-from agenteye._spans.dialects.dialect import KINDS, NO_STEP, Dialect
+from agenteye._spans.dialects.dialect import KINDS, Dialect
 from agenteye._spans.dialects.genkit import Genkit
 from agenteye._spans.dialects.laminar import Laminar
 from agenteye._spans.dialects.langchain import LangChain
@@ -28,8 +28,9 @@ from agenteye._spans.dialects.smolagents import Smolagents
 from agenteye._spans.dialects.strands import Strands
 from agenteye._spans.dialects.traceloop import Traceloop
 from agenteye._spans.dialects.vercel import Vercel
+from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.reading import Reading
 from agenteye._spans.spellings import Layout, layout_of
-from agenteye._spans.tree import Node
 
 # The first that claims a span reads it.
 DIALECTS = (
@@ -49,48 +50,27 @@ _ATTRIBUTE_EVENTS = (
 )
 
 
-def classify(node: Node) -> None:
-    """Read the span's attributes as they are now. Its kind is settled once anything of it is written."""
-    span = node.span
+def read(span: ForeignSpan, is_outermost: bool = True) -> Reading:
     keys = tuple(span.attributes)
-    read = _reading if len(keys) <= _MOST_KEYS_CACHED else _reading.__wrapped__
-    dialect, node.layout = read(span.library, keys)
-    node.dialect = dialect
-    node.facts = dialect.facts(node)
-    if node.inside is None and node.opener is None:
-        kind = dialect.kind(node)
-        node.understood = kind is not None
-        node.kind = node.revealed_kind if kind is None or kind == NO_STEP else kind
+    choose = _dialect_and_layout if len(keys) <= _MOST_KEYS_CACHED else _dialect_and_layout.__wrapped__
+    dialect, layout = choose(span.library, keys)
+    reading = Reading(span, dialect, layout, is_outermost, {})
+    reading.facts = dialect.facts(reading)
+    reading.kind = dialect.kind(reading)
+    return reading
 
 
 def dialect_of(library: str, keys: Collection[str]) -> Dialect:
     return next(dialect for dialect in DIALECTS if dialect.claims(library, keys))
 
 
-def reread(node: Node) -> None:
-    if node.reread is not None:
-        node.span.attributes = node.reread()
-    if not node.ended:
-        classify(node)
-
-
-def reread_ancestors(node: Node) -> None:
-    """Take in what the spans above have said since they started, up to one whose place is settled."""
-    above = node.above
-    while above is not None and above.inside is None:
-        if above.reread is not None or above.revealed_kind is not None:
-            reread(above)
-        above = above.above
-
-
-def with_event_attributes(node: Node) -> None:
+def with_event_attributes(span: ForeignSpan) -> ForeignSpan:
     """Let attributes that a library keeps on span events be read as the span's own."""
-    held = [event.attributes for event in node.span.events if event.name in _ATTRIBUTE_EVENTS]
-    if held:
-        merged = {
-            key: value for each in (*reversed(held), node.span.attributes) for key, value in each.items()
-        }
-        node.span = replace(node.span, attributes=merged)
+    held = [event.attributes for event in span.events if event.name in _ATTRIBUTE_EVENTS]
+    if not held:
+        return span
+    merged = {key: value for each in (*reversed(held), span.attributes) for key, value in each.items()}
+    return replace(span, attributes=merged)
 
 
 def is_genai_library(library: str) -> bool:
@@ -108,5 +88,5 @@ def is_genai_span(name: str, keys: Iterable[str]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _reading(library: str, keys: tuple[str, ...]) -> tuple[Dialect, Layout]:
+def _dialect_and_layout(library: str, keys: tuple[str, ...]) -> tuple[Dialect, Layout]:
     return dialect_of(library, keys), layout_of(keys)

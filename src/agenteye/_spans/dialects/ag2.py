@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from agenteye._spans.dialects.dialect import NO_STEP, Dialect
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 # Other kinds of usage, such as a compaction's, are of calls that have no other span.
 _TOLD_TWICE = ("model_call", "subtask")
@@ -13,9 +13,9 @@ class AG2(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return "ag2.span.type" in keys
 
-    def kind(self, node: Node) -> str | None:
-        return NO_STEP if node.span.text("ag2.usage.kind") in _TOLD_TWICE else super().kind(node)
+    def kind(self, reading: Reading) -> str | None:
+        return NO_STEP if reading.span.text("ag2.usage.kind") in _TOLD_TWICE else super().kind(reading)
 
-    def input_includes_cache(self, node: Node) -> bool:
+    def input_includes_cache(self, reading: Reading) -> bool:
         """It passes each provider's count on as it is."""
-        return node.facts.get("provider") not in ("anthropic", "bedrock")
+        return reading.facts.get("provider") not in ("anthropic", "bedrock")

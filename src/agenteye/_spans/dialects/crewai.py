@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from agenteye._model.messages.reading import items_of
 from agenteye._spans.dialects.openinference import OpenInference
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _UNNAMED = re.compile(r"(Crew|Flow)_[0-9a-f-]{36}")
 
@@ -14,11 +14,11 @@ class CrewAI(OpenInference):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "openinference.instrumentation.crewai" or "crew_key" in keys
 
-    def kind(self, node: Node) -> str | None:
-        return "agent" if node.span.name.endswith("._execute_core") else super().kind(node)
+    def kind(self, reading: Reading) -> str | None:
+        return "agent" if reading.span.name.endswith("._execute_core") else super().kind(reading)
 
-    def agent_name(self, node: Node) -> str | None:
-        span = node.span
+    def agent_name(self, reading: Reading) -> str | None:
+        span = reading.span
         if span.name.endswith("._execute_core"):
             return span.text("graph.node.id") or span.name.partition(".")[0]
         name = span.name.removesuffix(".kickoff")

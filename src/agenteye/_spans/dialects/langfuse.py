@@ -9,7 +9,7 @@ from agenteye._model.usage import amount_of, count_of
 from agenteye._model.vocabulary import Event
 from agenteye._spans.dialects.dialect import Dialect
 from agenteye._spans.foreign import as_dict, parsed, unquoted
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _USAGE = {
     "input_tokens": ("input", "input_tokens", "prompt_tokens"),
@@ -26,20 +26,20 @@ class Langfuse(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "langfuse-sdk" or "langfuse.observation.type" in keys
 
-    def facts(self, node: Node) -> dict[str, str]:
-        return unquoted(super().facts(node))
+    def facts(self, reading: Reading) -> dict[str, str]:
+        return unquoted(super().facts(reading))
 
-    def metadata(self, node: Node) -> Event:
-        fields = {name: _decoded(value) for name, value in super().metadata(node).items()}
+    def metadata(self, reading: Reading) -> Event:
+        fields = {name: _decoded(value) for name, value in super().metadata(reading).items()}
         if type(tags := fields.get("tags")) is list:
             fields["tags"] = [tag for tag in tags if not _LANGCHAIN_TAG.match(str(tag))] or None
         return fields
 
-    def may_become_model(self, node: Node) -> bool:
-        return "label" not in node.facts
+    def may_become_model(self, reading: Reading) -> bool:
+        return "label" not in reading.facts
 
-    def response(self, node: Node) -> Event:
-        fields, usage = super().response(node), _usage(node)
+    def response(self, reading: Reading) -> Event:
+        fields, usage = super().response(reading), _usage(reading)
         for name, keys in _USAGE.items():
             for key in keys:
                 count = count_of(usage.get(key))
@@ -48,25 +48,25 @@ class Langfuse(Dialect):
                     break
         if cached := count_of(as_dict(usage.get("prompt_tokens_details")).get("cached_tokens")):
             fields["cache_read_input_tokens"] = cached
-        costs = as_dict(node.span.json("langfuse.observation.cost_details"))
+        costs = as_dict(reading.span.json("langfuse.observation.cost_details"))
         if cost := amount_of(costs.get("total")) or sum(amount_of(part) or 0 for part in costs.values()):
             fields["cost_usd"] = cost
         return fields
 
-    def input_includes_cache(self, node: Node) -> bool:
-        return "prompt_tokens" in _usage(node)  # As OpenAI counts. Its own keys never overlap.
+    def input_includes_cache(self, reading: Reading) -> bool:
+        return "prompt_tokens" in _usage(reading)  # As OpenAI counts. Its own keys never overlap.
 
-    def input_messages(self, node: Node) -> list[Any]:
-        given = node.content("input")
+    def input_messages(self, reading: Reading) -> list[Any]:
+        given = reading.content("input")
         if type(given) is list:
             return blocks.messages([message for message in given if not _defines_a_tool(message)])
-        return super().input_messages(node)
+        return super().input_messages(reading)
 
-    def tools(self, node: Node, body: Mapping[str, Any]) -> list[Any]:
-        given = node.content("input")
+    def tools(self, reading: Reading, body: Mapping[str, Any]) -> list[Any]:
+        given = reading.content("input")
         if type(given) is list:
             return blocks.tools([message["content"] for message in given if _defines_a_tool(message)])
-        return super().tools(node, body)
+        return super().tools(reading, body)
 
 
 def _defines_a_tool(message: object) -> bool:
@@ -83,5 +83,5 @@ def _decoded(value: object) -> object:
     return value if type(decoded) is float and repr(decoded) != value else decoded
 
 
-def _usage(node: Node) -> Mapping[str, Any]:
-    return as_dict(node.span.json("langfuse.observation.usage_details"))
+def _usage(reading: Reading) -> Mapping[str, Any]:
+    return as_dict(reading.span.json("langfuse.observation.usage_details"))

@@ -13,7 +13,7 @@ from agenteye._spans import conversation, names
 from agenteye._spans.bodies import add_from_body, add_from_reply
 from agenteye._spans.dialects.dialect import KINDS, Dialect
 from agenteye._spans.foreign import as_dict, parsed
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _RUN_TYPE = "langsmith.span.kind"
 _GIVEN, _RETURNED = "gen_ai.prompt", "gen_ai.completion"
@@ -25,64 +25,64 @@ class LangSmith(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return _RUN_TYPE in keys
 
-    def kind(self, node: Node) -> str | None:
+    def kind(self, reading: Reading) -> str | None:
         """Its operations mislead: filling in a prompt is a "chat", and a retrieval is "embeddings"."""
-        run_type = (node.span.text(_RUN_TYPE) or "").lower()
-        if run_type == "chain" and node.is_outermost():
+        run_type = (reading.span.text(_RUN_TYPE) or "").lower()
+        if run_type == "chain" and reading.is_outermost:
             # Not a workflow, which needs a step inside: this span may end before its children are made.
             return "agent"
-        return KINDS.get(run_type) or super().kind(node)
+        return KINDS.get(run_type) or super().kind(reading)
 
-    def agent_name(self, node: Node) -> str | None:
-        return node.span.name
+    def agent_name(self, reading: Reading) -> str | None:
+        return reading.span.name
 
-    def goal(self, node: Node) -> str | None:
-        return conversation.words_in(_body(node, _GIVEN), "user")
+    def goal(self, reading: Reading) -> str | None:
+        return conversation.words_in(_body(reading, _GIVEN), "user")
 
-    def summary(self, node: Node) -> str | None:
-        return conversation.words_in(_body(node, _RETURNED), "assistant")
+    def summary(self, reading: Reading) -> str | None:
+        return conversation.words_in(_body(reading, _RETURNED), "assistant")
 
-    def response(self, node: Node) -> Event:
+    def response(self, reading: Reading) -> Event:
         """Its own attributes say nothing of cached tokens."""
-        fields = super().response(node)
-        match _body(node, _RETURNED):
+        fields = super().response(reading)
+        match _body(reading, _RETURNED):
             case {"generations": [[{"message": {"kwargs": message}}, *_], *_]}:
                 # The message's id is LangChain's own.
                 add_from_body(fields, {**as_dict(message), "id": None})
             case body:
                 add_from_body(fields, as_dict(body))
-        add_from_reply(fields, read_usage(node.span.json("langsmith.metadata.usage_metadata")))
+        add_from_reply(fields, read_usage(reading.span.json("langsmith.metadata.usage_metadata")))
         return fields
 
-    def input_messages(self, node: Node) -> list[Any]:
-        match _body(node, _GIVEN):
+    def input_messages(self, reading: Reading) -> list[Any]:
+        match _body(reading, _GIVEN):
             case {"messages": [[dict(), *_] as messages]} | {"messages": messages} | {"prompts": messages}:
                 return blocks.messages(messages)  # LangChain's are in a batch of one.
             case {"input": messages} | {"contents": messages}:
                 return blocks.messages(messages)
-        return super().input_messages(node)
+        return super().input_messages(reading)
 
-    def reply(self, node: Node) -> list[Any]:
-        match _body(node, _RETURNED):
+    def reply(self, reading: Reading) -> list[Any]:
+        match _body(reading, _RETURNED):
             case {"generations": [[{"message": answer} | {"text": answer}, *_], *_]}:
                 return blocks.blocks(answer)
             case dict(body):
                 return blocks.blocks(conversation.answer_in(body, otherwise=body))
-        return super().reply(node)
+        return super().reply(reading)
 
-    def tool_input(self, node: Node) -> Any:
-        return _body(node, _GIVEN) or super().tool_input(node)
+    def tool_input(self, reading: Reading) -> Any:
+        return _body(reading, _GIVEN) or super().tool_input(reading)
 
-    def tool_output(self, node: Node) -> Any:
-        match _body(node, _RETURNED):
+    def tool_output(self, reading: Reading) -> Any:
+        match _body(reading, _RETURNED):
             case {"output": output, **rest} if not rest:
                 return conversation.tool_result_in(output)
             case body:
-                return body or super().tool_output(node)
+                return body or super().tool_output(reading)
 
-    def exception(self, node: Node) -> Mapping[str, Any]:
+    def exception(self, reading: Reading) -> Mapping[str, Any]:
         """It records a plain `Exception`, whose text is the real one's `repr` and then its traceback."""
-        raised = super().exception(node)
+        raised = super().exception(reading)
         shown, heading, frames = str(raised.get(names.EXCEPTION_MESSAGE)).partition(_TRACEBACK)
         real = _EXCEPTION_REPR.fullmatch(shown)
         if real is None:
@@ -94,9 +94,9 @@ class LangSmith(Dialect):
         }
 
 
-def _body(node: Node, key: str) -> Any:
+def _body(reading: Reading, key: str) -> Any:
     """It is sent as the bytes of a JSON object, which OTLP's readers give in base64."""
-    value = node.span.attributes.get(key)
+    value = reading.span.attributes.get(key)
     if isinstance(value, str) and value.startswith("eyJ"):
         with suppress(ValueError):
             value = b64decode(value)

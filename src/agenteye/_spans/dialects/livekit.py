@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from agenteye._model.vocabulary import Event
 from agenteye._spans.dialects.dialect import Dialect
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _TOOL_FAILED = "lk.function_tool.is_error"
 
@@ -13,7 +13,7 @@ class LiveKit(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return _TOOL_FAILED in keys
 
-    def ending(self, node: Node) -> Event:
+    def ending(self, reading: Reading) -> Event:
         """A tool that failed is marked by an attribute, whatever its span's status."""
-        failure = {"error": "failed"} if node.span.attributes.get(_TOOL_FAILED) is True else {}
-        return super().ending(node) or failure
+        failure = {"error": "failed"} if reading.span.attributes.get(_TOOL_FAILED) is True else {}
+        return super().ending(reading) or failure

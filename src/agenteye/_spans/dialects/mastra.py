@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from agenteye._spans.dialects.dialect import NO_STEP, Dialect
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 
 class Mastra(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return "mastra.span.type" in keys
 
-    def kind(self, node: Node) -> str | None:
-        return super().kind(node) or (None if node.layout.has_usage else NO_STEP)
+    def kind(self, reading: Reading) -> str | None:
+        return super().kind(reading) or (None if reading.layout.has_usage else NO_STEP)

@@ -6,36 +6,36 @@ from agenteye._model.vocabulary import Event
 from agenteye._spans.bodies import add_from_body
 from agenteye._spans.dialects.dialect import NO_STEP, Dialect
 from agenteye._spans.foreign import as_dict
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 
 class OpenInference(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return "openinference.span.kind" in keys or library.startswith("openinference.")
 
-    def kind(self, node: Node) -> str | None:
-        kind, span = super().kind(node), node.span
+    def kind(self, reading: Reading) -> str | None:
+        kind, span = super().kind(reading), reading.span
         is_private = "._" in span.name and not span.name.endswith("__")
-        if kind in ("model", "tool") and is_private and not node.layout.has_usage and not span.failed:
+        if kind in ("model", "tool") and is_private and not reading.layout.has_usage and not span.failed:
             return NO_STEP  # A private method, such as LlamaIndex's `OpenAI._prepare_chat_with_tools`.
-        if kind == "agent" and "tool_name" in node.facts:
+        if kind == "agent" and "tool_name" in reading.facts:
             return "tool"
-        if kind == "agent" and span.library.endswith(".openai_agents") and node.is_outermost():
+        if kind == "agent" and span.library.endswith(".openai_agents") and reading.is_outermost:
             return "workflow"
-        if kind is None and "label" not in node.facts and span.text("agent.name", "graph.node.id"):
+        if kind is None and "label" not in reading.facts and span.text("agent.name", "graph.node.id"):
             return "agent"
-        is_chain = node.facts.get("label", "CHAIN").upper() == "CHAIN"
-        return "workflow" if kind in (None, NO_STEP) and is_chain and node.is_outermost() else kind
+        is_chain = reading.facts.get("label", "CHAIN").upper() == "CHAIN"
+        return "workflow" if kind in (None, NO_STEP) and is_chain and reading.is_outermost else kind
 
-    def may_become_model(self, node: Node) -> bool:
-        return "label" not in node.facts
+    def may_become_model(self, reading: Reading) -> bool:
+        return "label" not in reading.facts
 
-    def agent_name(self, node: Node) -> str | None:
-        return node.span.text("agent.name") or node.span.name.removesuffix(".run")
+    def agent_name(self, reading: Reading) -> str | None:
+        return reading.span.text("agent.name") or reading.span.name.removesuffix(".run")
 
-    def response(self, node: Node) -> Event:
+    def response(self, reading: Reading) -> Event:
         """A long conversation pushes attributes past the limit, but the provider's reply is still there."""
-        fields, returned = super().response(node), as_dict(node.content("output"))
+        fields, returned = super().response(reading), as_dict(reading.content("output"))
         add_from_body(fields, returned)
         if isinstance(response_id := as_dict(returned.get("llm_output")).get("id"), str):
             fields.setdefault("response_id", response_id)

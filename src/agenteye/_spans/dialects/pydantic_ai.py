@@ -10,7 +10,7 @@ from agenteye._spans import names
 from agenteye._spans.dialects.dialect import Dialect
 from agenteye._spans.foreign import as_dict
 from agenteye._spans.outbound import text
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _MESSAGES = "pydantic_ai.all_messages"
 _RESULT = "final_result"
@@ -21,20 +21,20 @@ class PydanticAI(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "pydantic-ai" or _MESSAGES in keys or _DEFERRAL in keys
 
-    def goal(self, node: Node) -> str | None:
-        first = count_of(node.span.attributes.get("pydantic_ai.new_message_index")) or 0
-        return newest_text(items_of(node.span.json(_MESSAGES))[first : first + 1], "user")
+    def goal(self, reading: Reading) -> str | None:
+        first = count_of(reading.span.attributes.get("pydantic_ai.new_message_index")) or 0
+        return newest_text(items_of(reading.span.json(_MESSAGES))[first : first + 1], "user")
 
-    def summary(self, node: Node) -> str | None:
-        return None if _deferred(node) else node.span.text(_RESULT)
+    def summary(self, reading: Reading) -> str | None:
+        return None if _deferred(reading) else reading.span.text(_RESULT)
 
-    def ending(self, node: Node) -> Event:
+    def ending(self, reading: Reading) -> Event:
         # A run that stops for approval has no error status.
-        is_waiting = node.span.text(_DEFERRAL) or _deferred(node)
-        return {"outcome": "waiting"} if is_waiting else super().ending(node)
+        is_waiting = reading.span.text(_DEFERRAL) or _deferred(reading)
+        return {"outcome": "waiting"} if is_waiting else super().ending(reading)
 
-    def human_events(self, node: Node) -> Iterator[tuple[int, Event]]:
-        span = node.span
+    def human_events(self, reading: Reading) -> Iterator[tuple[int, Event]]:
+        span = reading.span
         for event in span.events:
             if event.name == "pydantic_ai.approval.decision":
                 approved = bool(event.attributes.get("pydantic_ai.approval.approved"))
@@ -46,7 +46,7 @@ class PydanticAI(Dialect):
                     "approved": approved,
                 }
                 yield event.time_ns, answer
-        for call in map(as_dict, items_of(_deferred(node).get("approvals"))):
+        for call in map(as_dict, items_of(_deferred(reading).get("approvals"))):
             wait = {
                 "type": "human_wait",
                 "input_id": text(call.get("tool_call_id")),
@@ -56,7 +56,7 @@ class PydanticAI(Dialect):
             yield span.end_ns - 1000, wait
 
 
-def _deferred(node: Node) -> Mapping[str, Any]:
+def _deferred(reading: Reading) -> Mapping[str, Any]:
     """The result of a run that ended with `DeferredToolRequests`."""
-    result = as_dict(node.span.json(_RESULT))
+    result = as_dict(reading.span.json(_RESULT))
     return result if result.keys() >= {"approvals", "calls", "metadata"} else {}

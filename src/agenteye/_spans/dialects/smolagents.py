@@ -9,7 +9,7 @@ from agenteye._model.messages import blocks
 from agenteye._model.messages.reading import reply_text
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._spans.dialects.openinference import OpenInference
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _TASK = "New task:\n"
 _CACHED = re.compile(r"\bcached_tokens=(\d{1,12})")
@@ -19,22 +19,22 @@ class Smolagents(OpenInference):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "openinference.instrumentation.smolagents" or "smolagents.max_steps" in keys
 
-    def agent_name(self, node: Node) -> str | None:
+    def agent_name(self, reading: Reading) -> str | None:
         # The span of a run that fails may never end, which leaves its steps without a parent.
-        return DEFAULT_AGENT if node.span.name.startswith("Step ") else super().agent_name(node)
+        return DEFAULT_AGENT if reading.span.name.startswith("Step ") else super().agent_name(reading)
 
-    def response(self, node: Node) -> Event:
-        if node.kind != "model":
+    def response(self, reading: Reading) -> Event:
+        if reading.kind != "model":
             return {}  # An agent's usage is a running total over all its runs.
-        fields = super().response(node)
+        fields = super().response(reading)
         # Only the `repr` of the provider's reply, which comes last, tells the cached tokens.
-        if cached := _CACHED.findall(node.span.text("output.value") or ""):
+        if cached := _CACHED.findall(reading.span.text("output.value") or ""):
             fields.setdefault("cache_read_input_tokens", int(cached[-1]))
         return fields
 
-    def input_messages(self, node: Node) -> list[Any]:
+    def input_messages(self, reading: Reading) -> list[Any]:
         messages, call_id = [], None
-        for message in super().input_messages(node):
+        for message in super().input_messages(reading):
             words = reply_text(message.get("content")) or ""
             calls = _calls_in(words) if message.get("role") == "tool-call" else None
             if calls:

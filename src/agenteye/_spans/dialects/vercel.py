@@ -8,7 +8,7 @@ from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
 from agenteye._spans.dialects.dialect import NO_STEP, Dialect
 from agenteye._spans.foreign import as_dict
-from agenteye._spans.tree import Node
+from agenteye._spans.reading import Reading
 
 _RUNS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
 
@@ -17,36 +17,38 @@ class Vercel(Dialect):
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "ai" or "ai.operationId" in keys
 
-    def kind(self, node: Node) -> str | None:
-        operation = _operation(node)
+    def kind(self, reading: Reading) -> str | None:
+        operation = _operation(reading)
         if operation in _RUNS:
             return "agent"
         if operation in ("ai.embed", "ai.embedMany"):
             return NO_STEP
-        return "model" if operation.endswith((".doGenerate", ".doStream", ".doEmbed")) else super().kind(node)
+        return (
+            "model" if operation.endswith((".doGenerate", ".doStream", ".doEmbed")) else super().kind(reading)
+        )
 
-    def agent_name(self, node: Node) -> str | None:
-        if _operation(node) not in _RUNS:
-            return super().agent_name(node)
-        return node.span.text("ai.telemetry.functionId")
+    def agent_name(self, reading: Reading) -> str | None:
+        if _operation(reading) not in _RUNS:
+            return super().agent_name(reading)
+        return reading.span.text("ai.telemetry.functionId")
 
-    def input_messages(self, node: Node) -> list[Any]:
+    def input_messages(self, reading: Reading) -> list[Any]:
         return [
             blocks.message(
                 message.get("role"), [_unwrapped(block) for block in blocks.blocks(message["content"])]
             )
-            for message in super().input_messages(node)
+            for message in super().input_messages(reading)
             if "content" in message
         ]
 
-    def request(self, node: Node) -> Event:
-        fields = super().request(node)
-        return fields | {"operation": "embeddings"} if _operation(node).endswith(".doEmbed") else fields
+    def request(self, reading: Reading) -> Event:
+        fields = super().request(reading)
+        return fields | {"operation": "embeddings"} if _operation(reading).endswith(".doEmbed") else fields
 
-    def response(self, node: Node) -> Event:
-        fields = super().response(node)
+    def response(self, reading: Reading) -> Event:
+        fields = super().response(reading)
         # Version 5 leaves cache writes to each provider's metadata.
-        for told in as_dict(node.span.json("ai.response.providerMetadata")).values():
+        for told in as_dict(reading.span.json("ai.response.providerMetadata")).values():
             usage = as_dict(as_dict(told).get("usage"))
             counts = {
                 "cache_read_input_tokens": usage.get("cache_read_input_tokens"),
@@ -56,15 +58,15 @@ class Vercel(Dialect):
             fields = {name: count_of(value) for name, value in counts.items() if count_of(value)} | fields
         return fields
 
-    def input_includes_cache(self, node: Node) -> bool:
+    def input_includes_cache(self, reading: Reading) -> bool:
         """Version 6, which also tells uncached tokens, does. Version 5 counts as the provider does."""
-        provider = node.facts.get("provider", "")
+        provider = reading.facts.get("provider", "")
         counts_apart = "anthropic" in provider or "bedrock" in provider
-        return "ai.usage.inputTokenDetails.noCacheTokens" in node.span.attributes or not counts_apart
+        return "ai.usage.inputTokenDetails.noCacheTokens" in reading.span.attributes or not counts_apart
 
 
-def _operation(node: Node) -> str:
-    return node.span.text("ai.operationId") or node.span.name
+def _operation(reading: Reading) -> str:
+    return reading.span.text("ai.operationId") or reading.span.name
 
 
 def _unwrapped(block: dict[str, Any]) -> dict[str, Any]:
