@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Container
 from datetime import date, time
 from enum import Enum
+from math import isfinite
 from typing import Any
 from uuid import UUID
 
@@ -66,20 +67,24 @@ def unused_key(key: str, taken: Container[str], attempt: int) -> str:
 def coerce(value: Any, enclosing: set[int], converter_for: ConverterFor | None = None) -> Any:
     """Copy a value as plain JSON types. `enclosing` holds the ids of the containers around it."""
     kind = type(value)  # Not isinstance, which believes proxies and mocks.
-    if value is None or kind is bool or kind is float or (kind is str and value.isascii()):
+    if value is None or kind is bool or (kind is str and value.isascii()):
         return value
+    if kind is float:
+        return value if isfinite(value) else None
     try:
+        convert = None
         if kind is not dict and not issubclass(kind, (dict, list, tuple)):
             convert = converter_for(kind) if converter_for else None
-            if convert:
-                return coerce(convert(value), enclosing)
-            return _coerce_scalar(value, enclosing)
+            if not convert:
+                return _coerce_scalar(value, enclosing)
         if id(value) in enclosing:
             return CYCLE
         if len(enclosing) >= MAX_DEPTH:
             return TOO_DEEP
         enclosing.add(id(value))
         try:
+            if convert:
+                return coerce(convert(value), enclosing, converter_for)
             # Each container is first copied in one step, as its items' code or a thread may change it.
             if not issubclass(kind, dict):
                 items = list.copy(value) if issubclass(kind, list) else tuple.__iter__(value)
@@ -109,7 +114,7 @@ def _coerce_scalar(value: Any, enclosing: set[int]) -> Any:
         number = int.__index__(value)
         return number if -(2**63) <= number < 2**64 else as_text(number)
     if issubclass(kind, float):
-        return float.__float__(value)
+        return coerce(float.__float__(value), enclosing)
     if issubclass(kind, (date, time)):
         return as_text(value.isoformat())
     if kind is orjson.Fragment:
@@ -120,7 +125,7 @@ def _coerce_scalar(value: Any, enclosing: set[int]) -> Any:
             return raw.decode(errors="backslashreplace")
     numpy = sys.modules.get("numpy")
     if numpy and issubclass(kind, numpy.generic) and value.dtype.kind in _NUMPY_KINDS:
-        return _NUMPY_KINDS[value.dtype.kind](value)
+        return coerce(_NUMPY_KINDS[value.dtype.kind](value), enclosing)
     return as_text(value)
 
 

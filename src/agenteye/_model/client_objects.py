@@ -12,6 +12,7 @@ from orjson import Fragment
 
 from agenteye._base.coercion import Converter
 from agenteye._base.encoding import plain, to_json
+from agenteye._base.memory import is_limited
 from agenteye._model.vocabulary import Event
 
 MESSAGE_FIELDS = ("messages", "system", "tools", "content")
@@ -35,6 +36,8 @@ def plain_as_sent(value: object) -> Any:
 
 def with_client_objects_encoded(event: Event) -> Event:
     """Copy an event, with JSON in place of the fields that may hold client objects."""
+    if is_limited():  # A fragment's size cannot be measured.
+        return event | {name: plain_as_sent(event[name]) for name in MESSAGE_FIELDS if name in event}
     return event | {
         name: Fragment(to_json(event[name], _converter_for)) for name in MESSAGE_FIELDS if name in event
     }

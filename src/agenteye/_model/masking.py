@@ -6,10 +6,10 @@ from itertools import repeat
 from typing import Any
 from zlib import crc32
 
-from orjson import Fragment, JSONDecodeError, JSONEncodeError, dumps, loads
+from orjson import Fragment, JSONDecodeError, JSONEncodeError, loads
 
 from agenteye._base.coercion import unused_key
-from agenteye._base.encoding import OPTIONS, plain
+from agenteye._base.encoding import OPTIONS, encoder, plain
 from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
 from agenteye._model.secrets import LONG, MASK, has_secret, is_secret_name, mask_text
 from agenteye._model.vocabulary import PAIR_ID, Event
@@ -60,7 +60,7 @@ def _mask_resent(value: Any, make_plain: Callable[[Any], Any] | None = None) -> 
         return value
     unsearched = [items[place] for place in new]
     try:
-        copies = loads(dumps(unsearched, None, OPTIONS))
+        copies = loads(encoder()(unsearched, None, OPTIONS))
     except (JSONEncodeError, JSONDecodeError):
         if make_plain is None:
             return _mask(value)
@@ -78,7 +78,7 @@ def _mask_resent(value: Any, make_plain: Callable[[Any], Any] | None = None) -> 
 
 def _not_known_clean(places: Iterable[int], items: list[Any]) -> dict[int, int]:
     """By their places, the hashes of the items that are new, or are not plain JSON."""
-    digests = map(hash, map(dumps, items, repeat(_as_unknown), repeat(OPTIONS)))
+    digests = map(hash, map(encoder(), items, repeat(_as_unknown), repeat(OPTIONS)))
     return {place: digest for place, digest in zip(places, digests, strict=True) if digest not in _clean}
 
 

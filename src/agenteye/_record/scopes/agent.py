@@ -7,6 +7,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._record.exceptions import message_of, traceback_of
 from agenteye._record.place import Place
 from agenteye._record.recorder import NO_FIELDS, begin, record
+from agenteye._record.scopes.capturing import Answer
 from agenteye._record.scopes.decorator import Function, NamedScope
 from agenteye._record.scopes.ending import came_from_child
 
@@ -14,6 +15,7 @@ from agenteye._record.scopes.ending import came_from_child
 class Agent(NamedScope):
     _opener_type = "agent_start"
     _closer_type = "agent_end"
+    _kept_as = Answer
 
     summary: str | None = None
     """What the agent did, for the closing event."""
@@ -49,7 +51,7 @@ class Agent(NamedScope):
         if self.summary is not None:
             closer["summary"] = self.summary
         if self.output is not None:
-            closer["output"] = self.output
+            closer["output"] = self.output.whole() if type(self.output) is Answer else self.output
         if error is not None:
             closer["error"] = error
 

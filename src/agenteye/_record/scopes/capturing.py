@@ -1,20 +1,91 @@
 """What `capture=True` records of a call."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-from agenteye._base.encoding import plain
+from orjson import JSONEncodeError
 
-MOST_ITEMS = 10_000  # A generator may never end.
+from agenteye._base.coercion import Converter, coerce
+from agenteye._base.encoding import OPTIONS, encoder, plain
+from agenteye._record import recorder, settings
+
+# A generator may never end.
+MOST_ITEMS = 10_000
+MOST_CHARACTERS = 1_000_000
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
-def keep_item(items: list[Any], item: object) -> None:
-    if len(items) <= MOST_ITEMS:
-        items.append(plain(item) if len(items) < MOST_ITEMS else "…[more items]")
+
+class Items(list[Any]):
+    """What a generator has yielded."""
+
+    def keep(self, item: object) -> None:
+        if len(self) <= MOST_ITEMS:
+            self.append(plain(item, _converter_for) if len(self) < MOST_ITEMS else "…[more items]")
+
+
+class Answer:
+    """What an agent's generator has yielded. If that is all text, it is one text."""
+
+    def __init__(self) -> None:
+        self._items = Items()
+        self._pieces: list[str] | None = []
+        self._length = 0
+
+    def keep(self, item: object) -> None:
+        self._items.keep(item)
+        if not isinstance(item, str | None):  # A client's stream has chunks whose text is None.
+            self._pieces = None
+        elif item and self._pieces is not None and self._length <= MOST_CHARACTERS:
+            self._length += len(item)
+            self._pieces.append(item)
+
+    def whole(self) -> str | Items:
+        if not self._pieces:
+            return self._items
+        return "".join(self._pieces) + ("…[more text]" if self._length > MOST_CHARACTERS else "")
+
+
+def structured(value: Any) -> Any:
+    """The value, with each dataclass and pydantic model in it as the dict of what its `repr` shows."""
+    if type(value) in _SCALARS:
+        return value
+    try:
+        encoder()(value, None, OPTIONS)
+    except (JSONEncodeError, MemoryError):
+        config = settings.current()
+        if config.record_content and (config.enabled or recorder.divert):
+            return coerce(value, set(), _converter_for)
+    return value
+
+
+@lru_cache(maxsize=512)
+def _converter_for(kind: type) -> Converter | None:
+    """A `repr` that the class's author wrote may hide anything, so such an object is written as that text."""
+    if kind in (set, frozenset, deque):
+        return list
+    owner = next(base for base in kind.__mro__ if "__repr__" in vars(base))
+    if hasattr(kind, "__repr_args__"):
+        return _fields_of_model if owner.__module__.startswith("pydantic.") else repr
+    if not hasattr(kind, "__dataclass_fields__"):
+        return None
+    if "__create_fn__" not in getattr(inspect.unwrap(owner.__repr__), "__qualname__", ""):
+        return repr
+    from dataclasses import fields  # Here, to keep `import agenteye` quick.
+
+    names = [field.name for field in fields(owner) if field.repr]
+    return lambda value: {name: getattr(value, name) for name in names}
+
+
+def _fields_of_model(model: Any) -> Any:
+    shown = dict(model.__repr_args__())
+    return shown["root"] if getattr(type(model), "__pydantic_root_model__", False) else shown
 
 
 def argument_namer(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], Keywords]:

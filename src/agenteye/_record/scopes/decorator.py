@@ -3,14 +3,14 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from functools import partial, wraps
+from functools import wraps
 from types import CoroutineType
 from typing import Any, TypeVar, cast
 
 from agenteye._base.coercion import as_id
 from agenteye._model.vocabulary import refuse_reserved
 from agenteye._record.scopes.block import Block
-from agenteye._record.scopes.capturing import Arguments, Keywords, argument_namer, keep_item
+from agenteye._record.scopes.capturing import Arguments, Items, Keywords, argument_namer, structured
 from agenteye._record.scopes.generators import LAZY, Run, relay, relay_async, relay_started
 from agenteye._record.scopes.scope import Scope
 from agenteye._record.scopes.surroundings import Surroundings
@@ -29,6 +29,7 @@ class NamedScope(Scope):
     _name: str | None = None
     _input: Any = None
     _capture: bool
+    _kept_as: Callable[[], Any] = Items  # A tool's items stay apart: they may be lines, or names of files.
 
     def __call__(self, function: Function) -> Function:
         """Run each call of the function in a copy of this scope."""
@@ -48,7 +49,7 @@ class NamedScope(Scope):
             scope = object.__new__(kind)
             scope.__dict__ = template.copy()
             if name_arguments is not None:
-                scope._input = name_arguments(args, kwargs)
+                scope._input = structured(name_arguments(args, kwargs))
             return scope
 
         def run_for(args: Arguments, kwargs: Keywords) -> Run:
@@ -61,14 +62,14 @@ class NamedScope(Scope):
                 if type(result) in lazy:
                     return scope._stay_open_for(result)
                 if capture:
-                    scope.output = result
+                    scope._keep_result(result)
                 return result
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
                 result = await cast(Awaitable[Any], function(*args, **kwargs))
                 if capture:
-                    scope.output = result
+                    scope._keep_result(result)
                 return result
 
         wrapper: Callable[..., Any] = call
@@ -100,7 +101,7 @@ class NamedScope(Scope):
             self.__exit__(*exception)
 
         ending.push(close)
-        keep = partial(setattr, self, "output") if type(work) is CoroutineType else self._keep_item
+        keep = self._keep_result if type(work) is CoroutineType else self._keep_item
         return relay_started(work, Run(ending, keep if self._capture else None, inside))
 
     def _required_name(self) -> str:
@@ -108,10 +109,13 @@ class NamedScope(Scope):
             raise TypeError("a scope needs a name, unless it decorates a function")
         return self._name
 
+    def _keep_result(self, result: object) -> None:
+        self.output = structured(result)
+
     def _keep_item(self, item: object) -> None:
         if self.output is None:
-            self.output = []
-        keep_item(self.output, item)
+            self.output = self._kept_as()
+        self.output.keep(item)
 
 
 def is_kind(test: Callable[[Any], bool], function: Callable[..., Any]) -> bool:

@@ -19,6 +19,8 @@ from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._record.line import encode_line
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, own_writer_id, whole_lines
+from agenteye._record.spool.locks import looks_foreign
+from agenteye._record.spool.recovery import recover
 from agenteye._record.spool.space import NearlyFull, measure_space
 from agenteye._record.stats import counts
 
@@ -109,7 +111,8 @@ class FileBuffer(Buffer):
     def __init__(self, folder: Folder, limit: float) -> None:
         super().__init__(folder, limit)
         self._fragments: list[bytes] = []
-        self._descriptor, temporary = folder.create(".new")
+        descriptor, temporary = folder.create(".new")
+        self._descriptor = locks.keep(descriptor)
         self._path = temporary
         # Locked before it has a name that others recover. Windows, which has no flock, renames no open file.
         locks.try_lock(self._descriptor)
@@ -131,6 +134,8 @@ class FileBuffer(Buffer):
             return False
         self.events += 1
         try:
+            if looks_foreign(self._descriptor):
+                raise OSError("the file's descriptor was changed")
             written = write(self._descriptor, line)
             if written == size:
                 return True
@@ -138,21 +143,25 @@ class FileBuffer(Buffer):
             self.failure = OSError("the disk took only part of a line")
         except OSError as error:
             raise_if_interruption(error)
-            written, self.failure = 0, error
+            written, self.failure = 0, error if self._descriptor.is_ours() else None
         self.limit = SEALED
         self.events -= 1
         self.size -= size - written
         return False
 
     def is_complete(self) -> bool:
-        return os.fstat(self._descriptor).st_size >= self.size
+        return not self._descriptor.is_ours() or os.fstat(self._descriptor).st_size >= self.size
 
     def is_fit_for_use(self) -> bool:
-        if self.limit == SEALED or not os.path.exists(self._path):
+        if self.limit == SEALED or not self._descriptor.is_ours() or not os.path.exists(self._path):
             return False
         return measure_space(self.folder.events).for_content >= min(self.limit, MAX_LINE_BYTES)
 
     def publish(self) -> None:
+        if not self._descriptor.is_ours():  # The host has closed it, which lifted the lock.
+            self.abandon()
+            recover(*self.folder)
+            return
         renamed = bool(self.events) and self._rename()
         if self.events and not renamed:
             self.folder.publish(self._name(), map(self._without_fragments, whole_lines(self._descriptor)))

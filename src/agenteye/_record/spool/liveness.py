@@ -82,15 +82,26 @@ class Markers:
     """This process's markers: one in each folder that it writes to."""
 
     def __init__(self) -> None:
-        self._locked: list[tuple[Folder, int]] = []
+        self._locked: list[tuple[Folder, locks.Kept]] = []
 
     def place(self, folder: Folder) -> None:
         """See that the folder has our marker. If that fails, a death of ours will just go unnoticed."""
+        if not os.path.exists(self._path(folder)):
+            self._put(folder)
+
+    def renew(self) -> None:
+        """Replace the markers whose descriptors the host has closed, as they would tell of our death."""
+        for folder, descriptor in self._locked.copy():
+            if not descriptor.is_ours():
+                self._locked.remove((folder, descriptor))
+                locks.release(descriptor)
+                self._put(folder)
+
+    def _put(self, folder: Folder) -> None:
         path = self._path(folder)
-        if os.path.exists(path):
-            return
         try:
-            descriptor, draft = folder.create(".part")
+            created, draft = folder.create(".part")
+            descriptor = locks.keep(created)
             try:
                 if locks.try_lock(descriptor):
                     os.write(descriptor, _identity(descriptor))

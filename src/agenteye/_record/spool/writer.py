@@ -178,6 +178,7 @@ class Writer:
     def _publish(self, awaited: bool) -> bool:
         """Publish every buffer that holds lines, in order. Only the flusher calls this."""
         in_use = {_folder().events, *(buffer.folder.events for buffer in self._unpublished.copy())}
+        self._markers.renew()
         self._markers.withdraw(keep=set() if self._exiting else in_use)
         busy = any(buffer.size for buffer in self._unpublished.copy())
         if busy and not awaited and self._must_spare_inodes():
