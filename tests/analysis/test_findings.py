@@ -10,6 +10,7 @@ TOOLS = [
     {"name": name, "description": prose(3000, seed=name), "input_schema": {}} for name in ("read", "write")
 ]
 FRESH, OUTPUT, READ, WRITE = 3e-6, 15e-6, 0.3e-6, 3.75e-6  # Sonnet 4.5's prices.
+CLOCK = "a: a time, number or id in the system prompt changes"
 
 
 @pytest.fixture
@@ -133,7 +134,20 @@ def checking_now_and_then(session):
     return work(session, 30, each=lambda n, _: {} if n % 4 else {"arguments": {}, "output": "clean"})
 
 
+def building_between_edits(session):
+    return work(session, 12, each=lambda n, _: {"arguments": {}, "output": "exit 0"} if n % 2 else {})
+
+
+def taking_screenshots(session):
+    def each(round_, history):
+        return {"arguments": {}, "output": [{"type": "image", "source": {"data": f"iVBOR{round_}"}}]}
+
+    return work(session, each=each)
+
+
 HEALTHY = {
+    "building between edits": building_between_edits,
+    "taking screenshots": taking_screenshots,
     "long": lambda session: work(session, 60),
     "compacted": lambda session: work(session, 35, each=compact),
     "results cleared": lambda session: work(session, 24, each=clear_results),
@@ -217,7 +231,54 @@ def test_so_does_that_of_calls_with_no_history(diagnose):
     session = Session()
     for number in range(4):
         session.ask([say("user", f"Ticket {number}")], "Spam", **timestamped(number, []))
-    assert [finding.cause for finding in diagnose(session)] == ["a: the system prompt changes at line 1"]
+    assert [finding.cause for finding in diagnose(session)] == [CLOCK]
+
+
+def test_a_break_has_one_cause_on_any_line_and_after_any_pause(tmp_path):
+    def chat(name, lines, pause):
+        def each(round_, history):
+            session.now += pause
+            return {"system": "A fact.\n" * lines + timestamped(round_, history)["system"]}
+
+        session = Session(name)
+        return work(session, 3, each=each, tools=[])
+
+    with opened(tmp_path, chat("a", 1, 0), chat("b", 4, 600)) as store:
+        assert [finding.cause for finding in store.diagnose()] == [CLOCK, CLOCK]
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "minutes", "has_expired"),
+    [
+        ("gpt-4o", {}, 15, True),
+        ("gpt-5", {}, 45, False),
+        ("gpt-5", {"prompt_cache_retention": "in_memory"}, 15, True),
+        ("gpt-5.6", {}, 45, True),
+        ("gpt-5.6", {"prompt_cache_options": {"ttl": "12h"}}, 45, False),
+        (SONNET, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, 45, False),
+        (SONNET, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, 65, True),
+    ],
+)
+def test_a_cache_lasts_as_long_as_was_asked_for(diagnose, model, asked, minutes, has_expired):
+    session = Session(caching="explicit" if model == SONNET else "automatic")
+
+    def pause(round_, history):
+        session.now += 60 * minutes * (round_ == 2)
+        return {}
+
+    found = diagnose(work(session, 3, each=pause, model=model, request=asked))
+    assert ("a: the cache had expired" in [finding.cause for finding in found]) == has_expired
+
+
+def test_a_call_that_failed_hides_no_break(diagnose):
+    def each(round_, history):
+        session.add("model_request", model=SONNET, messages=list(history), **timestamped(round_, history))
+        session.add("model_response", error="Overloaded")
+        return timestamped(round_, history)
+
+    session = Session()
+    (finding,) = diagnose(work(session, each=each, tools=[]))
+    assert (finding.cause, len(finding.step_ids)) == (CLOCK, 5)
 
 
 @pytest.mark.parametrize("content", [True, False])
@@ -285,6 +346,42 @@ def test_a_loop_wastes_the_calls_that_asked_for_its_repeats(diagnose):
     assert finding.wasted_usd == pytest.approx(
         sum(input_of(each) * FRESH + 50 * OUTPUT for each in usages(session)[1:])
     )
+
+
+@pytest.mark.parametrize(
+    ("rounds", "each"),
+    [
+        (36, lambda n, _: {"name": f"tool{n % 12}", "arguments": {}, "output": "none"}),
+        (21, lambda n, _: {"arguments": {}, "output": "queued" if n < 20 else "killed"}),
+        (4, lambda n, _: {"arguments": {}, "output": f"12:00:0{n} 1 failed in {n}.5s"}),
+        (4, lambda n, _: {"arguments": {}, "output": {"rows": [], "elapsed_ms": n}}),
+    ],
+    ids=["a long cycle", "twenty polls", "timings in text", "timings in data"],
+)
+def test_repetition_without_progress_is_one_loop(diagnose, rounds, each):
+    assert [finding.kind for finding in diagnose(work(Session(caching=None), rounds, each=each))] == ["loop"]
+
+
+def chained(events):
+    """The same session as a provider that keeps the history has it, with no system prompt or tools."""
+    for number, response in enumerate(event for event in events if event["type"] == "model_response"):
+        response["response_id"] = f"r{number}"
+    for number, request in enumerate(event for event in events if event["type"] == "model_request"):
+        del request["system"], request["tools"], request["messages"][:-1]
+        request |= {"previous_response_id": f"r{number - 1}"} if number else {}
+    return events
+
+
+def test_calls_that_hold_only_their_new_messages_have_the_same_findings_and_context(tmp_path):
+    whole, short = (work(Session(name, caching=None), 16, each=fetch_a_page) for name in "ab")
+    with opened(tmp_path, whole, chained(short.events)) as store:
+        first, second = store.diagnose()
+        expected, got = (
+            {each.source: each.token_share for each in store.context(id_).shares} for id_ in "ab"
+        )
+    assert (first.cause, first.wasted_usd) == (second.cause, pytest.approx(second.wasted_usd, rel=0.02))
+    expected["content not recorded"] = expected.pop("system prompt") + expected.pop("tool definitions")
+    assert got == pytest.approx(expected, abs=0.01)
 
 
 def test_a_loop_shows_in_the_messages_alone(diagnose):

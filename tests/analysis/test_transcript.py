@@ -176,7 +176,7 @@ def test_a_retry_or_a_second_sample_does_not_tell_its_question_again(told):
     session.ask(history, "Hey")
     assert told(session) == [
         "user: Hi",
-        "claude-sonnet-4-5 failed: Overloaded",
+        "claude-sonnet-4-5 failed, retried: Overloaded",
         "assistant: Hello",
         "assistant: Hey",
     ]
@@ -284,6 +284,88 @@ def test_content_that_only_a_closer_holds_is_told_in_its_place(told):
     session.add("tool_use", tool_name="look", tool_call_id="c")
     session.add("tool_result", tool_name="look", tool_call_id="c", input={"at": 1}, output="ok")
     assert told(session) == ["user: Hi", "assistant: Hello", 'call: look({"at":1})', "result look: ok"]
+
+
+def fail(session, messages, **response):
+    session.add("model_request", messages=list(messages))
+    session.add("model_response", error="Overloaded", **response)
+
+
+def test_a_retry_repeats_nothing_and_a_call_that_fails_for_good_keeps_its_words(told):
+    session, history = Session(), [say("user", "Refund me")]
+    session.add("agent_start")
+    session.step(history, "refund", {}, "Paid")
+    fail(session, history, content="Your ref")
+    history.append(session.ask(history, "Your refund is paid."))
+    session.add("agent_end")
+    for question in "Thanks", "Hello?":
+        history.append(say("user", question))
+        session.add("agent_start")
+        fail(session, history, content="You are")
+        session.add("agent_end")
+    assert [line for line in told(session) if "Overloaded" not in line] == [
+        *("user: Refund me", "call: refund({})", "result refund: Paid", "assistant: Your refund is paid."),
+        *("user: Thanks", "assistant, cut off: You are", "user: Hello?", "assistant, cut off: You are"),
+    ]
+
+
+@pytest.mark.parametrize("keeps_question", [True, False])
+def test_a_question_that_is_asked_again_after_a_dropped_answer_is_told_twice(told, keeps_question):
+    session, history, question = Session(), [], say("user", "Why?")
+    again = [question] * (1 + keeps_question)
+    for asked, reply in (
+        ([say("user", "Hi")], "Hello"),
+        ([question], "Bad"),
+        (again, "Good"),
+        ([question], "So"),
+    ):
+        session.add("agent_start")
+        answer = session.ask(history + asked, reply)
+        history += [] if reply == "Bad" else [*asked, answer]
+        session.add("agent_end")
+    assert [line.split(": ")[1] for line in told(session)] == [
+        "Hi",
+        "Hello",
+        "Why?",
+        "Bad",
+        "Why?",
+        "Good",
+        "Why?",
+        "So",
+    ]
+
+
+def test_a_goal_is_the_users_words_only_if_the_user_said_it(entries):
+    session, history = Session(), [say("user", "Old"), say("assistant", "Older")]
+    for goal, question in ("Q0", "Q0"), ("Help", "Q1"), ("Help", "Q2"):
+        session.add("agent_start", goal=goal)
+        history.append(say("user", question))
+        history.append(session.ask(history, "A" + question))
+        session.add("agent_end")
+    session.add("agent_start", goal="Just begun")
+    said = [(entry.role, entry.text) for entry in entries(session) if entry.role != "assistant"]
+    assert said == [
+        *[("user", "Old"), ("user", "Q0"), ("", "Help")],
+        *[("user", "Q1"), ("user", "Q2"), ("", "Just begun")],
+    ]
+
+
+def test_a_request_that_names_an_earlier_response_continues_it(told):
+    session = Session()
+    call, result = (
+        {"type": "tool_use", "id": "c", "name": "f", "input": {}},
+        {"tool_call_id": "c", "content": "1"},
+    )
+    session.ask([say("user", "yes")], [call], system="Be brief.", response_id="r1")
+    session.add("model_request", messages=[result], previous_response_id="r1")
+    session.add("model_response", error="Overloaded")
+    session.ask([result], "Sure?", request={"previous_response_id": "r1"}, response_id="r2")
+    session.ask([say("user", "yes")], "Sure?", request={"previous_response_id": "r2"}, response_id="r3")
+    session.ask([say("user", "yes")], "Done", request={"previous_response_id": "r3"})
+    assert [line for line in told(session) if "Overloaded" not in line] == [
+        *("system: Be brief.", "user: yes", "call: f({})", "result f: 1"),
+        *("assistant: Sure?", "user: yes", "assistant: Sure?", "user: yes", "assistant: Done"),
+    ]
 
 
 def test_waits_and_scores_stand_in_their_turn(entries):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agenteye._analysis.findings.cache_rules import UNKNOWN_RULES, cache_rules
+from agenteye._analysis.findings.cache_rules import UNKNOWN_RULES, Lifetime, cache_rules
 from agenteye._analysis.findings.evidence import CallLink, Evidence, ModelCall
 from agenteye._analysis.findings.finding import Claim, Symptom
 from agenteye._base.quantities import HOUR
@@ -16,6 +16,7 @@ _LEAST_LOST_SHARE = 0.1  # Of what was cached. Automatic caches round a prefix d
 _LONGEST_LIFETIME = 24 * HOUR  # After a longer pause, no provider's cache could have been hit.
 _LONG_PREFIX = 2048
 _LEAST_RESENDS = 3
+_EXPIRED = "the cache had expired"
 
 _FIXES = {
     "model": "Each model has a cache of its own. Keep one model for a conversation, or hand over a summary.",
@@ -40,14 +41,17 @@ class _Miss(NamedTuple):
 
 def cache_breaks(evidence: Evidence) -> Iterator[Symptom]:
     """Calls that paid in full for what the call before had cached, grouped by why."""
-    groups: defaultdict[tuple[str, _Miss], list[ModelCall]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[ModelCall]] = defaultdict(list)
+    misses: dict[ModelCall, _Miss] = {}
     for call in evidence.model_calls:
         if not call.link or not _has_missed(call, call.link):
             continue
         if miss := _explain(call, call.link):
-            groups[call.agent_id, miss].append(call)
+            groups[call.agent_id, miss.cause].append(call)
+            misses[call] = miss
     linked = Counter(call.agent_id for call in evidence.model_calls if call.link)
-    for (agent_id, miss), calls in groups.items():
+    for (agent_id, _), calls in groups.items():
+        miss = misses[calls[0]]
         if len(calls) >= max(miss.least_calls, miss.least_share * linked[agent_id]):
             yield Symptom(
                 kind="cache-break",
@@ -111,9 +115,17 @@ def _has_missed(call: ModelCall, link: CallLink) -> bool:
     return is_cacheable and lost >= max(_LEAST_LOST_TOKENS, _LEAST_LOST_SHARE * expected)
 
 
+def _lifetime(call: ModelCall) -> Lifetime | None:
+    return call.lifetime or cache_rules(call.model).lifetime
+
+
 def _has_expired(call: ModelCall, link: CallLink) -> bool:
-    lifetime = HOUR if link.previous.caches_for_an_hour else cache_rules(call.model).lifetime
-    return lifetime is not None and call.at - link.previous.at > lifetime
+    """Where parts have lifetimes of their own, a pause explains the loss of only those that it outlasts."""
+    lifetime, pause = _lifetime(link.previous), call.at - link.previous.at
+    if lifetime is None:
+        return False
+    is_partly_read = bool(call.usage.cache_read_tokens) and not cache_rules(call.model).is_automatic
+    return pause > (lifetime.least if is_partly_read else lifetime.most)
 
 
 def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
@@ -124,19 +136,18 @@ def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
         # cache a prefix that the next cannot use.
         sliding = _Miss("the history is shortened", _FIXES["dropped"], least_calls=3, least_share=0.3)
         return sliding if pays_to_write else None
-    if _has_expired(call, link):
-        rules = cache_rules(call.model)
-        fix = UNKNOWN_RULES.how_to_keep if link.previous.caches_for_an_hour else rules.how_to_keep
-        return _Miss("the cache had expired", fix) if link.previous.cached_tokens else None
+    difference, before = link.difference, link.previous.link
+    if difference and link.evidence == "conversation":
+        return _Miss(difference.cause, _FIXES[difference.where])
+    # Two conversations may each have a prompt of their own. Calls with no history should share theirs.
+    if difference and not (before and before.evidence == "conversation"):
+        return _Miss(difference.cause, _FIXES[difference.where], least_calls=2)
+    if _has_expired(call, link) and not difference:
+        lifetime = _lifetime(link.previous)
+        rules = UNKNOWN_RULES if lifetime and lifetime.least >= HOUR else cache_rules(call.model)
+        return _Miss(_EXPIRED, rules.how_to_keep) if link.previous.cached_tokens else None
     if link.evidence == "prompt":
-        # Two conversations may each have a prompt of their own. Calls with no history should share theirs.
-        before = link.previous.link
-        if link.difference is None or (before and before.evidence == "conversation"):
-            return None
-        return _Miss(link.difference.description, _FIXES[link.difference.where], least_calls=2)
-    if difference := link.difference:
-        cause = "an earlier message changes" if difference.where == "message" else difference.description
-        return _Miss(cause, _FIXES[difference.where])
+        return None
     if not pays_to_write:
         return None  # An automatic cache misses now and then.
     if link.evidence == "counts":
@@ -149,7 +160,7 @@ def _describe(calls: list[ModelCall], miss: _Miss, *, is_every_call: bool) -> st
     link = calls[0].link
     assert link is not None
     how_often = "on every call" if is_every_call and len(calls) > 1 else f"on {plural(len(calls), 'call')}"
-    if _has_expired(calls[0], link) and not link.is_shortened:
+    if miss.cause == _EXPIRED:
         return f"{miss.cause} {how_often}, after {duration_text((calls[0].at - link.previous.at) / 1000)}"
     if link.difference is None:
         return f"{miss.cause} {how_often}"
@@ -160,7 +171,9 @@ def _describe(calls: list[ModelCall], miss: _Miss, *, is_every_call: bool) -> st
 def _stable_tokens(call: ModelCall) -> int:
     """How many tokens an uncached call could have read from the cache."""
     link = call.link
-    if link is None or not _could_hit(call, link) or _has_expired(call, link):
+    if link is None or not _could_hit(call, link):
+        return 0
+    if (lifetime := _lifetime(link.previous)) and call.at - link.previous.at > lifetime.least:
         return 0
     if link.difference is None:
         return call.repeated_tokens

@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from itertools import chain
 
 from agenteye._analysis.findings.context_rows import CallContext, Context, ContextShare
-from agenteye._analysis.findings.evidence import SYSTEM_PROMPT, TOOL_DEFINITIONS, Evidence, ModelCall
+from agenteye._analysis.findings.evidence import (
+    NOT_RECORDED,
+    SYSTEM_PROMPT,
+    TOOL_DEFINITIONS,
+    Evidence,
+    ModelCall,
+)
 from agenteye._analysis.findings.finding import known_total
-
-NOT_RECORDED = "content not recorded"
 
 
 def context_of(evidence: Evidence) -> Context:
@@ -26,14 +30,15 @@ def shares_of(parts: Iterable[Evidence]) -> list[ContextShare]:
     return _shares(chain.from_iterable(map(_slices, calls)))
 
 
+_HEAD = (NOT_RECORDED, TOOL_DEFINITIONS, SYSTEM_PROMPT)
 _Slice = tuple[str, float, float | None]  # A source, its tokens and their cost.
 
 
 def _slices(call: ModelCall) -> list[_Slice]:
     """A request in the order in which it is cached, since its start may be far cheaper than its end."""
     sizes = call.sizes if any(call.sizes.values()) else {NOT_RECORDED: 1}
-    head = [{source: sizes.get(source, 0)} for source in (TOOL_DEFINITIONS, SYSTEM_PROMPT)]
-    messages = [source for source in sizes if source not in (TOOL_DEFINITIONS, SYSTEM_PROMPT)]
+    head = [{source: sizes.get(source, 0)} for source in _HEAD]
+    messages = [source for source in sizes if source not in _HEAD]
     added = {source: call.added_sizes.get(source, 0) for source in messages}
     repeated = {source: sizes[source] - added[source] for source in messages}
 

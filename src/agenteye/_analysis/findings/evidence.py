@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from agenteye._analysis.findings.cache_rules import Lifetime
 from agenteye._analysis.findings.finding import Claim
 from agenteye._model.messages.difference import Difference
 from agenteye._model.pricing import TokenRates
@@ -12,6 +13,7 @@ from agenteye._model.usage import Usage
 
 # What fills a request, beside each tool's calls and results.
 TOOL_DEFINITIONS, SYSTEM_PROMPT = "tool definitions", "system prompt"
+NOT_RECORDED = "content not recorded"
 
 
 class CallLink(NamedTuple):
@@ -35,7 +37,7 @@ class ModelCall:
     model: str
     provider: str
     max_tokens: int | None
-    caches_for_an_hour: bool
+    lifetime: Lifetime | None  # Of what it caches, if it asked for one.
     # Characters by what filled the request, or nothing if its content was not recorded. The second has
     # those that the previous call did not send.
     sizes: dict[str, int] = field(default_factory=dict)
@@ -94,7 +96,8 @@ class ToolRun:
     arguments_key: int | None  # A hash, or None if they were not recorded.
     arguments: object  # Enough of them to show.
     asked_by: ModelCall | None
-    result_key: int | None = None
+    read_by: ModelCall | None = None  # The next model call of its run.
+    result_key: int | None = None  # Results that differ only in timings share it.
     is_error: bool = False
 
 

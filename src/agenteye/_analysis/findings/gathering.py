@@ -1,12 +1,13 @@
 """Collect a session's evidence in one pass over its events."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from agenteye._analysis.findings.cache_rules import asks_for_an_hour
+from agenteye._analysis.findings.cache_rules import asked_lifetime, billed_lifetime
 from agenteye._analysis.findings.evidence import (
+    NOT_RECORDED,
     SYSTEM_PROMPT,
     TOOL_DEFINITIONS,
     CallLink,
@@ -15,14 +16,15 @@ from agenteye._analysis.findings.evidence import (
     ModelCall,
     ToolRun,
 )
+from agenteye._analysis.findings.loops import ResultKeys
 from agenteye._analysis.gist import in_brief
 from agenteye._analysis.transcript.entry import Entry, PlacedEvent
 from agenteye._analysis.transcript.telling import Transcript
 from agenteye._base.encoding import text_of
 from agenteye._model.messages.difference import first_difference, likeness, size_of, system_text
-from agenteye._model.messages.history import SYSTEM_ROLES, Request
-from agenteye._model.messages.items import value_key
-from agenteye._model.messages.model import ToolCall, ToolResult
+from agenteye._model.messages.history import Request
+from agenteye._model.messages.items import SYSTEM_ROLES, value_key
+from agenteye._model.messages.model import Media, ToolCall, ToolResult
 from agenteye._model.model_names import canonical_model
 from agenteye._model.pricing import TokenRatesOf
 from agenteye._model.usage import count_of, usage_of
@@ -31,6 +33,9 @@ CALL_EVENTS = ("model_request", "model_response", "tool_use", "tool_result")  # 
 
 _LARGE_SIZE = 30_000  # Characters. Nothing shorter has enough tokens to be bloat.
 _LEAST_GROWTH_SHARE = 0.75
+_CHARACTERS_A_TOKEN = 4  # As a rule. No text has fewer than half as many bytes to a token.
+_LEAST_UNRECORDED_TOKENS = 1000
+_SHORTENED_SHARE = 0.8
 _KEPT_SIZE = 300  # Longer arguments are kept only in brief.
 
 
@@ -47,6 +52,7 @@ class _Known(NamedTuple):
 
     call: ModelCall
     message_sizes: dict[str, int]
+    large: list[LargeItem]
 
 
 class _Gatherer:
@@ -59,10 +65,12 @@ class _Gatherer:
         self._open_runs: dict[int, ToolRun] = {}  # By the number of the call's entry.
         self._tools_since: defaultdict[int, list[ToolRun]] = defaultdict(list)  # By the run that called them.
         self._large: dict[int, LargeItem] = {}  # By key.
+        self._result_keys = ResultKeys()
         self._origins: dict[int, int] = {}  # The step that first recorded each large text, by its hash.
 
     def add(self, placed: PlacedEvent) -> None:
         type_ = placed.event["type"]
+        request = self._transcript.requests.get(placed.step_id)
         entries = self._transcript.add(placed)
         self.evidence.step_times[placed.step_id] = placed.at
         call = None
@@ -71,6 +79,8 @@ class _Gatherer:
         elif type_ == "model_response":
             call = self._open_calls.pop(placed.step_id, None) or self._begin(placed, None)
             self._end(call, placed)
+            if request and request in self._known and call.usage.input_tokens:
+                self._allow_for_unrecorded(call, request)
         for entry in entries:
             if len(entry.text) >= _LARGE_SIZE:
                 self._origins[hash(entry.text)] = placed.step_id
@@ -94,10 +104,12 @@ class _Gatherer:
             model=text_of(event.get("model") or ""),
             provider=text_of(event.get("provider") or ""),
             max_tokens=count_of(event.get("max_tokens")),
-            caches_for_an_hour=asks_for_an_hour(event),
+            lifetime=asked_lifetime(event),
             tools_before=tuple(self._tools_since.pop(placed.parent_id, ())),
         )
         self.evidence.model_calls.append(call)
+        for run in call.tools_before:
+            run.read_by = call
         if request is not None and request.items:
             self._measure(call, request)
             call.link = self._link(call, request)
@@ -112,35 +124,77 @@ class _Gatherer:
         if usage := usage_of(event):
             call.usage = usage
             call.rates = self._rates_of(call.model, call.provider, call.at, usage)
-            call.caches_for_an_hour |= bool(usage.details.get("cache_write_1h_tokens"))
+            call.lifetime = call.lifetime or billed_lifetime(usage)
         if call.link and not call.usage.cache_write_tokens:
-            call.caches_for_an_hour |= call.link.previous.caches_for_an_hour
+            call.lifetime = call.lifetime or call.link.previous.lifetime
+
+    def _allow_for_unrecorded(self, call: ModelCall, request: Request) -> None:
+        """Tokens that the recorded text cannot explain are put down to none of it."""
+        known, tokens = self._known[request], call.usage.input_tokens
+        if (
+            request.is_chained
+            and call.link
+            and tokens < _SHORTENED_SHARE * call.link.previous.usage.input_tokens
+        ):
+            # The provider has dropped some of the history, and does not say what.
+            for item in known.large:
+                item.calls.remove(call)
+            known.large.clear()
+            known.message_sizes.clear()
+            known.message_sizes.update(call.added_sizes)
+            call.sizes = {
+                name: call.sizes[name] for name in (TOOL_DEFINITIONS, SYSTEM_PROMPT)
+            } | call.added_sizes
+            call.link = call.link._replace(is_shortened=True)
+        elif request.is_chained and call.link:
+            return  # It has its share of them from the call before.
+        size = sum(call.sizes.values())
+        if tokens - _LEAST_UNRECORDED_TOKENS <= size * 2 / _CHARACTERS_A_TOKEN or NOT_RECORDED in call.sizes:
+            return
+        items = (*request.tools, *request.system, *request.items)
+        if not any(
+            type(item.part) is Media for item in items
+        ):  # Their tokens cannot be told from their size.
+            utf8_size = sum(len(item.text.encode()) for item in items)
+            if tokens - _LEAST_UNRECORDED_TOKENS > utf8_size * 2 / _CHARACTERS_A_TOKEN:
+                unrecorded = (tokens * _CHARACTERS_A_TOKEN - utf8_size) * size // max(utf8_size, 1)
+                known.message_sizes[NOT_RECORDED] = call.sizes[NOT_RECORDED] = unrecorded
 
     def _measure(self, call: ModelCall, request: Request) -> None:
         """Size up a request, reading only the messages that it appends if it changes none."""
-        previous, sizes, start = request.previous, Counter[str](), 0
-        if previous in self._known and previous and request.keys[: len(previous.keys)] == previous.keys:
-            sizes.update(self._known[previous].message_sizes)
-            start = len(previous.keys)
+        previous, start = request.previous, 0
+        sizes: dict[str, int] = {}
+        large: list[LargeItem] = []
+        if previous and (known := self._known.get(previous)):
+            if request.is_chained:
+                sizes, large = dict(known.message_sizes), list(known.large)
+            elif request.keys[: len(previous.keys)] == previous.keys:
+                sizes, large, start = dict(known.message_sizes), list(known.large), len(previous.keys)
         first_added = max(request.known - len(previous.reply), 0) if previous else 0
         for place in range(start, len(request.items)):
             item, source = request.items[place], _source(request, place)
-            sizes[source] += item.size
+            sizes[source] = sizes.get(source, 0) + item.size
             if place >= first_added:
                 call.added_sizes[source] = call.added_sizes.get(source, 0) + item.size
-            if item.size >= _LARGE_SIZE and item.key not in self._large and source != SYSTEM_PROMPT:
+            if item.size < _LARGE_SIZE or source == SYSTEM_PROMPT:
+                continue
+            if item.key not in self._large:
                 step_id = self._origins.get(hash(item.text), call.step_id)
                 self._large[item.key] = LargeItem(step_id, call.agent_id, source, item.size, previous is None)
                 self.evidence.large_items.append(self._large[item.key])
-        for key in self._large.keys() & request.keys if self._large else ():
-            self._large[key].calls.append(call)
-        self._known[request] = _Known(call, sizes)
+            if self._large[item.key] not in large:
+                large.append(self._large[item.key])
+        for large_item in large:
+            large_item.calls.append(call)
+        self._known[request] = _Known(call, sizes, large)
         call.sizes = {TOOL_DEFINITIONS: size_of(request.tools), SYSTEM_PROMPT: 0, **sizes}
         call.sizes[SYSTEM_PROMPT] += size_of(request.system)
 
     def _link(self, call: ModelCall, request: Request) -> CallLink | None:
         earlier = request.previous or self._transcript.history.last_like(request)
         # Another agent, or another prompt over the same history, is another job with a cache of its own.
+        if request.is_chained and not request.previous:
+            return None
         if earlier is None or earlier not in self._known or earlier.agent_id != request.agent_id:
             return None
         same_prompt = earlier.system == request.system
@@ -157,7 +211,7 @@ class _Gatherer:
         if difference is None or difference.where not in ("message", "dropped"):
             return CallLink(previous, "conversation", 1, difference)
         kept = size - sum(call.added_sizes.values())
-        is_shortened = difference.where == "dropped" or kept < 0.8 * sum(previous.sizes.values())
+        is_shortened = difference.where == "dropped" or kept < _SHORTENED_SHARE * sum(previous.sizes.values())
         return CallLink(
             previous, "conversation", kept / size if is_shortened else 1, difference, is_shortened
         )
@@ -180,7 +234,7 @@ class _Gatherer:
 
     def _add_result(self, run: ToolRun, entry: Entry, placed: PlacedEvent) -> None:
         if "content_withheld" not in placed.event:
-            run.result_key, run.is_error = hash(entry.text), entry.is_error
+            run.result_key, run.is_error = self._result_keys.of(run, entry), entry.is_error
 
 
 def _source(request: Request, place: int) -> str:

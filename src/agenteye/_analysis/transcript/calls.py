@@ -18,7 +18,7 @@ from agenteye._model.vocabulary import Event
 
 Source = Literal["reply", "step", "history"]
 
-_MOST_OPEN = 500  # Calls whose result has not been sent to a model yet.
+_MOST_OPEN = 5000  # Calls whose result has not been sent to a model yet.
 
 
 @dataclass(slots=True, eq=False)

@@ -22,6 +22,7 @@ class PlacedEvent(NamedTuple):
     step_id: int
     parent_id: int
     turn_id: int
+    is_retried: bool = False  # Its step is a model call that failed, and was sent again.
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class Entry:
     value: Any = None  # A call's arguments, a result or attachment as recorded, a wait's options, a score.
     answers: int | None = None  # For a result, the number of its call. For an answer, of its wait.
     is_error: bool = False
+    is_partial: bool = False  # Part of a reply that an error or a cancellation cut off.
 
 
 def awaits_content(opener: Event) -> bool:

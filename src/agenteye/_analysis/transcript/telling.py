@@ -2,9 +2,10 @@
 
 Much is recorded twice: a goal is also the first user message, a summary the last reply, and a tool's call
 and result are events of their own and part of the next request. Whichever comes first is told.
+A goal waits for the next request, which shows whether the user said it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,16 +13,17 @@ from agenteye._analysis.gist import gist
 from agenteye._analysis.transcript.calls import CallMatcher, SeenCall, Source, recorded_call
 from agenteye._analysis.transcript.entry import Entry, EntryKind, PlacedEvent
 from agenteye._base.encoding import text_of
-from agenteye._model.failure import is_failure, outcome_of
+from agenteye._model.failure import is_failure, outcome_of, status_of
 from agenteye._model.messages.blocks import block_of
 from agenteye._model.messages.difference import likeness, system_text
-from agenteye._model.messages.history import SYSTEM_ROLES, History, Request
-from agenteye._model.messages.items import Item, item_of, text_key
+from agenteye._model.messages.history import History, Request
+from agenteye._model.messages.items import SYSTEM_ROLES, Item, item_of, text_key
 from agenteye._model.messages.model import Text, Thinking, ToolCall, ToolResult
 
 _WHOLE = 10**7  # A width that cuts nothing that fits in a line.
 _CALLS_IN_WORDS = "tool-call"  # The role under which smolagents repeats the calls of a reply, as text.
-_MOST_REMEMBERED = 1000  # Of open steps, and of texts that may be recorded again.
+_BEFORE_A_REQUEST = ("agent_start", "hook_triggered", "hook_completed", "model_request")
+_MOST_REMEMBERED = 5000  # Of open steps, and of texts that may be recorded again.
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -32,6 +34,7 @@ def transcript(events: Iterable[PlacedEvent]) -> Iterator[Entry]:
     told = Transcript()
     for placed in events:
         yield from told.add(placed)
+    yield from told.finish()
 
 
 @dataclass(slots=True)
@@ -54,6 +57,8 @@ class Transcript:
         self._turn_starts: dict[int, int] = {}
         self._tellings: dict[int, _Telling] = {}
         self._system_prompts: dict[tuple[str, int], None] = {}
+        self._goals: dict[int, list[PlacedEvent]] = {}  # By turn, the starts whose goal is still to be told.
+        self._standing_goals: dict[tuple[str, str], None] = {}  # By agent, those that no user said.
         self._order = 0
         self._count = 0
         self._placed: PlacedEvent
@@ -67,6 +72,8 @@ class Transcript:
             _remember(self._turn_starts, placed.turn_id, self._order - 1)
 
         event = placed.event
+        if self._goals and event["type"] not in _BEFORE_A_REQUEST:
+            self._tell_goals(placed.turn_id)
         match event["type"]:
             case "model_request":
                 self._tell_request()
@@ -78,7 +85,8 @@ class Transcript:
                 self._tell_tool_result()
                 return self._entries
             case "agent_start":
-                self._tell_goal()
+                if event.get("goal"):
+                    self._goals.setdefault(placed.turn_id, []).append(placed)
             case "agent_end":
                 self._tell_ending()
             case "hook_triggered":
@@ -88,7 +96,17 @@ class Transcript:
         if is_failure(event):
             name = text_of(event.get("hook_name") or event.get("model") or event["agent_id"])
             label = "error" if event["type"] == "error" else f"{name} failed"
-            self._tell("error", label, gist(event, _WHOLE), is_error=True)
+            if placed.is_retried:
+                self._tell("event", f"{label}, retried", gist(event, _WHOLE))
+            else:
+                self._tell("error", label, gist(event, _WHOLE), is_error=True)
+        return self._entries
+
+    def finish(self) -> list[Entry]:
+        """The entries that were held back for an event that has not come."""
+        self._entries = []
+        for turn_id in list(self._goals):
+            self._tell_goals(turn_id)
         return self._entries
 
     def call_number(self, step_id: int) -> int:
@@ -101,6 +119,8 @@ class Transcript:
             placed.event, order=self._order, run_id=placed.parent_id, turn_id=placed.turn_id
         )
         _remember(self.requests, placed.step_id, request)
+        if self._goals:
+            self._tell_goals(placed.turn_id, [request.items[place] for place in request.new_places])
         self._tell_system_prompt(request)
         # What this request adds may already have an entry, from an event after the previous call.
         since = request.previous.order if request.previous and request.continues else 0
@@ -141,13 +161,18 @@ class Transcript:
         if step_id not in self.requests and "messages" in event:
             self._tell_request()
         request = self.requests.pop(step_id, None)
-        for item in self.history.add_reply(request, event):
+        reply = self.history.add_reply(request, event)
+        is_partial = status_of(event) != "success"
+        for item in () if self._placed.is_retried else reply:
             if type(item.part) is ToolCall:
                 # A streamed call may start to run before its reply has ended.
                 self._tell_call(item.part, "reply", request.order if request else self._order)
             else:
                 _remember(self._tellings, item.key, _Telling(self._order, {"reply"}))
                 self._tell_item(item)
+        for entry in self._entries if is_partial else ():
+            if entry.step_id == step_id and entry.role == "assistant":
+                entry.is_partial, entry.label = True, f"{entry.label}, cut off"
 
     def _tell_call(self, part: ToolCall, source: Source, since: int = 0) -> SeenCall:
         call = self._calls.see(part, source, self._placed, order=self._order, since=since)
@@ -198,11 +223,25 @@ class Transcript:
             is_error=is_error,
         )
 
-    def _tell_goal(self) -> None:
-        event = self._placed.event
-        goal = text_of(event.get("goal") or "")
-        if goal and self._is_untold(text_key("user", goal), ("goal", event["agent_id"]), self._turn_start):
-            self._tell("message", "goal", goal, role="user")
+    def _tell_goals(self, turn_id: int, added: Sequence[Item] = ()) -> None:
+        """`added` is what the turn's next request adds, if that is the next thing to happen."""
+        current = self._placed
+        for start in self._goals.pop(turn_id, ()):
+            self._placed, agent_id, goal = start, start.event["agent_id"], text_of(start.event["goal"])
+            key = text_key("user", goal)
+            is_said = bool(added) and added[0].key == key
+            if any(item.key == key for item in added[1:]):
+                continue  # It is told in its place, after the history.
+            if not is_said and (agent_id, goal) in self._standing_goals:
+                continue
+            if not is_said:
+                _remember(self._standing_goals, (agent_id, goal), None)
+            # Unless the user is known to have said it, a later message in the same words is told too.
+            if self._is_untold(
+                key if is_said else text_key("goal", goal), ("goal", agent_id), self._turn_start
+            ):
+                self._tell("message", "goal", goal, role="user" if is_said else "")
+        self._placed = current
 
     def _tell_ending(self) -> None:
         event = self._placed.event

@@ -1,5 +1,6 @@
 """Where a request first differs from an earlier one, in the order in which a prompt cache reads them."""
 
+import re
 from bisect import bisect
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -13,6 +14,7 @@ from agenteye._model.messages.once import common_length
 from agenteye._model.model_names import canonical_model
 
 _EXCERPT = 60
+_VALUE = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,14 @@ class Difference:
     before: str  # A short excerpt of each side, or "".
     after: str
     same_size: int  # How many characters come before it.
+    is_value: bool = False  # A line stays the same but for a time, a number or an id.
+
+    @property
+    def cause(self) -> str:
+        """What changed, wherever in a prompt or a history that happens to be."""
+        if self.where == "system":
+            return f"{'a time, number or id in ' if self.is_value else ''}the system prompt changes"
+        return "an earlier message changes" if self.where == "message" else self.description
 
 
 def first_difference(earlier: Request, request: Request) -> Difference | None:
@@ -32,7 +42,8 @@ def first_difference(earlier: Request, request: Request) -> Difference | None:
         return _in_tools(earlier.tools, request.tools)
     if earlier.system != request.system and system_text(earlier) != system_text(request):
         return _in_system(system_text(earlier), system_text(request), size_of(request.tools))
-    if request.keys[: len(earlier.keys)] != earlier.keys and not (request.is_cut or earlier.is_cut):
+    is_partial = request.is_cut or earlier.is_cut or request.is_chained or earlier.is_chained
+    if not is_partial and request.keys[: len(earlier.keys)] != earlier.keys:
         return _in_messages(earlier, request)
     return None
 
@@ -75,9 +86,11 @@ def _in_tools(before: list[Item], after: list[Item]) -> Difference:
 def _in_system(before: str, after: str, tools_size: int) -> Difference:
     old, new = before.split("\n"), after.split("\n")
     line = common_length(old, new)
-    excerpts = _excerpts("".join(old[line : line + 1]), "".join(new[line : line + 1]))
+    lines = "".join(old[line : line + 1]), "".join(new[line : line + 1])
+    is_value = _VALUE.sub("#", lines[0]) == _VALUE.sub("#", lines[1])
     same_size = tools_size + sum(len(text) + 1 for text in new[:line])
-    return Difference("system", f"the system prompt changes at line {line + 1}", *excerpts, same_size)
+    description = f"the system prompt changes at line {line + 1}"
+    return Difference("system", description, *_excerpts(*lines), same_size, is_value)
 
 
 def _in_messages(earlier: Request, request: Request) -> Difference:

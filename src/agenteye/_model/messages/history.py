@@ -3,19 +3,29 @@
 A request repeats its history, but seldom exactly: a window slides, a summary replaces the start, the system
 prompt changes, and side calls and other agents come between. So each request is matched with the recent
 call that it follows best, and what comes after the end of that call is new, even a third "yes".
+
+A request with a `previous_response_id` needs no matching, and holds only what is new.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
 
 from agenteye._base.encoding import text_of
-from agenteye._model.messages.items import SYSTEM_ROLES as SYSTEM_ROLES
-from agenteye._model.messages.items import Item, is_cut_note, items_in, message_items, tool_items
+from agenteye._model.failure import status_of
+from agenteye._model.messages.items import (
+    SYSTEM_ROLES,
+    Item,
+    is_cut_note,
+    items_in,
+    message_items,
+    tool_items,
+)
 from agenteye._model.messages.model import Media, ToolCall, ToolResult
 from agenteye._model.messages.once import ConvertOnce, common_length
 from agenteye._model.messages.reading import items_of, read_parts
@@ -25,7 +35,8 @@ from agenteye._model.vocabulary import Event
 _MOST_RECENT = 128  # Calls that a later request can be matched with.
 _MOST_SEEN = 100_000
 _MOST_ALIKE = 4  # How many of the calls that begin or end with the same item are tried.
-_MOST_PARALLEL = 200  # How far before a result its call is looked for.
+_MOST_FAILED = 16
+_MOST_PARALLEL = 2000  # How far before a result its call is looked for.
 _key_of = itemgetter(0)
 
 
@@ -46,22 +57,28 @@ class Request:
     # Its agent, model and system prompt. These tell a side call, such as a classifier, from the main loop.
     setup: tuple[object, ...]
     is_cut: bool  # The recorder left out its oldest messages.
+    # Its provider holds the history. `items` are then only the reply that it names, and what it adds.
+    is_chained: bool = False
+    opening: list[Item] = field(default_factory=list)  # The system messages, which a chain keeps too.
     reply: list[Item] = field(default_factory=list)
+    follower: Request | None = None  # The latest request that named its response.
     # The call that it follows. That call's own `previous` is dropped, so that memory stays bounded.
     previous: Request | None = None
     continues: bool = False  # Whether it goes on from all of `previous`, rather than only begins like it.
     known: int = 0  # How many items `previous` accounts for. The rest were appended since.
     inserted: Sequence[int] = ()  # The places of new items before that, such as a summary.
+    resent: int = 0  # How many items an attempt since `previous` has sent already.
 
     @property
     def new_places(self) -> list[int]:
-        return [*self.inserted, *range(self.known, len(self.items))]
+        inserted = self.inserted if self.resent <= self.known else ()
+        return [*inserted, *range(max(self.known, self.resent), len(self.items))]
 
     def call_of(self, place: int) -> ToolCall | None:
         """The call that the tool result at this place answers."""
         result = self.items[place].part
         assert isinstance(result, ToolResult)
-        before = (item.part for item in reversed(self.items[max(place - _MOST_PARALLEL, 0) : place]))
+        before = (self.items[at].part for at in range(place - 1, max(place - _MOST_PARALLEL, -1), -1))
         if result.id:
             return next((part for part in before if type(part) is ToolCall and part.id == result.id), None)
         # Without ids, the results of one tool come in the order of its calls.
@@ -107,6 +124,9 @@ class History:
         self._read_tools = ConvertOnce(tool_items)
         self._recent: dict[Request, None] = {}  # Oldest first.
         self._by_key: dict[int, list[Request]] = {}
+        self._failed: deque[Request] = deque(maxlen=_MOST_FAILED)  # No request continues one of these.
+        self._by_response: dict[str, Request] = {}
+        self._response_ids: dict[Request, str] = {}  # Of those that go when they are no longer recent.
         # Keys of all items so far. One that a sliding window dropped may come back, and is not new then.
         self._seen: set[int] = set()
 
@@ -114,9 +134,17 @@ class History:
         recorded = items_of(event.get("messages"))
         messages = self._read_messages(recorded)
         items = list(chain.from_iterable(messages))
+        named = event.get("previous_response_id")
         start = next((at for at, item in enumerate(items) if item.role not in SYSTEM_ROLES), len(items))
-        system = [*chain.from_iterable(self._read_system(items_of(event.get("system")))), *items[:start]]
-        del items[:start]
+        start = 0 if named else start
+        system = list(chain.from_iterable(self._read_system(items_of(event.get("system")))))
+        tools = list(chain.from_iterable(self._read_tools(items_of(event.get("tools")))))
+        opening, items = items[:start], items[start:]
+        system += opening
+        previous = self._by_response.get(text_of(named)) if named else None
+        if previous:
+            opening, items = previous.opening, previous.reply + items
+            system, tools = system + opening if system else previous.system, tools or previous.tools
         model = text_of(event.get("model") or "")
         request = Request(
             order=order,
@@ -124,15 +152,23 @@ class History:
             run_id=run_id,
             turn_id=turn_id,
             model=model,
-            tools=list(chain.from_iterable(self._read_tools(items_of(event.get("tools"))))),
+            tools=tools,
             system=system,
             messages=messages,
             items=items,
             keys=list(map(_key_of, items)),
             setup=(event["agent_id"], model, *map(_key_of, system)),
             is_cut=[] in messages[: start + 1] and any(map(is_cut_note, recorded[: start + 1])),
+            is_chained=bool(named),
+            opening=opening,
         )
-        if items:
+        if previous:
+            request.previous, request.continues, request.known = previous, True, len(previous.reply)
+            _find_resent(request, [previous.follower] if previous.follower else [])
+            previous.follower = request
+        elif named:
+            _find_resent(request, self._failed)
+        elif items:
             self._find_previous(request)
             self._remember(request)
         return request
@@ -141,10 +177,20 @@ class History:
         """Return the items of a model response. `request` is None if that was not recorded."""
         reply = items_in("assistant", read_parts(revived_blocks(event.get("content"))))
         self._seen.update(map(_key_of, reply))
-        if request is not None and reply:
-            request.reply = reply
-            if request in self._recent:
-                self._by_key.setdefault(reply[-1].key, []).append(request)
+        if request is None:
+            return reply
+        request.reply = reply
+        is_whole = status_of(event) == "success"
+        if not is_whole:
+            self._failed.append(request)
+        if request in self._recent and reply:
+            self._by_key.setdefault(reply[-1].key, []).append(request)
+        if request in self._recent and not is_whole:
+            self._forget(request)
+        if "response_id" in event and (is_whole or request.is_chained):
+            self._by_response[response_id := text_of(event["response_id"])] = request
+            if request.known and request in self._recent:  # Keeping all would cost the square of a run.
+                self._response_ids[request] = response_id
         return reply
 
     def last_like(self, request: Request) -> Request | None:
@@ -154,10 +200,12 @@ class History:
 
     def _find_previous(self, request: Request) -> None:
         matches = []
-        for call in self._candidates(request):
+        candidates = self._candidates(request)
+        for call in candidates:
             if match := _match(call, request):
                 matches.append((match, call.order, call))
         if not matches:
+            _find_resent(request, self._failed)
             return
         match, _, previous = max(matches, key=itemgetter(0, 1))
         request.previous, request.continues, request.known = previous, match.continues, match.known
@@ -165,6 +213,7 @@ class History:
             request.known -= len(next(filter(None, reversed(request.messages))))
         elif match.run_length < match.known:
             request.inserted = _inserted(previous, request, self._seen)
+        _find_resent(request, (call for call in (*candidates, *self._failed) if call.order > previous.order))
         if match.continues and previous.continues and previous.previous in self._recent:
             self._forget(previous.previous)
         previous.previous = None
@@ -201,10 +250,23 @@ class History:
 
     def _forget(self, request: Request) -> None:
         del self._recent[request]
+        if request in self._response_ids:
+            self._by_response.pop(self._response_ids.pop(request), None)
         for key in set(_lookup_keys(request)):
             self._by_key[key] = [call for call in self._by_key[key] if call is not request]
             if not self._by_key[key]:
                 del self._by_key[key]
+
+
+def _find_resent(request: Request, attempts: Iterable[Request]) -> None:
+    """Note what the request repeats of calls that failed, or whose replies were dropped."""
+    for attempt in attempts:
+        if attempt.agent_id == request.agent_id:
+            shared = common_length(attempt.keys, request.keys)
+            is_whole = bool(shared) and shared == len(request.keys)
+            if is_whole and attempt.turn_id != request.turn_id and request.items[-1].role == "user":
+                shared -= 1  # The user has asked again.
+            request.resent = max(request.resent, shared)
 
 
 def _lookup_keys(request: Request) -> list[int]:

@@ -13,13 +13,13 @@ from agenteye._store.text import read_events
 _PAGE = 1000
 _PLACES = """
     SELECT e.id, e.at, e.type, coalesce(p.id, c.span, 0), ifnull(p.parent, 0), coalesce(p.turn, c.turn, 0),
-        ifnull(p.closer, 0), ifnull(p.position, 0)
+        ifnull(p.closer, 0), ifnull(p.position, 0), p.retry IS NOT NULL
     FROM json_each(?) chosen CROSS JOIN event_rows e ON e.id = chosen.value
     LEFT JOIN span_rows p ON p.id = e.id
     LEFT JOIN score_rows c ON e.type = 'score' AND c.id = e.id"""
 
 _CLOSED_BY = """
-    SELECT p.id, p.parent, p.turn, p.closer, p.position
+    SELECT p.id, p.parent, p.turn, p.closer, p.position, p.retry IS NOT NULL
     FROM json_each(?) chosen CROSS JOIN event_rows e ON e.id = chosen.value
     CROSS JOIN span_rows p ON p.ended_at = e.at AND p.closer = e.id"""
 
@@ -37,6 +37,7 @@ class _Place(NamedTuple):
     turn_id: int
     closer_id: int
     position: int
+    is_retried: int
 
 
 def placed_events(
@@ -62,7 +63,9 @@ def placed_events(
             if place.closer_id and awaits_content(event):
                 for _, _, closer in read_events(store, [place.closer_id]):
                     event = with_late_content(event, closer)
-            yield PlacedEvent(event, at, place.step_id, place.parent_id, place.turn_id)
+            yield PlacedEvent(
+                event, at, place.step_id, place.parent_id, place.turn_id, bool(place.is_retried)
+            )
 
 
 def placement(store: Store, session_id: str, part: range) -> str:
