@@ -21,6 +21,7 @@ from agenteye._record.scoring import score
 from agenteye._record.stats import Stats, stats
 
 if TYPE_CHECKING:
+    from agenteye._instrument.switch import Instrumentation
     from agenteye.read import Reader
 
 # Without `open`, so that `from agenteye import *` leaves the built-in one alone.
@@ -36,6 +37,7 @@ __all__ = [
     "flush",
     "hook",
     "human",
+    "instrument",
     "mask_secrets",
     "model",
     "propagate",
@@ -46,6 +48,16 @@ __all__ = [
     "testing",
     "tool",
 ]
+
+
+def instrument() -> "Instrumentation":
+    """Record every call of the openai, anthropic, google-genai and boto3 Bedrock clients, with its content.
+
+    It covers clients that exist already, and imports none. `undo()` on the result switches it off again.
+    """
+    from agenteye._instrument.switch import Instrumentation
+
+    return Instrumentation()
 
 
 def open(home: str | os.PathLike[str] | None = None) -> "Reader":

@@ -44,11 +44,11 @@ def streaming(chunks):
 
 def streaming_as_aws(events):
     """Amazon's binary event stream, of `{name: payload}` events."""
-    frames = b"".join(_frame(name, payload) for event in events for name, payload in event.items())
+    frames = b"".join(aws_frame(name, payload) for event in events for name, payload in event.items())
     return answering(frames, "application/vnd.amazon.eventstream")
 
 
-def _frame(name, payload):
+def aws_frame(name, payload):
     headers = b"".join(
         bytes([len(key)]) + key + struct.pack(">BH", 7, len(value)) + value  # 7 is a string.
         for key, value in [(b":message-type", b"event"), (b":event-type", name.encode())]

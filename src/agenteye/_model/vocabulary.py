@@ -95,6 +95,9 @@ ANNOTATIONS = (
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
 STANDARD_FIELDS["model_response"] |= {*BILLING_DETAILS, "other_choices", "echoed_messages"}
 STANDARD_FIELDS["model_request"] |= {"previous_response_id"}  # The `response_id` of the call it continues.
+# What `instrument()` sees on the wire. What a scope's request lacked of it comes on the response.
+STANDARD_FIELDS["model_request"] |= {"parameters", "input"}
+STANDARD_FIELDS["model_response"] |= {"parameters", "input", "reply", "error_reply", "provider_request_id"}
 
 # What another library's span told only after its opener had been written comes on the closer.
 STANDARD_FIELDS["agent_end"] |= {"goal"}

@@ -1,6 +1,7 @@
-"""The one slot through which the OpenTelemetry bridge sees the recorder."""
+"""The slots through which the OpenTelemetry bridge and `instrument()` see the recorder."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from agenteye._model.vocabulary import Event
 from agenteye._record.place import Place
@@ -18,6 +19,9 @@ class Listener(Protocol):
     def locate(self, place: Place | None) -> Place | None:
         """Return the place in another library's run, if the caller is in one within `place`."""
 
+    def around_call(self, place: Place | None) -> Place | None:
+        """As `locate`, for a client's call. Outside any run, it is the trace's session, or its id."""
+
     def context(self) -> object:
         """Return the tracing context that is current."""
 
@@ -29,3 +33,18 @@ class Listener(Protocol):
 
     def flush(self, timeout: float) -> bool:
         """Export what has ended, and return whether that finished in time."""
+
+
+class Watcher(Protocol):
+    """It records calls by itself, and so must know which of them the app records too."""
+
+    def takes(
+        self, event: Event, custom: Mapping[str, Any], place: Place | None, span_ids: dict[str, str] | None
+    ) -> bool | None:
+        """See a model's event or a `tool_use`, as it was given. Return True to write it oneself."""
+
+    def place_of_tool(self, name: str, scope: Place | None) -> Place | None:
+        """The turn in which a model asked for a tool that is now called outside any agent."""
+
+    def flush(self) -> None:
+        """Write what is held back."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any
 
-from agenteye._base.clock import stamp
+from agenteye._base.clock import format_timestamp, stamp
 from agenteye._base.coercion import as_id
 from agenteye._base.fork import notice_fork, same_process
 from agenteye._base.interruptions import raise_if_interruption
@@ -19,7 +19,7 @@ from agenteye._model.vocabulary import (
 )
 from agenteye._record import settings
 from agenteye._record.line import encode_line
-from agenteye._record.listener import Listener
+from agenteye._record.listener import Listener, Watcher
 from agenteye._record.open_steps import AGENT_EVENTS, count_agent, count_call, open_agents
 from agenteye._record.place import PLACE, Place, current
 from agenteye._record.privacy import as_recorded, is_sampled
@@ -29,7 +29,10 @@ from agenteye._record.stats import counts
 NO_FIELDS: Mapping[str, Any] = {}
 _NOWHERE = Place("", NO_FIELDS)  # For an event that takes nothing from the scope that happens to be current.
 
+_WATCHED = frozenset({"model_request", "model_response", "tool_use"})
+
 listener: Listener | None = None
+watcher: Watcher | None = None  # While `instrument()` is on.
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
 
 
@@ -79,17 +82,29 @@ def record(
     custom: Mapping[str, Any],
     place: Place | None = None,
     span_ids: dict[str, str] | None = None,
+    at: int | None = None,
+    is_watched: bool = True,
 ) -> Event:
-    """Finish an event and send it on its way. Return it as it was written."""
+    """Finish an event and send it on its way. Return it as it was written.
+
+    `at` is its time in microseconds, if that is not now.
+    """
     config = settings.active or settings.current()
     if not config.enabled and divert is None:
         return event
     if not same_process[0]:
         notice_fork()
+    if (
+        watcher is not None
+        and is_watched
+        and event["type"] in _WATCHED
+        and watcher.takes(event, custom, place, span_ids)
+    ):
+        return event
     counts.recorded += 1
     micros = None
     if event["timestamp"] is None:
-        micros, event["timestamp"] = stamp()
+        micros, event["timestamp"] = stamp() if at is None else (at, format_timestamp(at))
         if event["type"] in AGENT_EVENTS:
             count_agent(event)
         elif event["session_id"] not in open_agents:
@@ -156,6 +171,8 @@ def flush(timeout: float = 5.0) -> bool:
     Returns False if that failed, or took more than `timeout` seconds. The events are then still held.
     """
     deadline = monotonic() + timeout
+    if watcher is not None:
+        watcher.flush()
     published = writer.flush(timeout)
     return (listener is None or listener.flush(max(deadline - monotonic(), 0))) and published
 

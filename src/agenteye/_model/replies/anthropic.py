@@ -82,10 +82,12 @@ class MessageStream(Stream):
             case {"type": "error", "error": {"message": error}}:
                 self._reply["error"] = error
 
-    def fields(self) -> Event:
+    def reply(self) -> Data:
         content = list(self._joined_blocks().values())
         for block in content:
             if "partial_json" in block:
                 block["input"] = blocks.tool_input(block.pop("partial_json"))
-        fields = read_message(self._reply | {"content": content})
-        return without_early_output_count(fields) | {"error": self._reply.get("error")}
+        return self._reply | {"content": content}
+
+    def fields(self) -> Event:
+        return without_early_output_count(read_message(self.reply())) | {"error": self._reply.get("error")}

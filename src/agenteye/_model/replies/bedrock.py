@@ -39,16 +39,25 @@ class ConverseStream(Stream):
                 self._append(index, "text", delta.get("text"))
                 self._append(index, "input", delta.get("toolUse", {}).get("input"))
                 self._append(index, "thinking", delta.get("reasoningContent", {}).get("text"))
+                self._append(index, "signature", delta.get("reasoningContent", {}).get("signature"))
                 if "citation" in delta:
                     self._extend(index, "citations", [delta["citation"]])
             case {"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": dict(call)}}}:
-                self._blocks[index] = call | {"type": "tool_use"}
+                self._blocks[index] = call.copy()
             case {"messageStop": dict(ending)} | {"metadata": dict(ending)}:
                 self._reply |= ending
 
+    def reply(self) -> Data:
+        content = list(map(_as_part, self._joined_blocks().values()))
+        return self._reply | {"output": {"message": {"role": "assistant", "content": content}}}
+
     def fields(self) -> Event:
-        content = [
-            block | {"type": "thinking"} if "thinking" in block else block
-            for block in self._joined_blocks().values()
-        ]
-        return read_reply(self._reply | {"output": {"message": {"content": content}}})
+        return read_reply(self.reply())
+
+
+def _as_part(block: Data) -> Data:
+    if "toolUseId" in block:
+        return {"toolUse": block | {"input": blocks.tool_input(block.get("input", ""))}}
+    if "thinking" in block or "signature" in block:
+        return {"reasoningContent": {"reasoningText": {"text": block.pop("thinking", ""), **block}}}
+    return block

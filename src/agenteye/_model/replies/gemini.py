@@ -118,22 +118,28 @@ class ContentStream(Stream):
 
     def _add_part(self, number: int, part: Data) -> None:
         text = part.get("text")
-        if text == "":
+        if text == "" and "thoughtSignature" not in part:
             return
         block = part if text is None else {"text": "", "thought": bool(part.get("thought"))}
+        if "thoughtSignature" in part:
+            block["thoughtSignature"] = part["thoughtSignature"]
         last = self._last_parts.get(number, 0)
         if text is None or self._blocks.get((number, last)) != block:
             last = self._last_parts[number] = last + 1
             self._blocks[number, last] = block
         self._append((number, last), "text", text)
 
-    def fields(self) -> Event:
+    def reply(self) -> Data:
         joined = self._joined_blocks().items()
         candidates = [
-            candidate | {"content": {"parts": [part for index, part in joined if index[0] == number]}}
+            candidate
+            | {"content": {"role": "model", "parts": [part for index, part in joined if index[0] == number]}}
             for number, candidate in sorted(self._candidates.items())
         ]
-        return without_early_output_count(read_reply(self._reply | {"candidates": candidates}))
+        return _in_camel_case(self._reply) | {"candidates": list(map(_in_camel_case, candidates))}
+
+    def fields(self) -> Event:
+        return without_early_output_count(read_reply(self.reply()))
 
 
 def _first_candidate(reply: Data) -> Data:
@@ -153,6 +159,10 @@ def _in_snake_case(value: object) -> Data:
     if not isinstance(value, dict):
         return {}
     return {_snake_case(key): item for key, item in value.items() if item is not None}
+
+
+def _in_camel_case(value: Data) -> Data:
+    return {re.sub(r"_(.)", lambda found: found[1].upper(), key): item for key, item in value.items()}
 
 
 @lru_cache(maxsize=256)

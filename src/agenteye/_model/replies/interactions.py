@@ -88,6 +88,9 @@ class InteractionStream(Stream):
             case {"error": dict(error)}:
                 self._reply["errors"] = [error]
 
-    def fields(self) -> Event:
+    def reply(self) -> Data:
         steps = [{"type": "model_output"} | step for step in self._joined_blocks().values()]
-        return read_reply(self._reply | {"steps": self._reply.get("steps") or steps})
+        return self._reply | {"steps": self._reply.get("steps") or steps}
+
+    def fields(self) -> Event:
+        return read_reply(self.reply())

@@ -149,21 +149,35 @@ class ChatStream(Stream):
             self._call_ids[number, call.get("index")] = call["id"]
         call_id = self._call_ids.get((number, call.get("index")))
         index = number, call_id, call.get("index")
-        block = self._blocks.setdefault(index, {"type": "function", "id": call_id})
+        block = self._blocks.setdefault(
+            index, {"id": call_id, "type": "custom" if "custom" in call else "function"}
+        )
+        if "extra_content" in call:  # Gemini's signature of its thoughts.
+            block["extra_content"] = call["extra_content"]
         function = call.get("function") or call.get("custom") or {}
         if function.get("name"):
             block["name"] = function["name"]
         self._append(index, "arguments", function.get("arguments") or function.get("input"))
 
-    def fields(self) -> Event:
+    def reply(self) -> Data:
         joined = self._joined_blocks()
         choices = []
         for number in sorted({0, *self._finish_reasons, *(index[0] for index in joined)}):
-            message = joined.pop((number, "message"), {}) | {"role": "assistant"}
-            message["tool_calls"] = [call for index, call in joined.items() if index[0] == number]
-            choices.append({"message": message, "finish_reason": self._finish_reasons.get(number)})
-        error = (self._reply.get("error") or {}).get("message")
-        return read_chat_completion(self._reply | {"choices": choices}) | {"error": error}
+            message = {"role": "assistant", "content": None} | joined.pop((number, "message"), {})
+            if calls := [_as_tool_call(block) for index, block in joined.items() if index[0] == number]:
+                message["tool_calls"] = calls
+            choices.append(
+                {"index": number, "message": message, "finish_reason": self._finish_reasons.get(number)}
+            )
+        return self._reply | {"object": "chat.completion", "choices": choices}
+
+    def fields(self) -> Event:
+        return read_chat_completion(self.reply()) | {"error": (self._reply.get("error") or {}).get("message")}
+
+
+def _as_tool_call(block: Data) -> Data:
+    kind, name, arguments = block["type"], block.pop("name", None), block.pop("arguments", "")
+    return block | {kind: {"name": name, "arguments" if kind == "function" else "input": arguments}}
 
 
 class ResponseStream(Stream):
@@ -185,10 +199,11 @@ class ResponseStream(Stream):
             case {"type": "error", "message": message}:
                 self._reply["error"] = {"message": message}
 
+    def reply(self) -> Data:
+        return self._reply | {"output": self._reply.get("output") or [*self._joined_blocks().values()]}
+
     def fields(self) -> Event:
-        fields = read_response(
-            self._reply | {"output": self._reply.get("output") or [*self._joined_blocks().values()]}
-        )
+        fields = read_response(self.reply())
         if fields["stop_reason"] in ("in_progress", "queued"):
             del fields["stop_reason"]
         return fields

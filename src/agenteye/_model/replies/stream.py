@@ -23,6 +23,10 @@ class Stream:
         """Take in the next chunk. One of an unknown type changes nothing."""
         raise NotImplementedError
 
+    def reply(self) -> Data:
+        """What has come, as the provider would have sent it whole."""
+        return self._reply
+
     def fields(self) -> Event:
         """The fields of a `model_response`, as far as they have come."""
         raise NotImplementedError

@@ -6,6 +6,7 @@ from typing import Any, overload
 
 from agenteye._base.coercion import Id, as_id
 from agenteye._model.vocabulary import Event
+from agenteye._record import recorder
 from agenteye._record.durations import milliseconds_since
 from agenteye._record.exceptions import as_error
 from agenteye._record.place import Place
@@ -48,6 +49,11 @@ class Tool(CallScope):
     _closer_type = "tool_result"
     _name_field = "tool_name"
     _id_field = "tool_call_id"
+
+    def _around(self, outer: Place | None) -> Place:
+        if recorder.watcher is not None and (outer is None or not (outer.agent_id or outer.span_id)):
+            outer = recorder.watcher.place_of_tool(self._required_name(), outer) or outer
+        return super()._around(outer)
 
 
 class Hook(CallScope):

@@ -1,0 +1,149 @@
+"""Find the session whose conversation a request continues. Only hashes are remembered, and only so many."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from agenteye._base import fork
+from agenteye._base.encoding import to_json
+from agenteye._instrument.request import Request
+from agenteye._model.messages.model import Media, Message, Part, Text, ToolCall, ToolResult
+from agenteye._model.messages.reading import read_message, read_parts
+from agenteye._model.vocabulary import Event
+from agenteye._record.durations import MOST_OPEN, forget_oldest
+
+_MOST_COMPARED = 128  # Of the newest messages. With MOST_OPEN replies, their hashes take 20 MB.
+_MOST_ALIKE = 256  # Replies in the same words.
+_INSTRUCTIONS = "system", "developer"
+
+
+class Ending(NamedTuple):
+    """How a request ends: with the last reply that it resends, and what has been added since."""
+
+    reply: list[Message]  # Some APIs resend one reply as several messages.
+    added: list[Message]
+
+    @classmethod
+    def of(cls, request: Request) -> "Ending":
+        reply: list[Message] = []
+        added: list[Message] = []
+        for message in map(read_message, request.newest_messages()):
+            if message.role == "assistant":
+                reply.append(message)
+            elif reply:
+                break
+            else:
+                added.append(message)
+        return cls(reply[::-1], added[::-1])
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [part for message in self.added for part in message.parts if type(part) is ToolResult]
+
+    @property
+    def has_user_message(self) -> bool:
+        """Words beside a tool's result, in the same message, are the app's."""
+        said = (message.parts for message in self.added if message.role == "user")
+        return any(all(type(part) is not ToolResult for part in parts) for parts in said)
+
+
+@dataclass(slots=True, eq=False)
+class _Exchange:
+    """A request that was answered."""
+
+    session_id: str
+    user: str | None
+    history: "array[int]"
+    is_continued: bool = False
+
+
+_exchanges: dict[int, list[_Exchange]] = {}  # By the words of the reply.
+_sessions: dict[str, tuple[str, str | None]] = {}  # With the user, by the id of a response or a conversation.
+_order: dict[_Exchange, int] = {}  # Oldest first, each with its key in `_exchanges`.
+_digests: dict[int, int] = {}  # By the hash of a message's JSON, that of its words.
+for _table in _exchanges, _sessions, _order:
+    fork.in_child(_table.clear)
+
+
+def remember(session_id: str, request: Request, response: Event) -> None:
+    for id_ in response.get("response_id"), _conversation_id(request):
+        if id_ and request.route.api.messages == "input":
+            _sessions[id_] = session_id, request.user
+    if len(_sessions) > MOST_OPEN:
+        forget_oldest(_sessions)
+    exchange = _Exchange(session_id, request.user, _history(request.messages))
+    key = _order[exchange] = _words_of_reply(read_parts(response.get("content")))
+    _exchanges[key] = [*_exchanges.get(key, ())[1 - _MOST_ALIKE :], exchange]
+    if len(_order) > MOST_OPEN:
+        forget_oldest(_order)
+        for key, alike in _exchanges.copy().items():
+            _exchanges[key] = [exchange for exchange in alike if exchange in _order]
+            if not _exchanges[key]:
+                del _exchanges[key]
+
+
+def session_continued_by(request: Request, ending: Ending) -> str | None:
+    """The one session that the request goes on with, if exactly one fits."""
+    user = request.user
+    parameters = request.parameters
+    named = parameters.get("previous_response_id") or parameters.get("previous_interaction_id")
+    named = named or _conversation_id(request)
+    if named in _sessions:
+        session_id, earlier_user = _sessions[named]
+        return session_id if _may_be_same(user, earlier_user) else None
+    alike = _exchanges.get(_words_of_reply(part for message in ending.reply for part in message.parts))
+    if not ending.reply or not alike:
+        return None
+    history = _history(request.messages[: -len(ending.reply) - len(ending.added)])
+    alike = [exchange for exchange in alike if _may_be_same(user, exchange.user)]
+    # An app may drop its oldest messages. It may also go back to ask again, but going on is likelier.
+    fitting = [exchange for exchange in alike if exchange.history == history]
+    fitting = fitting or [exchange for exchange in alike if exchange.history[-len(history) :] == history]
+    fitting = [exchange for exchange in fitting if not exchange.is_continued] or fitting
+    if len({exchange.session_id for exchange in fitting}) != 1:
+        return None
+    for exchange in fitting:
+        exchange.is_continued = True
+    return fitting[0].session_id
+
+
+def _may_be_same(user: str | None, other: str | None) -> bool:
+    return user is None or other is None or user == other
+
+
+def _conversation_id(request: Request) -> str | None:
+    """Of a conversation that OpenAI keeps."""
+    match request.parameters.get("conversation"):
+        case str(id_) | {"id": str(id_)}:
+            return id_
+    return None
+
+
+def _words_of_reply(parts: Iterable[Part]) -> int:
+    """Clients resend a reply in other blocks than it came in, and may leave out its thinking and its ids."""
+    parts = list(parts)
+    text = "".join(part.text for part in parts if type(part) is Text)
+    return hash(("".join(text.split()), *(part.name for part in parts if type(part) is ToolCall)))
+
+
+def _history(messages: Sequence[Any]) -> "array[int]":
+    """A hash of each message, without the instructions, which may hold the time of day."""
+    if len(_digests) > MOST_OPEN:
+        _digests.clear()
+    return array("q", filter(None, map(_digest, messages[-_MOST_COMPARED:])))
+
+
+def _digest(item: Any) -> int:
+    """Of what a message says, so that a cache marker which has moved on changes nothing."""
+    key = hash(to_json(item))
+    if (digest := _digests.get(key)) is None:
+        role, parts = read_message(item)
+        said = [list(part) for part in parts if type(part) in (Text, ToolCall, Media)]
+        answered = [
+            [part.id, Message("", read_parts(part.content)).text]
+            for part in parts
+            if type(part) is ToolResult
+        ]
+        digest = _digests[key] = 0 if role in _INSTRUCTIONS else hash(to_json([role, said, answered]))
+    return digest

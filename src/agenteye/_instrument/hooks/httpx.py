@@ -1,0 +1,127 @@
+"""httpx and httpx2, which carry the calls of openai, anthropic and google-genai, and of all that uses them.
+
+`_send_single_request` sees each attempt. The public `send` will not do: openai notices that it is patched,
+and changes how it buffers.
+"""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from agenteye._instrument.call import Call
+from agenteye._instrument.faults import contained
+from agenteye._instrument.hooks import Function, Patch
+from agenteye._instrument.hooks.taps import Tap
+from agenteye._instrument.request import Request
+from agenteye._instrument.routes import MESSAGES, UNREAD, Route, route_of
+
+_asks_a_model = re.compile(rb'"(model|messages|input|prompt)" ?:').search
+
+
+def install(httpx: ModuleType, patch: Patch) -> None:
+    # A response checks that its stream is of the library's own class.
+    sync_tap = type("Tap", (_SyncTap, httpx.SyncByteStream), {})
+    async_tap = type("Tap", (_AsyncTap, httpx.AsyncByteStream), {})
+
+    def around_sync(send: Function) -> Function:
+        def send_and_record(client: Any, request: Any) -> Any:
+            if (call := _begin(request)) is None:
+                return send(client, request)
+            with call:
+                response = _answer(httpx, request, call) or send(client, request)
+            _follow(httpx, response, call, sync_tap)
+            return response
+
+        return send_and_record
+
+    def around_async(send: Function) -> Function:
+        async def send_and_record(client: Any, request: Any) -> Any:
+            if (call := _begin(request)) is None:
+                return await send(client, request)
+            with call:
+                response = _answer(httpx, request, call) or await send(client, request)
+            _follow(httpx, response, call, async_tap)
+            return response
+
+        return send_and_record
+
+    patch(httpx.Client, "_send_single_request", around_sync)
+    patch(httpx.AsyncClient, "_send_single_request", around_async)
+
+
+@contained
+def _begin(request: Any) -> Call | None:
+    if request.method != "POST" or (route := route_of(str(request.url))) is None:
+        return None
+    headers = _by_name(request.headers)
+    body = getattr(request, "_content", b"")  # An upload has none until it is read.
+    if not _is_from_a_client(route, headers, body):
+        return None
+    retries = headers.get(b"x-stainless-retry-count", b"")
+    return Call(Request(route, body, int(retries) + 1 if retries.isdigit() else 1))
+
+
+def _is_from_a_client(route: Route, headers: dict[bytes, bytes], body: bytes) -> bool:
+    """A path alone proves nothing: any API may have `/messages`. Frameworks replace the User-Agent."""
+    if b"x-goog-api-client" in headers:
+        return True
+    if route.api is MESSAGES and route.model is None:
+        return b"anthropic-version" in headers and b'"max_tokens"' in body
+    is_client = b"x-stainless-lang" in headers or headers.get(b"user-agent", b"").startswith(b"litellm")
+    return is_client and (route.api is UNREAD or route.model is not None or bool(_asks_a_model(body)))
+
+
+def _answer(httpx: ModuleType, request: Any, call: Call) -> Any:
+    if (answer := call.answer()) is None:
+        return None
+    stream = httpx.ByteStream(answer.body)
+    return httpx.Response(answer.status, headers=answer.headers, stream=stream, request=request)
+
+
+@contained
+def _follow(httpx: ModuleType, response: Any, call: Call, tap: type) -> None:
+    """Have the call see the body as its owner reads it."""
+    headers = _by_name(response.headers)
+    request_id = (
+        headers.get(b"x-request-id") or headers.get(b"request-id") or headers.get(b"x-amzn-requestid")
+    )
+    is_read = hasattr(response, "_content")  # As a mock's or a cache's may be.
+    if not is_read and (encoding := headers.get(b"content-encoding")):
+        call.decode = partial(_decoded, httpx, encoding)
+    content_type = headers.get(b"content-type", b"").decode("latin-1")
+    call.respond(response.status_code, content_type, request_id.decode("latin-1") if request_id else None)
+    if is_read:
+        call.add(response.content)
+        call.end()
+    else:
+        response.stream = tap(response.stream, call)
+
+
+def _by_name(headers: Any) -> dict[bytes, bytes]:
+    return {name.lower(): value for name, value in headers.raw}
+
+
+def _decoded(httpx: ModuleType, encoding: bytes, body: bytes) -> bytes:
+    """As much as can be decoded: openai stops reading at `[DONE]`, before the end of a compressed stream."""
+    response = httpx.Response(200, headers={b"content-encoding": encoding}, stream=httpx.ByteStream(body))
+    pieces: list[bytes] = []
+    with suppress(httpx.DecodingError):
+        pieces.extend(response.iter_bytes())
+    return b"".join(pieces)
+
+
+class _SyncTap(Tap):
+    def __iter__(self) -> Iterator[bytes]:
+        return self._relay(self._tapped)
+
+
+class _AsyncTap(Tap):
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._relay_async(self._tapped)
+
+    async def aclose(self) -> None:
+        self._call.drop()
+        await self._tapped.aclose()

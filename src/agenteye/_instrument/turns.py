@@ -1,0 +1,144 @@
+"""Find the place of a call. Outside any agent, each new message of the user begins a turn."""
+
+from contextvars import ContextVar
+from functools import partial
+
+from agenteye._base import fork
+from agenteye._base.clock import now
+from agenteye._base.ids import new_trace_id
+from agenteye._instrument import conversations, deferred, tools
+from agenteye._instrument.conversations import Ending
+from agenteye._instrument.faults import contained
+from agenteye._instrument.request import Request
+from agenteye._instrument.routes import EMBEDDINGS
+from agenteye._instrument.steps import Step
+from agenteye._model.messages import blocks
+from agenteye._model.vocabulary import DEFAULT_AGENT, Event
+from agenteye._record import recorder
+from agenteye._record.durations import MOST_OPEN, forget_oldest
+from agenteye._record.place import Place
+from agenteye._record.recorder import NO_FIELDS
+
+# How long a turn stays open for a retry or a tool's result. Work that comes later still joins it.
+_PATIENCE_SECONDS = 60
+_PATIENCE_IF_REFUSED = 2  # No client sends a bad request again, but the app may try another model.
+_REFUSED = 400, 401, 402, 403, 404, 413, 422
+
+
+class Turn(Place):
+    """A turn that no scope stands for, and the place of its calls."""
+
+    failed_request: Request | None = None  # While a retry may make it good.
+
+    def __init__(self, session: Place, user: str | None, *, has_own_session: bool) -> None:
+        self._step = step = Step.under(session)
+        step.write("agent_start", {} if user is None or "user_id" in session.fields else {"user_id": user})
+        trace_id, span_id = step.span_ids.get("trace_id"), step.span_ids.get("span_id")
+        super().__init__(session.session_id, session.fields, DEFAULT_AGENT, trace_id, span_id, span_id)
+        self.has_own_session = has_own_session
+        _open[self] = None
+
+    def note_response(self, request: Request, response: Event, at: int | None) -> None:
+        """End the turn, unless a retry or a tool's result may follow."""
+        if "error" in response:
+            self.failed_request = request
+            patience = _PATIENCE_IF_REFUSED if response.get("http_status") in _REFUSED else _PATIENCE_SECONDS
+            deferred.hold(self, patience, partial(self._end, "failed", now()))
+            return
+        if self.has_own_session:
+            conversations.remember(self.session_id, request, response)
+        if "outcome" not in response and blocks.tool_uses(response.get("content") or ()):
+            deferred.hold(self, _PATIENCE_SECONDS, partial(self._end, "success", now()))
+        else:
+            self._end(response.get("outcome", "success"), at and at + 1)
+
+    def is_retried_by(self, request: Request) -> bool:
+        failed = self.failed_request
+        return failed is not None and (failed.user, failed.messages) == (request.user, request.messages)
+
+    def go_on(self) -> "Turn":
+        deferred.cancel(self)
+        self.failed_request = None
+        return self
+
+    def _end(self, outcome: str, at: int | None) -> None:
+        self.failed_request = None
+        if _open.pop(self, True) is None:
+            self._step.write("agent_end", {"outcome": outcome}, at)
+
+
+_open: dict[Turn, None] = {}
+_latest: dict[str, Turn] = {}  # By session.
+_latest_here: ContextVar[Turn | None] = ContextVar("agenteye-turn", default=None)
+fork.in_child(_open.clear)
+fork.in_child(_latest.clear)
+
+
+def place_of(request: Request, scope: Place | None) -> Place:
+    """Where a call belongs. The results of tools that it carries are recorded on the way."""
+    place = _place_in_trace(scope) or scope if recorder.listener else scope
+    if request.route.api is EMBEDDINGS:
+        return place or Place(new_trace_id(), NO_FIELDS)
+    if place is not None and (place.agent_id or place.span_id):
+        if tools.unrecorded(place.session_id):
+            ending = Ending.of(request)
+            tools.record_results(place.session_id, ending.results, is_timed=not ending.has_user_message)
+        return place
+    turn = _turn_of(request, place)
+    _latest_here.set(turn)
+    _latest.pop(turn.session_id, None)
+    _latest[turn.session_id] = turn
+    for table in _latest, _open:
+        if len(table) > MOST_OPEN:
+            forget_oldest(table)
+    return turn
+
+
+def turn_that_asked_for(tool_name: str, scope: Place | None) -> Turn | None:
+    """For a tool's scope outside any agent: the caller's latest turn, or else the only one that asked."""
+    for turns in [_latest_here.get()], list(_open):
+        asking = [
+            turn
+            for turn in turns
+            if turn and (scope is None or scope.session_id == turn.session_id)
+            if any(
+                asked.name == tool_name and asked.place is turn for asked in tools.unrecorded(turn.session_id)
+            )
+        ]
+        if len(asking) == 1:
+            return asking[0]
+    return None
+
+
+@contained
+def _place_in_trace(scope: Place | None) -> Place | None:
+    if recorder.listener is None or (scope is not None and scope.agent_id is not None):
+        return None
+    if (place := recorder.listener.around_call(scope)) is not None:
+        place.span_id = scope.span_id if scope else None  # The bridge chooses the parent.
+    return place
+
+
+def _turn_of(request: Request, place: Place | None) -> Turn:
+    # A trace that names no session is only one request, of a conversation that may have begun in another.
+    session = None if place is None or place.session_id == place.trace_id else place
+    # A client retries in the caller's own thread or task, which tells two users with one question apart.
+    here = _latest_here.get()
+    if here and here.is_retried_by(request) and (session is None or session.session_id == here.session_id):
+        return here.go_on()
+    ending = Ending.of(request)
+    session_id = session.session_id if session else conversations.session_continued_by(request, ending)
+    if session_id is not None and (earlier := _latest.get(session_id)):
+        if earlier.is_retried_by(request):
+            return earlier.go_on()
+        answered = {result.id for result in ending.results}
+        askers = [asked.place for asked in tools.unrecorded(session_id) if asked.id in answered]
+        earlier = next((place for place in askers if isinstance(place, Turn)), earlier)
+        tools.record_results(session_id, ending.results, is_timed=not ending.has_user_message)
+        if not ending.has_user_message:
+            return earlier.go_on()
+        if ending.reply:
+            deferred.release(earlier)
+    if place is None or session_id not in (None, place.session_id):
+        place = Place(session_id or new_trace_id(), NO_FIELDS)
+    return Turn(place, request.user, has_own_session=session is None)
