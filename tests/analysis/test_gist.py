@@ -1,4 +1,6 @@
-from agenteye._analysis.gist import summary_line
+import json
+
+from agenteye._analysis.gist import gist, summary_line
 from agenteye._base.wording import cost_text, count_text, duration_text
 from tests.kit import event
 
@@ -26,3 +28,9 @@ def test_numbers_in_words():
         "$0.2500",
         "$1,234.50",
     ]
+
+
+def test_what_json_dumps_escaped_is_readable():
+    output = json.dumps({"city": "Киев 😀\u202e", "path": "C:\\u0410"})
+    expected = r'{"city": "Киев 😀\u202e", "path": "C:\\u0410"}'
+    assert gist(event(0, "tool_result", output=output)) == expected

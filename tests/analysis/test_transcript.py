@@ -323,16 +323,7 @@ def test_a_question_that_is_asked_again_after_a_dropped_answer_is_told_twice(tol
         answer = session.ask(history + asked, reply)
         history += [] if reply == "Bad" else [*asked, answer]
         session.add("agent_end")
-    assert [line.split(": ")[1] for line in told(session)] == [
-        "Hi",
-        "Hello",
-        "Why?",
-        "Bad",
-        "Why?",
-        "Good",
-        "Why?",
-        "So",
-    ]
+    assert " ".join(line.split(": ")[1] for line in told(session)) == "Hi Hello Why? Bad Why? Good Why? So"
 
 
 def test_a_goal_is_the_users_words_only_if_the_user_said_it(entries):

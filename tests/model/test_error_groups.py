@@ -117,6 +117,13 @@ def test_exit_statuses_are_apart(home):
         ["TimeoutError: 300 ms passed", "TimeoutError: 2500 ms passed"],
         ["took 503 ms at 2027-01-05T10:00:01Z", "took 12 ms at 2027-02-11T09:30:00.25Z"],
         ["注文123が見つかりません", "注文4567が見つかりません"],
+        [f"reservation {code} is locked" for code in ("4WQ150", "ZFA04Y", "MDCLVA")],
+        [f"flight {code} not found" for code in ("HAT001", "XEWRDQ")],
+        [f"KeyError: '{key}'" for key in ("user_17", "u3", "ab12cd34", "ORD_1234")],
+        [f"cannot read {path}: gone" for path in ("src/a.py", "docs/b/c.md", "notes.txt")],
+        [f"cannot read {path} now" for path in ("/srv/ana", "~/bo", "C:\\Users\\cy")],
+        [f'File "/tmp/{folder}/job.py", line 3: KeyError' for folder in ("abc", "x/y")],
+        [f"no such table: tmp_{n}" for n in (1, 20481)],
         ["x" * 290 + f" after {n} tries " + "y " * 500 for n in (7, 1234567)],
     ],
 )
@@ -137,12 +144,29 @@ def test_ids_addresses_and_amounts_do_not_split_a_group(home, errors):
         [f"exit code {status}" for status in (1, -9, 137)],
         ["urllib3.exceptions.ProtocolError", "urllib3.exceptions.ReadTimeoutError"],
         [f'File "/app/{name}.py", line 3: KeyError' for name in ("orders", "users")],
+        [f"No module named '{name}'" for name in ("boto3", "psycopg2", "s3fs", "h5py", "a.b2")],
+        [f"KeyError: '{name}'" for name in ("S3_BUCKET", "OAUTH2_SECRET", "s3_path", "line1", "line2")],
+        [f'relation "{name}" does not exist' for name in ("orders_v2", "oauth2_tokens", "USERS", "ITEMS")],
+        [f"order {state}" for state in ("CANCELLED", "PENDING")],
+        [f"connect {code}" for code in ("ECONNRESET", "ETIMEDOUT")],
         ["S3UploadError: no", "S3DownloadError: no"],
         ["Traceback:\n" + '  File "app.py", line 1\n' * 40 + last for last in ("KeyError", "OSError")],
     ],
 )
 def test_another_code_or_exception_is_another_group(home, errors):
     assert groups(home, failures(*errors)) == [1] * len(errors)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_nor_do_a_calls_own_arguments(home, apart):
+    calls = [
+        tool(n, n + 0.5, input={"user_id": name}, result={"error": f"{name} has an unpaid bill"})
+        for n, name in enumerate(["ana", "bill_y", "an_a"])
+    ]
+    files = [[each] for call in calls for each in call] if apart else calls
+    for file in files:
+        sizes = groups(home, file)
+    assert sizes == [3]
 
 
 def test_failed_agents_are_grouped_by_their_summaries(home):
@@ -152,6 +176,8 @@ def test_failed_agents_are_grouped_by_their_summaries(home):
     ) == [2, 1]
 
 
-@pytest.mark.parametrize("unit", ["a", "a-", "a.", "a+", "a_", "A", "a@", "1,", "status ", "é", "a:", "'/"])
+@pytest.mark.parametrize(
+    "unit", ["a", "a-", "a.", "a+", "a_", "A", "a@", "1,", "status ", "é", "a:", "'/", "a/", "A_", "table "]
+)
 def test_a_megabyte_of_any_one_thing_gets_a_pattern(unit):
     assert pattern_of(unit * (10**6 // len(unit)) + " failed").endswith(" failed")

@@ -1,13 +1,31 @@
 """Numbers and values in words, the same in the terminal, in logs and on pages."""
 
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from agenteye._base.encoding import text_of
 
+_ESCAPES = r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+"
+
+
+def readable(text: str) -> str:
+    r"""JSON text with letters in place of the `\u041a` that `json.dumps` writes. It means the same."""
+    if "\\u" not in text or not text.lstrip().startswith(("{", "[", '"')):
+        return text
+    return re.sub(_ESCAPES, _letters, text)
+
+
+def _letters(escapes: re.Match[str]) -> str:
+    letters: str = json.loads(f'"{escapes[0]}"')
+    if letters == "\\":
+        return escapes[0]
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in letters)
+
 
 def one_line(value: object, width: int = 200) -> str:
-    text = text_of(value)
+    text = readable(text_of(value)[: 48 * width])  # An emoji takes twelve characters as escapes.
     line = " ".join(text[: 4 * width].split())
     return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
 

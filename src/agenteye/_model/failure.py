@@ -73,7 +73,8 @@ def is_failure(event: Event) -> bool:
 def whole_failure_text(event: Event) -> str:
     """All that a failed event says about what went wrong."""
     if event["type"] == "error":
-        parts = [event.get("error_type"), event.get("message")]
+        error_type, message = event.get("error_type"), text_of(event.get("message") or "")
+        parts = [error_type, message.removeprefix(f"{error_type}: ")]
     elif event.get("error"):
         parts = [event["error"]]
     else:

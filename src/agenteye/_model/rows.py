@@ -247,6 +247,7 @@ class ErrorGroup:
     first_at: str
     last_at: str
     examples: list[ErrorExample]
+    messages: int = 1  # How many different texts its failures have.
 
 
 @dataclass

@@ -15,8 +15,8 @@ _PASSAGE_REACH = 60  # Characters on each side of a match.
 
 # What a keyboard has for each of these. Case folding leaves a dot above the i that it makes of İ.
 _AS_TYPED = {
-    **dict.fromkeys("‘’‚‛ʼ", "'"),
-    **dict.fromkeys("“”„‟", '"'),
+    **dict.fromkeys("‘’‚‛ʼ‹›", "'"),
+    **dict.fromkeys("“”„‟«»「」『』〝〞〟", '"'),
     **dict.fromkeys("‐‒–—−", "-"),
     **dict.fromkeys(["ı", "i\u0307"], "i"),
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufe0f\ufeff", ""),  # Invisible.
@@ -24,6 +24,8 @@ _AS_TYPED = {
 
 _ASCII = bytes(range(128))
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++')
+# An inline file or a signature, which is never shown. Words and hex digests lack its mix of characters.
+_BASE64 = re.compile(rb'(?<=[",])(?=[\w+/-]{0,255}[A-Z])(?=[\w+/-]{0,255}[a-z])[\w+/-]{256,}+')
 _JSON_GAP = r'(?<=[{\[,:]) | (?=[}\]])|(?<=":)|(?<=,)(?=")'  # Where JSON may have white space, or none.
 
 
@@ -64,6 +66,7 @@ class Search:
         """Whether some JSON holds the text, in a name or a value."""
         if not self.may_be_in(data):
             return False
+        data = _BASE64.sub(b"", data)
         if b"\\" not in data:
             return self.is_in_text(data.decode())
         return any(map(self.is_in_text, self._readings(data)))
@@ -71,7 +74,7 @@ class Search:
     def passages(self, data: bytes) -> list[str]:
         """Each match in some JSON, with a little of its line. That tells it from other matches,
         however the JSON or the rest of the text around it changes."""
-        for text in map(fold, self._readings(data)):
+        for text in map(fold, self._readings(_BASE64.sub(b"", data))):
             if found := [_passage(text, *match.span()) for match in self._pattern.finditer(text)]:
                 return found
         return []

@@ -119,3 +119,12 @@ def test_a_history_matches_again_when_it_is_handed_to_another_agent(home):
     spool(home, requests)
     with agenteye.open(home) as store:
         assert [span.agent_id for span in store.spans(search="walrus")] == ["a", "b"]
+
+
+def test_any_quotation_marks_are_found_and_base64_is_not(home):
+    image = "data:image/png;base64," + "iVBORw0KGgoGoldAA" * 40
+    for name, output in {"angle": "«Gold»", "corner": "「Gold」", "image": image}.items():
+        spool(home, tool(1, 2, result={"output": output}, session=name))
+    with agenteye.open(home) as store:
+        for text in "gold", '"Gold"':
+            assert {row.session_id for row in store.sessions(search=text)} == {"angle", "corner"}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from agenteye._base.encoding import plain, text_of
+from agenteye._base.wording import readable
 from agenteye._model.messages.model import Media, Part, Text, Thinking, ToolCall, ToolResult
 from agenteye._model.messages.reading import read_message, read_parts
 from agenteye._model.messages.reprs import revived
@@ -99,9 +100,9 @@ def _result_text(content: object) -> tuple[str, int]:
     """A result as it is shown, and its size. A list of text and image blocks is shown as their text."""
     if isinstance(content, list) and content and all(map(_is_block, content)):
         items = [item_of(part, "tool") for part in read_parts(content)]
-        return "\n".join(item.text for item in items), sum(item.size for item in items)
+        return "\n".join(readable(item.text) for item in items), sum(item.size for item in items)
     text = "" if content is None else text_of(content)
-    return text, len(text)
+    return readable(text), len(text)
 
 
 def _is_block(value: object) -> bool:

@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 
 from agenteye._base.encoding import text_of, to_json
-from agenteye._model.error_groups import error_key
+from agenteye._model.error_groups import error_key, ids_among
 from agenteye._model.failure import failure_text, outcome_of, status_of
 from agenteye._model.model_names import canonical_model
 from agenteye._model.sessions import timing
@@ -95,8 +95,7 @@ class Derivation:
     def finish(self) -> None:
         self.talks.finish()
         for step in (*self.pairing, *self.pairing.abandoned):
-            if step.kind == "model" and step.opener:  # It may fail later, when its request is not at hand.
-                step.state.question = step.state.question or request_checksum(step.opener)
+            _note_input(step.state, step.opener or {})  # It may fail later, when its opener is not at hand.
 
     def status(self) -> str:
         """The session's, apart from open waits and from how long ago all this was."""
@@ -282,15 +281,15 @@ class Derivation:
     def _fail(self, step: Step, state: StepState, closer: Event) -> None:
         state.status, state.error = "failed", failure_text(closer)
         name = "" if state.kind in WAITS else state.model or state.name  # A wait's name is only its id.
-        state.error_key = error_key(state.kind, name, closer)
+        _note_input(state, step.opener or {})
+        _note_input(state, closer)
+        state.error_key = error_key(state.kind, name, closer, state.ids or ())
         repeated = is_repeat(self.reported_once, FailureReport.of(state, closer))
         if not repeated and not state.failed_children:
             state.counted = 1
         if step.parent:
             step.parent.state.failed_children += 1
         if state.kind == "model":
-            request = closer if "messages" in closer else step.opener or closer
-            state.question = state.question or request_checksum(request)
             self.failed_calls = [*self.failed_calls[1 - _MOST_FAILED_CALLS :], state]
 
     def _end_model_call(self, step: Step, call: StepState, response: Event) -> None:
@@ -436,6 +435,14 @@ class Derivation:
 
     def _open_steps(self) -> list[Step]:
         return sorted(self.pairing, key=lambda step: step.state.position)
+
+
+def _note_input(step: StepState, event: Event) -> None:
+    """Keep what a failure needs to know of a step's input. Few steps fail, so this is put off."""
+    if step.kind == "model":
+        step.question = step.question or request_checksum(event)
+    elif step.kind == "tool":
+        step.ids = step.ids or ids_among(event.get("input"))
 
 
 def _checksum_of_question(opener: Event) -> int:

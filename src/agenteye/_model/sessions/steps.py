@@ -66,6 +66,7 @@ class StepState:
     usage: Usage | None = None
     retry: int = 0  # The call that sent this failed one again.
 
+    ids: list[str] | None = None  # Among a tool's arguments, once it has failed or been saved.
     is_retry: bool = False
     failed_children: int = 0
     is_resumed_work: bool = False  # It began after its parent had ended.

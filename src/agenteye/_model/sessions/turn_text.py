@@ -1,6 +1,7 @@
 """Where a turn's question and answer are found in its events."""
 
 from agenteye._base.encoding import text_of
+from agenteye._base.wording import readable
 from agenteye._model.messages.reading import newest_text, reply_text
 from agenteye._model.vocabulary import Event
 
@@ -31,7 +32,7 @@ def output_of(event: Event) -> str | None:
     if event["type"] == "model_response":
         return reply_text(event.get("content"))
     given = event.get("output", event.get("summary"))
-    return None if given is None else text_of(given)
+    return None if given is None else readable(text_of(given))
 
 
 def cut(text: str) -> str:

@@ -53,6 +53,8 @@ _CALL_SHARES = {
     "model_calls": "p.kind = 'model'",
     "tool_calls": "p.kind = 'tool'",
 }
+# An error event is named by its type, with which its text begins already.
+_ERROR_TEXT = "max(iif(p.kind = 'error', p.error, p.name || ': ' || p.error))"
 _ERROR_SHARES = {"errors": "1", "failure_rate": "chosen.failure_rate"}
 
 
@@ -196,7 +198,7 @@ class Side:
         shares, counted = Shares(defaultdict(dict), {}), sum(self.turns.counts)
         for kind, name, error, turns, steps, all_shares in (
             ("p.kind", SPAN_NAME, "NULL", "1", "p.kind IN ('model', 'tool', 'hook')", _CALL_SHARES),
-            ("'error'", ERROR_GROUP, "max(p.name || ': ' || p.error)", "errors", "p.counted", _ERROR_SHARES),
+            ("'error'", ERROR_GROUP, _ERROR_TEXT, "errors", "p.counted", _ERROR_SHARES),
         ):
             if not (wanted := [metric for metric in metrics if metric in all_shares]):
                 continue

@@ -1,5 +1,6 @@
 """Failures that have no failed child, grouped by their cause."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from agenteye._base.clock import format_timestamp
@@ -30,6 +31,7 @@ def error_groups(store: Store, filters: Filters) -> list[ErrorGroup]:
         WHERE {where} ORDER BY p.ended_at DESC, p.id DESC"""
     groups: dict[str, ErrorGroup] = {}
     sessions: dict[str, set[str]] = {}
+    texts: defaultdict[str, set[int]] = defaultdict(set)
     first_at: dict[str, int] = {}
     for id_, kind, name, error, step_id, at, session_id in where.fetch(query):
         if id_ not in groups:
@@ -41,11 +43,13 @@ def error_groups(store: Store, filters: Filters) -> list[ErrorGroup]:
         group = groups[id_]
         group.count += 1
         first_at[id_] = at
+        texts[id_].add(hash(error))
         if session_id not in sessions[id_] and len(group.examples) < _EXAMPLES:
             group.examples.append({"session_id": session_id, "step_id": step_id})
         sessions[id_].add(session_id)
     for id_, group in groups.items():
         group.sessions, group.first_at = len(sessions[id_]), format_timestamp(first_at[id_])
+        group.messages = len(texts[id_])
     return sorted(groups.values(), key=lambda group: -group.count)
 
 
