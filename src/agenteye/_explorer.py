@@ -12,9 +12,9 @@ from typing import Unpack
 from agenteye._analysis.findings.context_rows import Context, ContextShare
 from agenteye._analysis.findings.finding import Diagnosis, Finding
 from agenteye._analysis.transcript.entry import PlacedEvent
-from agenteye._base.quantities import bucket_width
+from agenteye._base.buckets import Buckets
 from agenteye._model.filters import FilterKeywords, Filters
-from agenteye._model.rows import Histogram, SessionRow, SqlRow
+from agenteye._model.rows import SessionRow, SqlRow
 from agenteye._model.vocabulary import Event
 from agenteye._sources.asking import Subject, query, query_of
 from agenteye._store.database import Store
@@ -22,12 +22,13 @@ from agenteye._store.ingest import health
 from agenteye._store.ingest.indexing import Progress
 from agenteye._store.queries import events, labels, placing, sessions, spans, spool, timeline, turns, waits
 from agenteye._store.queries.conditions import unknown_names
+from agenteye._store.queries.events import Histogram
 from agenteye._store.queries.sql import run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, CallSums, OtherThan, dimension, field_dimension
 from agenteye._store.text import read_events, read_lines
-from agenteye.read import Reader
+from agenteye.read import Group, Reader
 
-__all__ = ["BUCKET", "CallSums", "Explorer", "OtherThan", "dimension", "field_dimension"]
+__all__ = ["BUCKET", "CallSums", "Explorer", "Histogram", "OtherThan", "dimension", "field_dimension"]
 
 
 class Explorer(Reader):
@@ -72,6 +73,7 @@ class Names(Subject):
     fields = query_of(labels.field_names)
     scores = query_of(labels.score_names)
     values = query_of(labels.label_values)
+    values_by_age = query_of(labels.values_by_age)
 
     @query
     def unknown(self, **filters: Unpack[FilterKeywords]) -> dict[str, str | None]:
@@ -94,7 +96,7 @@ class Find(Subject):
     @query
     def title(self, session: SessionRow) -> str:
         """Its goal, or else what its user first said, or else its id."""
-        return session.goal or turns.first_message(self._store, session.session_id) or session.session_id
+        return sessions.title_of(self._store, session.session_id, session.goal)
 
 
 class Timeline(Subject):
@@ -104,6 +106,7 @@ class Timeline(Subject):
     place_of = query_of(timeline.place_of)
     period = query_of(timeline.period_of_part)
     tree = query_of(timeline.tree_of_part)
+    start_of_past = query_of(timeline.start_of_past)
     calls_around = query_of(timeline.calls_around)
     failed_steps = query_of(timeline.failures)
     matching_steps = query_of(timeline.matches)
@@ -118,6 +121,8 @@ class Log(Subject):
 
     rows = query_of(events.events_by_id)
     last_id = query_of(events.last_event_id)
+    last_erasure = query_of(events.last_erasure)
+    failed_among = query_of(events.failed_among)
 
     @query
     def ids(self, *, limit: int | None = None, **filters: Unpack[FilterKeywords]) -> Sequence[int]:
@@ -149,9 +154,15 @@ class Log(Subject):
 
     @query
     def histogram(
-        self, *, buckets: int = 60, matches: list[int] | None = None, **filters: Unpack[FilterKeywords]
+        self,
+        *,
+        about: int = 60,
+        is_bounded: bool = True,
+        matches: list[int] | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Histogram:
-        return events.histogram(self._store, Filters.parse(**filters), buckets=buckets, matches=matches)
+        chosen = Filters.parse(**filters)
+        return events.histogram(self._store, chosen, about=about, is_bounded=is_bounded, matches=matches)
 
 
 class Findings(Subject):
@@ -206,6 +217,12 @@ class Figures(Subject):
         return sessions.count_sessions(self._store, Filters.parse(**filters))
 
     @query
+    def count_spans(
+        self, *, group: Group | None, error_group: str | None, **filters: Unpack[FilterKeywords]
+    ) -> int:
+        return spans.count_spans(self._store, Filters.parse(**filters), group=group, error_group=error_group)
+
+    @query
     def turn_means(self, **filters: Unpack[FilterKeywords]) -> dict[str, float]:
         """The metrics of `compare`, over the turns that pass the filters."""
         from agenteye._store.queries.comparing import turn_means
@@ -220,15 +237,15 @@ class Figures(Subject):
         return spans.start_of_newest(self._store, Filters.parse(**filters), count, errors=errors)
 
     @query
-    def chart_bucket(self, *, buckets: int, **filters: Unpack[FilterKeywords]) -> int:
-        """A round number of microseconds that cuts the filters' period into about so many buckets."""
-        return bucket_width(events.period_of(self._store, Filters.parse(**filters)), buckets)
+    def buckets(self, *, about: int, **filters: Unpack[FilterKeywords]) -> Buckets:
+        """The filters' period, cut into about so many."""
+        return events.buckets_of_period(self._store, Filters.parse(**filters), about=about)
 
     def breakdown(
-        self, by: Sequence[str], *, bucket: int | None = None, **filters: Unpack[FilterKeywords]
+        self, by: Sequence[str], *, edges: Sequence[int] = (), **filters: Unpack[FilterKeywords]
     ) -> Breakdown:
         """`stats`, read once and summed up in several ways. Only for one thread's reader of a folder."""
-        return Breakdown(self._store, Filters.parse(**filters), by, bucket=bucket)
+        return Breakdown(self._store, Filters.parse(**filters), by, edges=edges)
 
 
 class Health(Subject):

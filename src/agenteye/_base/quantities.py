@@ -17,10 +17,16 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_AGE_PART = r"(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])"
+_SECONDS = {
+    "ms": 0.001,
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+}
+_AGE_PART = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_SECONDS)})(?![a-z])"
 _BUCKET_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
-_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 def now() -> int:
@@ -29,11 +35,11 @@ def now() -> int:
 
 
 def is_age(text: str) -> bool:
-    return re.fullmatch(rf"\s*({_AGE_PART}\s*)+", text) is not None
+    return re.fullmatch(rf"\s*({_AGE_PART}\s*)+(ago\s*)?", text) is not None
 
 
 def parse_age(text: str) -> int:
-    """Microseconds, from 250ms, 90s, 15m, 1h30m, 14d or 2w."""
+    """Microseconds, from 250ms, 90s, 15 min, 1h30m, 14 days or 2w."""
     if not is_age(text):
         raise UserError(f"{text!r} is not a length of time. Write one like 90s, 15m, 2h, 14d or 2w.")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_AGE_PART, text))
@@ -41,9 +47,9 @@ def parse_age(text: str) -> int:
 
 
 def parse_time(moment: Moment, zone: Zone = UTC) -> int:
-    """Microseconds since the epoch, from an age, `today`, `yesterday`, or an ISO 8601 date or time.
+    """Microseconds since the epoch, from an age, `now`, `today`, `yesterday`, or an ISO 8601 date or time.
 
-    A day means its start. A time without an offset is in `zone`.
+    A day means its start, and 14:30 is today's. A time without an offset is in `zone`.
     """
     if isinstance(moment, timedelta):
         return now() - min(abs(moment) // MICROSECOND, 2**62)
@@ -64,14 +70,17 @@ def parse_time(moment: Moment, zone: Zone = UTC) -> int:
 
 def _written_time(text: str, zone: Zone) -> date:
     word = text.strip().lower()
-    if word in _DAYS_AGO:
-        return datetime.now(zone).date() - timedelta(days=_DAYS_AGO[word])
+    if word == "now":
+        return datetime.now(UTC)
+    if word and (recent := re.fullmatch(r"(today|yesterday|)\s*(?:(\d\d?)(:.+))?", word)):
+        day, hour, rest = recent.groups("")
+        word = f"{datetime.now(zone).date() - timedelta(days=day == 'yesterday')} {hour:0>2}{rest}"
     try:
         return datetime.fromisoformat(word.upper())
     except ValueError:
         raise UserError(
             f"{text!r} is not a time. Write an age like 15m, 2h or 7d, today, yesterday,"
-            " or a time like 2026-04-01T12:00:00Z."
+            " or a time like 14:30 or 2026-04-01T12:00:00Z."
         ) from None
 
 

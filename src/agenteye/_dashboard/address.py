@@ -7,7 +7,9 @@ from typing import cast
 from urllib.parse import quote, urlencode
 
 from agenteye._base.errors import UserError
-from agenteye._dashboard.captions import time_parameter
+from agenteye._base.quantities import is_age, parse_time
+from agenteye._dashboard.captions import shown_time, shown_zone, time_parameter
+from agenteye._model.conditions import parse_condition
 from agenteye._model.filters import FilterKeywords, Filters, comma_list
 
 LISTS = ("environment", "type", "status")  # Joined by commas. An agent or session id may hold a comma.
@@ -16,8 +18,18 @@ FILTERS = tuple(FilterKeywords.__annotations__)
 ALL_TIME = "all"  # As `since`, on a page that would otherwise choose a recent period.
 
 _MAY_BE_EMPTY = ("id", "value", "across_value", "not")
+_SWITCHES = ("failed", "raw", "mask", "no_content", "analyse")
+_OFF = ("0", "false", "no", "off")
+_TIMES = ("since", "until", "at")
 _PANEL = ("event", "step", "turn", "line", "raw")
-_POSITION = ("before", "page", "chunk", *_PANEL)  # Forgotten by a link to another view.
+_POSITION = (
+    "before",
+    "before_time",
+    "page",
+    "gone",
+    "chunk",
+    *_PANEL,
+)  # Forgotten by a link to another view.
 
 # What `link` adds to every link of a page: the path under which a proxy shows it, like /eye, and the token
 # of a visitor who has nowhere else to keep it.
@@ -30,7 +42,11 @@ Change = str | int | Sequence[str] | None
 class Address:
     def __init__(self, path: str, query: Iterable[tuple[str, str]], default_zone: str = "local") -> None:
         self.path = path
-        self.query = [(name, value) for name, value in query if value or name in _MAY_BE_EMPTY]
+        self.query = [
+            (name, "1" if name in _SWITCHES else value)
+            for name, value in query
+            if (value or name in _MAY_BE_EMPTY) and not (name in _SWITCHES and value.lower() in _OFF)
+        ]
         self.zone = self.get("tz") or default_zone
 
     @property
@@ -87,6 +103,41 @@ class Address:
         """`since` and `until` for the part of a chart's bucket that lies in this page's period."""
         since, until = max(start, self.parsed.since or start), min(end, self.parsed.until or end)
         return {"since": time_parameter(since), "until": time_parameter(max(since, until))}
+
+    def timeless(self) -> "Address":
+        """Without its period, of which a condition on `started_at` is a part, as in a chart's links."""
+        query = [
+            (name, value)
+            for name, value in self.kept("since", "until")
+            if not (name == "where" and value.startswith(("started_at<", "started_at>")))
+        ]
+        return Address(self.path, query, self.zone)
+
+    def typed_time(self, name: str) -> str:
+        """`since` or `until`, as one would type it in the viewer's zone."""
+        text = self.get(name)
+        if text in ("", ALL_TIME) or is_age(text):
+            return "" if text == ALL_TIME else text
+        return f"{shown_time(parse_time(text, shown_zone.get())):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+
+    def with_fixed_times(self) -> str:
+        """This page, with times that were just typed in a form that means the same anywhere, on any day."""
+        typed = [name for name in _TIMES if self.get(name) not in ("", ALL_TIME)]
+        fixed = {
+            name: time_parameter(parse_time(self.get(name), shown_zone.get()))
+            for name in typed
+            if not is_age(self.get(name))
+        }
+        return self.but(typed=None, **fixed)
+
+    def renamed(self, written: str, meant: str) -> str:
+        """This page, with a name corrected in its conditions."""
+        return self.but(
+            where=[
+                text.replace(written, meant, 1) if parse_condition(text).name.endswith(written) else text
+                for text in self.all("where")
+            ]
+        )
 
     def toggled(self, name: str, value: str) -> str:
         chosen = self.chosen(name)

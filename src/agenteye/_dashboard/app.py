@@ -108,6 +108,7 @@ class _Endpoint:
             "address": address,
             "browser_zone": browser_zone,
             "key": request.state.key,
+            "site": request.state.site,
             "watcher": self._watcher,
             # These are read first, so that a change made meanwhile leads to one more refresh.
             "version": self._watcher.version,
@@ -115,7 +116,10 @@ class _Endpoint:
         }
         try:
             shown_zone.set(parse_zone(address.zone))
+            if address.get("typed"):
+                return RedirectResponse(address.with_fixed_times(), 303)
             with Explorer(self._watcher.base_dir, live=False) as reader:
+                shared["erasures"] = reader.log.last_erasure()
                 panel, status = ("", 200) if part == "page" else self._panel_html(reader, request, shared)
                 if part == "panel":
                     return _panel_response(panel, status)

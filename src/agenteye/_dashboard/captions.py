@@ -2,7 +2,7 @@
 
 import re
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import datetime, time
 
 from agenteye._base.quantities import Zone, micros_of, now, time_in
 from agenteye._base.wording import cost_text
@@ -33,8 +33,21 @@ def shown_time(moment: int | str) -> datetime:
 def clock_text(moment: int | str, *, precise: bool = False) -> str:
     """With as much of the date as differs from today's."""
     then, today = shown_time(moment), shown_time(now())
-    date = "" if then.date() == today.date() else "%b %-d " if then.year == today.year else "%Y-%m-%d "
-    return then.strftime(f"{date}%H:%M:%S") + (f".{then.microsecond // 1000:03}" if precise else "")
+    date = "" if then.date() == today.date() else f"{day_text(then)} "
+    return f"{date}{then:%H:%M:%S}" + (f".{then.microsecond // 1000:03}" if precise else "")
+
+
+def day_text(then: datetime) -> str:
+    return f"{then:%b} {then.day}" if then.year == shown_time(now()).year else f"{then:%Y-%m-%d}"
+
+
+def period_text(start: int, end: int) -> str:
+    """Whole days are named without their times."""
+    first, last = shown_time(start), shown_time(end - 1)
+    if first.time() == shown_time(end).time() == time():
+        return " – ".join(dict.fromkeys([day_text(first), day_text(last)]))
+    until = f"{shown_time(end):%H:%M:%S}" if first.date() == last.date() else clock_text(end)
+    return f"{clock_text(start)} – {until}"
 
 
 def date_text(moment: int | str) -> str:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from datetime import timedelta
+from datetime import time
 from typing import Any, NamedTuple
 
-from agenteye._base.quantities import DAY, MINUTE, bucket_width
-from agenteye._dashboard.captions import clock_text, round_text, shown_time
+from agenteye._base.buckets import Buckets, cut
+from agenteye._base.quantities import MINUTE
+from agenteye._dashboard.captions import day_text, period_text, round_text, shown_time, shown_zone
 
 _FEWEST_BUCKETS = 24  # So that a short period does not get very wide bars.
 
@@ -14,22 +15,21 @@ Format = Callable[[Any], str]
 Link = Callable[[int, int], str]  # From a bucket's start and end to a URL.
 
 
-class Period(NamedTuple):
-    start: int
-    width: int  # Of a bucket.
-    buckets: int
-
-
 class Series(NamedTuple):
     name: str
     colour: str  # A class of the style sheet.
     values: Mapping[int, float]  # By bucket.
     narrowing: str = ""  # A query that narrows a column's link down to this series.
+    narrowing_if_any: str = ""  # A further one, for a bucket whose value is not 0.
+
+    def query(self, place: int) -> str:
+        return "&".join(filter(None, [self.narrowing, self.narrowing_if_any if self.values[place] else ""]))
 
 
 class Mark(NamedTuple):
     series: Series
     text: str
+    narrowing: str
     y: float
     height: float = 0  # Of a bar.
     previous_y: float | None = None  # Of a line that has a point in the bucket before.
@@ -53,8 +53,8 @@ class Chart(NamedTuple):
     ticks: list[tuple[float, str]]
 
 
-def stacked(title: str, period: Period, series: list[Series], text: Format, link: Link) -> Chart:
-    totals = (sum(one.values.get(place, 0) for one in series) for place in range(period.buckets))
+def stacked(title: str, period: Buckets, series: list[Series], text: Format, link: Link) -> Chart:
+    totals = (sum(one.values.get(place, 0) for one in series) for place in range(len(period.edges) - 1))
     top = _round_up(max(totals, default=0))
 
     def marks(place: int) -> Iterator[Mark]:
@@ -62,12 +62,12 @@ def stacked(title: str, period: Period, series: list[Series], text: Format, link
         for one in series:
             if height := 100 * one.values.get(place, 0) / top:
                 y -= height
-                yield Mark(one, text(one.values[place]), round(y, 2), round(height, 2))
+                yield Mark(one, text(one.values[place]), one.query(place), round(y, 2), round(height, 2))
 
     return _chart(title, period, series, marks, link, is_stacked=True, edges=("0", round_text(text(top))))
 
 
-def lines(title: str, period: Period, series: list[Series], text: Format, link: Link) -> Chart:
+def lines(title: str, period: Buckets, series: list[Series], text: Format, link: Link) -> Chart:
     values = [0, *(value for one in series for value in one.values.values())]
     top, bottom = _round_up(max(values)), -_round_up(-min(values)) if min(values) < 0 else 0
 
@@ -77,7 +77,7 @@ def lines(title: str, period: Period, series: list[Series], text: Format, link: 
     def marks(place: int) -> Iterator[Mark]:
         for one in series:
             if (here := y(one, place)) is not None:
-                yield Mark(one, text(one.values[place]), here, previous_y=y(one, place - 1))
+                yield Mark(one, text(one.values[place]), one.query(place), here, previous_y=y(one, place - 1))
 
     edges = text(bottom) if bottom else "0", round_text(text(top))
     return _chart(title, period, series, marks, link, is_stacked=False, edges=edges)
@@ -93,7 +93,7 @@ def _round_up(value: float) -> float:
 
 def _chart(
     title: str,
-    period: Period,
+    period: Buckets,
     series: list[Series],
     marks: Callable[[int], Iterator[Mark]],
     link: Link,
@@ -101,16 +101,13 @@ def _chart(
     is_stacked: bool,
     edges: tuple[str, str],
 ) -> Chart:
-    slots = max(period.buckets, _FEWEST_BUCKETS)
-    end = period.start + period.buckets * period.width
-    left = end - slots * period.width
+    count, end = len(period.edges) - 1, period.edges[-1]
+    slots = max(count, _FEWEST_BUCKETS)
     columns = []
     for place in sorted({place for one in series for place in one.values}):
-        start = period.start + place * period.width
-        x = round(100 * (start - left) / (end - left), 3)
-        columns.append(
-            TimeColumn(x, clock_text(start), link(start, start + period.width), list(marks(place)))
-        )
+        bucket = period.edges[place : place + 2]
+        x = round(100 * (slots - count + place) / slots, 3)
+        columns.append(TimeColumn(x, period_text(*bucket), link(*bucket), list(marks(place))))
     return Chart(
         title=title,
         is_stacked=is_stacked,
@@ -119,17 +116,16 @@ def _chart(
         column_width=round(100 / slots, 3),
         bottom=edges[0],
         top=edges[1],
-        ticks=list(_ticks(left, end)),
+        ticks=list(_ticks(period.edges[0] - (slots - count) * period.width, end)),
     )
 
 
 def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:
     """Round local times, clear of the edges."""
-    step = bucket_width(end - start, 6)
-    offset = (shown_time(end).utcoffset() or timedelta()) // timedelta(microseconds=1)
-    for at in range(start - (start + offset) % step, end, step):
+    times, step = cut(start, end, shown_zone.get(), about=6)
+    for at in times:
         x = 100 * (at - start) / (end - start)
         if 5 < x < 95:
-            is_midnight = (at + offset) % DAY == 0
-            pattern = "%b %-d" if is_midnight else "%H:%M" if step >= MINUTE else "%H:%M:%S"
-            yield round(x, 2), shown_time(at).strftime(pattern)
+            shown = shown_time(at)
+            clock = shown.strftime("%H:%M" if step >= MINUTE else "%H:%M:%S")
+            yield round(x, 2), day_text(shown) if shown.time() == time() else clock

@@ -35,6 +35,12 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",  # Under no-referrer, a browser would hide the origin of our own forms.
     "X-Content-Type-Options": "nosniff",
 }
+_DOORS = ("/sign-in", "/sign-out")
+_PROBLEMS = {
+    "write": "That is a write key, which reads nothing.",
+    "unknown": "That key is not known here. It may have been revoked, or have come from an old link.",
+}
+_RESTARTED = "That key is not known here. agenteye makes a new one each time it is restarted."
 
 FindKey = Callable[[str], Key | None]
 
@@ -111,11 +117,14 @@ class Guard:
             token = self._tickets.pop(token, token)
             if not secret or self._find_key(token):
                 secret = token
-        key = self._find_key(secret)
+        key, page = self._find_key(secret), _wanted_page(request)
         if key is None or key.scope != "read":
-            return self._ask_for_key(request, key, _without_token(request))
+            refused = request.query_params.get("refused", "") if path == "/sign-in" else ""
+            return self._ask_for_key(request, refused or (_refusal(key) if secret else ""), page)
         if token is not None and _can_keep_a_key(request):
-            return self._hand_to_browser(request, secret, _without_token(request))
+            return self._hand_to_browser(request, secret, page)
+        if path in _DOORS and request.method == "GET":
+            return RedirectResponse(self._site.prefix + page, 303)
         request.state.key, request.state.site = key, self._site
         return None
 
@@ -124,11 +133,14 @@ class Guard:
         if not length.isdecimal() or int(length) > MAX_FORM_BYTES:
             return PlainTextResponse("That is too long for a key.\n", 413)
         secret = parse_qs((await request.body()).decode(errors="replace")).get("key", [""])[0].strip()
-        page = _local(request.query_params.get("next", ""))
-        key = self._find_key(secret)
-        if key is None or key.scope != "read":
-            return self._ask_for_key(request, key, page)
-        return self._hand_to_browser(request, secret, page)
+        key, page = self._find_key(secret), _wanted_page(request)
+        if key is not None and key.scope == "read":
+            return self._hand_to_browser(request, secret, page)
+        if not _wants_html(request):
+            return self._ask_for_key(request, _refusal(key), page)
+        # A form in answer to the POST would stay in the browser's history, and Back would ask to resend it.
+        query = urlencode({"next": page, "refused": _refusal(key)})
+        return RedirectResponse(f"{self._site.prefix}/sign-in?{query}", 303)
 
     def _hand_to_browser(self, request: Request, secret: str, page: str) -> Response:
         """Have the browser keep a key, or with "" forget it, and go on to a page."""
@@ -147,15 +159,14 @@ class Guard:
         )
         return response
 
-    def _ask_for_key(self, request: Request, key: Key | None, page: str) -> Response:
-        if key is not None:
-            status, problem = 403, "That is a write key, which reads nothing."
-        elif request.scope["path"] == "/sign-in":
-            status, problem = 401, "That key is not known here. It may have been revoked."
-        else:
-            status, problem = 401, ""
-        if "text/html" in request.headers.get("accept", ""):
-            response = sign_in.form(self._site.prefix, page, problem=problem, advice=self._advice)
+    def _ask_for_key(self, request: Request, refusal: str, page: str) -> Response:
+        """`refusal` is why the key that was shown does not work, or "" if none was."""
+        problems = _PROBLEMS if self._site.origin else _PROBLEMS | {"unknown": _RESTARTED}
+        status, problem = 403 if refusal == "write" else 401, problems.get(refusal, "")
+        if _wants_html(request):
+            response = sign_in.form(
+                self._site.prefix, page, problem=problem, if_refused=problems["unknown"], advice=self._advice
+            )
         else:
             response = PlainTextResponse(f"{problem or 'This dashboard needs a key.'} {self._advice}\n")
         response.status_code = status
@@ -172,6 +183,14 @@ def bearer_token(request: Request) -> str:
     return unquote(token.strip()) if scheme.lower() == "bearer" else ""
 
 
+def _refusal(key: Key | None) -> str:
+    return "write" if key else "unknown"
+
+
+def _wants_html(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
 def _can_keep_a_key(request: Request) -> bool:
     """Whether the client is a browser that can store a key.
 
@@ -179,7 +198,7 @@ def _can_keep_a_key(request: Request) -> bool:
     """
     headers = request.headers
     if not _is_loopback(headers["host"]):
-        return "text/html" in headers.get("accept", "")
+        return _wants_html(request)
     runs_no_script = headers.get("sec-fetch-site") == "same-origin"  # It has followed such a link.
     return headers.get("sec-fetch-mode") == "navigate" and not runs_no_script
 
@@ -194,7 +213,10 @@ def _without_port(host: str) -> str:
     return re.sub(r":\d{1,5}$", "", host).strip("[]").lower()
 
 
-def _without_token(request: Request) -> str:
+def _wanted_page(request: Request) -> str:
+    """Where to go once signed in, without the token."""
+    if request.scope["path"] in _DOORS:
+        return _local(request.query_params.get("next", ""))
     path = _local(quote(request.scope["raw_path"], safe="/%"))
     rest = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
     return f"{path}?{urlencode(rest, safe=',')}" if rest else path

@@ -22,7 +22,7 @@ MAX_BODY_BYTES = 64 * 1024
 class Rating(NamedTuple):
     session_id: str
     span_id: str  # Of the turn.
-    is_good: bool
+    is_good: bool | None  # None takes the rating back.
     note: str
 
 
@@ -44,9 +44,10 @@ async def rate(base_dir: Path, request: Request) -> Response:
 def _parse(body: bytes) -> Rating:
     with suppress(orjson.JSONDecodeError):
         match orjson.loads(body):
-            case {"session_id": str(session), "span_id": str(turn), "value": bool(value), "note": str(note)}:
-                return Rating(session, turn, value, note.strip())
-    raise UserError("A rating is JSON with session_id, span_id, value (true or false) and note.")
+            case {"session_id": str(session), "span_id": str(turn), "value": value, "note": str(note)}:
+                if isinstance(value, bool | None):
+                    return Rating(session, turn, value, "" if value is None else note.strip())
+    raise UserError("A rating is JSON with session_id, span_id, value (true, false or null) and note.")
 
 
 def _record(base_dir: Path, rating: Rating, source: str) -> None:

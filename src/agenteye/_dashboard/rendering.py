@@ -1,5 +1,6 @@
 """Fill templates. All recorded text is escaped, here or by `markup`."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,7 @@ _templates.filters.update(
     round_text=captions.round_text,
     score=captions.score_text,
     shape=payloads.shape_of,
+    shell_word=lambda value: shlex.quote(str(value)),
     size=wording.size_text,
     text=text_of,
     text_parts=payloads.text_parts,

@@ -24,9 +24,12 @@ SCRIPT_HASH = _policy_source(_SCRIPT)
 STYLE_HASH = _policy_source(_STYLE)
 
 
-def form(prefix: str, next_page: str, *, problem: str, advice: str) -> Response:
+def form(prefix: str, next_page: str, *, problem: str, if_refused: str, advice: str) -> Response:
+    """Its script first tries the key that the browser keeps, and shows `if_refused` if that fails."""
     action = f"{prefix}/sign-in?{urlencode({'next': next_page})}"
-    return _page(prefix=prefix, handed=None, action=action, problem=problem, advice=advice)
+    return _page(
+        prefix=prefix, handed=None, action=action, problem=problem, if_refused=if_refused, advice=advice
+    )
 
 
 def handover(prefix: str, next_page: str, secret: str) -> Response:

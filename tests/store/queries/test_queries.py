@@ -57,7 +57,9 @@ def test_filters_mean_the_same_everywhere(store, given, found, event_count, call
     assert [row.session_id for row in store.sessions(**given)] == found
     assert len(store.events(**given)) == event_count
     assert len(store.log.ids_after(0, limit=99, **given)[0]) == event_count
-    assert sum(sum(bucket.values()) for bucket in store.log.histogram(**given).buckets) == event_count
+    for is_bounded in True, False:
+        counts = store.log.histogram(is_bounded=is_bounded, **given)
+        assert sum(sum(tally.values()) for tally in counts.tallies) + counts.ahead == event_count
     assert [row.name for row in store.stats("name", **given)] == calls
 
 
@@ -91,8 +93,8 @@ def test_paging_and_following_miss_nothing_at_one_instant(home):
 def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
     monkeypatch.setattr(events, "HISTOGRAM_EVENTS", 3)
     with explorer(home, [event(number * HOUR, "note") for number in range(10)]) as store:
-        assert not store.log.histogram().complete
-        assert store.log.histogram(since="9d").complete
+        assert not store.log.histogram().is_complete
+        assert store.log.histogram(is_bounded=False).is_complete
 
 
 @pytest.mark.parametrize("at_once", [7, 1000])

@@ -45,15 +45,15 @@ def breakdown(reader: Explorer, address: Address) -> Page:
         "naming": naming,
         "usual_dimensions": _USUAL_DIMENSIONS,
         "other_dimensions": [*map(field_dimension, reader.names.fields()), *_OTHER_DIMENSIONS],
-        "choices": filter_choices(reader),
+        "choices": filter_choices(reader, address),
     }
     if across and across != by:
         return Page("two_way.html", **shared, **_two_way(reader, period, by, across))
-    bucket = reader.figures.chart_bucket(buckets=36, **period.filters)
-    with reader.figures.breakdown([by], bucket=bucket, **period.filters).read() as sums:
+    buckets = reader.figures.buckets(about=36, **period.filters)
+    with reader.figures.breakdown([by], edges=buckets.edges, **period.filters).read() as sums:
         groups = _notable(sums.rows([by], with_scores=True), by, address)
         table = _table(address, by, groups, [*sums.rows([], with_scores=True)])
-        drawn = GroupCharts(period, by, groups, bucket)
+        drawn = GroupCharts(period, by, groups, buckets)
         charts = drawn.draw(sums, score=address.get("score"))
     return Page("breakdown.html", **shared, **table, charts=charts, colours=drawn.colours)
 

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
+from agenteye._base.buckets import Buckets
 from agenteye._base.wording import count_text, duration_text
 from agenteye._dashboard import charts
 from agenteye._dashboard.address import Address, query_text
@@ -26,8 +27,8 @@ class ChartMeasure(NamedTuple):
     figure: Figure
     text: charts.Format
     badness: Figure | None = None  # Lines are drawn for the worst groups. Without this, all groups stack up.
-    failed: str | None = None  # These two are for the list of calls.
-    sort: str | None = None
+    is_of_failures: bool = False
+    sort: str | None = None  # Of the list of calls.
 
 
 _OF_ALL_CALLS = [
@@ -38,7 +39,7 @@ _OF_ALL_CALLS = [
         percent_text,
         # So that 1 failure in 1 call does not outrank 30 in 100.
         badness=lambda row: row.failures * row.failure_rate,
-        failed="1",
+        is_of_failures=True,
     ),
     ChartMeasure(
         "p95 latency", attrgetter("p95_ms"), duration_text, badness=attrgetter("p95_ms"), sort="slowest"
@@ -71,7 +72,9 @@ def _score_names(groups: list[StatsRow]) -> list[str]:
 def _worst(groups: list[StatsRow], measure: ChartMeasure) -> list[StatsRow]:
     badness = measure.badness or measure.figure
     known = [group for group in groups if badness(group) is not None]
-    if measure.failed:  # Groups without failures would be lines at 0, and hide the points of the others.
+    if (
+        measure.is_of_failures
+    ):  # Groups without failures would be lines at 0, and hide the points of the others.
         known = [group for group in known if group.failures] or known
     known.sort(key=lambda group: -(badness(group) or 0))
     return known[:_GROUPS_DRAWN]
@@ -80,11 +83,11 @@ def _worst(groups: list[StatsRow], measure: ChartMeasure) -> list[StatsRow]:
 class GroupCharts:
     """`groups` are the rows of the whole period, most calls first."""
 
-    def __init__(self, address: Address, by: str, groups: list[StatsRow], bucket: int) -> None:
+    def __init__(self, address: Address, by: str, groups: list[StatsRow], buckets: Buckets) -> None:
         self._address = address
         self._by = by
         self._groups = groups
-        self._bucket = bucket
+        self._buckets = buckets
         self._narrowing = cache(self._narrow_to)  # The charts have the same buckets.
         self.colours: dict[str | None, str] = {}  # Each group's in the first chart that draws it.
 
@@ -97,23 +100,28 @@ class GroupCharts:
             measures.append(_of_score(score if score in scores else scores[0]))
         worst = [[row.group[self._by] for row in _worst(self._groups, measure)] for measure in measures]
         sums.lump(self._by, [*chain(*worst)])
-        rows = list(sums.rows(with_scores=bool(scores)))
+        in_future = len(self._buckets.edges) - 1
+        if not (
+            rows := [row for row in sums.rows(with_scores=bool(scores)) if row.group[BUCKET] < in_future]
+        ):
+            return []
         return [self._chart(measure, names, rows) for measure, names in zip(measures, worst, strict=True)]
 
     def _chart(self, measure: ChartMeasure, names: list[str | None], rows: list[StatsRow]) -> charts.Chart:
         first, last = rows[0].group[BUCKET], rows[-1].group[BUCKET]
-        period = charts.Period(first, self._bucket, (last - first) // self._bucket + 1)
+        period = self._buckets.between(first, last)
         values: dict[str | None, dict[int, float]] = {name: defaultdict(int) for name in names}
         rest: dict[int, float] = defaultdict(int)
         for row in rows:
             if (value := measure.figure(row)) is not None:
-                values.get(row.group[self._by], rest)[(row.group[BUCKET] - first) // self._bucket] += value
+                values.get(row.group[self._by], rest)[row.group[BUCKET] - first] += value
+        failed = self._address.get("failed") or None
+        only_failed = "failed=1" if measure.is_of_failures and not failed else ""
         series = [
-            charts.Series(group_text(name), colour, values[name], query_text(naming(name)))
+            charts.Series(group_text(name), colour, values[name], query_text(naming(name)), only_failed)
             for name, colour in zip(names, self._colours_of(names), strict=True)
         ]
 
-        failed = measure.failed or self._address.get("failed") or None
         calls = self._address.to_calls(by=self._by, since=None, until=None, failed=failed, sort=measure.sort)
 
         def link(start: int, end: int) -> str:
@@ -138,6 +146,5 @@ class GroupCharts:
 
         Calls that started before the period count in the first bucket alone.
         """
-        since = self._address.parsed.since
-        started = None if since is not None and start <= since else f"started_at>={time_parameter(start)}"
+        started = None if start == self._buckets.edges[0] else f"started_at>={time_parameter(start)}"
         return query_text(self._address.narrowed(start, end) | {"where": started})

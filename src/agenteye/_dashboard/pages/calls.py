@@ -17,8 +17,9 @@ def calls(reader: Explorer, address: Address) -> Page:
     kinds = [name for name in (by, address.get("across")) if name in CALL_KINDS]
     if kinds and not error_group:
         filters["type"] = kinds
+    within = None if error_group else group  # An error group also holds failures that are not calls.
     found = reader.spans(
-        group=None if error_group else group,  # An error group also holds failures that are not calls.
+        group=within,
         error_group=error_group,
         sort=_ORDERS.get(address.get("sort"), "started"),
         **window(address),
@@ -29,8 +30,9 @@ def calls(reader: Explorer, address: Address) -> Page:
         by=by,
         group=group,
         period=period,
+        count=reader.figures.count_spans(group=within, error_group=error_group, **filters),
         calls=list(zip(found, step_texts(reader, found), strict=True)),
-        choices=filter_choices(reader),
+        choices=filter_choices(reader, address),
     )
 
 

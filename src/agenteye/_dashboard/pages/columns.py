@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from agenteye._base.encoding import text_of
@@ -29,8 +30,11 @@ class ExtraColumn(NamedTuple):
 def extra_columns(reader: Explorer, address: Address, rows: Rows) -> list[ExtraColumn]:
     """What is sorted or filtered by is always shown. The commonest scores and fields follow if they fit."""
     conditions = [condition.name for condition in address.parsed.where]
-    asked = [name.removeprefix("field:") for name in (address.get("sort"), *conditions)]
-    numbers, fields = _commonest(row.scores for row in rows), _commonest(row.fields for row in rows)
+    asked = [
+        name.removeprefix("field:").removeprefix("score:") for name in (address.get("sort"), *conditions)
+    ]
+    means = _means(reader, rows, asked)
+    numbers, fields = _commonest(means), _commonest(row.fields for row in rows)
     categories = _categories(reader, rows, [name for name in reader.names.scores() if name not in numbers])
     scores = [*numbers, *_commonest(categories)]
     known = {*scores, *reader.names.fields()}
@@ -42,8 +46,8 @@ def extra_columns(reader: Explorer, address: Address, rows: Rows) -> list[ExtraC
         if name == names[0] and name in asked:
             rank = ""  # Even on a phone.
         if name in numbers:
-            means = [[score_text(row.scores[name])] if name in row.scores else [] for row in rows]
-            return ExtraColumn(name, "number", rank, means)
+            texts = [[score_text(own[name])] if name in own else [] for own in means]
+            return ExtraColumn(name, "number", rank, texts)
         if name in scores:
             return ExtraColumn(name, "category", rank, [sorted(given.get(name, ())) for given in categories])
         values = [[text_of(row.fields[name])] if name in row.fields else [] for row in rows]
@@ -54,6 +58,16 @@ def extra_columns(reader: Explorer, address: Address, rows: Rows) -> list[ExtraC
 
 def _commonest(mappings: Iterable[Mapping[str, object]]) -> list[str]:
     return [name for name, _ in Counter(name for mapping in mappings for name in mapping).most_common()]
+
+
+def _means(reader: Explorer, rows: Rows, asked: list[str]) -> list[dict[str, float]]:
+    """Each row's scores. A turn that lacks one that is asked for has its session's, as in the query."""
+    given: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    if session_ids := {row.session_id for row in rows if isinstance(row, TurnRow) and any(asked)}:
+        for score in reader.iter_scores(asked, session=session_ids):
+            if score.span_id is None and score.value is not None:
+                given[score.session_id][score.name].append(score.value)
+    return [{name: fmean(some) for name, some in given[row.session_id].items()} | row.scores for row in rows]
 
 
 def _categories(reader: Explorer, rows: Rows, names: list[str]) -> list[dict[str, set[str]]]:

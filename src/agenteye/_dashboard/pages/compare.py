@@ -11,6 +11,7 @@ from agenteye._explorer import Explorer
 from agenteye.read import ComparisonRow
 
 _BUILT_IN_FIELDS = ("environment", "agent", "model")
+_MOST_VALUES = 5000  # Suggested as one types. Any other can be typed whole.
 _REACH = 45  # How far from the middle an interval may be drawn, in percent.
 _SESSION_ORDERS = {
     "failure_rate": "errors",
@@ -76,15 +77,19 @@ def compare(reader: Explorer, address: Address) -> Page:
         mistake=mistake,
         sessions_link=sessions_link,
         words=comparison_text,
-        choices=filter_choices(reader),
+        choices=filter_choices(reader, address),
     )
 
 
 def _values(reader: Explorer, address: Address, field: str) -> list[str]:
+    """In the order in which they first appeared, so that the older of two releases is A."""
     if field == "model":
-        models = reader.figures.breakdown(["model"], **recent_period(reader, address).filters).rows()
-        return sorted(row.group["model"] for row in models if row.group["model"])
-    return reader.names.values("agent_id" if field == "agent" else field.removeprefix("field:"))
+        filters = recent_period(reader, address).filters
+        edges = reader.figures.buckets(about=500, **filters).edges
+        models = reader.figures.breakdown(["model"], edges=edges, **filters).rows()
+        return list(dict.fromkeys(row.group["model"] for row in models if row.group["model"]))
+    label = "agent_id" if field == "agent" else field.removeprefix("field:")
+    return reader.names.values_by_age(label, limit=_MOST_VALUES)
 
 
 def _line(row: ComparisonRow, scores: list[str]) -> MetricLine:

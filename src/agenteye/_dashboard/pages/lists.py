@@ -11,7 +11,7 @@ _BYTES_IN_PANEL = 16 * 2**20
 def errors(reader: Explorer, address: Address) -> Page:
     period = recent_period(reader, address, errors=True)
     groups = paged(reader.errors(**period.filters), address)
-    return Page("errors.html", groups=groups, period=period, choices=filter_choices(reader))
+    return Page("errors.html", groups=groups, period=period, choices=filter_choices(reader, address))
 
 
 def waiting(reader: Explorer, address: Address) -> Page:
@@ -19,7 +19,7 @@ def waiting(reader: Explorer, address: Address) -> Page:
         "waiting.html",
         open_waits=reader.waiting(**window(address), **address.filters),
         answered=reader.waiting(answered=True, **window(address), **address.filters),
-        choices=filter_choices(reader),
+        choices=filter_choices(reader, address),
     )
 
 

@@ -37,7 +37,7 @@ class FieldChoice(NamedTuple):
     has_more: bool
 
 
-def filter_choices(reader: Explorer) -> dict[str, Any]:
+def filter_choices(reader: Explorer, address: Address) -> dict[str, Any]:
     """What the filter menus offer."""
     names = reader.names.fields()[:_MENU_FIELDS]
     most = min(_MENU_VALUES, _MENU_OPTIONS // max(1, len(names)))
@@ -47,6 +47,7 @@ def filter_choices(reader: Explorer) -> dict[str, Any]:
         "agent": reader.names.values("agent_id"),
         "type": list(dict.fromkeys([*FIELDS, *reader.names.values("type")])),
         "status": STATUSES,
+        "unknown": reader.names.unknown(**address.filters) if address.get("where") else {},
         "scores": reader.names.scores()[:_MENU_FIELDS],
         "fields": [
             FieldChoice(name, field_dimension(name), some[:most], has_more=len(some) > most)
@@ -76,12 +77,13 @@ def page_number(address: Address) -> int:
 
 def window(address: Address) -> dict[str, Any]:
     """A query's `limit` and `offset`. The one row too many tells that there is a next page."""
-    return {"limit": PAGE_SIZE + 1, "offset": PAGE_SIZE * (page_number(address) - 1)}
+    gone = address.number("gone") or 0  # Rows of earlier pages that left the list while those were read.
+    return {"limit": PAGE_SIZE + 1, "offset": max(0, PAGE_SIZE * (page_number(address) - 1) - gone)}
 
 
 def window_end(address: Address) -> int:
     """How many rows `paged` looks at."""
-    return PAGE_SIZE * page_number(address) + 1
+    return sum(window(address).values())
 
 
 def paged(rows: list[Row], address: Address) -> list[Row]:

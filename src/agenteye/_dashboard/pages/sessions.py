@@ -21,7 +21,7 @@ def sessions(reader: Explorer, address: Address) -> Page:
         title_of=reader.find.title,
         findings=_findings(reader, rows[:PAGE_SIZE]),
         columns=extra_columns(reader, address, rows),
-        choices=filter_choices(reader),
+        choices=filter_choices(reader, address),
     )
 
 

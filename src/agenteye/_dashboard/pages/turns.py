@@ -1,18 +1,23 @@
 """The list of turns, with a panel in which to read one and rate it."""
 
-from agenteye._dashboard.address import Address
+from starlette.responses import RedirectResponse, Response
+
+from agenteye._dashboard.address import Address, session_link
 from agenteye._dashboard.pages.columns import extra_columns
 from agenteye._dashboard.pages.page import NotFound, Page, filter_choices, ordering, window
 from agenteye._explorer import Explorer
 
 
-def turns(reader: Explorer, address: Address) -> Page:
+def turns(reader: Explorer, address: Address) -> Page | Response:
     rows = reader.turns(whole_text=False, **ordering(address), **window(address), **address.filters)
+    if address.get("open"):  # A link that means one turn, and shows the list only if there are several.
+        only = session_link(rows[0].session_id, rows[0].id) if len(rows) == 1 else None
+        return RedirectResponse(only or address.but(open=None), 303)
     return Page(
         "turns.html",
         turns=rows,
         columns=extra_columns(reader, address, rows),
-        choices=filter_choices(reader),
+        choices=filter_choices(reader, address),
     )
 
 

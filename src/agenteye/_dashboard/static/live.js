@@ -77,6 +77,7 @@ async function load(mayPause) {
 // New rows go on top of a list, so a list keeps its order while someone reads it or points at it.
 function wouldDisturbReader(fresh) {
   if (!("pauses" in page.dataset && "pauses" in fresh.dataset)) return false;
+  if (page.dataset.erasures !== fresh.dataset.erasures) return false; // What was erased must not stay readable.
   const differ = (selector, name) => valuesOf(page, selector, name) !== valuesOf(fresh, selector, name);
   if (page.querySelector(".plot:hover")) return differ(".plot a", "href");
   const inUse = page.querySelector("[data-row]:is(:hover, :focus-within, [aria-current]), #panel:not(:empty)");

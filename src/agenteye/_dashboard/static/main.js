@@ -2,9 +2,10 @@
 
 import { highlight } from "./highlight.js";
 import { afterRefresh, stayCurrent } from "./live.js";
+import { RATING_CLICKS } from "./rating.js";
 import { follow, move, showSelected } from "./selection.js";
 import { SESSION_CLICKS, startSession } from "./session.js";
-import "./rating.js";
+import { isField } from "./typeahead.js";
 
 const click = (selector) => document.querySelector(selector)?.click();
 
@@ -22,6 +23,7 @@ for (const number of [1, 2, 3, 4, 5, 6]) KEYS[number] = () => click(`#top nav a:
 const CLICKS = {
   "a[data-panel]": (link) => follow(link.href),
   ...SESSION_CLICKS,
+  ...RATING_CLICKS,
   "[data-copy]": copy,
   "#liveness[data-state=paused]": () => {
     scrollTo(0, 0);
@@ -31,11 +33,11 @@ const CLICKS = {
 
 // A link copies its address, and a button the text of the element that it names.
 async function copy(control) {
-  await navigator.clipboard.writeText(control.href ?? document.getElementById(control.dataset.copy).textContent);
+  const text = control.href ?? document.getElementById(control.dataset.copy).textContent;
+  if (!navigator.clipboard) return prompt("Copy this:", text); // A server on plain HTTP may not use it.
+  await navigator.clipboard.writeText(text);
   control.querySelector("use").setAttribute("href", "#icon-check");
 }
-
-const isField = (element) => element.matches("input, textarea, select");
 
 function dismiss() {
   const menu = document.querySelector(".menu[open]");
@@ -64,12 +66,11 @@ document.addEventListener("click", (event) => {
     const element = event.target.closest(selector);
     if (element) {
       event.preventDefault();
-      act(element);
+      act(element, event);
     }
   }
 });
 
-document.addEventListener("rated", () => location.pathname.endsWith("/turns") && move(1));
 afterRefresh(highlight);
 document.addEventListener("panel", highlight);
 showSelected();

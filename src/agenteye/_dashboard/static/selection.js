@@ -12,6 +12,9 @@ let shownUrl = location.href; // Whose panel is on screen.
 let isStale = false;
 let loading = null;
 
+// While it is, the panel still holds the previous row.
+export const isLoading = () => Boolean(panel()?.ariaBusy);
+
 // A link may name a step by either of its events.
 export function selectedRow() {
   const id = CSS.escape(selectedId());

@@ -2,7 +2,7 @@
 // The page is fetched and written while the parser waits, so that it loads and scrolls as any page does.
 
 (() => {
-  const { prefix, handed, next } = document.currentScript.dataset;
+  const { prefix, handed, next, ifRefused } = document.currentScript.dataset;
   const slot = `agenteye key ${prefix}`;
   if (handed !== undefined) {
     localStorage.setItem(slot, handed);
@@ -17,7 +17,9 @@
   request.open("GET", location.href, false);
   request.setRequestHeader("Authorization", authorization);
   request.send();
-  if (request.status === 401 || request.status === 403) return;
+  if (request.status === 401 || request.status === 403) {
+    return addEventListener("DOMContentLoaded", () => (document.querySelector("[role=alert]").textContent ||= ifRefused));
+  }
   history.replaceState(null, "", request.responseURL + location.hash);
 
   // The content security policy lets pages fetch from no other origin.

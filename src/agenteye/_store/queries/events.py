@@ -1,18 +1,31 @@
 """Queries for events."""
 
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from agenteye._base.quantities import bucket_width
+from agenteye._base.buckets import Buckets, cut
+from agenteye._base.quantities import MINUTE, now
 from agenteye._model.filters import Filters
-from agenteye._model.rows import EventRow, Histogram, column_names
+from agenteye._model.rows import EventRow, column_names
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import for_events, narrowed
 from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
 from agenteye._store.text import read_lines
 
 HISTOGRAM_EVENTS = 20_000
+_CLOCK_ERROR = 5 * MINUTE  # An event that is dated further ahead than this is from the future.
+
+
+class Histogram(NamedTuple):
+    """Events over time."""
+
+    buckets: Buckets
+    tallies: list[dict[str, int]]  # Each bucket's, by event type.
+    ahead: int  # How many are from the future, and in no bucket.
+    is_complete: bool  # False if older events match too.
 
 
 def event_ids(
@@ -22,7 +35,8 @@ def event_ids(
     where = for_events(store, narrowed(store, filters, limit))
     if before is not None:
         at = store.value("SELECT at FROM event_rows WHERE id = ?", before)
-        where.add(where.bound("(e.at, e.id) < (?, ?)", at, before))
+        # Once that event is pruned, only the order of storing is known.
+        where.add(f"e.id < {before:d}" if at is None else where.bound("(e.at, e.id) < (?, ?)", at, before))
     if limit is None:
         return where.ids(f"SELECT id FROM event_rows e WHERE {where} ORDER BY at, id")
     return where.ids(f"SELECT id FROM event_rows e WHERE {where} ORDER BY at DESC, id DESC", limit)[::-1]
@@ -55,10 +69,22 @@ def last_event_id(store: Store) -> int:
     return int(store.value("SELECT value FROM meta WHERE name = 'last_event'"))
 
 
+def last_erasure(store: Store) -> int:
+    """It changes whenever sessions are erased."""
+    return int(store.value("SELECT value FROM meta WHERE name = 'erased_at'") or 0)
+
+
+def failed_among(store: Store, ids: Sequence[int]) -> Sequence[int]:
+    """Those that the filter `failed` keeps."""
+    where = for_events(store, Filters(failed=True))
+    where.among("e.id", ids)
+    return where.ids(f"SELECT id FROM event_rows e WHERE {where}")
+
+
 def histogram(
-    store: Store, filters: Filters, *, buckets: int = 60, matches: list[int] | None = None
+    store: Store, filters: Filters, *, about: int, is_bounded: bool, matches: list[int] | None = None
 ) -> Histogram:
-    """Counts over time. Without `since`, of the newest HISTOGRAM_EVENTS matches, to bound its cost.
+    """Counts in about so many buckets. If it is bounded, of the newest HISTOGRAM_EVENTS matches.
 
     A caller that has the ids of all the matches spares it a second search.
     """
@@ -67,27 +93,43 @@ def histogram(
     else:
         where = Where(store)
         where.among("e.id", matches)
-    if filters.since is None:
-        newest = f"SELECT at, type, 1 FROM event_rows e WHERE {where} ORDER BY at DESC"
-        rows = list(where.fetch(f"{newest} LIMIT {HISTOGRAM_EVENTS + 1}"))
+    counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # By the place of a bucket.
+    if is_bounded:
+        query = f"SELECT at, type FROM event_rows e WHERE {where} ORDER BY at DESC"
+        newest = list(where.fetch(f"{query} LIMIT {HISTOGRAM_EVENTS + 1}"))
+        is_complete, times = len(newest) <= HISTOGRAM_EVENTS, [at for at, _ in newest] or [0]
+        horizon = now() + _CLOCK_ERROR
+        buckets = cut(
+            times[-1], next((at for at in times if at < horizon), times[0]), filters.zone, about=about
+        )
+        for at, type_ in newest[:HISTOGRAM_EVENTS]:
+            counts[bisect_right(buckets.edges, at) - 1][type_] += 1
     else:
-        grain = bucket_width(period_of(store, filters), buckets)
-        grouped = f"SELECT at - at % {grain}, type, count(*) FROM event_rows e WHERE {where} GROUP BY 1, 2"
-        rows = list(where.fetch(f"{grouped} ORDER BY 1 DESC"))
-    if not rows:
-        return Histogram(0, 10**6, [], True)
-    first, last = rows[-1][0], rows[0][0]
-    width = bucket_width(last - first, buckets) if filters.since is None else grain
-    start = first - first % width
-    counts: list[dict[str, int]] = [{} for _ in range((last - start) // width + 1)]
-    for at, type_, count in rows:
-        bucket = counts[(at - start) // width]
-        bucket[type_] = bucket.get(type_, 0) + count
-    return Histogram(start, width, counts, filters.since is not None or len(rows) <= HISTOGRAM_EVENTS)
+        is_complete, buckets = True, buckets_of_period(store, filters, about=about)
+        query = f"SELECT {place_among(buckets.edges, 'at')}, type, count(*) FROM event_rows e WHERE {where}"
+        for place, type_, count in where.fetch(f"{query} GROUP BY 1, 2"):
+            counts[place][type_] = count
+    ahead = counts.pop(len(buckets.edges) - 1, Counter()).total()
+    first, last = min(counts, default=0), max(counts, default=0)
+    tallies = [dict(counts[place]) for place in range(first, last + 1)]
+    return Histogram(buckets.between(first, last), tallies, ahead, is_complete)
 
 
-def period_of(store: Store, filters: Filters) -> int:
-    """From the first to the last stored event between `since` and `until`."""
+def buckets_of_period(store: Store, filters: Filters, *, about: int) -> Buckets:
+    """From the first to the last stored event between `since` and `until`.
+
+    Those from the future are left out, unless there are no others: one wrong clock would squeeze the rest.
+    """
     first = store.value("SELECT min(at) FROM event_rows WHERE at >= ?", filters.since or 0) or 0
-    last = store.value("SELECT max(at) FROM event_rows WHERE at < ?", filters.until or 2**62) or 0
-    return int(last - first)
+    until, latest = filters.until or 2**62, "SELECT max(at) FROM event_rows WHERE at >= ? AND at < ?"
+    last = store.value(latest, first, min(until, now() + _CLOCK_ERROR)) or store.value(latest, first, until)
+    return cut(first, last or first, filters.zone, about=about)
+
+
+def place_among(edges: Sequence[int], time: str, first: int = 0) -> str:
+    """SQL for the place of the last edge that a time has reached, or else 0. It searches by halves."""
+    if len(edges) == 1:
+        return str(first)
+    half = len(edges) // 2
+    earlier, later = place_among(edges[:half], time, first), place_among(edges[half:], time, first + half)
+    return f"iif({time} < {edges[half]:d}, {earlier}, {later})"

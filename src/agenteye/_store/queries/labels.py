@@ -13,6 +13,13 @@ def label_values(store: Store, name: str, *, limit: int = 100) -> list[str]:
     return _distinct(store, "SELECT min(value) FROM labels WHERE name = ?1 AND value > {}", limit, name)
 
 
+def values_by_age(store: Store, name: str, *, limit: int) -> list[str]:
+    """The newest values of a label, by when the first session that has each began. The oldest comes first."""
+    query = """SELECT value FROM labels JOIN session_rows s ON s.key = session WHERE name = ? AND s.events > 0
+        GROUP BY value ORDER BY min(s.started_at) DESC, min(s.last_at) DESC, value DESC LIMIT ?"""
+    return [value for (value,) in store.db.execute(query, (name, limit))][::-1]
+
+
 def field_names(store: Store, *, limit: int = 1000) -> list[str]:
     """The names of custom fields."""
     names = _distinct(store, "SELECT min(name) FROM labels WHERE name > {}", limit + len(_NOT_FIELDS))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import now
@@ -11,9 +12,12 @@ from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_COLUMNS, SESSION_STATUS
 from agenteye._store.queries.filters import for_sessions, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
+from agenteye._store.queries.turns import FIRST_INPUT, first_message
 from agenteye._store.queries.where import Where, row_maker, select_by_id
 
 _WITH_IDS = f"(SELECT s.key AS id, {SESSION_COLUMNS} FROM session_rows s)"
+# The same as `title_of`, which it leaves only the sessions without turns to.
+_TITLE = f"coalesce(nullif(s.goal, ''), ({FIRST_INPUT.format('s.key')}), title_of(s.session_id, NULL))"
 _make_row = row_maker(SessionRow)
 # A trace id or a random UUID. The start of any other id may be the whole id of a session that is gone.
 _is_random = re.compile(
@@ -42,14 +46,21 @@ def list_sessions(
         "errors": "s.errors",
         "turns": "s.turns",
         "events": "s.events",
-        "goal": "s.goal COLLATE NOCASE",
+        "goal": f"ltrim({_TITLE}) COLLATE NOCASE",
         "status": SESSION_STATUS,
     }
+    if sort.startswith("goal"):
+        store.db.create_function("title_of", 2, partial(title_of, store))
     order = order_by(where, Sortable(figures, "s.fields", "c.session = s.key"), sort, reverse)
     keys = where.ids(
         f"SELECT key FROM session_rows s WHERE {where} ORDER BY {order}, s.session_id", limit, offset
     )
     return map(_make_row, select_by_id(store, column_names(SessionRow), _WITH_IDS, keys))
+
+
+def title_of(store: Store, session_id: str, goal: str | None) -> str:
+    """Its goal, or else what its user first said, or else its id."""
+    return goal or first_message(store, session_id) or session_id
 
 
 def count_sessions(store: Store, filters: Filters) -> int:

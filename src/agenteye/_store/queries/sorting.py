@@ -15,6 +15,7 @@ class Sortable(NamedTuple):
     figures: Mapping[str, str]  # By name. One is "started".
     fields: str  # Its custom fields, as JSON.
     scores: str  # Which scores `c` are its own.
+    wider_scores: str = "0"  # And which stand in if it has none.
 
 
 def order_by(where: Where, sortable: Sortable, sort: str, reverse: bool) -> str:
@@ -31,7 +32,8 @@ def _key(where: Where, sortable: Sortable, sort: str) -> str:
         return figures[sort]
     score = sort.removeprefix(SCORE_PREFIX)
     if is_score(store, score):
-        return mean_score(where, score, sortable.scores)
+        own, wider = (mean_score(where, score, owned) for owned in (sortable.scores, sortable.wider_scores))
+        return f"ifnull({own}, {wider})"
     if is_field(store, field) or is_empty(store):
         return f"(SELECT atom FROM json_each({sortable.fields}) field WHERE field.key = {where.bind(field)})"
     short = sort.removesuffix("_usd").removesuffix("_ms").removesuffix("_at")  # From its column's name.

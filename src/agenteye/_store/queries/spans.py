@@ -14,7 +14,7 @@ from agenteye._store.queries.errors import for_errors, restrict_to_error_group
 from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.stats import Group, restrict_to_group
-from agenteye._store.queries.where import ROWS_AT_ONCE, row_maker, select_by_id
+from agenteye._store.queries.where import ROWS_AT_ONCE, Where, row_maker, select_by_id
 from agenteye._store.text import read_events
 
 _SORTABLE = Sortable(
@@ -42,18 +42,28 @@ def list_spans(
     limit: int | None = None,
     offset: int = 0,
 ) -> Iterator[SpanRow]:
-    where = (
-        for_spans(store, narrowed(store, filters, limit))
-        if error_group is None
-        else for_errors(store, filters)
-    )
-    if group is not None:
-        restrict_to_group(where, filters, group)
-    if error_group is not None:
-        restrict_to_error_group(where, error_group)
+    where = _chosen(store, filters, group, error_group, limit)
     order = order_by(where, _SORTABLE, sort or "started", reverse if sort else not reverse)
     ids = where.ids(f"SELECT id FROM span_rows p WHERE {where} ORDER BY {order}, id", limit, offset)
     return spans_by_id(store, ids)
+
+
+def count_spans(store: Store, filters: Filters, *, group: Group | None, error_group: str | None) -> int:
+    where = _chosen(store, filters, group, error_group, limit=None)
+    return int(next(where.fetch(f"SELECT count(*) FROM span_rows p WHERE {where}"))[0])
+
+
+def _chosen(
+    store: Store, filters: Filters, group: Group | None, error_group: str | None, limit: int | None
+) -> Where:
+    if error_group is None:
+        where = for_spans(store, narrowed(store, filters, limit))
+    else:
+        where = for_errors(store, filters)
+        restrict_to_error_group(where, error_group)
+    if group is not None:
+        restrict_to_group(where, filters, group)
+    return where
 
 
 def start_of_newest(store: Store, filters: Filters, count: int, *, errors: bool) -> int | None:

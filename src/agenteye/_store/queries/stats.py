@@ -14,6 +14,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import SPAN_MODEL, SPAN_NAME, TOTALS
 from agenteye._store.queries.conditions import FIELD_PREFIX, label_of
 from agenteye._store.queries.durations import LISTED, Durations
+from agenteye._store.queries.events import place_among
 from agenteye._store.queries.filters import for_spans, narrowed
 from agenteye._store.queries.labels import field_names, is_empty, is_field
 from agenteye._store.queries.scores import ScoreSummary, summaries_query
@@ -53,17 +54,16 @@ Group = Mapping[str, str | OtherThan | None]
 class Breakdown:
     """The calls that pass the filters, to be summed up by `by`.
 
-    With `bucket` microseconds they are also split by BUCKET, the start of the bucket in which they started.
-    One that started before the period is in the period's first bucket.
+    With `edges` they are also split by BUCKET, the place of the bucket in which they started.
+    One that started before the first bucket is in that.
     """
 
     def __init__(
-        self, store: Store, filters: Filters, by: Sequence[str], *, bucket: int | None = None
+        self, store: Store, filters: Filters, by: Sequence[str], *, edges: Sequence[int] = ()
     ) -> None:
         where = for_spans(store, narrowed(store, filters))
         # Time comes first, since rows are stored nearly in its order and so sort faster.
-        started = f"max(p.started_at, {filters.since or 0:d})"
-        keys = {BUCKET: f"{started} / {bucket:d} * {bucket:d}"} if bucket else {}
+        keys = {BUCKET: place_among(edges, "p.started_at")} if edges else {}
         keys |= {dimension(name): _expression(where, name, filters.zone) for name in by}
         self._where, self._keys = where, keys
         self._kinds = _of_its_kinds(where, filters, by)

@@ -58,6 +58,36 @@ def tree_of_part(store: Store, session_id: str, part: range) -> list[TreeRow]:
     return [_make_tree_row([*values, *places[values[0]]]) for values in rows]
 
 
+def start_of_past(store: Store, session_id: str, part: range) -> int:
+    """The place of the earliest step that the part goes on from.
+
+    That is a call which ends in it or later, or the last model call of a run or an agent that goes on in it.
+    """
+    since, until = period_of_part(store, session_id, part)
+    if since is None:
+        return part.start
+    query = """
+        WITH steps AS (
+            SELECT agent_id, parent, kind, name, started_at, ended_at FROM span_rows
+            WHERE session = (SELECT key FROM session_rows WHERE session_id = ?1)
+        ), here AS (
+            SELECT * FROM steps
+            WHERE kind IN ('model', 'tool') AND max(started_at, ended_at) >= ?2 AND started_at <= ?3
+        ), earlier AS (
+            SELECT * FROM steps WHERE kind = 'model' AND started_at < ?2
+        )
+        SELECT min(at) FROM (
+            SELECT min(started_at) AS at FROM here
+            UNION ALL SELECT max(started_at) FROM earlier
+                WHERE parent IN (SELECT parent FROM here) GROUP BY parent
+            UNION ALL SELECT max(started_at) FROM earlier
+                WHERE agent_id IN (SELECT agent_id FROM here WHERE kind = 'model')
+                    AND name IN (SELECT name FROM here) GROUP BY agent_id, name
+        )"""
+    at = store.value(query, session_id, since, until or 2**62) or since
+    return min(part.start, int(store.value(f"SELECT count(*) FROM {_EVENTS} AND at < ?2", session_id, at)))
+
+
 def calls_around(store: Store, step: SpanRow, reach: int) -> list[SpanRow]:
     """In time order, the model and tool calls up to a step and after it, at most `reach` of each."""
     calls = f"""

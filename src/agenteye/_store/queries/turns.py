@@ -14,6 +14,8 @@ from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.where import row_maker, select_by_id
 from agenteye._store.text import read_events
 
+FIRST_INPUT = "SELECT input FROM turn_rows WHERE session = {} AND input != '' ORDER BY started_at LIMIT 1"
+
 _EARLY_EVENTS = 20
 _SORTABLE = Sortable(
     figures={
@@ -29,6 +31,7 @@ _SORTABLE = Sortable(
     },
     fields=TURN_FIELDS,
     scores="c.turn = t.id",
+    wider_scores="c.session = t.session AND c.span_id = ''",
 )
 _make_row = row_maker(TurnRow)
 
@@ -58,8 +61,7 @@ def find_turn(store: Store, id_: int) -> TurnRow | None:
 def first_message(store: Store, session_id: str) -> str | None:
     """The start of what a session's user first said. One without agents has no turn, so its events tell."""
     key = store.value("SELECT key FROM session_rows WHERE session_id = ?", session_id)
-    of_turn = "SELECT input FROM turn_rows WHERE session = ? AND input != '' ORDER BY started_at LIMIT 1"
-    if said := store.value(of_turn, key):
+    if said := store.value(FIRST_INPUT.format("?"), key):
         return str(said)
     early = f"SELECT id, type FROM event_rows WHERE session = ? ORDER BY at LIMIT {_EARLY_EVENTS}"
     calls = [id_ for id_, type_ in store.db.execute(early, [key]) if kind_of(type_) == "model"]

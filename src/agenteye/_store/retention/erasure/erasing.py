@@ -108,7 +108,7 @@ def _commit_to(store: Store, ids: list[str], rows: int) -> int:
     for id_ in *some, *traces:  # A span that names no session would get its trace's id for one.
         tombstones.mark_erased(db, id_, until=max(moment, last_at.get(id_, 0)), had_open_run=id_ in open_runs)
     changes.queue_erasure(db, some)
-    db.execute("INSERT OR REPLACE INTO meta VALUES ('erasing', 1)")
+    db.execute("INSERT OR REPLACE INTO meta VALUES ('erasing', 1), ('erased_at', ?)", [moment])
     return len(some)
 
 
