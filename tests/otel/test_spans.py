@@ -239,7 +239,7 @@ def test_open_spans_are_bounded_and_keep_no_payload(app, monkeypatch):
 
 @pytest.mark.parametrize("most_bytes", [0, 10**6])
 def test_a_resent_history_is_on_each_span_as_it_was_at_that_call(app, events, monkeypatch, most_bytes):
-    monkeypatch.setattr(_prompts, "MOST_BYTES", most_bytes)
+    monkeypatch.setattr(_prompts._written, "_most_bytes", most_bytes)
     app.install(export_content=True)
     history = workload.odd_runs("300 turns with client objects", 1)[0].messages[:20]
     changes = (

@@ -7,15 +7,14 @@ from collections.abc import Callable
 
 import orjson
 
-from agenteye._base.encoding import to_json
 from agenteye._collector.compression import Repeated
-from agenteye._model.messages.parts import input_message
 from agenteye._spans import names
+from agenteye._spans.histories import WrittenMessages
 from agenteye._spans.outbound import CONTENTS, text
 from agenteye._store.text.prompts import FIRST_MESSAGE, WHOLE_FIELDS, CutLine
 
 RUN_BYTES = 16 * 1024  # A shorter prompt compresses much better together with its neighbours in a request.
-CACHE_BYTES = 64 * 2**20
+CACHE_BYTES = 32 * 2**20  # Of single messages, and as much again of runs and fields.
 _ENTRY_BYTES = 200  # What Python takes to keep one.
 
 
@@ -34,7 +33,7 @@ class PromptEncoder:
                 assert convert
                 attributes[key] = [self._fields.get((name, part)) or self._add_field(name, part, convert)]
         if messages := request.parts[FIRST_MESSAGE:]:
-            last = self._message(messages.pop()).removesuffix(b",")
+            last = self._messages[messages.pop()]
             attributes[names.INPUT_MESSAGES] = [b"[", *self._in_runs(messages), last, b"]"]
         return attributes
 
@@ -50,7 +49,7 @@ class PromptEncoder:
                 loose, loose_size = [], 0
                 place += len(known)
                 continue
-            loose.append(self._message(messages[place]))
+            loose.append(self._messages[messages[place]] + b",")
             loose_size += len(loose[-1])
             place += 1
             # Shorter runs leave less at the two ends of a history, which are compressed every time.
@@ -58,14 +57,6 @@ class PromptEncoder:
                 pieces.append(self._add_run(messages[place - len(loose) : place], loose))
                 loose, loose_size = [], 0
         return pieces + loose
-
-    def _message(self, part: bytes) -> bytes:
-        """With the comma that follows it."""
-        converted = self._messages.get(part)
-        if converted is None:
-            converted = self._messages[part] = to_json(input_message(orjson.loads(part))) + b","
-            self._size += len(part) + len(converted) + _ENTRY_BYTES
-        return converted
 
     def _add_run(self, messages: list[bytes], converted: list[bytes]) -> bytes:
         run = Repeated(b"".join(converted))
@@ -81,6 +72,6 @@ class PromptEncoder:
 
     def _forget(self) -> None:
         self._fields: dict[tuple[str, bytes], bytes] = {}
-        self._messages: dict[bytes, bytes] = {}
+        self._messages = WrittenMessages(CACHE_BYTES)
         self._runs: dict[bytes, tuple[list[bytes], bytes]] = {}  # Its messages, and the same converted.
         self._size = 0

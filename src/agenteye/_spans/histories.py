@@ -1,15 +1,39 @@
-"""Read the JSON text of a span's messages. Of a history that is sent again, only what is new is read."""
+"""A span's messages, read and written. Of a history that is sent again, only what is new is converted.
+
+One that comes in is a single text, and is known by its start. One that goes out is known message by message.
+"""
 
 from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from orjson import loads
+
+from agenteye._base.encoding import to_json
 from agenteye._model.messages import blocks
+from agenteye._model.messages.parts import input_message
 from agenteye._spans.foreign import parsed
 
 SHORTEST = 4096  # Characters. A shorter history is read faster than it is looked up.
 MOST_HISTORIES, MOST_CHARACTERS = 32, 4_000_000
+_ENTRY_BYTES = 200  # What Python takes to keep one message.
 _PLAIN_ROLES = ("user", "assistant", "tool", "system")
+
+
+class WrittenMessages(dict[bytes, bytes]):
+    """By a message's JSON, the JSON of its shape on a span. Threads may share it with no lock."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes, self._size = most_bytes, 0
+
+    def __missing__(self, message: bytes) -> bytes:
+        if self._size > self._most_bytes:
+            self.clear()
+            self._size = 0
+        # orjson's own results have kilobytes to spare, so copies are kept.
+        written = self[bytes(memoryview(message))] = bytes(memoryview(to_json(input_message(loads(message)))))
+        self._size += len(message) + len(written) + _ENTRY_BYTES
+        return written
 
 
 class _History(NamedTuple):

@@ -55,7 +55,7 @@ REQUEST_PARAMETERS = {
         "presence_penalty",
         "seed",
     )
-}
+} | {"previous_response_id": "gen_ai.request.previous_response.id"}
 
 # By field of a model response, its attribute.
 BILLING = {name: f"agenteye.usage.{name}" for name in BILLING_DETAILS} | {

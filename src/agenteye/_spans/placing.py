@@ -66,8 +66,7 @@ class Placer:
             container.placement = container.placement or self._place_agent(container, name)
             return Placement(container.placement.inside, None, container)
         session_id, parent_agent, trace_id, parent_span_id = self.around(node)
-        first_prompt = node.notes.goal if node.notes else None
-        start = steps.agent_start_fields(node.reading, self._writer.withheld_by, first_prompt)
+        start = steps.agent_start_fields(node.reading, self._writer.withheld_by)
         if parent_agent is not None:
             start["parent_id"] = parent_agent
         start["span_id"] = span.span_id

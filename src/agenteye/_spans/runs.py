@@ -47,7 +47,7 @@ class Runs:
         told, end = notes.take(node), steps.agent_end_fields(reading, withheld_by)
         if told.ending and "error" not in end and "outcome" not in end:
             end = told.ending | end
-        goal = None if has_goal or withheld_by else reading.dialect.goal(reading) or told.goal
+        goal = None if has_goal or withheld_by else reading.dialect.goal(reading) or told.agreed_goal()
         if reading.layout.has_usage:
             self._write_own_usage(node, inside)
         self._write_human_events(node, inside)

@@ -21,13 +21,14 @@ _LANGFUSE = "langfuse.observation."
 _LANGFUSE_METADATA = f"{_LANGFUSE}metadata."
 _LAMINAR = "lmnr.association.properties."
 _LANGSMITH = "langsmith.metadata."
+_AGENTOPS_KINDS = ("agent", "tool", "workflow", "entity")
 
-# What a span is, and whose. All of these are text.
+# What a span is, and whose. All of these are read as text.
 IDENTITY = {
     "operation": (names.OPERATION, "llm.request.type", "gen_ai.request.type"),
     "label": (
         *("openinference.span.kind", "traceloop.span.kind", f"{_LANGFUSE}type"),
-        *("mlflow.spanType", "lmnr.span.type"),
+        *("mlflow.spanType", "lmnr.span.type", "agentops.span.kind"),
     ),
     "session": (
         *(names.SESSION, names.CONVERSATION, f"{_ADK}session_id", "langfuse.session.id"),
@@ -148,6 +149,7 @@ CONTENT = {
         *("ai.prompt", f"{_ADK}llm_request", "request_data", "genkit:input", "mlflow.spanInputs"),
         *("spring.ai.tool.call.arguments", "lk.function_tool.arguments", "lk.pii.function_tool.arguments"),
         *("lmnr.span.input", "mastra.agent_run.input"),
+        *(f"agentops.{kind}.input" for kind in _AGENTOPS_KINDS),
     ),
     "output": (
         *(names.TOOL_RESULT, "ai.toolCall.result", f"{_ADK}tool_response", "tool_response"),
@@ -155,7 +157,8 @@ CONTENT = {
         *("traceloop.entity.output", f"{_LANGFUSE}output", f"{_ADK}llm_response", "response_data"),
         *("ai.response.text", "ai.response.object", "final_result", "genkit:output", "mlflow.spanOutputs"),
         *("spring.ai.tool.call.result", "lk.function_tool.output", "lk.pii.function_tool.output"),
-        *("lmnr.span.output", "mastra.agent_run.output"),
+        *("lmnr.span.output", "mastra.agent_run.output", "tool.result"),
+        *(f"agentops.{kind}.output" for kind in _AGENTOPS_KINDS),
     ),
 }
 # Lists that are flattened into `prefix.0.key` and so on.
@@ -227,6 +230,7 @@ _RESPONSE: _Rows = [
     ("time_to_first_chunk_ms", ("ai.response.msToFirstChunk",), count_of),
     ("time_to_first_chunk_ms", (names.FIRST_CHUNK_SECONDS,), _seconds_as_ms),
 ]
+_IDS = ("session", "user_id", "tool_call_id")
 _USAGE_KEYS = frozenset((*COUNTS["input_tokens"], *COUNTS["output_tokens"]))
 _IDENTITY_KEYS = frozenset(key for keys in IDENTITY.values() for key in keys)
 
@@ -253,6 +257,8 @@ class Layout:
             value = attributes[key]
             if value and isinstance(value, str):
                 facts[fact] = value
+            elif type(value) is int and fact in _IDS:
+                facts[fact] = str(value)
         return facts
 
     def read_response(self, attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.messages import blocks
 from agenteye._model.vocabulary import BILLING_DETAILS, STANDARD_FIELDS, Event
 from agenteye._spans import conversation, names, spellings
+from agenteye._spans.bodies import parameters_in
 from agenteye._spans.foreign import as_dict
 from agenteye._spans.outbound import text
 from agenteye._spans.reading import Reading
@@ -23,6 +24,7 @@ def request_fields(reading: Reading, withheld_by: str | None, *, with_messages: 
         if with_messages and (messages := dialect.input_messages(reading)):
             request["messages"] = messages
         body = conversation.request_body(reading)
+        request = parameters_in(body) | request if body else request
         if system := dialect.system(reading, body):
             request["system"] = system
         if tools := dialect.tools(reading, body):
@@ -55,11 +57,13 @@ def usage_fields(reading: Reading) -> Event:
         # Some libraries depart from the conventions, and their own figures then prove it.
         is_apart = given < cached or total == given + cached + fields.get("output_tokens", 0)
         fields["input_tokens"] = given if is_apart else given - cached
-    if reasoning := fields.get("output_reasoning_tokens"):
-        # Gemini and Grok count it beside the output, and some libraries pass that on.
-        output = fields.get("output_tokens", 0)
-        if reasoning > output or total == fields.get("input_tokens", 0) + cached + output + reasoning:
-            fields["output_tokens"] = output + round(reasoning)
+    # Gemini and Grok count reasoning beside the output, and some libraries pass that on.
+    reasoning, output = fields.get("output_reasoning_tokens", 0), fields.get("output_tokens", 0)
+    beyond = total - fields["input_tokens"] - cached - output if total and "input_tokens" in fields else 0
+    if reasoning and (reasoning > output or reasoning == beyond):
+        fields["output_tokens"] = output + round(reasoning)
+    elif beyond > 0 and "output_tokens" in fields:
+        fields.setdefault("unexplained_tokens", beyond)
     if "compaction_input_tokens" in fields or "compaction_output_tokens" in fields:
         for name in "input_tokens", "output_tokens":  # Anthropic bills for it beside the call's own.
             fields[name] = fields.get(name, 0) + fields.pop(f"compaction_{name}", 0)
@@ -93,9 +97,9 @@ def tool_fields(reading: Reading, withheld_by: str | None, asked: list[Any]) -> 
     return (use | shared, result | shared) if shared else (use, result)
 
 
-def agent_start_fields(reading: Reading, withheld_by: str | None, first_prompt: str | None) -> Event:
+def agent_start_fields(reading: Reading, withheld_by: str | None) -> Event:
     """The fields that are known so far. An agent's start is written while its span is still open."""
-    goal = (reading.dialect.goal(reading) or first_prompt) if withheld_by is None else None
+    goal = reading.dialect.goal(reading) if withheld_by is None else None
     shared = shared_fields(reading, withheld_by)
     return {"goal": goal, **shared} if goal else shared
 

@@ -23,7 +23,7 @@ from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
 from agenteye.otel._parents import Parents
-from agenteye.otel._prompts import Prompts, as_sent
+from agenteye.otel._prompts import as_sent, open_request_span
 from agenteye.otel._tracer import StepTracer
 
 
@@ -46,7 +46,6 @@ class Emitter:
         self._importer = importer
         self._open = OpenSteps()
         self._parents = Parents(self._open, importer)
-        self._prompts = Prompts()
         self._inherited: set[Step] = set()
 
     def observe(self, event: Event, micros: int, span_ids: Ids) -> None:
@@ -115,7 +114,7 @@ class Emitter:
         if tracer is None:
             draft = None
         elif options.export_content and event["type"] == "model_request":
-            draft = self._prompts.open_span(event)
+            draft = open_request_span(event)
         else:
             draft = outbound.open_span(event, options.export_content)
         if "span_id" not in stub:

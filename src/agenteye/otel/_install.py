@@ -1,7 +1,9 @@
 """Switch the bridge on."""
 
+import os
+
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from agenteye._record.recorder import flush
@@ -82,7 +84,11 @@ def _choose_provider(
             + ". Pass one as tracer_provider=, or pass exporter= to get a private one"
             + (", or set_global=True to make the global one." if unset else ".")
         )
-    provider = TracerProvider()
+    # OpenInference gives each message several attributes, and past the limit a span loses its first ones.
+    is_limited = any(map(os.environ.get, ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT")))
+    provider = TracerProvider(
+        span_limits=None if is_limited else SpanLimits(max_span_attributes=SpanLimits.UNSET)
+    )
     provider.sampler = AgentEyeSampler(provider.sampler)
     if may_set_global:
         trace.set_tracer_provider(provider)

@@ -68,7 +68,7 @@ class StepTracer:
         )
         limits = limits_of(provider)
         self._longest = limits.max_span_attribute_length
-        cuts_nothing = self._longest is None and limits.max_span_attributes == 128
+        cuts_nothing = self._longest is None and limits.max_span_attributes in (128, None)
         self._may_defer = may_defer_spans_of(tracer) and cuts_nothing and samples_every_root(provider.sampler)
         self._own_type = own_type
         self._processors: tuple[SpanProcessor, ...] = ()

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from agenteye._spans.dialects.adk import GoogleADK
 from agenteye._spans.dialects.ag2 import AG2
+from agenteye._spans.dialects.agentops import AgentOps
 from agenteye._spans.dialects.bedrock import Bedrock
 from agenteye._spans.dialects.crewai import CrewAI
 from agenteye._spans.dialects.dialect import KINDS, Dialect
@@ -35,7 +36,7 @@ from agenteye._spans.spellings import Layout, layout_of
 # The first that claims a span reads it.
 DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
-    *(AG2(), Bedrock(), Genkit(), Laminar(), Langfuse(), LangSmith(), LiteLLM(), LiveKit()),
+    *(AG2(), AgentOps(), Bedrock(), Genkit(), Laminar(), Langfuse(), LangSmith(), LiteLLM(), LiveKit()),
     *(LogfireAgents(), Logfire(), Mastra(), MCP(), MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
     Dialect(),
 )

@@ -8,6 +8,7 @@ from agenteye._model.messages.reading import newest_text, reply_text
 from agenteye._model.secrets import mask_evident_secrets
 from agenteye._model.vocabulary import Event
 from agenteye._spans import conversation, names, spellings
+from agenteye._spans.bodies import parameters_in
 from agenteye._spans.foreign import ForeignSpan, as_dict, parsed
 from agenteye._spans.providers import provider_named
 from agenteye._spans.reading import Reading
@@ -145,9 +146,7 @@ class Dialect:
             given = as_dict(reading.content("parameters"))
             if isinstance(given.get("model"), str):
                 fields["model"] = given["model"]
-            for name in names.REQUEST_PARAMETERS:
-                if isinstance(given.get(name), int | float):
-                    fields[name] = given[name]
+            fields |= parameters_in(given)
         for name, key in layout.parameters:
             fields[name] = reading.span.attributes[key]
         return fields

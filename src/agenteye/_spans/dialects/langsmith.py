@@ -12,7 +12,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._spans import conversation, names
 from agenteye._spans.bodies import add_from_body, add_from_reply
 from agenteye._spans.dialects.dialect import KINDS, Dialect
-from agenteye._spans.foreign import as_dict, parsed
+from agenteye._spans.foreign import parsed
 from agenteye._spans.reading import Reading
 
 _RUN_TYPE = "langsmith.span.kind"
@@ -45,13 +45,8 @@ class LangSmith(Dialect):
     def response(self, reading: Reading) -> Event:
         """Its own attributes say nothing of cached tokens."""
         fields = super().response(reading)
-        match _body(reading, _RETURNED):
-            case {"generations": [[{"message": {"kwargs": message}}, *_], *_]}:
-                # The message's id is LangChain's own.
-                add_from_body(fields, {**as_dict(message), "id": None})
-            case body:
-                add_from_body(fields, as_dict(body))
         add_from_reply(fields, read_usage(reading.span.json("langsmith.metadata.usage_metadata")))
+        add_from_body(fields, _body(reading, _RETURNED))
         return fields
 
     def input_messages(self, reading: Reading) -> list[Any]:

@@ -41,7 +41,7 @@ class MLflow(Dialect):
         for name in COUNTS:
             if (count := count_of(usage.get(name))) is not None:
                 fields[name] = count
-        add_from_body(fields, as_dict(reading.content("output")))
+        add_from_body(fields, reading.content("output"))
         return fields
 
     def reply(self, reading: Reading) -> list[Any]:

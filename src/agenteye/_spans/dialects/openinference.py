@@ -5,7 +5,6 @@ from collections.abc import Collection
 from agenteye._model.vocabulary import Event
 from agenteye._spans.bodies import add_from_body
 from agenteye._spans.dialects.dialect import NO_STEP, Dialect
-from agenteye._spans.foreign import as_dict
 from agenteye._spans.reading import Reading
 
 
@@ -24,6 +23,8 @@ class OpenInference(Dialect):
             return "workflow"
         if kind is None and "label" not in reading.facts and span.text("agent.name", "graph.node.id"):
             return "agent"
+        if kind is None and "label" not in reading.facts and "llm.input_messages" in reading.layout.flattened:
+            return "model"  # Its messages have pushed the earlier attributes out.
         is_chain = reading.facts.get("label", "CHAIN").upper() == "CHAIN"
         return "workflow" if kind in (None, NO_STEP) and is_chain and reading.is_outermost else kind
 
@@ -35,8 +36,6 @@ class OpenInference(Dialect):
 
     def response(self, reading: Reading) -> Event:
         """A long conversation pushes attributes past the limit, but the provider's reply is still there."""
-        fields, returned = super().response(reading), as_dict(reading.content("output"))
-        add_from_body(fields, returned)
-        if isinstance(response_id := as_dict(returned.get("llm_output")).get("id"), str):
-            fields.setdefault("response_id", response_id)
+        fields = super().response(reading)
+        add_from_body(fields, reading.content("output"))
         return fields
