@@ -17,6 +17,7 @@ from agenteye._record.privacy import is_sampled
 from agenteye._record.spool.writer import writer
 from agenteye._spans import outbound
 from agenteye._spans.own_calls import is_attempt
+from agenteye.otel import _langchain
 from agenteye.otel._context import SCOPE_KEY, Entered
 from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard
@@ -119,18 +120,20 @@ class Emitter:
             draft = outbound.open_span(event, options.export_content)
         if "span_id" not in stub:
             stub["span_id"] = new_span_id()
+        on_the_wire = event["type"] == "model_request" and options.import_spans and is_attempt(event)
+        inside = _langchain.current_span() if on_the_wire else None
         with self._guard.lock:
             step = self._open.pair(stub)[0]
             live: Live | None = step.state
             if live is not None:
                 return live  # A wait that is repeated.
-            ids, parent = self._parents.choose(step, stub, given, tracer)
+            ids, parent = self._parents.choose(step, stub, given, tracer, inside)
             live = step.state = Live(ids, time_ns, draft)
             if step.kind in WAITS:
                 live.parent = self._parents.alone(parent)
             elif tracer:
                 live.span = tracer.start(live, parent)
-            if step.kind == "model" and options.import_spans and is_attempt(event):
+            if on_the_wire:
                 live.attempt = self._importer.begin_attempt(event, ids["trace_id"], time_ns)
             elif step.kind == "model" and options.import_spans:
                 live.request = self._importer.expect_call(stub, ids, time_ns, scoped="span_id" in given)

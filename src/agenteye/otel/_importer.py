@@ -28,6 +28,7 @@ from agenteye._spans.foreign import ForeignSpan, SpanEvent
 from agenteye._spans.own_calls import Attempt, OwnRequest
 from agenteye._spans.tree import Node, Origin
 from agenteye._spans.writing import Position
+from agenteye.otel import _langchain
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._open_calls import CrashNote, OpenerTimer
 from agenteye.otel._sdk import attributes_of, end_of, start_of
@@ -37,6 +38,7 @@ MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
 _MOST_LAYERS = 3  # Of spans that start between a framework's span of a call and the call itself.
 _NOTHING: Mapping[str, Any] = {}
 _NO_ORIGIN = Origin()
+_SESSION_KEYS = ("opentelemetry.util.genai.conversation_id", "session.id")  # The second is OpenInference's.
 _ERROR, _SERVER = StatusCode.ERROR, SpanKind.SERVER
 _is_open, _is_answered = attrgetter("is_open"), attrgetter("answered")
 
@@ -86,7 +88,7 @@ class Importer:
         if place or requests or tools:
             origin = Origin(place, requests, tuple([tool.name for tool in tools if tool.is_open]))
         self._started[span_id] = foreign, origin, span, context
-        if getattr(recorder, "watcher", None):
+        if recorder.watcher is not None:
             _latest_spans.set(((foreign.trace_id, foreign.span_id), *_latest_spans.get()[:_MOST_LAYERS]))
         if foreign.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
             with self._guard.lock:
@@ -158,24 +160,17 @@ class Importer:
         return found and _place_at(*found, outer)
 
     def place_of_attempt(self, outer: Place | None) -> Place | None:
-        """Where a call that is about to be sent belongs, if the spans around it tell more than `outer`."""
-        ids, converter = _current_ids(), self._converter
-        if not (ids or _latest_spans.get()) or self._guard.is_inside():
+        """Where a call that is about to be sent belongs, if the spans around it have a run or a session."""
+        if self._guard.is_inside():
             return None
+        converter = self._converter
         with self._guard.lock:
             nodes = self._spans_around_attempt(outer)
             found = next(filter(None, map(converter.run_around, nodes)), None)
-            named = next(filter(converter.placer.session_of, nodes), None)
-            # A trace that holds nothing but this call says nothing of the conversation.
-            in_trace = next((node for node in nodes if not _is_only_a_call(node)), None)
-            node = None if found or outer else named or in_trace
-            position = converter.placer.around(node) if node else None
+            named = None if found or outer else next(filter(converter.placer.session_of, nodes), None)
+            place = _place_at(converter.placer.around(named), None, None) if named else None
         self.record()
-        if found:
-            return _place_at(*found, outer)
-        if ids and not (nodes or outer):  # The app's span is not sampled, or was started in another process.
-            return Place(ids[0], _NOTHING, trace_id=ids[0])
-        return position and _place_at(position, None, None)
+        return _place_at(*found, outer) if found else place
 
     def begin_attempt(self, request: Event, trace_id: str, time_ns: int) -> Attempt:
         """The caller holds the lock."""
@@ -238,7 +233,7 @@ class Importer:
         with self._guard.lock:
             self._read_started()
             # A span's opener would double the call that `instrument()` is about to record.
-            with_calls = last_chance or not getattr(recorder, "watcher", None)
+            with_calls = last_chance or recorder.watcher is None
             waiting = converter.slow_steps.show(
                 started_before_ns, last_chance=last_chance, with_calls=with_calls
             )
@@ -252,10 +247,16 @@ class Importer:
             return self._converter.openers_if_last(waiting)
 
     def _spans_around_attempt(self, scope: Place | None) -> list[Node]:
-        """The current span, and this task's open model spans that still wait for their answer."""
+        """The spans that the caller is in, and its task's latest model span if that still has no answer."""
         self._read_started()
         converter, ids = self._converter, _current_ids()
         nodes = [here] if ids and (here := converter.find_in(*ids, scope)) else []
+        if (span := _langchain.current_span()) and (
+            node := converter.find_in(*_ids_of(span.get_span_context()), scope)
+        ):
+            nodes.insert(0, node)
+            if session_id := converter.placer.session_of(node) or _langchain.current_session():
+                converter.placer.give_session(node.span.trace_id, session_id)
         for each in _latest_spans.get():
             node = converter.find_in(*each, scope) if each != ids and each in converter.tree.open else None
             earlier = node and converter.calls.attempts.latest_in.get(node)
@@ -298,11 +299,6 @@ def _ids_of(context: SpanContext) -> tuple[str, str]:
     return context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
 
 
-def _is_only_a_call(node: Node) -> bool:
-    lineage = [node, *node.ancestors()]
-    return lineage[-1].span.parent_span_id is None and all(map(is_model_call, lineage))
-
-
 def _place_at(position: Position, turn_span_id: str | None, outer: Place | None) -> Place:
     session_id, agent_id, trace_id, span_id = position
     return Place(session_id, outer.fields if outer else _NOTHING, agent_id, trace_id, span_id, turn_span_id)
@@ -328,9 +324,9 @@ def _report_unread(span: UnreadSpan) -> None:
 
 
 def _conversation_in(context: Context) -> str | None:
-    """The official GenAI instrumentors carry it there, and put it on a span only as that ends."""
+    """Instrumentors carry it there, and some put it on a span only as that ends."""
     for key, value in context.items():
-        if key.startswith("opentelemetry.util.genai.conversation_id") and isinstance(value, str):
+        if key.startswith(_SESSION_KEYS) and isinstance(value, str):
             return value
     return None
 

@@ -22,15 +22,17 @@ class Parents:
         self._open = open_steps
         self._importer = importer
 
-    def choose(self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None) -> tuple[Ids, Parent]:
-        """The ids for a step's events, and its span's parent."""
+    def choose(
+        self, step: Step, stub: Event, given: Ids, tracer: StepTracer | None, inside: Span | None = None
+    ) -> tuple[Ids, Parent]:
+        """The ids for a step's events, and its span's parent. `inside` stands for the current span."""
         span_id = stub.get("span_id") or new_span_id()
         parent = given.get("trace_id", ""), given.get("parent_span_id")
         if given.get("parent_span_id") is None and step.parent is not None and step.parent.state is not None:
             parent = step.parent.state.ids["trace_id"], step.parent.state.ids["span_id"]
         context = tracing_context()
-        above = get_current_span(context) if context else INVALID_SPAN
-        found = above.get_span_context() if context else None
+        above = inside or (get_current_span(context) if context else INVALID_SPAN)
+        found = above.get_span_context() if inside or context else None
         is_under_current = False
         if found and found.is_valid:
             current_span = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
