@@ -192,15 +192,6 @@ class EventRow:
         return parse_event(self.line)[1]
 
 
-class Histogram(NamedTuple):
-    """Events over time. `start` and `width` are in microseconds."""
-
-    start: int
-    width: int
-    buckets: list[dict[str, int]]  # Tallies by event type.
-    complete: bool  # False if older events match too.
-
-
 class WaitAnswer(TypedDict):
     response: str | None
     approver: str | None

@@ -101,6 +101,11 @@ _TRIGGERS = {
     "turn_added": ("AFTER INSERT ON turn_rows", _note_new("turns")),
     "turn_changed": ("AFTER UPDATE ON turn_rows", _note_new("turns")),
     "score_added": ("AFTER INSERT ON score_rows", _note_new("scores") + _note("turns", "r.id = NEW.turn")),
+    # Or a copy would show it again, once the score that replaced it was taken back.
+    "score_replaced": (
+        "BEFORE UPDATE OF id ON score_rows WHEN NEW.id != OLD.id",
+        _note("scores", "r.id = OLD.id", removed=True),
+    ),
     "score_changed": (
         "AFTER UPDATE ON score_rows",
         _note_new("scores") + _note("turns", "r.id IN (OLD.turn, NEW.turn)"),

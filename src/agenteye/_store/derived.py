@@ -12,7 +12,7 @@ from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 # The columns of sessions and turns that add up their steps.
 TOTALS = {
@@ -153,6 +153,10 @@ CREATE TABLE score_rows (
 CREATE INDEX scores_by_name ON score_rows (name, at);
 CREATE INDEX directed_scores ON score_rows (name, at) WHERE better IS NOT NULL;
 CREATE INDEX scores_by_turn ON score_rows (turn, session);
+-- When a score was last taken back. It is kept, since the score itself may arrive later.
+CREATE TABLE score_withdrawals (
+    session INTEGER, span_id TEXT, name TEXT, source TEXT, at INTEGER, UNIQUE (session, span_id, name, source)
+);
 
 -- Which sessions hold each environment, agent_id, approver, uncommon event type and custom field value.
 CREATE TABLE labels (
@@ -203,6 +207,7 @@ BY_SESSION = {
     "checkpoints": "rowid",
     "turn_history": "session, since, turn",
     "score_rows": "rowid",
+    "score_withdrawals": "rowid",
     "turn_rows": "rowid",
     "span_rows": "rowid",
     "labels": "name, value, session",
