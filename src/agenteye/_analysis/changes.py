@@ -7,11 +7,11 @@ side, such as a customer's name, is none.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import orjson
 
@@ -23,7 +23,6 @@ from agenteye._model.messages.history import History
 from agenteye._model.messages.tools import read_tools
 from agenteye._model.vocabulary import Event
 
-Thing = TypeVar("Thing", bound=Hashable)
 Setting = tuple[Literal["model", "parameter", "tool"], str]  # Its kind and its name.
 
 _USUAL = 0.9  # Of a side's turns.
@@ -51,6 +50,7 @@ _PARAMETERS = (
     *("tool_choice", "parallel_tool_calls", "response_format", "verbosity"),
 )
 _VARIES = "…"
+_SHORT_LINE = 80
 _OF_A_TIME = (
     r"(?:\d\w*|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*)"
 )
@@ -69,8 +69,11 @@ class Call(NamedTuple):
 
 
 def call_of(turn: Hashable, request: Event) -> Call:
+    parameters = {name: request.get(name) for name in _PARAMETERS}
+    if isinstance(request.get("parameters"), dict):  # All that a client sent.
+        parameters |= request["parameters"]
     settings: dict[Setting, str] = {
-        ("parameter", name): _json(request[name]) for name in _PARAMETERS if request.get(name) is not None
+        ("parameter", name): _json(value) for name, value in parameters.items() if value is not None
     }
     if request.get("model"):
         settings["model", ""] = str(request["model"])
@@ -115,35 +118,32 @@ def _turns(calls: Iterable[Call]) -> int:
     return len({call.turn for call in calls})
 
 
-def _usual(things: Iterable[tuple[Hashable, Iterable[Thing]]], turns: int) -> dict[Thing, int]:
+def _by_turn(calls: Iterable[Call], things_of: Callable[[Call], Iterable[str]]) -> list[list[str]]:
+    turns: defaultdict[Hashable, list[str]] = defaultdict(list)
+    for call in calls:
+        turns[call.turn] += things_of(call)
+    return list(turns.values())
+
+
+def _usual(turns: Sequence[Iterable[str]]) -> dict[str, int]:
     """Of the things that each turn has, those that nearly all have, in order, and how many do."""
-    by_turn: defaultdict[Hashable, dict[Thing, None]] = defaultdict(dict)
-    for turn, own in things:
-        by_turn[turn] |= dict.fromkeys(own)
-    counts = Counter(chain.from_iterable(by_turn.values()))
-    return {thing: count for thing, count in counts.items() if count >= _USUAL * turns}
+    counts = Counter(chain.from_iterable(map(dict.fromkeys, turns)))
+    return {thing: count for thing, count in counts.items() if count >= _USUAL * len(turns)}
 
 
 class _Prompts:
     """The system prompts of one side. A line's shape is the line with a mark in place of what varies."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
-        prompts = list(dict.fromkeys((call.turn, call.prompt) for call in calls if call.prompt is not None))
-        self.turns = len({turn for turn, _ in prompts})
-        lines = {
-            prompt: [line.strip() for line in prompt.splitlines() if line.strip()] for _, prompt in prompts
-        }
+    def __init__(self, turns: Sequence[list[str]], ends: Set[str]) -> None:
+        """From each turn's lines. Those with none of the usual `ends`, such as documents, are passed over."""
+        turns = [[line for line in lines if not ends.isdisjoint(_ends_of(line))] for lines in turns]
         # Each line's words, at the odd places, and what lies between them.
-        self.pieces = {line: _WORD.split(line) for line in dict.fromkeys(chain.from_iterable(lines.values()))}
-        words = {
-            prompt: {word for line in own for word in self.pieces[line][1::2]}
-            for prompt, own in lines.items()
-        }
-        self._fixed = _usual(((turn, words[prompt]) for turn, prompt in prompts), self.turns)
-        self.shape_of = {line: self.shape(pieces) for line, pieces in self.pieces.items()}
-        self.usual = _usual(
-            ((turn, map(self.shape_of.__getitem__, lines[prompt])) for turn, prompt in prompts), self.turns
+        self.pieces = {line: _WORD.split(line) for line in set(chain.from_iterable(turns))}
+        self._fixed = _usual(
+            [chain.from_iterable(self.pieces[line][1::2] for line in lines) for lines in turns]
         )
+        shapes = {line: self.shape(pieces) for line, pieces in self.pieces.items()}
+        self.usual = _usual([[shapes[line] for line in lines] for lines in turns])
 
     def shape(self, pieces: list[str]) -> str:
         marked = "".join(
@@ -174,12 +174,32 @@ class _Prompts:
 def _prompt_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[Call]) -> Iterator[ChangeRow]:
     if {call.prompt for call in calls_a} == {call.prompt for call in calls_b}:
         return
-    a, b = _Prompts(calls_a), _Prompts(calls_b)
-    if a.turns and b.turns:
-        for line, turns in a.lacking_in(b):
-            yield ChangeRow(agent_id, "prompt", "removed", "", line, None, turns, a.turns)
-        for line, turns in b.lacking_in(a):
-            yield ChangeRow(agent_id, "prompt", "added", "", None, line, turns, b.turns)
+    lines_a, lines_b = _lines(calls_a), _lines(calls_b)
+    if not lines_a or not lines_b:
+        return
+    ends = _usual_ends(lines_a) | _usual_ends(lines_b)
+    a, b = _Prompts(lines_a, ends), _Prompts(lines_b, ends)
+    for line, turns in a.lacking_in(b):
+        yield ChangeRow(agent_id, "prompt", "removed", "", line, None, turns, len(lines_a))
+    for line, turns in b.lacking_in(a):
+        yield ChangeRow(agent_id, "prompt", "added", "", None, line, turns, len(lines_b))
+
+
+def _lines(calls: Sequence[Call]) -> list[list[str]]:
+    """For each turn whose prompts were recorded."""
+    distinct = {(call.turn, call.prompt): call for call in calls if call.prompt is not None}
+    return _by_turn(
+        distinct.values(), lambda call: filter(None, map(str.strip, str(call.prompt).splitlines()))
+    )
+
+
+def _usual_ends(turns: Sequence[list[str]]) -> set[str]:
+    return set(_usual([[end for line in lines for end in _ends_of(line)] for lines in turns]))
+
+
+def _ends_of(line: str) -> list[str]:
+    """How it begins and ends. A short line, such as `Now: 10:42`, has little room for a fixed part."""
+    return [line[:12], line[-12:], *((line[:4], line[-4:]) if len(line) < _SHORT_LINE else ())]
 
 
 def _setting_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[Call]) -> Iterator[ChangeRow]:
@@ -204,11 +224,11 @@ def _setting_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[C
 
 def _values_only_in(calls: Sequence[Call], others: Sequence[Call], key: Setting) -> list[tuple[str, int]]:
     """The usual values of a setting that the other side never has, each with its number of turns."""
-    given = [(call.turn, [call.settings[key]]) for call in calls if key in call.settings]
+    given = _by_turn(calls, lambda call: [call.settings[key]] if key in call.settings else [])
     theirs = {call.settings[key] for call in others if key in call.settings}
-    usual = _usual(given, _turns(calls))
+    usual = _usual(given)
     if not usual and not theirs:  # The setting itself may be new, though its value varies.
-        usual = _usual(((turn, [_VARIES]) for turn, _ in given), _turns(calls))
+        usual = _usual([[_VARIES] if values else [] for values in given])
     return [(value, turns) for value, turns in usual.items() if value not in theirs]
 
 

@@ -28,6 +28,7 @@ _COMMANDS = {
     "waiting": ("sessions.waiting", "List open questions to people, and pauses."),
     "sql": ("sql.sql", "Run read-only SQL."),
     "score": ("score.score", "Score a session, a turn or a step."),
+    "judge": ("judge.judge", "Score finished turns with your own functions."),
     "check": ("check.check", "Look for instrumentation mistakes."),
     "export": ("transfer.export", "Print a session's events, or make a page of it."),
     "import": ("transfer.import_", "Add events from files."),

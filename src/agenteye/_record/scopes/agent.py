@@ -5,7 +5,7 @@ from typing import Any, overload
 from agenteye._base.coercion import Id, as_id
 from agenteye._model.vocabulary import Event
 from agenteye._record.exceptions import message_of, traceback_of
-from agenteye._record.place import Place
+from agenteye._record.place import Place, fields_of_new_session
 from agenteye._record.recorder import NO_FIELDS, begin, record
 from agenteye._record.scopes.capturing import Answer
 from agenteye._record.scopes.decorator import Function, NamedScope
@@ -34,7 +34,9 @@ class Agent(NamedScope):
         if self._session_id is None:
             return super()._around(outer)
         session_id = as_id(self._session_id)
-        return outer if outer is not None and outer.session_id == session_id else Place(session_id, NO_FIELDS)
+        if outer is not None and outer.session_id == session_id:
+            return outer
+        return Place(session_id, fields_of_new_session(NO_FIELDS, outer))
 
     def _describe_start(self, opener: Event, around: Place, fresh_id: str) -> str:
         opener["agent_id"] = name = self._required_name()

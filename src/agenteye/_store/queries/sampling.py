@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from agenteye._analysis.changes import Call, Diagnosed, call_of, finding_changes, request_changes
 from agenteye._analysis.comparison_row import ChangeRow
 from agenteye._analysis.findings.rules import diagnose
-from agenteye._analysis.transcript.entry import awaits_content, with_late_content
 from agenteye._model.filters import Filters
 from agenteye._store.database import Store
 from agenteye._store.prices import Prices
@@ -20,7 +21,8 @@ _TURNS = 200  # Among which agents are looked for.
 _TURNS_OF_AGENT = 20
 _CALLS_OF_TURN = 3  # For each agent, the first.
 _MOST_CALLS = 200
-_DIAGNOSED_EVENTS = 400
+_SEARCHED_EVENTS = 10_000
+_DIAGNOSED_EVENTS = 300
 _EVENTS_OF_SESSION = 100
 
 # Spreads keys evenly up to 2**32, so that a range of that is a sample which no pattern of traffic biases.
@@ -75,17 +77,19 @@ def _calls(store: Store, turns: Sequence[_Turn]) -> defaultdict[str, list[Call]]
     """By agent. One that few turns reach gets as many as a common one."""
     calls: defaultdict[str, list[Call]] = defaultdict(list)
     turns_of: Counter[str] = Counter()
-    for turn in turns:
+    searched = 0
+    for number, turn in enumerate(turns, 1):
         in_turn: Counter[str] = Counter()
         for agent, opener, closer in store.db.execute(_CALLS_IN_TURN, turn[:2]).fetchall():
             if turns_of[agent] < _TURNS_OF_AGENT and in_turn[agent] < _CALLS_OF_TURN:
                 in_turn[agent] += 1
-                for _, _, request in read_events(store, [opener]):
-                    for _, _, response in read_events(store, [closer] if awaits_content(request) else []):
-                        request = with_late_content(request, response)
-                    calls[agent].append(call_of(turn, request))
+                # What a library told only at the end of the call is on its closer.
+                events = [event for _, _, event in read_events(store, [closer, opener])]
+                calls[agent].append(call_of(turn, reduce(or_, events, {"agent_id": agent})))
         turns_of.update(in_turn.keys())
-        if sum(map(len, calls.values())) >= _MOST_CALLS:
+        searched += turn.events
+        has_enough = searched >= _SEARCHED_EVENTS and number >= _TURNS_OF_AGENT
+        if has_enough or sum(map(len, calls.values())) >= _MOST_CALLS:
             break
     return calls
 

@@ -1,0 +1,1 @@
+"""Score turns with the user's functions. `judge` grades one turn, and `run` all that lack a score."""
