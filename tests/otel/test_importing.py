@@ -9,12 +9,13 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import pytest
 from opentelemetry import context, trace
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
 import agenteye
 from agenteye import event
 from agenteye._spans.own_calls import RETRIES_NS
-from agenteye.otel import AgentEyeSampler
+from agenteye.otel import AgentEyeSampler, install
 from tests.spans.counting import of_type, tally
 
 WHO = {"session_id": "s", "agent_id": "planner"}
@@ -370,3 +371,14 @@ def test_a_crowd_of_calls_with_two_spans_each_ends_in_any_order(app, events, cli
         for pair in random.Random(seed).sample(pairs * 2, 80):
             pair.pop().end()
         assert counts(events) == (40, sum(range(40)), 0)
+
+
+def test_a_provider_of_our_own_keeps_every_attribute_of_a_long_chat(events):
+    tracer = install(exporter=InMemorySpanExporter()).tracer_provider.get_tracer(
+        "openinference.instrumentation.x"
+    )
+    with tracer.start_as_current_span(
+        "Chat", attributes={"llm.model_name": "m", "llm.token_count.prompt": 9}
+    ) as span:
+        span.set_attributes({f"llm.input_messages.{number}.message.role": "user" for number in range(200)})
+    assert counts(events) == (1, 9, 0)

@@ -10,6 +10,7 @@ import pytest
 from agenteye._base.encoding import to_json
 from agenteye._spans.finished import events_from_spans
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
+from agenteye._spans.formats.otlp_json import read_otlp_json
 from tests.commands import command, rows, run
 from tests.spans.counting import assert_matches_truth, of_type, tally
 from tests.spans.framework_captures import FOLDER, TRUTH, spans_of
@@ -492,3 +493,96 @@ def test_the_work_of_claude_code_and_haystack_is_reported(told):
     unread = []
     assert converted(span(1, told), unread=unread.append) == []
     assert len(unread) == 1
+
+
+def openinference(returned, asked=None, **counts):
+    told = {"openinference.span.kind": "LLM", "llm.model_name": "m", "output.value": json.dumps(returned)}
+    told |= {f"llm.token_count.{name}": count for name, count in counts.items()}
+    return converted(span(1, told | {"llm.invocation_parameters": json.dumps(asked or {})}))
+
+
+def test_gemini_s_thoughts_are_output_and_tokens_that_nothing_explains_are_noted():
+    usage = {"prompt_token_count": 10, "candidates_token_count": 800, "thoughts_token_count": 1200}
+    counts = {"prompt": 10, "completion": 800, "total": 2010}
+    _, told = openinference({"usage_metadata": usage}, **counts)
+    _, untold = openinference({}, **counts)
+    assert (told["output_tokens"], told.get("unexplained_tokens")) == (2000, None)
+    assert (untold["output_tokens"], untold["unexplained_tokens"]) == (800, 1200)
+
+
+@pytest.mark.parametrize(
+    ("more", "read"),
+    [
+        ({"total_cost": 0}, {"cost_usd": 0, "input_tokens": None}),
+        (
+            {"input_token_details": {"flex_cache_read": 800, "flex": 200}},
+            {"service_tier": "flex", "input_tokens": 200, "cache_read_input_tokens": 800},
+        ),
+    ],
+)
+def test_langchain_s_own_cache_and_tier_are_read_through_its_spans(more, read):
+    usage = {"input_tokens": 1000, "output_tokens": 20, "total_tokens": 1020, **more}
+    message = {"content": "Oslo.", "usage_metadata": usage, "response_metadata": {"finish_reason": "length"}}
+    returned = {"generations": [[{"message": {"kwargs": message}}]]}
+    _, response = openinference(returned, prompt=1000, completion=20, total=1020)
+    assert {name: response.get(name) for name in read} == read
+    assert response["stop_reason"] == "length"
+
+
+def test_a_request_keeps_what_links_it_and_what_findings_ask_of_it():
+    asked = {"previous_response_id": "resp_1", "prompt_cache_retention": "24h", "max_output_tokens": 5}
+    request, response = openinference({"id": "resp_2"}, asked, prompt=1)
+    assert [request[name] for name in ("previous_response_id", "prompt_cache_retention", "max_tokens")] == [
+        *asked.values()
+    ]
+    assert response["response_id"] == "resp_2"
+    request, _ = converted(span(1, CHAT | {"gen_ai.request.previous_response.id": "resp_1"}))
+    assert request["previous_response_id"] == "resp_1"
+
+
+def test_integer_ids_are_read_as_text():
+    request, _ = converted(span(1, CHAT | {"session.id": 42, "user.id": 7}))
+    assert (request["session_id"], request["user_id"]) == ("42", "7")
+
+
+def test_agentops_runs_have_their_question_answer_and_tool():
+    capture = json.loads((FOLDER.parent / "agentops.json").read_bytes())
+    events = converted(*read_otlp_json(capture).spans)
+    start, end = of_type(events, "agent_start")[0], of_type(events, "agent_end")[0]
+    assert (start["agent_id"], start["goal"]) == ("forecaster", "What is the weather in Paris?")
+    assert end["summary"].startswith("It is 18 degrees")
+    [use], [result] = of_type(events, "tool_use"), of_type(events, "tool_result")
+    assert (use["tool_name"], use["input"], result["output"]["sky"]) == (
+        "get_weather",
+        {"city": "Paris"},
+        "sunny",
+    )
+
+
+@pytest.mark.parametrize(
+    ("prompts", "goals"), [(["Refund it", "Refund it"], ["Refund it"]), (["Is this safe?", "Refund it"], [])]
+)
+def test_a_guardrail_s_prompt_is_no_goal(prompts, goals):
+    calls = [
+        span(
+            number,
+            CHAT | {"gen_ai.input.messages": json.dumps([{"role": "user", "content": words}])},
+            parent=1,
+        )
+        for number, words in enumerate(prompts, 2)
+    ]
+    events = converted(span(1, {"gen_ai.operation.name": "invoke_agent"}), *calls)
+    assert [event["goal"] for event in events if "goal" in event] == goals
+
+
+@pytest.mark.parametrize(
+    ("name", "is_named"),
+    [
+        ("anthropic-native-tool", True),
+        ("anthropic-native-content-tool", False),
+        ("otel-anthropic-tool", False),
+    ],
+)
+def test_anthropic_s_spans_without_content_name_the_variable_that_adds_it(name, is_named):
+    capture = json.loads((FOLDER.parent / f"{name}.json").read_bytes())
+    assert ("TRACES_CONTENT_MODE=content" in repr(converted(*read_otlp_json(capture).spans))) is is_named

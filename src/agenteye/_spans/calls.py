@@ -11,6 +11,9 @@ from agenteye._spans.placing import Placer
 from agenteye._spans.tree import CONTAINERS, Node
 from agenteye._spans.writing import MODEL_EVENTS, Position, Writer, end_ns
 
+_ANTHROPIC = "com.anthropic.sdk.python"
+_ANTHROPIC_CONTENT = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"
+
 
 class Calls:
     def __init__(self, placer: Placer, writer: Writer) -> None:
@@ -109,6 +112,8 @@ class Calls:
                 self.on_call(call.evidence)
             requests = call.node.origin.own_requests and requests_around(call.node)
             if not requests or call.opener:
+                if self._writer.withheld_by is None and _is_kept_back_by_anthropic(call):
+                    call.response["content_withheld"] = _ANTHROPIC_CONTENT
                 self._write(call, self._placer.around(call.node))
                 continue
             request = next((own for own in reversed(requests) if not own.matched), requests[-1])
@@ -125,3 +130,8 @@ def _only_wraps(outer: TracedCall, inner: TracedCall) -> bool:
     """Whether a model span repeats a call inside it, which was written before this one told its kind."""
     tells_more = "input_tokens" in outer.response and "input_tokens" not in inner.response
     return not (outer.opener or tells_more) and bool(twins.proof(outer.evidence, inner.evidence, nested=True))
+
+
+def _is_kept_back_by_anthropic(call: TracedCall) -> bool:
+    """Its client traces itself unasked, so a user may never have met the variable that adds content."""
+    return call.libraries == {_ANTHROPIC} and not call.node.reading.layout.content

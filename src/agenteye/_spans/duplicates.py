@@ -87,17 +87,14 @@ class Duplicates:
 
     def _merge_held(self, call: TracedCall) -> TracedCall:
         """The call, merged with its twin if that is held."""
-        response_id = call.response.get("response_id")
         # One that waits only for ended spans was told to expect a later one.
         candidates = [
             held
             for held, awaited in self.held.items()
-            if response_id
-            and held.response.get("response_id") == response_id
-            and (call.node in awaited or all(node.ended for node in awaited))
-        ] or [held for held, awaited in self.held.items() if call.node in awaited]
+            if call.node in awaited or all(node.ended for node in awaited)
+        ]
         # Among equals the latest, as earlier ones were attempts that were retried.
-        proofs = [(_proof(*_outer_first(call, held)), place) for place, held in enumerate(candidates)]
+        proofs = [(self._proof(call, held), place) for place, held in enumerate(candidates)]
         proof, place = max(proofs, default=(Proof.NONE, 0))
         if not proof:
             return call
@@ -108,6 +105,17 @@ class Duplicates:
             self._released.remove(twin)
             self._released.add(merged)
         return merged
+
+    def _proof(self, call: TracedCall, held: TracedCall) -> Proof:
+        outer, inner = _outer_first(call, held)
+        if (outer.opener and inner.opener) or not twins.may_move(inner.evidence, outer.evidence):
+            return Proof.NONE  # Each opener needs its closer.
+        proof = twins.proof(outer.evidence, inner.evidence, nested=outer.node in inner.node.ancestors())
+        if Proof.NONE < proof < Proof.NESTING:  # Two users' calls can be that much alike.
+            has_rivals = len(self.held[held]) > 1 and not twins.end_together(call.evidence, held.evidence)
+            if has_rivals or twins.ask_differently(call.request, held.request):
+                return Proof.NONE
+        return proof
 
     def _hold(self, call: TracedCall) -> bool:
         if awaited := self._possible_twins(call.node, call.libraries):
@@ -154,14 +162,6 @@ def _related(ended: Node, other: Node) -> bool:
 def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, TracedCall]:
     a, b = one.node.span, other.node.span
     return (one, other) if (a.start_ns, -a.end_ns) <= (b.start_ns, -b.end_ns) else (other, one)
-
-
-def _proof(outer: TracedCall, inner: TracedCall) -> Proof:
-    if outer.opener and inner.opener:
-        return Proof.NONE  # Each needs a closer.
-    if not twins.may_move(inner.evidence, outer.evidence):
-        return Proof.NONE
-    return twins.proof(outer.evidence, inner.evidence, nested=outer.node in inner.node.ancestors())
 
 
 def _merged(outer: TracedCall, inner: TracedCall, proof: Proof) -> TracedCall:

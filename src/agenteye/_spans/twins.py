@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from agenteye._model.messages.reading import newest_text
 from agenteye._model.vocabulary import BILLING_DETAILS, TOKEN_COUNTS, USAGE_FIELDS, Event
 
 _MOMENT_NS = 250_000_000  # An exception passes through all the spans of its call within this time.
+_LAST_MESSAGES = 6
 _INPUT_COUNTS = tuple(name for name in TOKEN_COUNTS if name != "output_tokens")
 
 
@@ -85,7 +87,7 @@ def proof(outer: Evidence, inner: Evidence, *, nested: bool = False) -> Proof:
         and outer.input_tokens == inner.input_tokens
     ):
         return Proof.EQUAL_COUNTS
-    fail_together = outer.ending in ("failed", "cancelled") and abs(outer.end_ns - inner.end_ns) < _MOMENT_NS
+    fail_together = outer.ending in ("failed", "cancelled") and end_together(outer, inner)
     return Proof.ONE_FAILURE if fail_together else Proof.NONE
 
 
@@ -99,6 +101,16 @@ def may_move(guest: Evidence, host: Evidence) -> bool:
     if guest.session is not None:
         return guest.session == host.session
     return guest.is_root and guest.user in (None, host.user)
+
+
+def ask_differently(one: Event, other: Event) -> bool:
+    """Whether two requests end on other words of the user. A framework may wrap those in its own."""
+    mine, theirs = (newest_text(each.get("messages", [])[-_LAST_MESSAGES:], "user") for each in (one, other))
+    return bool(mine and theirs and mine not in theirs and theirs not in mine)
+
+
+def end_together(one: Evidence, other: Evidence) -> bool:
+    return abs(one.end_ns - other.end_ns) < _MOMENT_NS
 
 
 def have_different_owners(one: Evidence, other: Evidence) -> bool:

@@ -106,7 +106,7 @@ class Import:
         is_empty = True
         while some := list(islice(events, 1000)):
             is_empty = False
-            self.withheld |= any("content_withheld" in event for event in some)
+            self.withheld |= not self._content and any("content_withheld" in event for event in some)
             yield list(map(encode_line, some))
         if unread:
             noted = [UnreadSpan(span.span_id, span.library, span.name) for span in unread]
