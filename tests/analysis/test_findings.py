@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from agenteye._analysis.findings import rules
+from agenteye._store.queries.findings import evidence_of
 from tests.analysis.conversations import SONNET, Session, opened, prose, say
 from tests.kit import event as any_event
 
@@ -19,6 +21,8 @@ def diagnose(tmp_path):
         with opened(tmp_path, session) as store:
             found = store.diagnose()
             assert sum(finding.wasted_usd or 0 for finding in found) <= (store.sessions()[0].cost_usd or 0)
+            # Short sessions are screened by their figures first, which must hide nothing.
+            assert found == rules.diagnose("s", evidence_of(store._store, "s"))
             return found
 
     return findings

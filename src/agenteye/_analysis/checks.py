@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 
@@ -123,7 +123,10 @@ _has_uuid = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORE
 
 
 class SessionCheck:
-    def __init__(self) -> None:
+    """`is_paired` says that each step is known to be whole and to have its own span id."""
+
+    def __init__(self, *, is_paired: bool = False) -> None:
+        self._is_paired = is_paired
         self._pairing = Pairing()
         self._unclosed: dict[Step, None] = {}  # Oldest first. A step's state is whether its process died.
         self._newest: dict[tuple[str, str, str | None], Step] = {}  # By kind, agent and id.
@@ -134,10 +137,21 @@ class SessionCheck:
         self._orphans: Counter[str] = Counter()  # By a parent_id that had not started yet.
         self._first_orphans: dict[str, str] = {}
 
-    def add(self, event: Event, *, has_died: bool = False) -> Iterator[Mistake]:
-        """Check a session's next event, in time order. `has_died` marks an opener whose process died."""
-        self._agent_ids.add(event["agent_id"])
-        yield from _check_fields(event)
+    def add(self, events: Iterable[tuple[int, int, Event]], dead: Container[int]) -> Iterator[Mistake]:
+        """Check a session's next events, each with its id and time. `dead` has openers whose process died."""
+        for id_, _, event in events:
+            type_ = event["type"]
+            self._agent_ids.add(event["agent_id"])
+            if type_ in FIELDS:
+                yield from _typos(type_, tuple(event))
+                if event.get("outcome", "success") != "success":
+                    yield from _check_outcome(event)
+            if not self._is_paired:
+                yield from self._pair(event, has_died=id_ in dead)
+            elif type_ == "agent_start":
+                self._note_start(event)
+
+    def _pair(self, event: Event, *, has_died: bool) -> Iterator[Mistake]:
         if event["type"] in OPENS:
             opener = {name: event[name] for name in _KEPT_OF_OPENER if name in event}
             step = self._pairing.add(opener)
@@ -251,14 +265,18 @@ def _describe(event: Event) -> str:
     return f"{event['type']}{named} of {event['agent_id']} at {event['timestamp']}"
 
 
-def _check_fields(event: Event) -> Iterable[Mistake]:
+@lru_cache(maxsize=1024)
+def _typos(type_: str, names: tuple[str, ...]) -> list[Mistake]:
+    custom = sorted(set(names) - STANDARD_FIELDS[type_])
+    return [
+        ("field-typo", f"{name!r} on {type_}, for {meant!r}")
+        for name in custom
+        if (meant := _meant(type_, name)) and meant not in names
+    ]
+
+
+def _check_outcome(event: Event) -> Iterator[Mistake]:
     type_ = event["type"]
-    if type_ not in FIELDS:
-        return
-    for name in sorted(event.keys() - STANDARD_FIELDS[type_]):
-        meant = _meant(type_, name)
-        if meant and meant not in event:
-            yield "field-typo", f"{name!r} on {type_}, for {meant!r}"
     outcome = outcome_of(event)
     is_hook_verdict = type_ == "hook_completed" and outcome.lower() in _HOOK_OUTCOMES
     if outcome and not (meaning_of(outcome) or is_hook_verdict or event["outcome"] is True):

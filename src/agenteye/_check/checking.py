@@ -12,6 +12,7 @@ from agenteye._base.wording import one_line
 from agenteye._check.leaks import LeakCheck
 from agenteye._model.filters import Filters
 from agenteye._model.secrets import mask_text
+from agenteye._model.vocabulary import PAIR_ID
 from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store.database import Store
@@ -20,6 +21,10 @@ from agenteye._store.derived import SILENCE_LIMIT, SPAN_DIED
 from agenteye._store.queries.filters import for_sessions
 
 _DEAD_OPENERS = f"SELECT opener FROM span_rows p WHERE session = ? AND status = 'open' AND {SPAN_DIED}"
+# Whether each of a session's pairs is whole and has a span id of its own, as those of scopes do.
+_IS_PAIRED = f"""(
+    SELECT count(*) = count(DISTINCT iif(p.opener AND p.closer, nullif(p.span_id, ''), NULL))
+    FROM span_rows p WHERE p.session = s.key AND p.kind IN {tuple(PAIR_ID)})"""
 _STRAY_SCORES = """
     SELECT s.session_id, c.name, c.span_id FROM score_rows c JOIN session_rows s ON s.key = c.session
     WHERE (s.events = 0 OR (c.span_id != '' AND c.span = 0))"""
@@ -55,11 +60,13 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     where = for_sessions(store, filters)
     # Indexing has cleared away the buffers of writers that died.
     is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
-    chosen = f"SELECT key, session_id, last_at FROM session_rows s WHERE {where} ORDER BY started_at"
-    for key, session_id, last_at in store.db.execute(chosen, where.values):
+    chosen = (
+        f"SELECT key, session_id, last_at, {_IS_PAIRED} FROM session_rows s WHERE {where} ORDER BY started_at"
+    )
+    for key, session_id, last_at, is_paired in store.db.execute(chosen, where.values):
         report.sessions += 1
         may_go_on = is_recording and last_at > now() - SILENCE_LIMIT
-        for code, example in _session_mistakes(store, key, report, may_go_on=may_go_on):
+        for code, example in _session_mistakes(store, key, report, may_go_on=may_go_on, is_paired=is_paired):
             yield code, f"session {session_id}: {example}"
     if not report.events:
         yield (
@@ -78,15 +85,16 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
         yield "unread-span", f"{span.name!r} from {span.library!r}"
 
 
-def _session_mistakes(store: Store, key: int, report: Report, *, may_go_on: bool) -> Iterator[Mistake]:
-    check, leaks = SessionCheck(), LeakCheck()
-    dead = {opener for (opener,) in store.db.execute(_DEAD_OPENERS, [key])}
+def _session_mistakes(
+    store: Store, key: int, report: Report, *, may_go_on: bool, is_paired: bool
+) -> Iterator[Mistake]:
+    check, leaks = SessionCheck(is_paired=is_paired), LeakCheck()
+    dead = () if is_paired else {opener for (opener,) in store.db.execute(_DEAD_OPENERS, [key])}
     after, is_last = -1, False
     while not is_last:
         events, is_last = stored_events(store, key, after)
         report.events += len(events)
-        for id_, at, event in events:
-            yield from check.add(event, has_died=id_ in dead)
-            after = at
+        yield from check.add(events, dead)
+        after = events[-1][1] if events else after
         yield from leaks.add(event for _, _, event in events)
     yield from check.finish(may_go_on)

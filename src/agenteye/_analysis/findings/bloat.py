@@ -7,8 +7,8 @@ from agenteye._analysis.findings.evidence import Evidence, LargeItem, ModelCall
 from agenteye._analysis.findings.finding import Claim, Symptom, known_total
 from agenteye._base.wording import count_text, plural
 
-_LEAST_TOKENS = 15_000
-_LEAST_RESENDS = 3
+LEAST_TOKENS = 15_000
+LEAST_RESENDS = 3
 _LEAST_SHARE = 0.25  # Of the session's cost.
 _LEAST_CHARACTERS_A_TOKEN = 2
 
@@ -27,7 +27,7 @@ def context_bloat(evidence: Evidence) -> Iterator[Symptom]:
     loads = [*filter(None, map(_recorded_load, evidence.large_items)), *_inferred_loads(evidence.model_calls)]
     by_source: dict[tuple[str, str], list[_Load]] = {}
     for load in loads:
-        is_heavy = load.tokens >= _LEAST_TOKENS and len(load.resends) >= _LEAST_RESENDS
+        is_heavy = load.tokens >= LEAST_TOKENS and len(load.resends) >= LEAST_RESENDS
         if is_heavy and _share(load, evidence.model_calls) >= _LEAST_SHARE:
             by_source.setdefault((load.agent_id, load.source), []).append(load)
     for (agent_id, source), same_source in by_source.items():
@@ -73,7 +73,7 @@ def _inferred_loads(calls: list[ModelCall]) -> Iterator[_Load]:
     following = {call.link.previous: call for call in calls if call.link and call.link.evidence == "counts"}
     for previous, call in following.items():
         leap = call.usage.input_tokens - previous.usage.input_tokens - (previous.usage.output_tokens or 0)
-        if leap < _LEAST_TOKENS:
+        if leap < LEAST_TOKENS:
             continue
         resends, last = [], call
         while last in following:

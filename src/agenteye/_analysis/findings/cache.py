@@ -11,11 +11,11 @@ from agenteye._base.quantities import HOUR
 from agenteye._base.wording import count_text, duration_text, plural
 from agenteye._model.model_names import canonical_model
 
-_LEAST_LOST_TOKENS = 1000
+LEAST_LOST_TOKENS = 1000
 _LEAST_LOST_SHARE = 0.1  # Of what was cached. Automatic caches round a prefix down.
 _LONGEST_LIFETIME = 24 * HOUR  # After a longer pause, no provider's cache could have been hit.
-_LONG_PREFIX = 2048
-_LEAST_RESENDS = 3
+LONG_PREFIX = 2048
+LEAST_RESENDS = 3
 _EXPIRED = "the cache had expired"
 
 _FIXES = {
@@ -73,10 +73,10 @@ def unused_caches(evidence: Evidence) -> Iterator[Symptom]:
         rules = cache_rules(model)
         if rules is UNKNOWN_RULES or any(call.cached_tokens for call in calls):
             continue
-        least = max(rules.least_tokens, _LONG_PREFIX)
+        least = max(rules.least_tokens, LONG_PREFIX)
         stable = {call: _stable_tokens(call) for call in calls}
         resends = {call: tokens for call, tokens in stable.items() if tokens >= least}
-        if len(resends) >= _LEAST_RESENDS:
+        if len(resends) >= LEAST_RESENDS:
             yield Symptom(
                 kind="cache-unused",
                 agent_id=agent_id,
@@ -112,7 +112,7 @@ def _has_missed(call: ModelCall, link: CallLink) -> bool:
     expected = min(cached, call.repeated_tokens)
     lost = expected - (call.usage.cache_read_tokens or 0)
     is_cacheable = expected >= rules.least_tokens or bool(call.usage.cache_write_tokens)
-    return is_cacheable and lost >= max(_LEAST_LOST_TOKENS, _LEAST_LOST_SHARE * expected)
+    return is_cacheable and lost >= max(LEAST_LOST_TOKENS, _LEAST_LOST_SHARE * expected)
 
 
 def _lifetime(call: ModelCall) -> Lifetime | None:

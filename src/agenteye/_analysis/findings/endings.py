@@ -12,12 +12,15 @@ _AT_A_LIMIT = frozenset({"max_tokens", "length", "max_output_tokens", "model_con
 _DELIBERATE_LIMIT = 5  # A call that allows so few tokens wants a label, or only warms the cache.
 
 
+def is_at_a_limit(stop_reason: str) -> bool:
+    return stop_reason.lower().rpartition(".")[2] in _AT_A_LIMIT  # Gemini has FinishReason.MAX_TOKENS.
+
+
 def truncated_replies(evidence: Evidence) -> Iterator[Symptom]:
     groups: defaultdict[tuple[str, str], list[ModelCall]] = defaultdict(list)
     for call in evidence.model_calls:
         is_deliberate = call.max_tokens is not None and call.max_tokens <= _DELIBERATE_LIMIT
-        # Gemini's client spells it FinishReason.MAX_TOKENS.
-        if call.stop_reason.lower().rpartition(".")[2] in _AT_A_LIMIT and not is_deliberate:
+        if is_at_a_limit(call.stop_reason) and not is_deliberate:
             groups[call.agent_id, canonical_model(call.model) or "the model"].append(call)
     for (agent_id, model), calls in groups.items():
         replies = "a reply" if len(calls) == 1 else f"{len(calls):,} replies"

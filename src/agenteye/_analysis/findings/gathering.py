@@ -29,8 +29,6 @@ from agenteye._model.model_names import canonical_model
 from agenteye._model.pricing import TokenRatesOf
 from agenteye._model.usage import count_of, usage_of
 
-CALL_EVENTS = ("model_request", "model_response", "tool_use", "tool_result")  # The only types that it needs.
-
 _LARGE_SIZE = 30_000  # Characters. Nothing shorter has enough tokens to be bloat.
 _LEAST_GROWTH_SHARE = 0.75
 _CHARACTERS_A_TOKEN = 4  # As a rule. No text has fewer than half as many bytes to a token.

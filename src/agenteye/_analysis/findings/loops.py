@@ -10,7 +10,7 @@ from agenteye._analysis.gist import in_brief
 from agenteye._analysis.transcript.entry import Entry
 from agenteye._base.encoding import text_of
 
-_REPEATS = 3
+REPEATS = 3
 _COSTLY_POLLS = 20
 _MOST_RESULTS = 64  # That are kept to compare the next with.
 
@@ -72,7 +72,7 @@ def _loops_in(runs: list[ToolRun]) -> Iterator[list[ToolRun]]:
     last_results = {(run.name, run.arguments_key): run.result_key for run in runs if run.result_key}
     for stretch in _without_progress(runs):
         counts = Counter(map(_signature, stretch))
-        if max(counts.values()) < _REPEATS:
+        if max(counts.values()) < REPEATS:
             continue
         repeated = [run for run in stretch if counts[_signature(run)] > 1]
         # A call whose result changes later is a poll or a retry. A sleep between two such is excused too.
@@ -89,12 +89,12 @@ def _without_progress(runs: list[ToolRun]) -> Iterator[list[ToolRun]]:
     for run in runs:
         is_unknown = run.arguments_key is None or run.result_key is None
         if is_unknown or _signature(run) not in seen:
-            if len(stretch) >= _REPEATS:
+            if len(stretch) >= REPEATS:
                 yield stretch
             stretch = []
             seen.add(_signature(run))
         stretch.append(run)
-    if len(stretch) >= _REPEATS:
+    if len(stretch) >= REPEATS:
         yield stretch
 
 

@@ -44,14 +44,12 @@ class Exchange:
     is_carried: bool = False  # It goes on from an earlier turn's answer, or a later turn goes on from it.
     is_interactive: bool = False  # It was streamed, or has sent tools' results.
     calls_tools: bool = False  # Its latest reply does.
+    is_verdict: bool = (
+        False  # Its reply is for a program: a label, JSON, or a tool call that nothing answers.
+    )
     reply: str = ""
     reply_event: int = 0
     response_id: object = None
-
-    @property
-    def is_verdict(self) -> bool:
-        """Whether its reply is for a program to read: a label, JSON, or a tool call that nothing answers."""
-        return bool(_is_label(self.reply)) if self.reply else self.calls_tools and not self.is_interactive
 
     @property
     def is_dialogue(self) -> bool:
@@ -84,6 +82,7 @@ class Exchange:
         exchange.call, exchange.run = call, run
         exchange.is_interactive |= self.calls_tools
         exchange.calls_tools = False
+        exchange.is_verdict &= bool(self.reply)
         return exchange
 
     def add_reply(self, id_: int, response: Event) -> None:
@@ -92,6 +91,9 @@ class Exchange:
             self.reply, self.reply_event = excerpt(text), id_
         if type(content) is not str:
             self.calls_tools = any(type(part) is ToolCall for part in read_parts(content))
+        self.is_verdict = (
+            bool(_is_label(self.reply)) if self.reply else self.calls_tools and not self.is_interactive
+        )
         self.is_interactive |= "time_to_first_chunk_ms" in response and not self.is_verdict
         self.response_id = response.get("response_id")
 
@@ -100,7 +102,10 @@ def read_sent(request: Event) -> Sent:
     """Only the messages at both ends are read."""
     messages = items_of(request.get("messages"))
     prompt, opening = reply_text(request["system"]) if "system" in request else None, ""
-    for role, text in map(role_and_text, messages):
+    for message in messages:
+        role, text = role_and_text(message)
+        if role == "user" and message is messages[-1]:  # It has no history to read.
+            return Sent(_checksum(prompt), text[:_OPENING], None, text, request.get("previous_response_id"))
         if role not in SYSTEM_ROLES:
             opening = text[:_OPENING]
             break
@@ -113,8 +118,11 @@ def read_sent(request: Event) -> Sent:
         is_prefill = is_prefill and role == "assistant"
         if role == "user" and not question:
             question = text
-    checksum = zlib.crc32(prompt[:_OPENING].encode().translate(None, _DIGITS)) if prompt else 0
-    return Sent(checksum, opening, last_reply, question, request.get("previous_response_id"))
+    return Sent(_checksum(prompt), opening, last_reply, question, request.get("previous_response_id"))
+
+
+def _checksum(prompt: str | None) -> int:
+    return zlib.crc32(prompt[:_OPENING].encode().translate(None, _DIGITS)) if prompt else 0
 
 
 def new_exchange(id_: int, request: Event, sent: Sent, call: int, run: int, *, is_own: bool) -> Exchange:
@@ -132,7 +140,7 @@ def is_same(first: str, second: str) -> bool:
 
 
 def holds(text: str, held: str) -> bool:
-    return is_same(text, held) or quotes(text, held)
+    return held.strip() in text and (is_same(text, held) or quotes(text, held))
 
 
 def quotes(text: str, quoted: str) -> bool:

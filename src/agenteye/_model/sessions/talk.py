@@ -6,6 +6,7 @@ the conversation; the goal or summary.
 
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 from agenteye._base.encoding import to_json
 from agenteye._model.sessions.exchanges import Exchange, Sent, excerpt, holds, new_exchange, quotes, read_sent
@@ -21,6 +22,12 @@ class Words:
     event: int
 
 
+class Conclusion(NamedTuple):
+    question: Words | None
+    answer: Words | None
+    is_answered: bool  # The user has an answer, so work after this is a job, and not the rest of the turn.
+
+
 @dataclass(slots=True)
 class Talk:
     """What was said in one turn."""
@@ -32,6 +39,7 @@ class Talk:
     told: Words | None = None  # What its agent gave: an output, or a summary.
     is_output: bool = False
     has_hidden_reply: bool = False  # A model answered, but its words were not recorded.
+    is_answered: bool = False
     exchanges: list[Exchange] = field(default_factory=list)
     first_question: Words | None = None  # These two are what a resumed turn had before.
     first_answer: Words | None = None
@@ -51,7 +59,7 @@ class Talk:
             exchange = new_exchange(id_, request, sent, call, run, is_own=run == self.turn)
         if exchange is not earlier:
             if len(self.exchanges) == _MOST_EXCHANGES:
-                main = self.conversation()
+                main, _ = self._conversation()
                 self.exchanges.remove(min((e for e in self.exchanges if e is not main), key=self._rank))
             self.exchanges.append(exchange)
         return exchange
@@ -63,22 +71,24 @@ class Talk:
             if exchange.call == call:
                 exchange.add_reply(id_, response)
 
-    def conversation(self) -> Exchange | None:
-        return reduce(self._likelier, self.exchanges) if self.exchanges else None
+    def conclusion(self) -> Conclusion:
+        if not self.exchanges:
+            return Conclusion(self.asked, self.told, bool(self.told) or self.has_hidden_reply)
+        main, stands_out = self._conversation()
+        is_sure = main.is_carried or main.is_dialogue or stands_out or self._holds_told(main)
+        is_reply = bool(main.reply) and not main.calls_tools and (main.is_dialogue or not main.is_verdict)
+        question, answer = self._question(main, is_sure=is_sure), self._answer(main, is_sure=is_sure)
+        return Conclusion(question, answer, is_reply or bool(self.told))
 
-    def question_and_answer(self) -> tuple[Words | None, Words | None]:
-        main = self.conversation()
-        if main is None:
-            return self.asked, self.told
-        is_sure = main.is_carried or main.is_dialogue or self._holds_told(main) or self._stands_out(main)
-        return self._question(main, is_sure=is_sure), self._answer(main, is_sure=is_sure)
-
-    def has_answered(self) -> bool:
-        """Whether the user has an answer, so that work after this is a job, and not the rest of the turn."""
-        main = self.conversation()
-        if main is None or self.told:
-            return bool(self.told) or self.has_hidden_reply
-        return bool(main.reply) and not main.calls_tools and (main.is_dialogue or not main.is_verdict)
+    def _conversation(self) -> tuple[Exchange, bool]:
+        """The likeliest exchange, and whether the evidence sets it apart from all others."""
+        likeliest = self.exchanges
+        if len(likeliest) > 1:
+            ranks = list(map(self._rank, likeliest))
+            best = max(ranks)
+            likeliest = [exchange for exchange, rank in zip(likeliest, ranks, strict=True) if rank == best]
+        main = reduce(_likelier, likeliest)
+        return main, not main.is_verdict and all(other.thread == main.thread for other in likeliest)
 
     def _continued_by(self, sent: Sent, run: int) -> Exchange | None:
         newest_first = self.exchanges[::-1]
@@ -86,17 +96,6 @@ class Talk:
         if calling and not sent.question:  # Tools' results. After a handoff, another agent sends them.
             return next((exchange for exchange in calling if exchange.run == run), calling[0])
         return next((exchange for exchange in newest_first if exchange.is_continued_by(sent)), None)
-
-    def _likelier(self, earlier: Exchange, later: Exchange) -> Exchange:
-        earlier_rank, later_rank = self._rank(earlier), self._rank(later)
-        if earlier_rank != later_rank:
-            return later if later_rank > earlier_rank else earlier
-        if earlier.thread == later.thread or earlier.run != later.run:
-            return later  # It went on, or one sub-agent handed over to the next.
-        if quotes(earlier.question, later.question):
-            return later
-        # A title, a note or a check is no longer than what it is about. An answer is longer than its plan.
-        return later if len(later.reply) > 2 * len(earlier.reply) else earlier
 
     def _rank(self, exchange: Exchange) -> tuple[bool, ...]:
         """The evidence that it is the conversation, strongest first."""
@@ -110,10 +109,6 @@ class Talk:
             is_dialogue,
             exchange.is_own and self._holds_asked(exchange),
         )
-
-    def _stands_out(self, main: Exchange) -> bool:
-        others = (exchange for exchange in self.exchanges if exchange.thread != main.thread)
-        return not main.is_verdict and all(self._rank(other) < self._rank(main) for other in others)
 
     def _holds_asked(self, exchange: Exchange) -> bool:
         return self.asked is not None and holds(exchange.question, self.asked.text)
@@ -147,3 +142,13 @@ class Talk:
             return told
         is_refused = self.follows_an_answer and main.is_verdict and not is_sure
         return Words(main.reply, main.reply_event) if main.reply and not is_refused else told
+
+
+def _likelier(earlier: Exchange, later: Exchange) -> Exchange:
+    """Of two with equal evidence."""
+    if earlier.thread == later.thread or earlier.run != later.run:
+        return later  # It went on, or one sub-agent handed over to the next.
+    if quotes(earlier.question, later.question):
+        return later
+    # A title, a note or a check is no longer than what it is about. An answer is longer than its plan.
+    return later if len(later.reply) > 2 * len(earlier.reply) else earlier

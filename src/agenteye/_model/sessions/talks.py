@@ -23,7 +23,7 @@ class Talks:
         """Work that resumes a turn is heard only while the turn has no answer."""
         if turn.is_answered or turn.id in self.open:
             return
-        talk = self.open[turn.id] = Talk(turn.id, any(talk.has_answered() for talk in self.ended))
+        talk = self.open[turn.id] = Talk(turn.id, any(talk.is_answered for talk in self.ended))
         if turn.input or turn.output:
             self.ended = [each for each in self.ended if each.turn != turn.id]
             talk.follows_an_answer |= bool(turn.output)
@@ -57,7 +57,7 @@ class Talks:
     def end(self, turn: TurnState, *, is_waiting: bool) -> None:
         if talk := self.open.pop(turn.id, None):
             self._write(talk)
-            turn.is_answered = not is_waiting and talk.has_answered()
+            turn.is_answered = not is_waiting and talk.is_answered
             if talk.exchanges:
                 self.ended = [*self.ended[1 - _MOST_ENDED :], talk]
 
@@ -68,15 +68,15 @@ class Talks:
 
     def _confirm(self, talk: Talk, conversation: Exchange) -> None:
         """A later turn has shown which exchange of an ended one was its conversation."""
-        before = talk.question_and_answer()
+        before = talk.conclusion()
         for exchange in talk.exchanges:
             exchange.is_carried = exchange is conversation
-        if talk.question_and_answer() != before:
+        if talk.conclusion() != before:
             self._write(talk)
 
     def _write(self, talk: Talk) -> None:
         turn = self._find_turn(talk.turn)
-        question, answer = talk.question_and_answer()
+        question, answer, talk.is_answered = talk.conclusion()
         question, answer = talk.first_question or question, answer or talk.first_answer
         turn.input, turn.input_event = (cut(question.text), question.event) if question else (None, 0)
         turn.output, turn.output_event = (cut(answer.text), answer.event) if answer else (None, 0)

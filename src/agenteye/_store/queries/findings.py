@@ -5,6 +5,8 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
+from operator import itemgetter
 
 import orjson
 
@@ -12,8 +14,9 @@ from agenteye._analysis.findings.context import shares_of
 from agenteye._analysis.findings.context_rows import ContextShare
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
 from agenteye._analysis.findings.finding import Diagnosis, Finding, joined
-from agenteye._analysis.findings.gathering import CALL_EVENTS, gather
+from agenteye._analysis.findings.gathering import gather
 from agenteye._analysis.findings.rules import diagnose
+from agenteye._analysis.findings.screening import CALL_EVENTS, CallFigures, needed_events
 from agenteye._base.clock import format_timestamp
 from agenteye._model.filters import Filters
 from agenteye._model.rows import SessionRow
@@ -28,6 +31,13 @@ from agenteye._store.queries.timeline import count_events
 PART_EVENTS = 50_000  # Evidence takes memory for each call, so a longer session is diagnosed in parts.
 _PAGE = 500
 _MOST_PARTS = 200
+_SHORT_SESSION = 200  # Events. A longer session nearly always needs reading.
+_FIGURES = """
+    SELECT p.session, p.status, p.kind, p.name, p.agent_id, p.parent, p.stop_reason,
+        ifnull(p.fresh_tokens, 0) + ifnull(p.cache_read_tokens, 0) + ifnull(p.cache_write_tokens, 0),
+        p.cache_read_tokens, p.cache_write_tokens
+    FROM json_each(?) chosen CROSS JOIN span_rows p ON p.session = chosen.value
+    WHERE p.kind IN ('model', 'tool') OR p.status IN ('open', 'unfinished') ORDER BY p.session, p.position"""
 _KEPT = """
     SELECT s.key, s.session_id, s.revision, s.events, f.findings
     FROM json_each(?) chosen CROSS JOIN session_rows s ON s.key = chosen.value
@@ -151,15 +161,35 @@ def _from_json(findings: str | bytes) -> list[Finding]:
 def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding]:
     fresh = []
     sessions = store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall()
+    short = [key for key, _, _, events, kept in sessions if kept is None and events <= _SHORT_SESSION]
+    needed = _needed_events(store, short)
     for key, session_id, revision, events, kept in sessions:
         if kept is None:
-            findings = joined(_diagnose_parts(store, session_id, events, prices))
+            if key not in needed:
+                findings = joined(_diagnose_parts(store, session_id, events, prices))
+            elif needed[key]:
+                evidence = gather(placed_events(store, session_id, needed[key]), prices.token_rates)
+                findings = diagnose(session_id, evidence)
+            else:
+                findings = []
             fresh.append((key, revision, orjson.dumps(findings).decode()))
             yield from findings
         else:
             yield from _from_json(kept)
     if fresh:
         _keep(store, fresh)
+
+
+def _needed_events(store: Store, keys: list[int]) -> dict[int, tuple[str, ...]]:
+    """By session, the types of events that may show a finding. One that may have died is left out."""
+    needed: dict[int, tuple[str, ...]] = dict.fromkeys(keys, ())
+    for key, rows in groupby(store.db.execute(_FIGURES, [orjson.dumps(keys).decode()]), itemgetter(0)):
+        steps = list(rows)
+        if any(step[1] in ("open", "unfinished") for step in steps):
+            del needed[key]
+        else:
+            needed[key] = needed_events([CallFigures(*step[2:]) for step in steps])
+    return needed
 
 
 def _keep(store: Store, rows: list[tuple[int, int, str]]) -> None:
