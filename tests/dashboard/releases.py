@@ -30,5 +30,7 @@ def _conversation(script, dice, release, task):
         script.model(messages, f"Order {task} is on its way.", "support")
     script.add("agent_end", "support", span_id=turn)
     helpful = round(dice.uniform(0.6, 1) - 0.3 * is_new, 2)
-    script.add("score", "support", name="helpful", value=helpful, span_id=turn, source="judge")
+    script.add(
+        "score", "support", name="helpful", value=helpful, span_id=turn, source="judge", better="higher"
+    )
     script.add("score", "support", name="tone", value=dice.choice(["warm", "curt"]), span_id=turn)

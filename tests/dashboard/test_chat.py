@@ -62,7 +62,7 @@ def test_hostile_markdown_runs_and_loads_nothing(visit, fresh):
     Script("s").model([say("user", text)], text).publish(fresh.base_dir)
     page = visit(fresh, f"/sessions/s{CHAT}")
     expect(page.locator(".speech")).to_contain_text(["<script>", "<script>"])
-    expect(page.locator(".speech a")).to_have_text(["d", "d"])
+    expect(page.locator(".speech a")).to_have_text(["d"])
     expect(page.locator(".speech :is(img, script)")).to_have_count(0)
     assert page.evaluate("window.hacked") is None
 

@@ -68,7 +68,7 @@ def test_two_values_are_compared_and_lead_to_their_sessions(visit, releases):
     assert interval["x"] + interval["width"] < zero["x"]
     expect(page.locator("#causes")).to_contain_text("took too long")
     follow(page, "#cases .cover")
-    assert column(page, "task") == [rows[0].worse_cases[0]["case"]]
+    expect(page.locator("#panel .fields")).to_contain_text(rows[0].worse_cases[0]["case"])
     page.go_back()
     follow(page, "#metric-helpful .number a")
     assert column(page, "release") == ["v1"] * 30

@@ -1,6 +1,7 @@
 """A page's URL holds all of its state. Read that, and make links that change a part of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import cast
@@ -18,7 +19,7 @@ FILTERS = tuple(FilterKeywords.__annotations__)
 ALL_TIME = "all"  # As `since`, on a page that would otherwise choose a recent period.
 
 _MAY_BE_EMPTY = ("id", "value", "across_value", "not")
-_SWITCHES = ("failed", "raw", "mask", "no_content", "analyse")
+_SWITCHES = ("failed", "raw", "case", "mask", "no_content", "analyse")
 _OFF = ("0", "false", "no", "off")
 _TIMES = ("since", "until", "at")
 _PANEL = ("event", "step", "turn", "line", "raw")
@@ -122,12 +123,11 @@ class Address:
 
     def with_fixed_times(self) -> str:
         """This page, with times that were just typed in a form that means the same anywhere, on any day."""
-        typed = [name for name in _TIMES if self.get(name) not in ("", ALL_TIME)]
-        fixed = {
-            name: time_parameter(parse_time(self.get(name), shown_zone.get()))
-            for name in typed
-            if not is_age(self.get(name))
-        }
+        fixed = {}
+        for name in _TIMES:
+            with suppress(UserError):  # The page itself says what is wrong with a time.
+                if not is_age(self.get(name)):
+                    fixed[name] = time_parameter(parse_time(self.get(name), shown_zone.get()))
         return self.but(typed=None, **fixed)
 
     def renamed(self, written: str, meant: str) -> str:

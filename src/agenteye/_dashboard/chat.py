@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from agenteye._analysis.transcript.entry import PlacedEvent
 from agenteye._analysis.transcript.telling import Transcript
 from agenteye._base.encoding import text_of
+from agenteye._dashboard.retries import attempts_by_call
 from agenteye._explorer import Explorer
 from agenteye._model.failure import is_failure, whole_failure_text
 from agenteye._model.vocabulary import Event
@@ -22,6 +23,7 @@ class Remark:
     entry: Entry
     run: tuple[int, ...] = ()  # The runs of agents that it is in, below its turn's, from the outside in.
     replies: list[Entry] = field(default_factory=list)  # A call's result, or a wait's answers.
+    attempts: list[Entry] = field(default_factory=list)  # If it tells of a model call's failed ones.
     step: SpanRow | None = None  # That ran a call.
     failure: str = ""  # Whole, where an entry's text is one line.
     traceback: str = ""
@@ -49,6 +51,12 @@ class Chat:
         self._part = part
         self._payload_left = payload
         self._steps = {step.id: step for step in reader.timeline.tree(session_id, part)}
+        self._retried_as = {
+            attempt.id: call
+            for call, some in attempts_by_call(self._steps.values()).items()
+            for attempt in some
+        }
+        self._retries: dict[int, Remark] = {}  # By the call that they led to.
         self._transcript = Transcript()
         self._turns_by_id: dict[int, ChatTurn] = {}
         self._remarks: dict[int | None, Remark] = {}  # By the number of their entry.
@@ -67,6 +75,10 @@ class Chat:
         )
         for place, placed in enumerate(timeline.events(session_id, range(start, part.stop)), start):
             self._take(place, placed)
+        if timeline.count_events(session_id) <= part.stop:
+            for entry in self._transcript.finish():
+                self._add(entry, {})
+            return
         for page in range(_MOST_PAGES_TO_RESULT):
             if self._awaited.keys().isdisjoint(self._remarks):
                 return
@@ -118,6 +130,11 @@ class Chat:
             self._payload_left -= len(text_of(entry.value))
             if self._payload_left < 0:
                 entry, remark.is_left_out = replace(entry, value=None, text=entry.text[:200]), True
+        if entry.kind == "event" and entry.step_id in self._retried_as:
+            remark = self._retries.setdefault(self._retried_as[entry.step_id], remark)
+            remark.attempts.append(entry)
+            if remark.attempts[1:]:
+                return
         if entry.answers in self._remarks:
             remark.replies.append(entry)
         else:

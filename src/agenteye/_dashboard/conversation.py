@@ -68,7 +68,7 @@ def arrange(earlier: Iterable[StepEvents], call: StepEvents, tool_steps: Iterabl
         found.append(Passage("response", _replied(reply, call, tool_steps)))
     if previous is None or not (previous.items and request.items):
         return Arrangement(found, None)
-    added = len(request.messages) - len(previous.messages)
+    added = len(request.messages) - (0 if request.is_chained else len(previous.messages))
     return Arrangement(
         found, RequestChange(spans[previous.order], first_difference(previous, request), added)
     )

@@ -1,4 +1,4 @@
-"""One session as an HTML file that needs nothing else, made from the templates of its page."""
+"""One session as a file: a page that needs nothing else, or a test case for `agenteye replay`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,7 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from agenteye._base.errors import UserError
 from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.session import find_session, overview
+from agenteye._dashboard.pages.session import case_name, find_session, overview
 from agenteye._dashboard.rendering import render_pieces
 from agenteye._explorer import Explorer
 from agenteye.read import SessionRow
@@ -38,15 +38,21 @@ def write_html(reader: Explorer, row: SessionRow, file: IO[bytes], *, mask: bool
 
 
 def download(reader: Explorer, address: Address) -> Response:
-    row = find_session(reader, address, "")
+    row, is_case = find_session(reader, address, ""), bool(address.get("case"))
     with ExitStack() as stack:
         file = stack.enter_context(TemporaryFile())
-        write_html(reader, row, file, mask=bool(address.get("mask")), content=not address.get("no_content"))
+        if is_case:
+            file.writelines(reader.log.shared_lines(row.session_id, mask=True, content=True))
+        else:
+            write_html(
+                reader, row, file, mask=bool(address.get("mask")), content=not address.get("no_content")
+            )
+        name = case_name(row) if is_case else file_name(row)
         file.seek(0)
         return StreamingResponse(
             iter(lambda: file.read(2**20), b""),
-            media_type="text/html",
-            headers={"Content-Disposition": f'attachment; filename="{file_name(row)}"'},
+            media_type="application/x-ndjson" if is_case else "text/html",
+            headers={"Content-Disposition": f'attachment; filename="{name}"'},
             background=BackgroundTask(stack.pop_all().close),
         )
 

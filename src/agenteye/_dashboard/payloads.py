@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from agenteye._analysis.images import image_of
+from agenteye._base.wording import readable
 
 MOST_CHARACTERS = 50_000  # Of one text. The raw JSON has the rest.
 _LONGEST_RAW = 1_000_000  # Of a longer line, only both ends are shown.
@@ -22,7 +23,7 @@ class ShownText(NamedTuple):
 
 def text_parts(text: str) -> ShownText:
     cut = _CUT.search(text[-50:])
-    text = text.removesuffix(cut[0]) if cut else text
+    text = readable(text.removesuffix(cut[0]) if cut else text)
     return ShownText(
         text[:MOST_CHARACTERS], max(0, len(text) - MOST_CHARACTERS), int(cut[1]) if cut else None
     )

@@ -64,6 +64,7 @@ def _record(base_dir: Path, rating: Rating, source: str) -> None:
             "environment": step.environment,
             "name": RATING,
             "value": rating.is_good,
+            "better": "higher",
             "source": source,
             "span_id": reader.find.score_target(step.session_id, step.id),
         }

@@ -10,6 +10,7 @@ from agenteye._base.wording import one_line
 from agenteye._dashboard.axis import Axis, Lengths
 from agenteye._dashboard.graph import Graph, Line
 from agenteye._dashboard.markup import without_colours
+from agenteye._dashboard.retries import attempts_by_call
 from agenteye._explorer import Explorer
 from agenteye._model.content import WITHHELD
 from agenteye.read import SpanRow, StepEvents
@@ -33,7 +34,11 @@ class Timeline:
         tree = reader.timeline.tree(session_id, part)
         since, until = reader.timeline.period(session_id, part)
         self.axis = Axis(tree, self.now, since=since, until=until)
-        self.graph = Graph(tree, self.axis)
+        self.attempts = attempts_by_call(tree)
+        folded = {step.id for some in self.attempts.values() for step in some} - {
+            step.parent_id for step in tree
+        }
+        self.graph = Graph([step for step in tree if step.id not in folded], self.axis)
         lengths = Lengths(tree, self.axis)
         self.bars = bars or ("length" if lengths.longest < _SLIVER * self.axis.worked else "time")
         self.scale = lengths if self.bars == "length" else self.axis

@@ -44,6 +44,18 @@ def test_the_later_score_replaces_the_earlier_in_any_order_of_arrival(home, orde
         assert store.value(sent) == 2
 
 
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_null_value_takes_back_only_the_earlier_scores_of_its_source(home, order):
+    files = [
+        [*RUN, score(6, "helpful", 1, span_id=ROOT, source="user")],
+        [score(6, "helpful", 0, span_id=ROOT), score(8, "helpful", 0, span_id=OTHER)],
+        [score(7, "helpful", None, span_id=target) for target in (ROOT, OTHER)],
+    ]
+    turns = view(home, "turns", *(files[place] for place in order))
+    assert [row["scores"] for row in turns] == [{"helpful": 1}, {"helpful": 0}]
+    assert len(view(home, "scores")) == 2
+
+
 @pytest.mark.parametrize("at", [-DAY, 1.5, 2 * DAY])
 def test_a_score_changes_nothing_else(home, at):
     def figures():

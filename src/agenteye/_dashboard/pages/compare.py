@@ -33,7 +33,8 @@ class Interval(NamedTuple):
 class MetricLine(NamedTuple):
     row: ComparisonRow
     interval: Interval | None
-    judgement: str  # "better", "worse", or "" if the change is unclear or has no good direction.
+    verdict: str
+    judgement: str  # "better", "worse", "unclear", or "moved" if nobody said which way is better.
     worst_first: dict[str, Change]  # How to sort its sessions.
 
 
@@ -42,13 +43,12 @@ def compare(reader: Explorer, address: Address) -> Page:
     values = _values(reader, address, field) if field else []
     usual = values if len(values) == 2 else ["", ""]
     a, b = address.get("a") or usual[0], address.get("b") or usual[1]
-    rows, mistake = [], None
+    rows, changes, mistake = [], [], None
     try:
-        pair_by = address.get("pair_by") or None
-        if field and a and b:
-            rows = reader.compare(field, a, b, pair_by=pair_by, **address.filters)
-        elif at and not field:
-            rows = reader.compare(at=at, pair_by=pair_by, **address.filters)
+        if (a and b) if field else at:
+            sides, time = ((field, a, b), None) if field else ((), at)
+            rows = reader.compare(*sides, at=time, pair_by=address.get("pair_by") or None, **address.filters)
+            changes = reader.changes(*sides, at=time, **address.filters)
     except UserError as error:
         if error.__cause__:  # The store's fault, which no other choice would mend.
             raise
@@ -73,7 +73,8 @@ def compare(reader: Explorer, address: Address) -> Page:
         values=values,
         sides=(a, b) if field else ("Before", "After"),
         lines=[_line(row, scores) for row in rows if row.count_a or row.count_b],
-        is_chosen=bool(rows),
+        rows=rows,
+        changes=changes,
         mistake=mistake,
         sessions_link=sessions_link,
         words=comparison_text,
@@ -93,15 +94,19 @@ def _values(reader: Explorer, address: Address, field: str) -> list[str]:
 
 
 def _line(row: ComparisonRow, scores: list[str]) -> MetricLine:
+    order: dict[str, Change] = {}  # The share of one category has none.
     if row.metric in FIGURES:
-        good, order = "lower", {"sort": _SESSION_ORDERS.get(row.metric)}
+        order = {"sort": _SESSION_ORDERS.get(row.metric)}
     elif row.metric in scores:
-        good, order = "higher", {"sort": row.metric, "order": "asc"}
-    else:
-        good, order = "", {}  # The share of one category.
-    is_judged = good and row.verdict != "unclear"
-    judgement = ("better" if row.verdict == good else "worse") if is_judged else ""
-    return MetricLine(row, _interval(row), judgement, dict(order))
+        is_highest_first = row.better == "lower" if row.better else row.verdict == "higher"
+        order = {"sort": row.metric, "order": None if is_highest_first else "asc"}
+    if row.verdict not in ("higher", "lower"):
+        return MetricLine(row, _interval(row), row.verdict or "no verdict", "unclear", order)
+    if row.better is None:
+        return MetricLine(row, _interval(row), "rose" if row.verdict == "higher" else "fell", "moved", order)
+    return MetricLine(
+        row, _interval(row), row.verdict, "better" if row.verdict == row.better else "worse", order
+    )
 
 
 def _interval(row: ComparisonRow) -> Interval | None:

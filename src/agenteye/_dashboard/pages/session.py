@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import PlainTextResponse, Response
@@ -51,6 +52,7 @@ def session(reader: Explorer, address: Address, session_id: str) -> Page | Respo
         **view,
         address=address,
         paging=paging,
+        case_name=case_name(row),
         matches=_matches(reader, row, address.get("search")),
     )
 
@@ -69,6 +71,11 @@ def find_session(reader: Explorer, address: Address, session_id: str) -> Session
     if row := reader.find.session(session_id):
         return row
     raise NotFound(f"There is no session {session_id!r} in {reader.home}.")
+
+
+def case_name(row: SessionRow) -> str:
+    """Of the file in which it is saved as a test case."""
+    return f"session-{sha256(row.session_id.encode()).hexdigest()[:12]}.jsonl"
 
 
 def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: bool) -> dict[str, Any]:

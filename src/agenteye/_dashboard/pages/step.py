@@ -3,6 +3,7 @@
 from agenteye._dashboard import conversation
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.page import NotFound, Page
+from agenteye._dashboard.retries import attempts_by_call
 from agenteye._explorer import Explorer
 from agenteye._model.content import CONTENT_FIELDS
 from agenteye._model.filters import STATUSES
@@ -32,7 +33,8 @@ def step_panel(reader: Explorer, address: Address, session_id: str, event_id: in
     rest = {name: value for name, value in fields.items() if name not in hidden}
     payloads = {name: value for name, value in rest.items() if _tells_the_story(name, value)}
     ids_last = sorted(rest, key=lambda name: name.endswith("_id"))
-    passages, change = _arrange(reader, span) if span and is_chat else ([], None)
+    around = reader.timeline.calls_around(span, reach=_NEARBY_CALLS) if span and is_chat else []
+    passages, change = _arrange(reader, span, around) if span and is_chat else ([], None)
     step_id = span.id if span else event_id
     return Page(
         "parts/step.html",
@@ -42,6 +44,7 @@ def step_panel(reader: Explorer, address: Address, session_id: str, event_id: in
         fields=fields,
         passages=passages,
         change=change,
+        attempts=attempts_by_call(around).get(step_id, ()),
         payloads=payloads,
         details={name: rest[name] for name in ids_last if name not in payloads},
         findings=[found for found in reader.findings.last_known(session_id) if step_id in found.step_ids],
@@ -56,8 +59,7 @@ def _tells_the_story(name: str, value: object) -> bool:
     return value is not None and (name in CONTENT_FIELDS or name == "reason")
 
 
-def _arrange(reader: Explorer, call: SpanRow) -> conversation.Arrangement:
-    steps = reader.timeline.calls_around(call, reach=_NEARBY_CALLS)
+def _arrange(reader: Explorer, call: SpanRow, steps: list[SpanRow]) -> conversation.Arrangement:
     place = sum((span.start, span.id) < (call.start, call.id) for span in steps)
     (step,) = reader.with_events([call])
     earlier = reader.with_events(_earlier_calls(call, steps[:place]))
@@ -66,7 +68,7 @@ def _arrange(reader: Explorer, call: SpanRow) -> conversation.Arrangement:
 
 def _earlier_calls(call: SpanRow, before: list[SpanRow]) -> list[SpanRow]:
     """The calls that it may continue: the latest of its own run, of earlier turns, and of any agent."""
-    calls = [span for span in before if span.kind == "model"]
+    calls = [span for span in before if span.kind == "model" and not span.retried]
     of_this_run = [span for span in calls if span.parent_id == call.parent_id]
     of_earlier_turns = [
         span for span in calls if span.agent_id == call.agent_id and span.turn_id != call.turn_id

@@ -11,8 +11,8 @@ function fold(text) {
   return lower
     .replaceAll("ς", "σ")
     .replaceAll("i\u0307", "i")
-    .replace(/[‘’‚‛ʼ]/g, "'")
-    .replace(/[“”„‟]/g, '"')
+    .replace(/[‘’‚‛ʼ‹›]/g, "'")
+    .replace(/[“”„‟«»「」『』〝〞〟]/g, '"')
     .replace(/[‐‒–—−]/g, "-")
     .replace(/[\u00ad\u200b-\u200d\u2060\ufe0f\ufeff]/g, "");
 }
