@@ -60,8 +60,12 @@ def instrument() -> "Instrumentation":
     return Instrumentation()
 
 
-def open(home: str | os.PathLike[str] | None = None) -> "Reader":
-    """Read what was recorded in a folder: by default the one that this process records into.
+def open(home: str | os.PathLike[str] | None = None, *, key: str | None = None) -> "Reader":
+    """Read what was recorded in a folder, or at a server's URL.
+
+    Args:
+        home: Default: the configured `base_dir`, else `$AGENTEYE_SERVER`, else the folder for recording.
+        key: A server's read key. Default: `$AGENTEYE_READ_KEY`.
 
     Raises:
         ImportError: The packages of the extra `cli` are not installed.
@@ -72,4 +76,4 @@ def open(home: str | os.PathLike[str] | None = None) -> "Reader":
         raise ImportError(f"agenteye.open() needs {' and '.join(missing)}: pip install 'agenteye[cli]'")
     from agenteye.read import Reader
 
-    return Reader(home)
+    return Reader(home, key=key)

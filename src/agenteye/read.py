@@ -5,8 +5,9 @@ The commands and the dashboard read through it too, by way of its subclass in `_
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -30,9 +31,8 @@ from agenteye._model.rows import (
     TurnRow,
     WaitRow,
 )
-from agenteye._record import settings
-from agenteye._sources.asking import Subject, query
-from agenteye._sources.folder import Folder
+from agenteye._sources.asking import Subject, query, source_at
+from agenteye._sources.folder import Folder, SharedRows
 from agenteye._store.ingest.indexing import Indexed, Progress
 from agenteye._store.queries import errors, events, placing, scores, sessions, spans, turns, waits
 from agenteye._store.queries.sql import SqlParameters, run_query
@@ -60,6 +60,8 @@ __all__ = [
     "WaitRow",
 ]
 
+_STEPS_AT_ONCE = 500
+
 _P = ParamSpec("_P")
 _Row = TypeVar("_Row")
 
@@ -78,16 +80,25 @@ def _as_list(
 
 
 class Reader(Subject):
-    """A folder of recorded events. Each call first takes in what is new, unless `live` is False.
+    """A folder of recorded events, or a server. Each call sees what is new, unless `live` is False.
 
     Lists take the commands' filters as keywords, and have no limit by default. Each `iter_` method gives
     the same rows as its list, a few at a time. A mistake, or a store that cannot be used, raises UserError.
     Threads may share a reader, and its iterators.
     """
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, *, live: bool = True) -> None:
-        self.home: Path = settings.resolve_base_dir(settings.named.get("base_dir") if home is None else home)
-        super().__init__(Folder(self.home, live=live))
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, key: str | None = None, live: bool = True
+    ) -> None:
+        super().__init__(source_at(home, key, live=live))
+        self.location = self._source.location  # The folder's path, or the server's URL.
+        self.is_local = isinstance(self._source, Folder)
+
+    @property
+    def home(self) -> Path:
+        if not isinstance(self._source, Folder):
+            raise UserError(f"This needs a folder, and {self.location} is a server.")
+        return self._source.home
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +107,7 @@ class Reader(Subject):
         self._source.close(error)
 
     def __repr__(self) -> str:
-        return f"agenteye.open({str(self.home)!r})"
+        return f"agenteye.open({self.location!r})"
 
     def close(self) -> None:
         self._source.close()
@@ -235,9 +246,14 @@ class Reader(Subject):
         span = spans.named_step(self._store, self.session(session_id).session_id, step)
         return next(spans.with_events(self._store, [span]))
 
-    @query
     def with_events(self, steps: Iterable[SpanRow]) -> Iterator[StepEvents]:
         """Steps with their events. The events may share parts, so copy one before you change it."""
+        steps = iter(steps)
+        batches = iter(lambda: list(islice(steps, _STEPS_AT_ONCE)), [])
+        return SharedRows(chain.from_iterable(map(self._with_events, batches)), threading.RLock())
+
+    @query
+    def _with_events(self, steps: list[SpanRow]) -> Iterator[StepEvents]:
         return spans.with_events(self._store, steps)
 
     @query
@@ -312,7 +328,11 @@ class Reader(Subject):
         return sampling.changes(self._store, before, after)
 
     @query
-    def sql(self, query: str, parameters: SqlParameters = ()) -> list[SqlRow]:
+    def iter_sql(
+        self, query: str, parameters: SqlParameters = (), *, limit: int | None = None
+    ) -> Iterator[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
         with run_query(self._store, query, parameters) as (_, rows):
-            return list(rows)
+            yield from islice(rows, limit)
+
+    sql = _as_list(iter_sql)

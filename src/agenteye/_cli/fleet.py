@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from agenteye._base.errors import UserError
 from agenteye._cli.packages import require
 from agenteye._cli.reading import explained_output, reading
 from agenteye._explorer import Explorer
@@ -25,21 +26,25 @@ ClickHouseUrl = Annotated[
 
 
 @contextmanager
-def querying(query: str, home: Path | None, url: str | None) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
-    """The names of a query's columns, and its rows: from the store, or from ClickHouse."""
+def querying(
+    query: str, limit: int | None, home: Path | None, server: str | None, url: str | None
+) -> Iterator[Iterator[SqlRow]]:
+    """A query's rows: from the store, or from ClickHouse."""
     if url is None:
-        with reading(home) as reader, reader.query(query) as result:
-            yield result
+        with reading(home, server) as reader:
+            yield reader.iter_sql(query, limit=limit)
     else:
         with explained_output():
-            yield _fleet(url).query(query)
+            yield _fleet(url, server).query(query)[1]
 
 
 @contextmanager
-def reading_session(name: str, home: Path | None, url: str | None) -> Iterator[tuple[Explorer, SessionRow]]:
+def reading_session(
+    name: str, home: Path | None, server: str | None, url: str | None
+) -> Iterator[tuple[Explorer, SessionRow]]:
     """A reader that has a session: of the store, or of a scratch one that is filled from ClickHouse."""
-    source = nullcontext((home, name)) if url is None else _fetched(_fleet(url), home, name)
-    with source as (folder, session), reading(folder) as reader:
+    source = nullcontext((home, name)) if url is None else _fetched(_fleet(url, server), home, name)
+    with source as (folder, session), reading(folder, server) as reader:
         yield reader, reader.session(session)
 
 
@@ -58,7 +63,9 @@ def _fetched(fleet: "Fleet", home: Path | None, name: str) -> Iterator[tuple[Pat
         yield Path(scratch), session_id
 
 
-def _fleet(url: str) -> "Fleet":
+def _fleet(url: str, server: str | None) -> "Fleet":
+    if server is not None:
+        raise UserError("Choose --server or --clickhouse, not both.")
     require("--clickhouse", {"urllib3": "urllib3"})
     from agenteye._collector.clickhouse.reading import Fleet
 

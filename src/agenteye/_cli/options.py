@@ -6,17 +6,32 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from agenteye._base.errors import UserError
 from agenteye._model.filters import Filters
+from agenteye._sources.address import default_server
 
 DEFAULT_LIMIT = 50
 
+
+def _refuse_beside_server(context: Context, home: Path | None) -> Path | None:
+    """A command that has no --server would change a folder, where the user may mean the server."""
+    is_local_only = context.parent and all(option.name != "server" for option in context.command.params)
+    if home is None and is_local_only and default_server():
+        raise UserError(
+            f"`{context.command_path}` works only on a folder, and $AGENTEYE_SERVER is set."
+            " Run it on the server, or name a folder here with --home."
+        )
+    return home
+
+
+_HOME_HELP = "The folder to use, instead of $AGENTEYE_HOME or ~/.agenteye."
+_SERVER_HELP = "Read from this `agenteye serve`, with $AGENTEYE_READ_KEY. Default: $AGENTEYE_SERVER."
 Home = Annotated[
-    Path | None,
-    Option("--home", metavar="DIR", help="The folder to use, instead of $AGENTEYE_HOME or ~/.agenteye."),
+    Path | None, Option("--home", metavar="DIR", help=_HOME_HELP, callback=_refuse_beside_server)
 ]
+Server = Annotated[str | None, Option("--server", metavar="URL", help=_SERVER_HELP)]
 Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at most N; 0 shows all.")]
 SessionName = Annotated[
     str, Argument(metavar="SESSION", help="A session's id, the start of a random one, or `last`.")
@@ -83,3 +98,5 @@ def refuse_second_home(arguments: list[str]) -> None:
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
     if sum(option.partition("=")[0] == "--home" for option in options) > 1:
         raise UserError("--home can be given only once. To read two folders as one, export and import.")
+    if sum(option.partition("=")[0] in ("--home", "--server") for option in options) > 1:
+        raise UserError("Give either one --home or one --server.")

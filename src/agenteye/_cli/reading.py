@@ -16,6 +16,7 @@ from agenteye._explorer import Explorer
 from agenteye._model.filters import FilterKeywords
 from agenteye._model.rows import as_dict
 from agenteye._record.settings import resolve_base_dir
+from agenteye._sources.address import as_url, default_server
 from agenteye._store import reserve
 from agenteye._store.database import DISK_IS_FULL, Store, cause_of
 from agenteye._store.ingest.indexing import Indexed, Indexer, Progress
@@ -25,13 +26,19 @@ _BAR_WIDTH = 30
 
 
 @contextmanager
-def reading(home: Path | None) -> Iterator[Explorer]:
-    """For the commands that only read."""
-    with explained_output(), Explorer(home, live=False) as reader:
+def reading(home: Path | None, server: str | None = None) -> Iterator[Explorer]:
+    """A reader from a command's options `home: Home` and `server: Server`."""
+    with explained_output(), Explorer(location_of(home, server), live=False) as reader:
         _catch_up(reader.refresh)
-        if advice := reader.health.spool_advice():
+        if reader.is_local and (advice := reader.health.spool_advice()):
             note(advice)
         yield reader
+
+
+def location_of(home: Path | None, server: str | None) -> Path | str:
+    if server is not None:
+        return as_url(server)
+    return default_server() if home is None and default_server() else resolve_base_dir(home)
 
 
 @contextmanager
@@ -109,7 +116,7 @@ def print_list(
 
 def note_nothing(reader: Explorer, things: str, filters: FilterKeywords) -> None:
     if reader.health.is_empty():
-        note(f"No events in {reader.home} yet. Pick another folder with --home or $AGENTEYE_HOME.")
+        note(f"No events in {reader.location} yet. Pick another folder with --home or $AGENTEYE_HOME.")
     else:
         note(f"No {things} match.")
         for name, nearest in reader.names.unknown(**filters).items():

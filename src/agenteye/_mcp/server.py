@@ -47,7 +47,7 @@ class _Server(MCPServer):
         return await super().call_tool(name, given, *rest, **more)
 
 
-def serve(home: Path, *, seconds: int, filter_help: Mapping[str, str]) -> None:
+def serve(home: Path | str, *, seconds: int, filter_help: Mapping[str, str]) -> None:
     """Answer until standard input is closed. A tool may take so many seconds, once the spool is indexed."""
     server = _Server("agenteye", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING")
     one_at_a_time = anyio.Lock()
@@ -63,7 +63,7 @@ def serve(home: Path, *, seconds: int, filter_help: Mapping[str, str]) -> None:
     server.run("stdio")
 
 
-def _handler(tool: Tool, home: Path, seconds: int, lock: anyio.Lock) -> Callable[..., Awaitable[str]]:
+def _handler(tool: Tool, home: Path | str, seconds: int, lock: anyio.Lock) -> Callable[..., Awaitable[str]]:
     async def handle(*, limit: int, offset: int, **arguments: Any) -> str:
         page = RowRange(min(limit, MOST_ROWS), offset)
         # An empty filter would match nothing.

@@ -146,8 +146,7 @@ def sql(reader: Explorer, page: RowRange, *, query: str) -> Iterable[Row]:
     """One read-only SQLite statement over the views sessions, turns, spans (steps), scores and events.
     `PRAGMA table_info(spans)` lists a view's columns. `fields`, `scores` and `events.line` are JSON, as in
     `fields ->> 'tenant_id'`. Times are ISO 8601 text in UTC."""
-    with reader.query(query) as (_, rows):
-        yield from _from_offset(rows, page)
+    return _from_offset(reader.iter_sql(query, limit=page.end), page)
 
 
 TOOLS: tuple[Tool, ...] = sessions, session, step, errors, stats, diagnose, compare, sql

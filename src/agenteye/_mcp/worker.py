@@ -14,12 +14,12 @@ from agenteye._mcp.tools import Tool
 _MOST_SQLITE_BYTES = 150 * 10**6
 
 
-def catch_up(home: Path, seconds: int) -> None:
+def catch_up(home: Path | str, seconds: int) -> None:
     with _reading(home, seconds) as reader:
         reader.refresh()
 
 
-def run(home: Path, seconds: int, tool: Tool, page: RowRange, arguments: dict[str, Any]) -> str:
+def run(home: Path | str, seconds: int, tool: Tool, page: RowRange, arguments: dict[str, Any]) -> str:
     with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
         db.execute(f"PRAGMA hard_heap_limit = {_MOST_SQLITE_BYTES}")
     with _reading(home, seconds) as reader:
@@ -28,7 +28,7 @@ def run(home: Path, seconds: int, tool: Tool, page: RowRange, arguments: dict[st
 
 
 @contextmanager
-def _reading(home: Path, seconds: int) -> Iterator[Explorer]:
+def _reading(home: Path | str, seconds: int) -> Iterator[Explorer]:
     """The system ends this process when its time is up, even if the server is gone by then."""
     signal.alarm(seconds)
     try:

@@ -1,4 +1,4 @@
-"""Run the receiver and the pages beside the collector's daemon, and send each request to one of them."""
+"""Run the receiver, the API and the pages beside the collector's daemon, and route requests to them."""
 
 import logging
 import sys
@@ -19,7 +19,7 @@ from agenteye._dashboard.guard import Guard
 from agenteye._dashboard.server import LinkToken, http_server, link
 from agenteye._dashboard.watcher import Watcher
 from agenteye._keys import Key, Keys
-from agenteye._server import receiver
+from agenteye._server import api, receiver
 from agenteye._server.listening import Listening
 from agenteye._server.priority import PagePriority
 from agenteye._server.writer import UploadWriter
@@ -35,14 +35,20 @@ log = logging.getLogger("agenteye")
 
 
 def serve(
-    base_dir: Path, listening: Listening, destinations: Sequence[Destination], options: daemon.Options
+    base_dir: Path,
+    listening: Listening,
+    destinations: Sequence[Destination],
+    options: daemon.Options,
+    sql_seconds: int,
 ) -> list[str]:
     """Run until stopped, and return a phrase for each thing that is left undelivered."""
     sys.setswitchinterval(SWITCH_SECONDS)
-    return daemon.collect(base_dir, destinations, options, partial(_receive, listening, options))
+    return daemon.collect(base_dir, destinations, options, partial(_receive, listening, options, sql_seconds))
 
 
-def _receive(listening: Listening, options: daemon.Options, store: Store, stopping: threading.Event) -> None:
+def _receive(
+    listening: Listening, options: daemon.Options, sql_seconds: int, store: Store, stopping: threading.Event
+) -> None:
     keys = Keys(store.base_dir)
     token = None if listening.is_public else LinkToken()  # A public server's output goes to a log.
 
@@ -56,6 +62,7 @@ def _receive(listening: Listening, options: daemon.Options, store: Store, stoppi
         router = _Router(
             listening.site.prefix,
             receiver.Receiver(writer, find_key, store.base_dir),
+            api.Api(watcher, find_key, sql_seconds),
             Guard(create_app(watcher), find_key, listening.site, _ADVICE),
             priority,
         )
@@ -91,10 +98,16 @@ def _announce(base_dir: Path, listening: Listening, keys: Keys, token: LinkToken
 
 class _Router:
     def __init__(
-        self, prefix: str, uploads: receiver.Receiver, pages: ASGIApp, priority: PagePriority
+        self,
+        prefix: str,
+        uploads: receiver.Receiver,
+        queries: ASGIApp,
+        pages: ASGIApp,
+        priority: PagePriority,
     ) -> None:
         self._prefix = prefix
         self._uploads = uploads
+        self._queries = queries
         self._pages = pages
         self._priority = priority
 
@@ -105,6 +118,8 @@ class _Router:
         elif scope["method"] == "POST" and scope["path"] in receiver.PATHS:
             response = await self._uploads.respond(Request(scope, receive))
             await response(scope, receive, send)
+        elif scope["path"].startswith(api.PREFIX):
+            await self._queries(scope, receive, send)
         else:
             with self._priority.page():
                 await self._pages(scope, receive, send)

@@ -19,6 +19,7 @@ class Folder:
 
     def __init__(self, home: Path, *, live: bool) -> None:
         self.home = home
+        self.location = str(home)
         self._live = live
         self._lock = threading.RLock()
         self._connect()
@@ -42,7 +43,7 @@ class Folder:
                 self.refresh()
             with self.store.explained():
                 answer = ask()
-        return _TakingTurns(self._explained(answer), self._lock) if isinstance(answer, Iterator) else answer
+        return SharedRows(self._explained(answer), self._lock) if isinstance(answer, Iterator) else answer
 
     def _explained(self, rows: Iterator[_Row]) -> Iterator[_Row]:
         with self.store.explained():
@@ -60,8 +61,8 @@ class Folder:
         return self.store.events_dir.exists()
 
 
-class _TakingTurns(Iterator[_Row]):
-    """Rows that are read under the lock. Between two of them, other queries use the same connection."""
+class SharedRows(Iterator[_Row]):
+    """Rows that are read under a lock, which other threads get between two of them."""
 
     def __init__(self, rows: Iterator[_Row], lock: "threading.RLock") -> None:
         self._rows, self._lock = rows, lock

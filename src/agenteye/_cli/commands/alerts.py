@@ -5,16 +5,16 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from agenteye._alerts.judging import AlertRow, judge_all, notice
-from agenteye._alerts.rules import FILE_NAME, Rule, read_rules
+from agenteye._alerts.judging import AlertRow, notice
+from agenteye._alerts.rules import Rule, read_rules
 from agenteye._base.errors import UserError
 from agenteye._cli.commands.collect import PACKAGES
-from agenteye._cli.options import AsCsv, AsJson, Home
+from agenteye._cli.options import AsCsv, AsJson, Home, Server
 from agenteye._cli.output import Column, format_of, note, print_rows
 from agenteye._cli.packages import require
 from agenteye._cli.reading import reading
 from agenteye._model.rows import as_dict
-from agenteye.read import Reader
+from agenteye._reports.alerts import judged
 
 _COLOURS = {"firing": "red", "ok": "green", "wrong": "yellow"}
 
@@ -24,37 +24,32 @@ def alerts(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Judge the rules in alerts.toml now. Exit with 1 if any holds, or else with 2 if any is wrong.
 
     This posts nothing: `collect` and `serve` do. With --test, it exits with 1 if a message was not taken.
     """
     format_ = format_of(as_json, as_csv)
-    with reading(home) as reader:
-        file = read_rules(reader.home)
-        rows = judge_all(reader, file)
+    with reading(home, server) as reader:
+        if test and not reader.is_local:
+            raise UserError("--test posts with the webhooks' secrets. Run it on the server, or give --home.")
+        rows, notes = judged(reader)
         columns = [
             Column("RULE", lambda row: row["rule"], least=12),
             Column("STATE", lambda row: row["state"], colour=lambda row: _COLOURS[row["state"]]),
             Column("IF", lambda row: row["condition"] or "", least=12),
             Column("NOW", lambda row: row["summary"]),
         ]
-        if not print_rows(map(as_dict, rows), format_, columns):
-            note(f"There are no rules in {reader.home / FILE_NAME}.")
-        for row in rows:
-            if row.state == "ok":
-                _note_unmatched(reader, file.rules[row.rule])
-    judged = [row for row in rows if row.state != "wrong"]
-    reached = [_check_webhook(file.rules[row.rule], row, test=test) for row in judged]
+        print_rows(map(as_dict, rows), format_, columns)
+        for text in notes:
+            note(text)
+    sound = [row for row in rows if row.state != "wrong"]
+    rules = read_rules(reader.home).rules if reader.is_local else {}
+    reached = [_check_webhook(rules[row.rule], row, test=test) for row in sound if row.rule in rules]
     is_bad = not all(reached) if test else any(row.state == "firing" for row in rows)
-    if is_bad or len(judged) < len(rows):
+    if is_bad or len(sound) < len(rows):
         raise Exit(1 if is_bad else 2)
-
-
-def _note_unmatched(reader: Reader, rule: Rule) -> None:
-    """A rule with a misspelled environment or field would otherwise read as healthy for ever."""
-    if rule.filters and not reader.sessions(limit=1, **rule.filters):
-        note(f"{rule.name}: no session in the store passes its filters.")
 
 
 def _check_webhook(rule: Rule, row: AlertRow, *, test: bool) -> bool:

@@ -3,21 +3,20 @@
 import typer
 
 from agenteye._base.wording import plural
-from agenteye._check.checking import check_store
 from agenteye._cli import output
-from agenteye._cli.options import AsJson, Home, filtered
-from agenteye._cli.reading import opened_store
+from agenteye._cli.options import AsJson, Home, Server, filtered
+from agenteye._cli.reading import reading
 from agenteye._cli.text import printable
-from agenteye._model.filters import Filters
+from agenteye._reports import checks
 from agenteye.read import FilterKeywords
 
 
 @filtered
-def check(filters: FilterKeywords, as_json: AsJson = False, home: Home = None) -> None:
+def check(filters: FilterKeywords, as_json: AsJson = False, home: Home = None, server: Server = None) -> None:
     """Look for instrumentation mistakes. Exits 1 on a fault; warnings do not count."""
     format_ = output.format_of(as_json, False)
-    with opened_store(home) as store:
-        report = check_store(store, Filters.parse(**filters))
+    with reading(home, server) as reader:
+        report = checks.checked(reader, **filters)
         faults = sum(finding["severity"] == "fault" for finding in report.findings)
         if format_ == "json":
             output.print_rows(report.findings, format_, [])

@@ -8,7 +8,7 @@ from agenteye._analysis.comparison_row import ComparisonRow
 from agenteye._analysis.gates import direct, parse_gate, rule_on
 from agenteye._base.errors import UserError
 from agenteye._cli import output
-from agenteye._cli.options import AsCsv, AsJson, Home, filtered
+from agenteye._cli.options import AsCsv, AsJson, Home, Server, filtered
 from agenteye._cli.output import note
 from agenteye._cli.reading import reading
 from agenteye._cli.views import comparison_view
@@ -42,6 +42,7 @@ def compare(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Tell whether B really differs from A, in scores, failures, cost, time, tokens and calls."""
     try:
@@ -49,7 +50,7 @@ def compare(
         gates = [parse_gate(text) for text in fail_if or ()]
         if only_changes and gates:
             raise UserError("--changes prints no figures, so it cannot go with --fail-if.")
-        with reading(home) as reader:
+        with reading(home, server) as reader:
             rows = [] if only_changes else reader.compare(field, a, b, at=at, pair_by=pair_by, **filters)
             direct(gates, rows)
             changes = (

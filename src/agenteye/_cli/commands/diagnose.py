@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from agenteye._cli import output
-from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
+from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, Server, filtered
 from agenteye._cli.reading import print_list, progress, reading
 from agenteye._cli.views import diagnosis_view
 from agenteye.read import FilterKeywords
@@ -24,11 +24,12 @@ def diagnose(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Name what went wrong, why, and what it cost: loops, cache misses, bloat, cut replies and deaths."""
     format_ = output.format_of(as_json, as_csv)
     gates = diagnosis_view.parse_gates(fail_if or [])
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         if session_id is not None:
             session_id = reader.session(session_id).session_id
             filters["session"] = [session_id]

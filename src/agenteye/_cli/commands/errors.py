@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from agenteye._cli import output
-from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, filtered
+from agenteye._cli.options import DEFAULT_LIMIT, AsCsv, AsJson, Home, Limit, Server, filtered
 from agenteye._cli.reading import print_list, reading
 from agenteye._cli.views import tables
 from agenteye.read import FilterKeywords
@@ -21,10 +21,11 @@ def errors(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Group failures by their cause, largest group first."""
     format_, tz = output.format_of(as_json, as_csv), filters.get("tz")
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         if group is None:
             print_list(
                 reader,

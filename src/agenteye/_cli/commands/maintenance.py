@@ -9,27 +9,24 @@ from typer import Option
 from agenteye._base.errors import UserError
 from agenteye._base.quantities import parse_size, parse_time
 from agenteye._cli import output
-from agenteye._cli.options import AsJson, Home, Limit
+from agenteye._cli.options import AsJson, Home, Limit, Server
 from agenteye._cli.output import note
-from agenteye._cli.reading import opened_store, store_to_delete_from
+from agenteye._cli.reading import reading, store_to_delete_from
 from agenteye._cli.views import prune_view
 from agenteye._cli.views.status_view import print_status
-from agenteye._store.destinations import cursors
-from agenteye._store.ingest import health
+from agenteye._reports import folder
 from agenteye._store.retention import pruning
 
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 
 
-def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None) -> None:
+def status(limit: Limit = 10, as_json: AsJson = False, home: Home = None, server: Server = None) -> None:
     """Show the folder, its backlog and store, rejected lines, and each destination's lag."""
     format_ = output.format_of(as_json, False)
-    with opened_store(home) as store:
-        rejected = output.Limited(health.rejected_lines(store, limit=output.one_more(limit) or -1), limit)
-        report = health.overview(store) | {
-            "rejected": list(rejected),
-            "destinations": cursors.destinations(store),
-        }
+    with reading(home, server) as reader:
+        report = folder.status(reader, output.one_more(limit))
+        rejected = output.Limited(report["rejected"], limit)
+        report["rejected"] = list(rejected)
         if format_ == "json":
             output.print_rows([report], format_, [])
         else:

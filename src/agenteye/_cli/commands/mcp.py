@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from agenteye._base.errors import UserError
-from agenteye._cli.options import FILTERS, Home
+from agenteye._cli.options import FILTERS, Home, Server
 from agenteye._cli.packages import require
-from agenteye._record.settings import resolve_base_dir
+from agenteye._cli.reading import location_of
 
 _OLDEST_SDK = 2, 3
 
@@ -17,13 +17,13 @@ Timeout = Annotated[
 ]
 
 
-def mcp(timeout: Timeout = 20, home: Home = None) -> None:
+def mcp(timeout: Timeout = 20, home: Home = None, server: Server = None) -> None:
     """Give a coding agent read-only tools, as an MCP server on standard input and output."""
     _require_sdk()
     from agenteye._mcp.server import serve
 
     filter_help = {name: text for name, (_, text) in FILTERS.items()}
-    serve(resolve_base_dir(home), seconds=timeout, filter_help=filter_help)
+    serve(location_of(home, server), seconds=timeout, filter_help=filter_help)
 
 
 def _require_sdk() -> None:

@@ -6,9 +6,10 @@ from typer import Argument, Option
 
 import agenteye
 from agenteye._base.errors import UserError
-from agenteye._cli.options import Home
+from agenteye._cli.options import Home, Server
 from agenteye._cli.reading import reading
 from agenteye._model.vocabulary import Direction
+from agenteye._sources.recording import recording_into
 
 _SESSION = "The session: its id, the start of a random one, or `last`."
 _SPAN = "The turn or step, by its span id or its id. Default: the whole session."
@@ -23,26 +24,26 @@ def score(
     comment: Annotated[str | None, Option(metavar="TEXT", help="Why.")] = None,
     better: Annotated[Direction | None, Option(help="Which values of this score are good.")] = None,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Score a session, a turn or a step. This replaces its earlier score of that name and source."""
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         found = reader.session(session)
         span_id = None if span is None else reader.find.score_target(found.session_id, span)
-        agenteye.configure(base_dir=reader.home, environment=found.environment, enabled=True)
-    try:
-        agenteye.score(
-            name,
-            _typed(value),
-            session_id=found.session_id,
-            span_id=span_id,
-            source=source,
-            comment=comment,
-            better=better,
-        )
-    except ValueError as error:
-        raise UserError(f"{str(error).capitalize()}.") from error
-    if not agenteye.flush():
-        raise UserError(f"The score could not be written to {reader.home}.")
+        agenteye.configure(environment=found.environment)
+        with recording_into(reader):
+            try:
+                agenteye.score(
+                    name,
+                    _typed(value),
+                    session_id=found.session_id,
+                    span_id=span_id,
+                    source=source,
+                    comment=comment,
+                    better=better,
+                )
+            except ValueError as error:
+                raise UserError(f"{str(error).capitalize()}.") from error
 
 
 def _typed(text: str) -> bool | int | float | str:

@@ -30,6 +30,9 @@ def serve(
     tls_key: Annotated[
         Path | None, Option(metavar="FILE", help="Its private key, unless that is in the same file.")
     ] = None,
+    sql_timeout: Annotated[
+        int, Option(min=1, max=3600, metavar="SECONDS", help="The longest that a read key's SQL may take.")
+    ] = 20,
     home: Home = None,
 ) -> None:
     """Take events and OTLP spans from other hosts, and serve the dashboard to a team.
@@ -46,5 +49,5 @@ def serve(
     listening = Listening(host, port, public_url=public_url, tls_cert=tls_cert, tls_key=tls_key)
     options = replace(options, dashboard=listening.site.origin + listening.site.prefix)
     collect.log_to_stderr()
-    if left := running.serve(base_dir, listening, destinations, options):
+    if left := running.serve(base_dir, listening, destinations, options, sql_timeout):
         collect.report_undelivered(left, base_dir, failed=given.final)

@@ -12,6 +12,7 @@ from agenteye._cli.options import (
     Home,
     Limit,
     Reverse,
+    Server,
     filtered,
 )
 from agenteye._cli.reading import print_list, reading
@@ -37,10 +38,11 @@ def sessions(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """List sessions, newest or largest first."""
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         rows = reader.iter_sessions(sort=sort, reverse=reverse, limit=output.one_more(limit), **filters)
         print_list(
             reader,
@@ -62,10 +64,11 @@ def turns(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """List turns, each with its user's message and final answer, newest or largest first."""
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         rows = reader.iter_turns(
             sort=sort, reverse=reverse, whole_text=format_ != "table", limit=output.one_more(limit), **filters
         )
@@ -87,9 +90,10 @@ def waiting(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """List open questions to people and pauses, oldest first, and then the expired ones."""
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         waits = reader.iter_waiting(limit=output.one_more(limit), **filters)
         print_list(reader, waits, "open waits", filters, limit=limit, format_=format_, columns=tables.WAITS)

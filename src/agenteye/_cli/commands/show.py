@@ -12,6 +12,7 @@ from agenteye._cli.options import (
     AsJson,
     Home,
     Limit,
+    Server,
     SessionName,
     TimeZone,
 )
@@ -32,12 +33,13 @@ def show(
     as_csv: AsCsv = False,
     clickhouse: ClickHouseUrl = None,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Show one session as a tree with timings or as a transcript, or one of its steps."""
     if transcript and step:
         raise UserError("Choose --transcript or --step, not both.")
     format_ = output.format_of(as_json, as_csv)
-    with reading_session(session, home, clickhouse) as (reader, found):
+    with reading_session(session, home, server, clickhouse) as (reader, found):
         if step is not None:
             step_view.print_step(reader.step(found.session_id, step), format_, tz)
             return

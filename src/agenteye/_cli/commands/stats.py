@@ -7,14 +7,15 @@ from typer import Option
 
 from agenteye._base.wording import plural, total_cost_text
 from agenteye._cli import output
-from agenteye._cli.options import AsCsv, AsJson, Home, Limit, filtered
+from agenteye._cli.options import AsCsv, AsJson, Home, Limit, Server, filtered
 from agenteye._cli.output import Row, print_rows, table_fits, table_parts
 from agenteye._cli.reading import note_nothing, reading
 from agenteye._cli.text import printable
 from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary, score_text
-from agenteye._explorer import CallSums
+from agenteye._explorer import dimension
 from agenteye._model.filters import split_names
 from agenteye._model.rows import as_dict
+from agenteye._reports import stats as report
 from agenteye.read import FilterKeywords
 
 _BY = (
@@ -31,29 +32,33 @@ def stats(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Sum up calls: failures, latency, tokens, cost and scores. With --type agent_end, agent runs."""
     format_ = output.format_of(as_json, as_csv)
-    with reading(home) as reader:
-        with reader.figures.breakdown(split_names(by) or ["kind", "name"], **filters).read() as sums:
-            groups = output.Limited(map(as_dict, sums.rows(with_scores=True)), limit)
-            if format_ == "table":
-                count = _print_report(groups, sums)
-            else:
-                count = output.print_rows(groups, format_, [])
-            groups.note("groups")
+    with reading(home, server) as reader:
+        names, is_table = split_names(by) or ["kind", "name"], format_ == "table"
+        rows = map(
+            as_dict,
+            report.groups(reader, names, limit=output.one_more(limit), with_total=is_table, **filters),
+        )
+        groups = output.Limited(rows, limit)
+        if is_table:
+            count = _print_report(next(rows, {}), groups, list(dict.fromkeys(map(dimension, names))))
+        else:
+            count = output.print_rows(groups, format_, [])
+        groups.note("groups")
         if not count:
             note_nothing(reader, "calls", filters)
 
 
-def _print_report(groups: Iterable[Row], sums: CallSums) -> int:
+def _print_report(total: Row, groups: Iterable[Row], keys: list[str]) -> int:
     """Return how many groups there were."""
     count = 0
     for rows in table_parts(groups):
-        _print_tables(rows, sums.keys)
+        _print_tables(rows, keys)
         count += len(rows)
     if count:
-        (total,) = map(as_dict, sums.rows(by=[], with_scores=True))
         cost = f", {total_cost_text(total)}" if total["model_calls"] else ""
         print(f"\nIn all: {plural(total['calls'], 'call')}, {total['failures']:,} failed{cost}")
         for name in total["score_counts"]:

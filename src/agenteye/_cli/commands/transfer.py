@@ -13,7 +13,7 @@ from typer import Argument, Option
 from agenteye._base.errors import UserError
 from agenteye._base.wording import one_line, plural
 from agenteye._cli.fleet import ClickHouseUrl, reading_session
-from agenteye._cli.options import Home, SessionName
+from agenteye._cli.options import Home, Server, SessionName
 from agenteye._cli.output import note
 from agenteye._cli.packages import require
 from agenteye._cli.reading import opened_store, progress, report_problems
@@ -33,18 +33,22 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help=_OUTPUT)] = None,
     clickhouse: ClickHouseUrl = None,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Print a session's events as JSON lines, by default exactly as recorded, or make a page of it."""
     if html:
         require("agenteye export --html", {"jinja2": "jinja2", "starlette": "starlette"})
-        from agenteye._dashboard.export import file_name, write_html
+        from agenteye._dashboard.export import file_name
+        from agenteye._reports.page import html_lines
 
-    with reading_session(session, home, clickhouse) as (reader, row):
+    with reading_session(session, home, server, clickhouse) as (reader, row):
         if html and output is None and sys.stdout.isatty():
             output = Path(file_name(row))
         with _written(output) as file:
             if html:
-                write_html(reader, row, file, mask=mask, content=not no_content)
+                file.writelines(
+                    html_lines(reader, row.session_id, mask=mask, content=not no_content, tz="local")
+                )
             else:
                 file.writelines(reader.log.shared_lines(row.session_id, mask=mask, content=not no_content))
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from datetime import tzinfo
+from itertools import starmap
 
 from agenteye._analysis.gist import summary_line
 from agenteye._base.clock import format_timestamp
@@ -19,13 +20,14 @@ from agenteye._cli.output import (
 from agenteye._cli.text import printable
 from agenteye._cli.views.tables import Clock
 from agenteye._explorer import Explorer
-from agenteye._model.failure import is_failure
 from agenteye._model.filters import kind_of
-from agenteye._model.vocabulary import ENVELOPE, Event
+from agenteye._model.vocabulary import ENVELOPE
+from agenteye._reports import events as report
 from agenteye.read import FilterKeywords
 
 _TYPE_WIDTH = 15
 _MAX_ID_WIDTH = 36
+_EVENTS_AT_ONCE = 100_000  # Their ids fit into a request to a server.
 _MEASURED_EVENTS = 200  # The first ones set the widths of the columns.
 
 
@@ -36,17 +38,20 @@ class EventPrinter:
         self._format = format_
         self._print_csv = CsvPrinter()
         self._room = terminal_width()
-        self._widths = {"session_id": 0, "agent_id": 0}  # They only grow, so columns stay put.
+        self._widths = [0, 0]  # Of the session and the agent. They only grow, so columns stay put.
+        self._last_ids: tuple[str, ...] = ()
+        self._last_columns = ""
 
-    def print_newest(self, reader: Explorer, filters: FilterKeywords, limit: int) -> bool:
-        """Return whether there are older ones."""
-        ids = reader.log.ids(limit=one_more(limit), **filters)
+    def print_newest(self, reader: Explorer, filters: FilterKeywords, limit: int) -> tuple[bool, int]:
+        """Return whether there are older ones, and the id after which newer ones will come."""
+        ids, last_id = report.newest(reader, one_more(limit), **filters)
         newest = ids[-limit:]
         if self._format == "table":
-            for _, event in reader.log.parsed(newest[:_MEASURED_EVENTS]):
-                self._widen(event)
-        self.print(reader, newest)
-        return len(ids) > len(newest)
+            for _, session_id, agent_id, *_ in report.summaries(reader, newest[:_MEASURED_EVENTS]):
+                self._id_columns(session_id, agent_id)
+        for start in range(0, len(newest), _EVENTS_AT_ONCE):
+            self.print(reader, newest[start : start + _EVENTS_AT_ONCE])
+        return len(ids) > len(newest), last_id
 
     def print(self, reader: Explorer, ids: Sequence[int]) -> None:
         self.count += len(ids)
@@ -58,21 +63,22 @@ class EventPrinter:
                 envelope = {name: event[name] for name in ENVELOPE}
                 self._print_csv(envelope | {"summary": summary_line(event), "fields": row.fields})
         else:
-            for at, event in reader.log.parsed(ids):
-                print(self._line(at, event))
+            sys.stdout.writelines(starmap(self._line, report.summaries(reader, ids)))
 
-    def _widen(self, event: Event) -> None:
-        for name, known in self._widths.items():
-            width = max(known, width_of(printable(event[name])))
-            self._widths[name] = min(width, _MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else width
+    def _id_columns(self, *ids: str) -> str:
+        if ids != self._last_ids:  # Neighbours mostly share them.
+            texts = list(map(printable, ids))
+            most = min(_MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else sys.maxsize
+            self._widths = [
+                min(most, max(known, width_of(text))) for known, text in zip(self._widths, texts, strict=True)
+            ]
+            self._last_ids, self._last_columns = ids, " ".join(map(fit, texts, self._widths))
+        return self._last_columns
 
-    def _line(self, at: int, event: Event) -> str:
-        self._widen(event)
-        time = self._clock.precise(format_timestamp(at))
-        ids = " ".join(fit(printable(event[name]), width) for name, width in self._widths.items())
-        type_ = printable(event["type"]).ljust(_TYPE_WIDTH)
-        text = printable(summary_line(event))
+    def _line(self, at: int, session_id: str, agent_id: str, type_: str, gist: str, failed: bool) -> str:
+        time, ids = self._clock.precise(format_timestamp(at)), self._id_columns(session_id, agent_id)
+        colour = "red" if failed else KIND_COLOURS.get(kind_of(type_))
+        type_, text = printable(type_).ljust(_TYPE_WIDTH), printable(gist)
         if self._room:
             text = fit(text, max(20, self._room - width_of(f"{time} {ids} {type_} ")))
-        colour = "red" if is_failure(event) else KIND_COLOURS.get(kind_of(event["type"]))
-        return f"{paint(time, 'bright_black')} {ids} {paint(type_, colour)} {text}".rstrip()
+        return f"{paint(time, 'bright_black')} {ids} {paint(type_, colour)} {text}".rstrip() + "\n"

@@ -2,34 +2,32 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
-from itertools import tee
 
 from agenteye._analysis import gist
-from agenteye._analysis.transcript.telling import transcript
+from agenteye._analysis.transcript.entry import Entry
 from agenteye._base import wording
-from agenteye._base.encoding import text_of
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, one_more, paint, print_rows
 from agenteye._cli.text import printable
 from agenteye._cli.views import tables
 from agenteye._cli.views.transcript_view import print_entries
 from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
-from agenteye._model.vocabulary import Event
-from agenteye.read import SessionRow, TreeRow
+from agenteye._reports import session as report
+from agenteye.read import SessionRow
 
-_MAX_DEPTH = 40  # Deeper steps are indented no further.
 _MAX_FIELDS_WIDTH = 400
 _MAX_DIAGNOSED_EVENTS = 20_000  # Marking findings reads the whole session, however few steps are shown.
 
 
 def print_tree(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
-    spans = Limited(reader.iter_tree(session.session_id, limit=one_more(limit)), limit)
     settings: set[str] = set()
     marks = _finding_marks(reader, session, limit)
     if format_ == "table":
-        rows = _tree_rows(reader, spans, marks, settings)
+        spans = Limited(report.drawn_tree(reader, session.session_id, one_more(limit)), limit)
+        rows = _marked(spans, marks, settings)
     else:
-        rows = (as_dict(span) | {"findings": marks.get(span.id, [])} for span in spans)
+        spans = Limited(map(as_dict, reader.iter_tree(session.session_id, limit=one_more(limit))), limit)
+        rows = (span | {"findings": marks.get(span["id"], [])} for span in spans)
     print_rows(rows, format_, tables.TREE)
     _say_withheld(settings, format_)
     spans.note("steps")
@@ -39,8 +37,15 @@ def print_tree(reader: Explorer, session: SessionRow, format_: Format, limit: in
 
 def print_transcript(reader: Explorer, session: SessionRow, format_: Format, limit: int) -> None:
     settings: set[str] = set()
-    events = reader.timeline.events(session.session_id)
-    entries = Limited(transcript(placed for placed in events if _noting(placed.event, settings)), limit)
+
+    def only_entries() -> Iterator[Entry]:
+        for item in report.told(reader, session.session_id, one_more(limit)):
+            if isinstance(item, str):
+                settings.add(item)
+            else:
+                yield item
+
+    entries = Limited(only_entries(), limit)
     print_entries(entries, format_)
     _say_withheld(settings, format_)
     entries.note("entries")
@@ -93,35 +98,10 @@ def _finding_marks(reader: Explorer, session: SessionRow, limit: int) -> dict[in
     return marks
 
 
-def _tree_rows(
-    reader: Explorer, spans: Iterable[TreeRow], marks: dict[int, list[str]], settings: set[str]
-) -> Iterator[Row]:
-    rails: list[str] = []  # What each level above a step draws beside it.
-    start = None
-    spans, same_spans = tee(spans)
-    for span, step in zip(spans, reader.with_events(same_spans), strict=True):
-        start = start or span.start
-        del rails[span.depth :]
-        branch = "".join(rails[:_MAX_DEPTH]) + ("└─ " if span.is_last_child else "├─ ") if rails else ""
-        rails.append("" if not rails else "   " if span.is_last_child else "│  ")
-        detail = gist.step_line(vars(span), [_noting(event, settings) for event in step.events])
-        if span.died:
-            detail = f"{span.error} · {detail}".removesuffix(" · ")
-        yield {
-            "id": span.id,
-            "offset_ms": (span.start - start) / 1000,
-            "step": f"{branch}{span.kind} {span.name}"[:200],
-            "detail": "".join(f"[{kind}] " for kind in marks.get(span.id, ())) + detail,
-            "kind": span.kind,
-            "status": span.status,
-            "duration_ms": span.duration_ms,
-        }
-
-
-def _noting(event: Event, settings: set[str]) -> Event:
-    if setting := event.get("content_withheld"):
-        settings.add(text_of(setting))
-    return event
+def _marked(rows: Iterable[Row], marks: dict[int, list[str]], settings: set[str]) -> Iterator[Row]:
+    for row in rows:
+        settings.update(row["withheld"])
+        yield row | {"detail": "".join(f"[{kind}] " for kind in marks.get(row["id"], ())) + row["detail"]}
 
 
 def _say_withheld(settings: set[str], format_: Format) -> None:

@@ -12,6 +12,7 @@ from agenteye._collector.clickhouse.connection import connect
 from agenteye._collector.clickhouse.histories import restore
 from agenteye._collector.clickhouse.schema import TABLES, literal
 from agenteye._model.rows import SqlRow
+from agenteye._model.sessions.naming import only_meant
 
 _FORMAT = "JSONCompactEachRowWithNamesAndTypes"
 _plain_type = re.compile(r"(?:LowCardinality\(|Nullable\()*(.*)", re.DOTALL).sub
@@ -38,18 +39,16 @@ class Fleet:
         return names, map(row_of, lists)
 
     def session_id(self, name: str) -> str:
-        """A session by its id, by the start of its id, or as `last`."""
+        """A session by its id, by the start of a random id, or as `last`."""
         starting = f"SELECT session_id FROM sessions WHERE startsWith(session_id, {literal(name)})"
         found = self._column(f"{starting} ORDER BY session_id LIMIT 2") if name else []
         if name in found:
             return name
         if name == "last":
             found = self._column("SELECT session_id FROM sessions ORDER BY started_at DESC LIMIT 1")
-        if len(found) > 1:
-            raise UserError(f"Several sessions start with {name!r}, such as {found[0]!r} and {found[1]!r}.")
-        if not found:
-            raise UserError(f"There is no session {name!r} in {self._endpoint.address.name}.")
-        return found[0]
+            if found:
+                return found[0]
+        return only_meant(name, found, self._endpoint.address.name)
 
     def lines(self, session_id: str) -> Iterator[bytes]:
         """From every host, each in the order in which it stored them."""

@@ -1,8 +1,9 @@
 """Run a user's own SQL, and let it do nothing but read."""
 
+import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 
 from agenteye._base.coercion import unused_key
 from agenteye._base.errors import UserError
@@ -13,7 +14,9 @@ from agenteye._store.queries.scratch import spilling
 SqlParameters = Sequence[object] | Mapping[str, object]
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_VIEWS = "The views are events, spans, turns, sessions and scores."
 _DESCRIBING = {"table_info", "table_xinfo", "table_list"}
+_is_built_in = re.compile("(?i)sqlite_|pragma_|dbstat$|bytecode$|tables_used$").match
 _NOT_READING = ("SQLITE_AUTH", "SQLITE_READONLY")
 
 
@@ -21,22 +24,44 @@ _NOT_READING = ("SQLITE_AUTH", "SQLITE_READONLY")
 def run_query(
     store: Store, query: str, parameters: SqlParameters = ()
 ) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
-    """Give the names of the result's columns, and its rows."""
-    # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
-    may_spill = not (store.db.in_transaction or store.value("PRAGMA hard_heap_limit"))
-    with spilling(store) if may_spill else nullcontext(), _only_reading(store.db) as cursor:
-        cursor.execute(query, parameters)
-        names: list[str] = []
-        for name, *_ in cursor.description or ():
-            names.append(unused_key(name, names, 2))
-        yield names, (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
+    """It has a connection of its own, since its cursor stays open between two rows."""
+    with Store(store.base_dir, create=False) as own:
+        # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
+        room = nullcontext() if own.value("PRAGMA hard_heap_limit") else spilling(own)
+        with room, _only_reading(own.db, _authorise) as cursor:
+            cursor.execute(query, parameters)
+            names: list[str] = []
+            for name, *_ in cursor.description or ():
+                names.append(unused_key(name, names, 2))
+            yield names, (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
+
+
+def keep_to_views(store: Store, query: str, parameters: SqlParameters) -> None:
+    """Refuse a query that names anything else, by compiling it where there is nothing else.
+
+    An authoriser could not tell a table that a view reads from one that a WITH clause of the same name does.
+    """
+    views = [row["name"] for row in store.rows("SELECT name FROM sqlite_master WHERE type = 'view'")]
+
+    def authorise(action: int, subject: str | None, detail: str | None, *_: str | None) -> int:
+        describes_more = action == sqlite3.SQLITE_PRAGMA and str(detail).lower() not in views
+        is_built_in = action == sqlite3.SQLITE_READ and _is_built_in(str(subject))
+        return sqlite3.SQLITE_DENY if describes_more or is_built_in else _authorise(action, subject)
+
+    with closing(sqlite3.connect(":memory:")) as bare:
+        for view in views:
+            columns = (row["name"] for row in store.rows(f"PRAGMA table_info({view})"))
+            bare.execute(f"CREATE TABLE {view} ({', '.join(f'[{name}]' for name in columns)})")
+        bare.execute("SELECT * FROM json_each(0), json_tree(0)")  # Their first use reads the schema.
+        with _only_reading(bare, authorise) as cursor:
+            cursor.execute(query if re.match(r"(?i)\s*explain\b", query) else f"EXPLAIN {query}", parameters)
 
 
 @contextmanager
-def _only_reading(db: sqlite3.Connection) -> Iterator[sqlite3.Cursor]:
+def _only_reading(db: sqlite3.Connection, authorise: Callable[..., int]) -> Iterator[sqlite3.Cursor]:
     cursor = db.cursor()
     db.execute("PRAGMA query_only = ON")
-    db.set_authorizer(_authorise)
+    db.set_authorizer(authorise)
     db.set_progress_handler(lambda: None, 100_000)  # Back in Python now and then, so that Ctrl-C is heard.
     try:
         yield cursor
@@ -44,15 +69,13 @@ def _only_reading(db: sqlite3.Connection) -> Iterator[sqlite3.Cursor]:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
+        if "is prohibited" in str(error):
+            raise UserError(f"SQL error: {error}. {_VIEWS}") from None
         if code in _NOT_READING or "cannot modify" in str(error) or "not authorized" in str(error):
             raise UserError("The store is read-only here: only SELECT is allowed.") from None
         if code.startswith("SQLITE_CORRUPT"):
             raise
-        hint = (
-            " The views are events, spans, turns, sessions and scores."
-            if "no such table" in str(error)
-            else ""
-        )
+        hint = f" {_VIEWS}" if "no such table" in str(error) else ""
         raise UserError(f"SQL error: {str(error).rstrip('.')}.{hint}") from None
     finally:
         cursor.close()
