@@ -14,8 +14,7 @@ from agenteye._analysis.findings.finding import Diagnosis, Finding
 from agenteye._analysis.transcript.entry import PlacedEvent
 from agenteye._base.buckets import Buckets
 from agenteye._model.filters import FilterKeywords, Filters
-from agenteye._model.rows import SessionRow, SqlRow
-from agenteye._model.vocabulary import Event
+from agenteye._model.rows import SessionRow
 from agenteye._sources.asking import Subject, query, query_of
 from agenteye._store.database import Store
 from agenteye._store.ingest import health
@@ -23,9 +22,7 @@ from agenteye._store.ingest.indexing import Progress
 from agenteye._store.queries import events, labels, placing, sessions, spans, spool, timeline, turns, waits
 from agenteye._store.queries.conditions import unknown_names
 from agenteye._store.queries.events import Histogram
-from agenteye._store.queries.sql import run_query
 from agenteye._store.queries.stats import BUCKET, Breakdown, CallSums, OtherThan, dimension, field_dimension
-from agenteye._store.text import read_events, read_lines
 from agenteye.read import Group, Reader
 
 __all__ = ["BUCKET", "CallSums", "Explorer", "Histogram", "OtherThan", "dimension", "field_dimension"]
@@ -34,8 +31,10 @@ __all__ = ["BUCKET", "CallSums", "Explorer", "Histogram", "OtherThan", "dimensio
 class Explorer(Reader):
     """A `Reader` with further queries, by subject."""
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, *, live: bool = True) -> None:
-        super().__init__(home, live=live)
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, key: str | None = None, live: bool = True
+    ) -> None:
+        super().__init__(home, key=key, live=live)
         self.names = Names(self._source)
         self.find = Find(self._source)
         self.timeline = Timeline(self._source)
@@ -44,12 +43,8 @@ class Explorer(Reader):
         self.figures = Figures(self._source)
         self.health = Health(self._source)
 
-    def query(self, query: str) -> AbstractContextManager[tuple[list[str], Iterator[SqlRow]]]:
-        """`sql`, with the names of its columns, and its rows as they are needed."""
-        return run_query(self._store, query)
-
     def snapshot(self) -> AbstractContextManager[None]:
-        """Let several queries see the store as it was at one moment."""
+        """Let several queries see the store as it was at one moment. Only for a folder."""
         return self._store.snapshot()
 
     @contextmanager
@@ -125,25 +120,11 @@ class Log(Subject):
     failed_among = query_of(events.failed_among)
 
     @query
-    def ids(self, *, limit: int | None = None, **filters: Unpack[FilterKeywords]) -> Sequence[int]:
-        return events.event_ids(self._store, Filters.parse(**filters), limit=limit)
-
-    @query
     def ids_after(
         self, event_id: int, *, limit: int, **filters: Unpack[FilterKeywords]
     ) -> tuple[Sequence[int], int]:
         """The next events that were stored after this one, and the id to pass next time."""
         return events.event_ids_after(self._store, Filters.parse(**filters), event_id, limit=limit)
-
-    @query
-    def parsed(self, ids: Sequence[int]) -> Iterator[tuple[int, Event]]:
-        """Each one's time and fields. What requests repeat is parsed once, and shared."""
-        return ((at, event) for _, at, event in read_events(self._store, ids))
-
-    @query
-    def lines(self, ids: Sequence[int]) -> Iterator[bytes]:
-        """The events as they were recorded, and nothing else."""
-        return (line for _, line in read_lines(self._store, ids))
 
     @query
     def shared_lines(self, session_id: str, *, mask: bool, content: bool) -> Iterator[bytes]:

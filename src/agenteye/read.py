@@ -5,6 +5,7 @@ The commands and the dashboard read through it too, by way of its subclass in `_
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -332,7 +333,6 @@ class Reader(Subject):
         self, query: str, parameters: SqlParameters = (), *, limit: int | None = None
     ) -> Iterator[SqlRow]:
         """One read-only statement over the views `events`, `spans`, `turns`, `sessions` and `scores`."""
-        with run_query(self._store, query, parameters) as (_, rows):
-            yield from islice(rows, limit)
+        return islice(run_query(self._store, query, parameters), limit and min(limit, sys.maxsize))
 
     sql = _as_list(iter_sql)

@@ -220,6 +220,17 @@ def test_what_changes_a_folder_wants_it_named(keyed, monkeypatch, home):
     assert rows("status")[0]["sessions"] == 60
 
 
+def test_a_judge_reads_there_and_sends_its_scores_there(keyed, remote, tmp_path):
+    (tmp_path / "judges.py").write_text("def short(turn):\n    return len(turn.transcript) < 99, 'Fine.'")
+    keys = {"AGENTEYE_KEY": keyed.write_key, "AGENTEYE_URL": f"{keyed.url}/events"}
+    command = "judge", "judges:short", "--session", "s8,s9", "--server", keyed.url
+    assert "2 turns scored" in run(*command, env=keys, cwd=tmp_path).stdout
+    assert {(row.session_id, row.comment) for row in remote.scores("short")} == {
+        ("s8", "Fine."),
+        ("s9", "Fine."),
+    }
+
+
 def test_a_score_needs_a_write_key(keyed, remote, home):
     command = "score", "good", "1", "--session", "s7", "--server", keyed.url
     assert "$AGENTEYE_WRITE_KEY" in refusal(*command, env={"AGENTEYE_KEY": keyed.write_key})

@@ -54,6 +54,7 @@ def _agenteye(
     """Ask what your agents did."""
     if home is not None:
         os.environ["AGENTEYE_HOME"] = str(home)
+        os.environ.pop("AGENTEYE_SERVER", None)
     if version or context.invoked_subcommand is None:
         print(__version__ if version else context.get_help())
         raise typer.Exit

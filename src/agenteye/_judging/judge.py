@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import agenteye
@@ -53,16 +52,14 @@ class Judge:
     better: Direction | None = None
 
 
-def record_as_judge(home: Path) -> str:
+def record_as_judge() -> str:
     """Make all that this process records a judge's, clients' calls included. Return the id of this run.
 
     Call it after the judges are imported, since that may configure agenteye as the app does.
     """
     run_id = new_trace_id()
     fields = {**settings.current().fields, JUDGE_RUN: run_id}
-    agenteye.configure(
-        base_dir=home, environment=JUDGE, fields=fields, enabled=True, spool=True, sample_rate=1
-    )
+    agenteye.configure(environment=JUDGE, fields=fields, sample_rate=1)
     agenteye.instrument()
     return run_id
 

@@ -20,6 +20,7 @@ Outcome = Literal["scored", "skipped", "raised"]
 
 _FINISHED = ("success", "failed", "cancelled", "interrupted")
 _POLL_SECONDS = 0.5
+_PUBLISH_SECONDS = 2  # So that a server gets the scores as they come, and a kill loses few.
 _POLL_SHARE = 0.1  # Of the time, the most that following spends on looking for new turns.
 
 
@@ -92,7 +93,11 @@ class Run:
         transcript_of = lru_cache(self.jobs + 8)(
             self.reader.transcript
         )  # A session's turns come close together.
+        published_at = time.monotonic()
         for started, task in enumerate(tasks):
+            if time.monotonic() > published_at + _PUBLISH_SECONDS:
+                self.publish()
+                published_at = time.monotonic()
             self._collect(patience=None if len(self._running) >= self.jobs else 0)
             if self.stopped:
                 return

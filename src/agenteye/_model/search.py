@@ -58,14 +58,23 @@ class Search:
         """A quick test that any amount of JSON fails only if none of it holds the text."""
         if b"\\" in data and b"\\u" in data:
             return True
-        is_plain = data.isascii() or (self._are_ascii and not _can_spell_ascii(data))
-        folded = data.lower() if is_plain else fold(data.decode()).encode()
-        return all(map(folded.__contains__, self._words))
+        return all(map(self._folded(data).__contains__, self._words))
+
+    def may_be_in_each(self, data: bytes, divider: bytes) -> list[bool]:
+        """Such a test of many pieces at once."""
+        folded, word = self._folded(data), self._words[0] if self._words else b""
+        if b"\\" in data and b"\\u" in data:
+            return [word in piece or b"\\u" in piece for piece in folded.split(divider)]
+        if word not in folded:
+            return [False] * (data.count(divider) + 1)
+        return [word in piece for piece in folded.split(divider)]
 
     def is_in(self, data: bytes) -> bool:
         """Whether some JSON holds the text, in a name or a value."""
-        if not self.may_be_in(data):
-            return False
+        return self.may_be_in(data) and self.is_indeed_in(data)
+
+    def is_indeed_in(self, data: bytes) -> bool:
+        """The same, for JSON that has passed a quick test."""
         data = _BASE64.sub(b"", data)
         if b"\\" not in data:
             return self.is_in_text(data.decode())
@@ -78,6 +87,10 @@ class Search:
             if found := [_passage(text, *match.span()) for match in self._pattern.finditer(text)]:
                 return found
         return []
+
+    def _folded(self, data: bytes) -> bytes:
+        is_plain = data.isascii() or (self._are_ascii and not _can_spell_ascii(data))
+        return data.lower() if is_plain else fold(data.decode()).encode()
 
     def _readings(self, data: bytes) -> Iterator[str]:
         r"""The JSON with one more layer of escapes undone each time.

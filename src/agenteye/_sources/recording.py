@@ -18,18 +18,19 @@ from agenteye._sources.folder import Folder
 if TYPE_CHECKING:
     from agenteye._sources.server import Server
 
+_FLUSH_SECONDS = 60
 _BATCH_BYTES = 4 * 2**20
 
 
 @contextmanager
 def recording_into(reader: Subject) -> Iterator[Callable[[], None]]:
-    """What is recorded in the block is saved at its end, and whenever the function that it gives is called.
+    """What is recorded in the block can be read after it, and after a call of the function that it gives.
 
     A server takes it with a write key, which is tried before the block begins.
     """
     source = reader._source
     if isinstance(source, Folder):
-        home, save = source.home, partial(_flush, source.home)
+        home, save = source.home, partial(_index, source)
     else:
         source.send(b"")
         home = Path(tempfile.mkdtemp(prefix="agenteye-"))
@@ -49,8 +50,13 @@ def recording_into(reader: Subject) -> Iterator[Callable[[], None]]:
 
 
 def _flush(home: Path) -> None:
-    if not recorder.flush():
+    if not recorder.flush(_FLUSH_SECONDS):
         raise UserError(f"What was recorded could not be written to {home}.")
+
+
+def _index(folder: Folder) -> None:
+    _flush(folder.home)
+    folder.refresh()
 
 
 def _send(home: Path, server: "Server") -> None:

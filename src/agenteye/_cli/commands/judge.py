@@ -5,11 +5,10 @@ from typing import Annotated, get_args
 
 from typer import Argument, Exit, Option
 
-import agenteye
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural, total_cost_text
 from agenteye._cli.loading import error_text, load_function
-from agenteye._cli.options import Home, filtered
+from agenteye._cli.options import Home, Server, filtered
 from agenteye._cli.output import note
 from agenteye._cli.reading import note_nothing, progress, reading
 from agenteye._judging.judge import Judge, record_as_judge
@@ -17,11 +16,11 @@ from agenteye._judging.run import Outcome, Run
 from agenteye._model.conditions import parse_amount
 from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import Direction
+from agenteye._sources.recording import recording_into
 from agenteye.read import FilterKeywords
 
 _FUNCTIONS = "Like judges:polite. It takes a turn, and returns a value, a value and a comment, or None."
 _MAX_COST = "Stop once the judges' model calls have cost this much, or the cost of one is unknown."
-_FLUSH_SECONDS = 60
 
 
 @filtered
@@ -36,19 +35,18 @@ def judge(
     max_cost: Annotated[str | None, Option(metavar="USD", help=_MAX_COST)] = None,
     better: Annotated[Direction | None, Option(help="Which values of these scores are good.")] = None,
     home: Home = None,
+    server: Server = None,
 ) -> None:
     """Score each finished turn that lacks a function's score. Exit with 1 if it raised, or was stopped."""
     share, dollars = _share(sample), None if max_cost is None else _dollars(max_cost)
-    with reading(home) as reader:
+    with reading(home, server) as reader:
         judges = load_judges(functions, better)  # Not sooner: they may configure another folder.
-
-        def publish() -> None:
-            if not agenteye.flush(_FLUSH_SECONDS):
-                raise UserError(f"The scores could not be written to {reader.home}.")
-            reader.refresh()
-
-        run_id = record_as_judge(reader.home)
-        with progress("Judging", "turns") as advance, suppress(KeyboardInterrupt):
+        with (
+            recording_into(reader) as publish,
+            progress("Judging", "turns") as advance,
+            suppress(KeyboardInterrupt),
+        ):
+            run_id = record_as_judge()
             run = Run(reader, judges, filters, run_id, publish, _note_error, advance, share, jobs, dollars)
             run.go(follow=follow)
         _print_summary(run)

@@ -6,7 +6,6 @@ from datetime import tzinfo
 from itertools import starmap
 
 from agenteye._analysis.gist import summary_line
-from agenteye._base.clock import format_timestamp
 from agenteye._cli.output import (
     KIND_COLOURS,
     CsvPrinter,
@@ -56,7 +55,7 @@ class EventPrinter:
     def print(self, reader: Explorer, ids: Sequence[int]) -> None:
         self.count += len(ids)
         if self._format == "json":
-            sys.stdout.buffer.writelines(line + b"\n" for line in reader.log.lines(ids))
+            sys.stdout.buffer.writelines(report.lines(reader, ids))
         elif self._format == "csv":
             for row in reader.log.rows(ids):
                 event = row.parse()
@@ -76,7 +75,7 @@ class EventPrinter:
         return self._last_columns
 
     def _line(self, at: int, session_id: str, agent_id: str, type_: str, gist: str, failed: bool) -> str:
-        time, ids = self._clock.precise(format_timestamp(at)), self._id_columns(session_id, agent_id)
+        time, ids = self._clock.precise(at), self._id_columns(session_id, agent_id)
         colour = "red" if failed else KIND_COLOURS.get(kind_of(type_))
         type_, text = printable(type_).ljust(_TYPE_WIDTH), printable(gist)
         if self._room:

@@ -29,8 +29,8 @@ class Clock:
     def short(self, timestamp: str) -> str:
         return f"{self._time(timestamp):%m-%d %H:%M}"
 
-    def precise(self, timestamp: str) -> str:
-        return self._time(timestamp).isoformat(" ", "milliseconds")[5:23]
+    def precise(self, micros: int) -> str:
+        return time_in(self._zone, micros).isoformat(" ", "milliseconds")[5:23]
 
     def full(self, timestamp: str) -> str:
         return f"{self._time(timestamp):%Y-%m-%d %H:%M:%S %Z}"

@@ -1,6 +1,5 @@
 """Queries for sessions."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,22 +7,18 @@ from agenteye._base.errors import UserError
 from agenteye._base.quantities import now
 from agenteye._model.filters import Filters
 from agenteye._model.rows import SessionRow, column_names
+from agenteye._model.sessions.naming import only_meant
 from agenteye._store.database import Store
 from agenteye._store.derived import SESSION_COLUMNS, SESSION_STATUS
 from agenteye._store.queries.filters import for_sessions, narrowed
 from agenteye._store.queries.sorting import Sortable, order_by
 from agenteye._store.queries.turns import FIRST_INPUT, first_message
-from agenteye._store.queries.where import Where, row_maker, select_by_id
+from agenteye._store.queries.where import row_maker, select_by_id
 
 _WITH_IDS = f"(SELECT s.key AS id, {SESSION_COLUMNS} FROM session_rows s)"
 # The same as `title_of`, which it leaves only the sessions without turns to.
 _TITLE = f"coalesce(nullif(s.goal, ''), ({FIRST_INPUT.format('s.key')}), title_of(s.session_id, NULL))"
 _make_row = row_maker(SessionRow)
-# A trace id or a random UUID. The start of any other id may be the whole id of a session that is gone.
-_is_random = re.compile(
-    r"(?=.*[a-f])([0-9a-f]{16}|[0-9a-f]{32}|[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f-]{21})", re.I
-).fullmatch
-_SHORTEST_START = 6
 
 
 def list_sessions(
@@ -85,14 +80,6 @@ def named_session(store: Store, name: str) -> SessionRow:
 
 
 def _starting_with(store: Store, start: str) -> SessionRow:
-    where = Where(store)
-    where.add(where.bound("session_id BETWEEN ? AND ?", start, start + "\U0010ffff"))
-    keys = where.ids(f"SELECT key FROM session_rows WHERE {where} AND events > 0", 2) if start else []
-    found = list(map(_make_row, select_by_id(store, column_names(SessionRow), _WITH_IDS, keys)))
-    if len(found) == 1 and len(start) >= _SHORTEST_START and _is_random(found[0].session_id):
-        return found[0]
-    ids = [repr(session.session_id) for session in found]
-    missing = f"There is no session {start!r} in {store.base_dir}."
-    if len(found) > 1:
-        raise UserError(f"{missing} Several sessions start with it, such as {' and '.join(ids)}.")
-    raise UserError(f"{missing} Did you mean {ids[0]}?" if ids else missing)
+    query = "SELECT session_id FROM session_rows WHERE session_id BETWEEN ? AND ? AND events > 0 LIMIT 2"
+    ids = [id_ for (id_,) in store.db.execute(query, [start, start + "\U0010ffff"])] if start else []
+    return named_session(store, only_meant(start, ids, store.base_dir))

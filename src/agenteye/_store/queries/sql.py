@@ -20,10 +20,7 @@ _is_built_in = re.compile("(?i)sqlite_|pragma_|dbstat$|bytecode$|tables_used$").
 _NOT_READING = ("SQLITE_AUTH", "SQLITE_READONLY")
 
 
-@contextmanager
-def run_query(
-    store: Store, query: str, parameters: SqlParameters = ()
-) -> Iterator[tuple[list[str], Iterator[SqlRow]]]:
+def run_query(store: Store, query: str, parameters: SqlParameters = ()) -> Iterator[SqlRow]:
     """It has a connection of its own, since its cursor stays open between two rows."""
     with Store(store.base_dir, create=False) as own:
         # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
@@ -33,7 +30,7 @@ def run_query(
             names: list[str] = []
             for name, *_ in cursor.description or ():
                 names.append(unused_key(name, names, 2))
-            yield names, (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
+            yield from (SqlRow(zip(names, map(_plain, row), strict=True)) for row in cursor)
 
 
 def keep_to_views(store: Store, query: str, parameters: SqlParameters) -> None:

@@ -29,7 +29,7 @@ BLOCK_BYTES = 256 * 1024
 MAX_UNPACKED = 8
 _SMALL_BYTES = 1536  # In less text, entropy coding doubles the time and saves a few hundred bytes at most.
 _MEDIUM_BYTES = 16 * 1024  # In less, a more thorough search finds no more.
-_DIVIDER = b"\0"
+DIVIDER = b"\0"
 _AROUND = "SELECT first, data FROM text_blocks WHERE session = ? AND first <= ? ORDER BY first DESC LIMIT 1"
 
 Records = dict[int, bytes]  # By event id, rising.
@@ -124,17 +124,17 @@ class Blocks:
     def _pack(self, session: int, records: Records) -> Row:
         ids = list(records)
         gaps = orjson.dumps(list(map(sub, ids[1:], ids)))
-        text = _DIVIDER.join([gaps, *records.values()])
+        text = DIVIDER.join([gaps, *records.values()])
         size = len(text)
         zstd = self._small if size < _SMALL_BYTES else self._medium if size < _MEDIUM_BYTES else self._large
         return ids[0], session, size, bytearray(zstd.compress(text))  # sqlite3 binds it faster than bytes.
 
     def _unpack(self, first: int, data: bytes) -> Records:
         ids, text = self._open(first, data)
-        return dict(zip(ids, text.split(_DIVIDER), strict=True))
+        return dict(zip(ids, text.split(DIVIDER), strict=True))
 
     def _open(self, first: int, data: bytes) -> tuple[Iterable[int], bytes]:
-        gaps, _, text = self._text(first, data).partition(_DIVIDER)
+        gaps, _, text = self._text(first, data).partition(DIVIDER)
         return accumulate(orjson.loads(gaps), initial=first), text
 
     def _text(self, first: int, data: bytes) -> bytes:

@@ -80,8 +80,7 @@ class LineReader:
         while some := list(islice(remaining, _IDS_AT_ONCE)):
             (sessions,) = self._db.execute(_SESSIONS_OF, [json_text(some)]).fetchone()
             for id_, session in zip(some, orjson.loads(sessions), strict=True):
-                line = self.line(session, id_) if session else None
-                if line:
+                if session and (line := self.line(session, id_)):
                     yield id_, line
 
     def add_test(self, test: Callable[[int, int], bool]) -> int:

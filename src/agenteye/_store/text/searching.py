@@ -10,7 +10,8 @@ import orjson
 
 from agenteye._base.encoding import text_of
 from agenteye._model.search import Search
-from agenteye._store.text.deltas import has_delta
+from agenteye._store.text.blocks import DIVIDER
+from agenteye._store.text.deltas import has_delta, is_delta
 from agenteye._store.text.prompts import FIRST_MESSAGE, CutLine, cut_anew, is_cut_out
 from agenteye._store.text.reading import whole
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from agenteye._store.database import Store
 
 _REMEMBERED_BYTES = 16 * 2**20
-_REMEMBERED_EVENTS = 100_000
 
 _PLACE = "SELECT session, at, id, type, agent_id FROM event_rows WHERE id = ?"
 # The same agent's earlier requests. There are several, since side calls and other conversations may lie
@@ -100,12 +100,18 @@ class _Finder:
 
     def forget(self) -> None:
         self._part_holds = _Verdicts(self._search).__getitem__
-        self._may_hold: dict[int, bool] = {}  # By event: what a look at its whole block showed.
+        # By event, its record; or nothing, if a look at its whole block has ruled it out.
+        self._suspects: dict[int, bytes] = {}
+        self._suspects_size = 0
 
     def holds(self, session: int, id_: int) -> bool:
-        may_hold = self._may_hold.get(id_)
-        if not (self._scan_block(session, id_) if may_hold is None else may_hold):
+        record = self._suspects.get(id_)
+        if record is None:
+            record = self._scan_block(session, id_)
+        if not record:
             return False
+        if not is_delta(record):
+            return self._search.is_indeed_in(record)
         line = self._store.lines.reader.line(session, id_)
         if isinstance(line, CutLine):
             return self._search.is_in(line.without_parts()) or any(map(self._part_holds, line.parts))
@@ -124,13 +130,23 @@ class _Finder:
         found = Counter(filter(self._part_holds, request.parts))
         return not (found and any(self._is_covered(found, other) for other in self._earlier(session, id_)))
 
-    def _scan_block(self, session: int, id_: int) -> bool:
-        if len(self._may_hold) > _REMEMBERED_EVENTS:
-            self._may_hold.clear()
+    def _scan_block(self, session: int, id_: int) -> bytes:
+        if self._suspects_size > _REMEMBERED_BYTES:
+            self._suspects.clear()
+            self._suspects_size = 0
         ids, text = self._store.lines.blocks.text_around(session, id_)
-        may_hold = _may_hold(text, self._search)
-        self._may_hold |= dict.fromkeys(ids, may_hold)
-        return may_hold
+        if has_delta(text):  # Those have most of their text elsewhere, and are no text themselves.
+            records = [
+                each if is_delta(each) or self._search.may_be_in(each) else b""
+                for each in text.split(DIVIDER)
+            ]
+        elif any(may_hold := self._search.may_be_in_each(text, DIVIDER)):
+            records = [each if may else b"" for each, may in zip(text.split(DIVIDER), may_hold, strict=True)]
+        else:
+            records = [b""] * len(may_hold)
+        self._suspects.update(zip(ids, records, strict=False))
+        self._suspects_size += sum(map(len, records)) + 100 * len(records)
+        return self._suspects.get(id_, b"")
 
     def _request(self, session: int, id_: int) -> CutLine | None:
         """An event with its prompt cut into parts, if it may have one."""
