@@ -6,6 +6,7 @@
 Release v2 has a bug: it cuts the answers to long questions short. The model is a bundled mock.
 """
 
+import os
 import subprocess
 import sys
 from uuid import uuid4
@@ -59,10 +60,13 @@ def feedback(session_id: str = Body(), span_id: str = Body(), thumbs_up: bool = 
 
 
 def is_helpful(client, question, reply):
-    """The judge works in a session and an agent of its own, so its calls are no part of the agent's cost."""
     prompt = f"GRADE this reply. Does it answer the question in full? Say yes or no.\n\n{question}\n\n{reply}"
-    with agenteye.session(uuid4()), agenteye.agent("judge"):
-        return ask(client, JUDGE, prompt).lower().startswith("yes")
+    return ask(client, JUDGE, prompt).lower().startswith("yes")
+
+
+def helpful(turn):
+    """For `agenteye judge`, which keeps its calls out of the agent's cost."""
+    return is_helpful(Anthropic(), turn.input, turn.output)
 
 
 def play_users(web):
@@ -72,22 +76,17 @@ def play_users(web):
             web.post("/feedback", json=said | {"thumbs_up": "sunny" in said["answer"]}).raise_for_status()
 
 
-def grade_new_turns(client):
-    for turn in agenteye.open().turns(since="1d", agent="forecaster", unscored="helpful"):
-        helpful = is_helpful(client, turn.input, turn.output)
-        agenteye.score("helpful", helpful, session_id=turn.session_id, span_id=turn.span_id, source="judge")
-
-
 def command(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "agenteye", *arguments], **options)
 
 
 if __name__ == "__main__":
     with mock_models() as url:
-        app.state.client = Anthropic(base_url=url, api_key="unused")
+        os.environ.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="unused")
+        app.state.client = Anthropic()
         play_users(TestClient(app))
-        grade_new_turns(app.state.client)
-    agenteye.flush()
+        agenteye.flush()
+        command("judge", f"{__file__}:helpful", "--better", "higher", "--jobs", "4", "--max-cost", "1")
 
     with open("cases.jsonl", "w") as cases:
         command("turns", "--where", "helpful<0.4", "--sort", "helpful", "--reverse", "--json", stdout=cases)

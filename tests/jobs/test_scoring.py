@@ -9,7 +9,8 @@ def test_feedback_a_judge_the_worst_turns_and_the_gate(tmp_path):
     by_release = {row["release"]: row for row in rows("stats", "--by", "release")}
     assert by_release["v1"]["scores"] == {"helpful": 1, "thumbs": 1}
     assert by_release["v2"]["scores"] == {"helpful": 0.5, "thumbs": 0.5}
-    assert [by_release[release]["model_calls"] for release in ("v1", "v2", None)] == [24, 24, 48]
+    assert {release: row["model_calls"] for release, row in by_release.items()} == {"v1": 24, "v2": 24}
+    assert [row["model_calls"] for row in rows("stats", "--environment", "judge")] == [48]
 
     cases = "-m", "pytest", "-q", ROOT / "examples/worst_turns_test.py"
     variables = {"PYTHONPATH": str(ROOT / "examples")}

@@ -24,7 +24,7 @@ def recorded():
         labels = {"session": f"chat-{number:02}", "release": "v1" if number < 30 else "v2"}
         at, is_new = 100 * number, number >= 30
         events += turn(at, at + 9, "failed" if is_new else "success", goal=f"Order {number}", **labels)
-        events += model(at + 1, at + 2, **labels)
+        events += model(at + 1, at + 2, system="Be kind." if is_new else "Be kind.\nBe quick.", **labels)
         events += tool(
             at + 3, at + 4, result={"error": f"Timeout after {number} s"} if is_new else {}, **labels
         )
@@ -135,9 +135,9 @@ def test_diagnose_and_compare(agent):
     (cause,) = agent.rows("diagnose")
     assert (cause["kind"], cause["session_id"], cause["wasted_usd"]) == ("loop", "stuck", None)
     assert agent.text("diagnose", session_id="chat-01") == "No rows."
-    verdicts = {
-        row["metric"]: row["verdict"] for row in agent.rows("compare", field="release", a="v1", b="v2")
-    }
+    *metrics, change = agent.rows("compare", field="release", a="v1", b="v2")
+    assert (change["kind"], change["a"], change["b"]) == ("prompt", "Be quick.", None)
+    verdicts = {row["metric"]: row["verdict"] for row in metrics}
     assert (verdicts["failure_rate"], verdicts["cost_usd"]) == ("higher", "unclear")
 
 

@@ -31,4 +31,4 @@ async def _attempt(release: str, number: int) -> None:
             await chat.use("", Call("track_parcel", {"parcel": f"PX{order}"}, {"eta": "tomorrow"}, 0.9))
         support.summary = await chat.answer(answer if is_right else "It should be with you by Monday.")
         comment = None if is_right else "It gave a date without asking the carrier."
-        agenteye.score("correct", is_right, source="judge", comment=comment)
+        agenteye.score("correct", is_right, better="higher", source="judge", comment=comment)

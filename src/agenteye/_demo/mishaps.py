@@ -29,7 +29,9 @@ async def search_loop(dice: Random) -> None:
         for _ in range(7):
             await chat.use("", Call("search_orders", {"text": "blue kettle"}, {"orders": []}))
         support.summary = await chat.answer("I can't find that order. Do you have its number?")
-        agenteye.score("helpful", False, source="user", comment="Slow, and it found nothing.")
+        agenteye.score(
+            "helpful", False, better="higher", source="user", comment="Slow, and it found nothing."
+        )
 
 
 async def whole_log(dice: Random) -> None:

@@ -45,7 +45,7 @@ async def flaky_test(dice: Random) -> None:
         source = "def total(items):\n    return sum(item.price for item in items)"
         await chat.use("", Call("read_file", {"path": "shop/cart.py"}, source))
         await chat.answer(_CAUSE, thinking="The last digit differs, and a set has no fixed order.")
-        agenteye.score("helpful", True, source="user")
+        agenteye.score("helpful", True, better="higher", source="user")
     await chat.pause(70)
 
     with agenteye.agent("programmer"):
@@ -60,7 +60,13 @@ async def flaky_test(dice: Random) -> None:
         await chat.run(call_id, edit)
         await chat.use("", Call("run", {"command": "pytest --count 200"}, "\x1b[32m200 passed\x1b[0m", 9))
         await chat.answer(_FIXED)
-        agenteye.score("correct", True, source="judge", comment="It checked the fix by repeating the test.")
+        agenteye.score(
+            "correct",
+            True,
+            better="higher",
+            source="judge",
+            comment="It checked the fix by repeating the test.",
+        )
     await chat.pause(40)
 
     with agenteye.agent("programmer"):

@@ -67,7 +67,7 @@ async def _support_turn(dice: Random, chat: ScriptedChat, order: int, question: 
         await chat.use("", Call("track_parcel", parcel, {"state": "at local depot", "eta": "tomorrow"}, 0.9))
         support.summary = await chat.answer(answer)
         if order % 3 == 0:
-            agenteye.score("helpful", order % 5 > 0, source="user")
+            agenteye.score("helpful", order % 5 > 0, better="higher", source="user")
 
 
 async def incident(dice: Random) -> None:
