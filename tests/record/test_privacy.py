@@ -1,4 +1,5 @@
 import copy
+import json
 import re
 from datetime import date
 from uuid import UUID
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import agenteye
 from agenteye._model.content import is_content
 from agenteye._model.secrets import mask_text
+from tests.commands import command
 from tests.record.programs import published
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -86,6 +88,30 @@ def test_a_key_reaches_no_byte_under_the_folder_and_the_callers_objects_are_unto
         ("token=%s", "abc123def456"),
         ("\x1b[32msk-%s\x1b[0m", BODY),
         ("sk-%s", "lf-0a1b2c3d-1111-4222-8333-9f8e7d6c5b4a"),
+        ("DB_\x1b[01;31m\x1b[KPASSWORD\x1b[m\x1b[K=%s\n", "abc"),
+        ('\x1b[34;1m"password"\x1b[0m: \x1b[0;32m"%s"\x1b[0m', "abc"),
+        (r'{"out": "\u001b[36mpassword\u001b[0m=\u001b[35m%s\u001b[0m"}', "abc"),
+        ("\x1b[31ms\x1b[0mk-%s", BODY),
+        ("Command '['deploy', '--token', '%s']' failed", "abc123def456"),
+        (r"{\"argv\": [\"deploy\", \"--password\", \"%s\"]}", "abc"),
+        ("args:\n  - --password\n  - %s\n  - --verbose", "abc"),
+        ("curl -s \\\n  -u kim:%s https://shop.example", "abc"),
+        ("curl -su 'kim:%s' x", "two words"),
+        ("curl --user %s: x", "abc"),
+        ("['curl', '-u', 'kim:%s']", "abc"),
+        ("mysqldump -uroot -p%s shop", "abc"),
+        ("sshpass -p %s ssh -p 22 host", "abc"),
+        ("docker login -u kim -p %s", "abc"),
+        ("redis-cli -a %s ping", "abc"),
+        ("- name: DB_PASSWORD\n  value: %s\n- name: A\n  value: b", "abc"),
+        ('{"Name": "/db/password", "Type": "SecureString", "Value": "%s"}', "abc"),
+        ('<add key="ApiKey" value="%s"/>', "abc"),
+        ("password: |\n  %s\nuser: kim", "abc\n  def"),
+        ("password:\n  %s\nuser: kim", "abc123def456"),
+        ("machine x login kim password %s", "abc123def456"),
+        ("My password is %s", "abc123def456"),
+        ("os.getenv('DB_PASSWORD', '%s')", "abc123def456"),
+        ("<tr><th>Password</th><td>%s</td></tr>", "abc"),
     ],
 )
 def test_secrets_in_text(template, secret):
@@ -107,7 +133,11 @@ def test_secrets_in_text(template, secret):
         "Unexpected token: foo; http://localhost:8000?email=a@example.org; PRIMARY_KEY=id; --no-cache x",
         PEM.partition("%s")[0] + " is how such a file starts.",
         f"iVBORw0KGgoAIza{BODY}012345678+{BODY}==",  # An image must stay whole.
+        "auth0|64f1a2b3c4d5e6f7\n",
         "if token == expected: api_key=None",
+        "mkdir -p out; docker run -u 1000:1000 -p 80:80 mysql; mysql -p shop; curl -u kim x; sort -u a:b",
+        "connect(user,password,host)\nreturn password  # as given\nfields = ['user', 'password', 'email']",
+        "if not password:\n    return\nReset your password tomorrow.\n['--password', '--verbose']",
         "2027-01-01T00:00:00.000000Z 123e4567-e89b-12d3-a456-426614174000",
     ],
 )
@@ -146,12 +176,76 @@ def test_logins_and_short_secrets_are_no_labels():
 
 def test_what_only_resembles_a_login_or_a_secrets_name_is_a_label():
     labels = (
-        "kim@example.com user:kim.lee@example.co.uk serviceAccount:ci-1@p.iam.example.com us-east-1 "
+        "us-east-1 web@2.0.0-rc.final "
         "ghcr.io/acme/web:1.2@sha256:0a1b web:api@1.2.3-rc1 web:api@9f8e7d6 acme:prod@eu-west-1 "
-        "email:kim@example.com acme:prod vertex:claude-sonnet-4@20250514"
+        "acme:prod vertex:claude-sonnet-4@20250514"
     )
     assert [label for label in labels.split() if is_content("target", label)] == []
     assert [name for name in ("spin", "pinned", "model_pin", "otp_sent") if is_content(name, 1)] == []
+
+
+def test_an_e_mail_address_is_content_except_as_the_users_id():
+    for address in (
+        "kim@example.com",
+        "user:kim.lee@example.co.uk",
+        "a@163.com,b@163.com",
+        "kim%40example.com",
+    ):
+        assert is_content("recipient", address)
+        assert is_content("source", address, "score")
+        assert not is_content("user_id", address)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda secret: ["deploy", "--retries", 3, "--password", secret, "--verbose"],
+        lambda secret: [["curl", "-u", f"kim:{secret}"], ["mysql", f"-p{secret}"]],
+        lambda secret: [["user", "password", "role"], ["kim", secret, "admin"]],
+        lambda secret: [["password", secret], ["user", "kim"]],
+        lambda secret: {"Name": "/db/password", "Value": secret},
+    ],
+)
+def test_a_name_beside_its_value_in_lists(shape):
+    assert agenteye.mask_secrets({"input": shape("it's two")}) == {"input": shape("[masked]")}
+
+
+def test_an_export_masks_a_found_value_wherever_else_it_stands(home):
+    secret = 'p"w 12345'
+    elsewhere = [secret, json.dumps({"said": secret}), "?q=p%22w%2012345", {secret: 1}, 'p"w \x1b[1m12345']
+    with agenteye.agent("desk", goal=f"Log in with {secret}, pin 4821, or abc123def456"):
+        with agenteye.tool("note", input={"copies": elsewhere}):
+            pass
+        with agenteye.tool("login", input={"password": secret, "pin": "4821"}) as tool:
+            tool.output = ["deploy", "--token", "abc123def456"]
+    agenteye.flush()
+    start, note, *_ = map(json.loads, command("export", "last", "--mask").splitlines())
+    assert start["goal"] == "Log in with [masked], pin 4821, or [masked]"
+    assert note["input"]["copies"] == [
+        "[masked]",
+        '{"said": "[masked]"}',
+        "?q=[masked]",
+        {"[masked]": 1},
+        "[masked]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("| Name | Value |\n|---|---|\n| `DB_PASSWORD` | %s |\n| DB_HOST | db |", "two words"),
+        ("│ prod │ API key │ %s │", "abc"),
+        ("Key         Value\n---         -----\npassword    %s\nuser        kim", "abc"),
+        ("DB_PASSWORD\t%s\nDB_HOST\tdb", "abc"),
+        ("DB_PASSWORD,%s\r\nDB_HOST,db", "abc"),
+        (" user | password | role\n------+----------+------\n kim  | %s | admin\n(1 row)", "abc"),
+        ("user,password\nkim,%s\n", "abc"),
+    ],
+)
+def test_secrets_in_tables(template, secret):
+    for before in "", "It printed:\n":
+        masked = agenteye.mask_secrets({"output": before + template % secret, "other": "a | b"})
+        assert masked["output"] == before + template % "[masked]"
 
 
 def test_secrets_by_name_and_as_keys():
@@ -201,6 +295,9 @@ def test_a_key_is_masked_in_any_text(before, after):
         PEM[:31],
         "A",
         "cookie:",
+        "\x1b[",
+        pytest.param("a" * 200 + ",pw,", id="one row"),
+        pytest.param("a" * 200 + "|pw\n", id="many rows"),
     ],
 )
 def test_hostile_text_finishes(piece):

@@ -28,6 +28,7 @@ _SHORT_NAMES = frozenset({"user_id", "error_type", "trigger_event", "stop_reason
 _NO_IDENTIFIER = r"""[\s?!;="{}<>\\¿¡“”„«»…。、，！？；：「」؟،।။។።]|://"""
 # `name:word@example.com` may be a login, unless the name says that an e-mail address follows.
 _MAY_BE_LOGIN = r"(?i)(?<!user)(?<!account)(?<!group)(?<!mail)(?<!mailto):[^:@]+@[\w-]+\.[a-z]"
+_EMAIL_ADDRESS = r"[^\s@/](?:@|%40)(?!v?\d+\.\d)[\w.-]+\.[^\W\d]{2}"  # Unlike `web@2.0.0-rc.final`.
 # Scripts in which a sentence needs no space. Each has a length that holds a name, but hardly a sentence.
 _IDEOGRAPHS = "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"  # With Korean syllables.
 _UNSPACED_LETTERS = (
@@ -46,9 +47,11 @@ def is_content(name: str, value: object, event_type: str = "") -> bool:
     if name in _IDS:
         return False
     if event_type == "score" and name in ("name", "value", "source", "comment"):
-        return name == "comment" or (name == "value" and isinstance(value, str) and not is_category(value))
+        is_free_text = name == "value" and isinstance(value, str) and not is_category(value)
+        return name == "comment" or is_free_text or (isinstance(value, str) and _has_address(value))
     if name in _SHORT_NAMES and isinstance(value, str):
-        return len(value) > MAX_LABEL_LENGTH or not _is_few_words(value)
+        is_few_words = len(value) <= MAX_LABEL_LENGTH and _is_few_words(value)
+        return not is_few_words or (name != "user_id" and _has_address(value))
     if value is None or isinstance(value, bool):
         return False
     if name in SPAN_IDS and isinstance(value, str) and value.isascii() and value.isalnum():
@@ -57,9 +60,9 @@ def is_content(name: str, value: object, event_type: str = "") -> bool:
 
 
 def is_label(value: object) -> bool:
-    """Whether a value is a number, a boolean or an identifier: no sentence, URL or secret."""
+    """Whether a value is a number, a boolean or an identifier: no sentence, URL, e-mail address or secret."""
     if isinstance(value, str):
-        return len(value) <= MAX_LABEL_LENGTH and _is_identifier(value)
+        return len(value) <= MAX_LABEL_LENGTH and _is_identifier(value) and not _has_address(value)
     return value is None or isinstance(value, int | float)
 
 
@@ -86,6 +89,10 @@ def withhold_content(event: Event, setting: str) -> Event:
     if withheld:
         kept["content_withheld"] = setting
     return kept
+
+
+def _has_address(text: str) -> bool:
+    return ("@" in text or "%40" in text) and bool(re.search(_EMAIL_ADDRESS, text))
 
 
 @lru_cache(maxsize=4096)

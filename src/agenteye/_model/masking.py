@@ -11,7 +11,15 @@ from orjson import Fragment, JSONDecodeError, JSONEncodeError, loads
 from agenteye._base.coercion import unused_key
 from agenteye._base.encoding import OPTIONS, encoder, plain
 from agenteye._model.client_objects import MESSAGE_FIELDS, plain_as_sent
-from agenteye._model.secrets import LONG, MASK, has_secret, is_secret_name, mask_text
+from agenteye._model.secrets import (
+    LONG,
+    MASK,
+    as_command_line,
+    has_secret,
+    is_secret_name,
+    mask_arguments,
+    mask_text,
+)
 from agenteye._model.vocabulary import PAIR_ID, Event
 
 _BATCH = 100  # A scan has a fixed cost, so short texts are first scanned this many at a time.
@@ -96,9 +104,13 @@ def _search(digests: dict[int, int], items: list[Any]) -> dict[int, Any]:
 
 
 def _mask_event(event: Event) -> Event:
-    masked: Event = _mask(event)
+    return keep_ids_apart(event, _mask(event))
+
+
+def keep_ids_apart(event: Event, masked: Event) -> Event:
+    """Ids that were masked must still differ, or their sessions and calls would merge."""
     if masked is not event:
-        for name in _IDS:  # Ids that were masked must still differ, or their sessions and calls would merge.
+        for name in _IDS:
             id_ = event.get(name)
             if isinstance(id_, str) and masked[name] != id_:
                 masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
@@ -120,11 +132,16 @@ def _mask(whole: Any) -> Any:
         if isinstance(value, str):
             return masked_texts.get(value, value)
         if isinstance(value, _SEQUENCES):
-            return [entry(*item) if _is_pair(item) else rebuild(item) for item in value]
+            items = [
+                entry(*each) if _is_pair(each) and each[0] in secret_names else rebuild(each)
+                for each in value
+            ]
+            return mask_arguments(items) if _is_command(value) else _with_columns_masked(items)
         if not isinstance(value, dict):
             return value
         if _label_of(value) in secret_names:
-            value = value | {"value": entry(_label_of(value), value["value"])[1]}
+            key = "value" if "value" in value else "Value"
+            value = value | {key: entry(_label_of(value), value[key])[1]}
         entries: dict[Any, Any] = {}
         for name, item in map(entry, value, value.values()):
             entries[unused_key(name, entries, len(entries) + 1) if name in entries else name] = item
@@ -143,12 +160,15 @@ def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
             texts.add(value)
         elif isinstance(value, dict):
             names.update(value)
-            if "value" in value:
+            if "value" in value or "Value" in value:
                 names.add(_label_of(value))
             _gather(value.values(), names, texts)
         elif isinstance(value, _SEQUENCES):
             if _is_pair(value):
                 names.add(value[0])
+            if _is_command(value):
+                texts.add(as_command_line(value))
+            names.update(_header_of(value))
             _gather(value, names, texts)
 
 
@@ -157,8 +177,34 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, _SEQUENCES) and len(item) == 2 and isinstance(item[0], str)
 
 
+def _is_command(items: Any) -> bool:
+    """Whether this looks like a list of arguments."""
+    if not items or type(items[0]) is not str:
+        return False
+    return any(type(item) is str and item.startswith("-") for item in items)
+
+
+def _header_of(rows: Any) -> Any:
+    """The names of the columns, if this looks like a table of rows."""
+    header = rows[0] if rows else None
+    if not isinstance(header, _SEQUENCES) or not all(type(name) is str for name in header):
+        return ()
+    return () if len(header) == 2 and is_secret_name(header[0]) else header  # That is a pair.
+
+
+def _with_columns_masked(rows: list[Any]) -> list[Any]:
+    for column in (index for index, name in enumerate(_header_of(rows)) if is_secret_name(name)):
+        for row in rows[1:]:
+            if type(row) is list and len(row) > column and _may_be_secret(row[column]):
+                row[column] = MASK
+    return rows
+
+
 def _label_of(entries: dict[Any, Any]) -> str:
     """The name in `{"name": "DB_PASSWORD", "value": ...}`, or ""."""
+    if "Value" in entries:  # As AWS writes it.
+        label = entries.get("Name", entries.get("Key"))
+        return label if isinstance(label, str) else ""
     if "value" not in entries or entries.get("type") == "score":  # A score may be called "leaks_secrets".
         return ""
     label = entries.get("name", entries.get("key"))
@@ -184,7 +230,7 @@ def _masked(texts: list[str]) -> dict[str, str]:
     short = [text for text in texts if len(text) <= LONG] if suspects else texts
     for start in range(0, len(short), _BATCH):
         batch = short[start : start + _BATCH]
-        if has_secret("\n".join(batch) + "\n"):  # The last line break keeps a batch from passing as base64.
+        if has_secret("\n\n".join(batch) + "\n"):  # The last line break keeps a batch from passing as base64.
             suspects += batch
     results = zip(suspects, map(mask_text, suspects), strict=True)
     return {text: masked for text, masked in results if masked is not text}

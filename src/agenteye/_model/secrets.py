@@ -6,13 +6,20 @@ over more than a few characters, so the time is linear.
 
 import re
 from binascii import a2b_base64
-from collections.abc import Callable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import Any
+
+from agenteye._model.text_tables import Range, labelled_cells
 
 MASK = "[masked]"
 LONG = 4096
 
-Range = tuple[int, int]
+Finder = Callable[[bytes], list[Range]]
+
+# What a terminal takes as a colour or a move of the cursor, also as JSON and Python escape it.
+_COLOUR_CODE = rb"(?:\x1b|\\{1,8}+(?:u001b|x1b|033))(?:\[[\d;:?]{0,40}+[A-Za-z]|\(B)"
 
 _BASE64 = bytes(code for code in range(128) if chr(code).isalnum()) + b"+/="
 
@@ -97,14 +104,46 @@ _NAME_ENDINGS = (
     b"cookie",
     b"credential",
 )
-_ASSIGNMENT = (
-    rb"(?:word|w?d|phrase|_?code|orization)?s?" + _NAME_TAIL.encode() + rb"(?P<gap>>(?=[^<>]{1,512}+</)"
-    rb"|\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)"
-    rb"\*{0,2}+[ \t]*+)"
+_NEXT_KEY = rb"(?:\\n|[\s,\\\"'<]){1,80}+"
+_AFTER_KEY = rb"[\\\"']{0,8}+[ \t]{0,40}+[:=>][ \t]*+"
+_NEXT_ITEM = rb"\\{0,7}+[\"'],\s{0,40}+(?=[\\\"'])"
+_MADE_UP = rb"(?=[a-z_+/=!@#$%^&*-]{0,63}+\d)(?=\d{0,63}+[a-z])\w[\w+/=!@#$%^&*-]{7,}+(?![.:(\[]\w)"
+_GAPS = (
+    rb">(?=[^<>]{1,512}+</)",  # <password>x</password>
+    rb"</t[dh]>\s{0,40}+<td[^<>]{0,80}+>",
+    # password=x, "password": "x", password: str = "x"
+    rb"\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)\*{0,2}+[ \t]*+",
+    # The name is itself a value, as in `name: PASSWORD` above `value: x`.
+    rb"(?:</\w{1,20}+>)?%b(?:type%b[\\\"']{0,8}+\w{1,20}+%b)?(?:parameter)?value%b"
+    % (_NEXT_KEY, _AFTER_KEY, _NEXT_KEY, _AFTER_KEY),
+    # Prose and code have these too, so the value must look made up: a long word of letters and digits.
+    rb"(?: (?:is )?|%b)(?=[\\\"']{0,8}+%b)" % (_NEXT_ITEM, _MADE_UP),
+    rb"(?P<cell>)(?=[`*\"]{0,2}+(?:(?<!auth0) ?(?:\||\xe2\x94\x82|\r?\n)|  |\t|,\S))",  # In a table.
 )
-_FLAG = rb"--[\w-]{3,40}+(?P<gap> ++)(?!-)"
+_ASSIGNMENT = rb"(?:word|w?d|phrase|_?code|orization)?s?%b(?P<gap>%b)" % (
+    _NAME_TAIL.encode(),
+    b"|".join(_GAPS),
+)
+_ASSIGNMENTS = [(ending, ending + _ASSIGNMENT) for ending in _NAME_ENDINGS]
+# In a command line, or in a list of arguments as Python, JSON or YAML writes it.
+_FLAG = rb"--[\w-]{3,40}+(?P<gap>[ \t]++(?:\\\n *+)?|%b|[\"']?\r?\n {0,40}+- )(?![\\\"']{0,8}+-)" % _NEXT_ITEM
+_SHORT_FLAG = rb"-(?=[\w-])(?<![^\s\"']-)(?:[a-zA-Z]{0,4}[uU]\b|[upa]|-user|-proxy-user)"
+_SAME_COMMAND = rb"\b(?:\\\r?\n|[^;|&\n])*[\s\"']"
+_SPACE = rb"(?:[ =]|%b)" % _NEXT_ITEM
+# A short flag takes a password only in some commands. These are each command, and its flag.
+_PASSWORD_FLAGS = (
+    (rb"curl" + _SAME_COMMAND, rb"-(?:-user|-proxy-user|[a-zA-Z]{0,4}?[uU])%b?" % _SPACE),
+    (rb"(?:mysql|mariadb)[a-z]*" + _SAME_COMMAND, rb"-p"),
+    (rb"(?:mongo[a-z]*|login)" + _SAME_COMMAND, rb"-p" + _SPACE),
+    (rb"sshpass[\s\\\"',]+", rb"-p%b?" % _SPACE),
+    (rb"redis-cli" + _SAME_COMMAND, rb"-a" + _SPACE),
+)
+_LONGEST_COMMAND = 400
 _QUOTED = (
-    rb"\[(\[masked\]|[^\]\n]{1,2000}+)\]|(?:\w{1,20}\(|[bfru])?"
+    # YAML's blocks, and a value on the next line.
+    rb"[|>][+-]?\r?\n( ++)([^\n]++(?:\n\1[^\n]*+)*+)|\r?\n ++(?:- )?(%b)(?=\r?\n|\Z)|"
+    % _MADE_UP
+    + rb"\[(\[masked\]|[^\]\n]{1,2000}+)\]|(?:\w{1,20}\(|[bfru])?"
     rb"(?:\\++\"((?:[^\\\n]|\\++(?!\"))*+)|\"(?![ ),])((?:[^\"\\\n]|\\.)*+)|'(?![ ),])((?:[^'\\\n]|\\.)*+))"
 )
 _BARE = rb"((?:[^\s\"'<,;)}]|[,;)}]++(?![\s:\"']|\Z))++)"
@@ -117,7 +156,12 @@ _compiled = lru_cache(maxsize=None)(re.compile)  # Only those who mask pay for c
 
 
 def has_secret(text: str) -> bool:
-    return bool(_find_secrets(text.encode(errors="surrogatepass")))
+    return bool(_as_seen(text.encode(errors="surrogatepass"), _find_secrets))
+
+
+def secrets_in(text: str) -> list[str]:
+    data = _without_colours(text.encode(errors="surrogatepass"))
+    return [data[start:end].decode(errors="replace") for start, end in _find_secrets(data)]
 
 
 def mask_text(text: str) -> str:
@@ -130,15 +174,58 @@ def mask_evident_secrets(text: str) -> str:
     return _masked(text, lambda data: _evident_secrets(data, data.lower()))
 
 
-def _masked(text: str, find: Callable[[bytes], list[Range]]) -> str:
+def mask_values(text: str, values: Iterable[bytes]) -> str:
+    def find(data: bytes) -> list[Range]:
+        held = (value for value in values if value in data)
+        return [match.span() for value in held for match in re.finditer(re.escape(value), data)]
+
+    return _masked(text, find)
+
+
+def as_command_line(arguments: Iterable[object]) -> str:
+    """One word for each argument, of as many characters."""
+    return " ".join(_compiled(r"[^a-zA-Z0-9:=$-]").sub("_", str(argument)) for argument in arguments)
+
+
+def mask_arguments(arguments: list[Any]) -> list[Any]:
+    """Mask the arguments that the flag or the command before them shows to be secret."""
+    line = as_command_line(arguments).encode()
+    masked = arguments.copy()
+    for start, _ in [*_named_secrets(_FLAG, line, line.lower()), *_command_passwords(line)]:
+        index = line.count(b" ", 0, start)
+        masked[index] = str(arguments[index])[: start - line.rfind(b" ", 0, start) - 1] + MASK
+    return masked
+
+
+def _without_colours(data: bytes) -> bytes:
+    has_codes = b"\x1b" in data or (b"\\" in data and (b"1b[" in data or b"033[" in data))
+    return _compiled(_COLOUR_CODE).sub(b"", data) if has_codes else data
+
+
+def _as_seen(data: bytes, find: Finder) -> list[Range]:
+    """Search the text that a terminal would show, and return the ranges that the finds have in `data`."""
+    shown = _without_colours(data)
+    if len(shown) == len(data):
+        return find(data)
+    places, skipped = [], [0]  # Where each code was in what is shown, and the length of all up to it.
+    for code in _compiled(_COLOUR_CODE).finditer(data):
+        places.append(code.start() - skipped[-1])
+        skipped.append(skipped[-1] + len(code[0]))
+    return _evident_secrets(data, data.lower()) + [  # A code may be all that parts a key from a word.
+        (start + skipped[bisect_right(places, start)], end + skipped[bisect_left(places, end)])
+        for start, end in find(shown)
+    ]
+
+
+def _masked(text: str, find: Finder) -> str:
     data = text.encode(errors="surrogatepass")
-    secrets = sorted(find(data))
+    secrets = sorted(_as_seen(data, find))
     if not secrets:
         return text
     kept: list[bytes] = []
     position = 0
     for start, end in secrets:
-        if start > position:
+        if start > position or not kept:
             kept.append(data[position:start])
         position = max(position, end)
     kept.append(data[position:])
@@ -162,12 +249,36 @@ def _find_secrets(data: bytes) -> list[Range]:
         return []  # An image or a file, in which any match would be chance.
     lower = data.lower()
     secrets = _evident_secrets(data, lower)
-    for ending in _NAME_ENDINGS:
-        if lower.find(ending) >= 0:
-            secrets += _named_secrets(ending + _ASSIGNMENT, data, lower)
+    for ending, assignment in _ASSIGNMENTS:
+        if ending in lower:
+            secrets += _named_secrets(assignment, data, lower)
     if lower.find(b"--") >= 0:
         secrets += _named_secrets(_FLAG, data, lower)
+    if b"-" in data:
+        secrets += _command_passwords(data)
     return secrets
+
+
+def _command_passwords(data: bytes) -> Iterator[Range]:
+    """Find those in `curl -u kim:x`, `mysql -px` and the like."""
+    for flag in _compiled(_SHORT_FLAG).finditer(data):
+        at = flag.start()
+        for command, pattern in _PASSWORD_FLAGS:
+            opening = _compiled(pattern).match(data, at)
+            if opening and _compiled(command + rb"\Z").search(data, max(at - _LONGEST_COMMAND, 0), at):
+                yield from _password_at(data, opening.end(), is_login=command.startswith(b"curl"))
+
+
+def _password_at(data: bytes, position: int, *, is_login: bool) -> Iterator[Range]:
+    value = _compiled(_QUOTED).match(data, position) or _compiled(_BARE).match(data, position)
+    if not (value and value.lastindex) or value[0].startswith(MASK.encode()):
+        return
+    start, end = value.span(value.lastindex)
+    if is_login:  # It is `user:password`, or `key:` alone.
+        colon = data.find(b":", start, end)
+        start, end = (start, colon) if colon == end - 1 else (colon + 1 or end, end)
+    if start < end and not _is_word("", data[start:end]):
+        yield start, end
 
 
 def _evident_secrets(data: bytes, lower: bytes) -> list[Range]:
@@ -205,14 +316,20 @@ def _ends_as_base64(data: bytes) -> bool:
 
 def _named_secrets(pattern: bytes, data: bytes, lower: bytes) -> Iterator[Range]:
     """Find the values in `password=x`, `"api_key": "x"`, `--token x` and the like."""
-    position = 0
-    while assignment := _compiled(pattern).search(lower, position):
+    position, search, quoted = 0, _compiled(pattern).search, _compiled(_QUOTED).match
+    while assignment := search(lower, position):
         position = assignment.end()
         name_end = assignment.start("gap")
         name, in_query = _name_at_end(data[max(name_end - _NAME_LENGTH, 0) : name_end])
         if name is None:
             continue
-        value = _compiled(_QUOTED).match(lower, position)
+        if pattern is not _FLAG and assignment["cell"] is not None:
+            cells = labelled_cells(data, name_end)
+            yield from (
+                (start, end) for start, end in cells if start < end and not _is_word(name, lower[start:end])
+            )
+            continue
+        value = quoted(lower, position)
         is_bare = value is None
         if value is None:
             is_header = name.endswith(("cookie", "authorization"))
@@ -230,8 +347,13 @@ def _name_at_end(text: bytes) -> tuple[str | None, bool]:
     """The secret's name with which the text ends, if any, and whether it is a parameter in a URL."""
     backwards = _compiled(rb"((?:yek |YEK |yeK )?[\w.-]*+)([?&])?").match(text[::-1])
     assert backwards is not None
-    name = backwards[1][::-1].decode()
-    return name.lower() if is_secret_name(name) else None, bool(backwards[2])
+    return _as_secret_name(backwards[1]), bool(backwards[2])
+
+
+@lru_cache(maxsize=4096)
+def _as_secret_name(backwards: bytes) -> str | None:
+    name = backwards[::-1].decode()
+    return name.lower() if is_secret_name(name) else None
 
 
 def _is_word(name: str, value: bytes) -> bool:

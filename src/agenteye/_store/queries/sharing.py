@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agenteye._model.content import withhold_content
 from agenteye._model.filters import Filters
 from agenteye._model.lines import parse_event
-from agenteye._model.masking import mask_secrets
+from agenteye._model.session_masking import SessionMask
 from agenteye._record.line import encode_line
 from agenteye._store import prices
 from agenteye._store.database import Store
@@ -20,14 +20,16 @@ SETTING = "--no-content"  # What `content_withheld` then says.
 
 def shared_lines(store: Store, session_id: str, *, mask: bool, content: bool) -> Iterator[bytes]:
     """Oldest first, each with its line break."""
-    for _, line in read_lines(store, event_ids(store, Filters.parse(session=[session_id]))):
+    ids = list(event_ids(store, Filters.parse(session=[session_id])))
+    masked = SessionMask(parse_event(line)[1] for _, line in read_lines(store, ids)) if mask else None
+    for _, line in read_lines(store, ids):
         if content and not mask:
             yield line + b"\n"
             continue
         _, event = parse_event(line)
         if not content:
             event = withhold_content(event, SETTING)
-        yield encode_line(mask_secrets(event) if mask else event)
+        yield encode_line(masked(event) if masked else event)
 
 
 def copy_session(store: Store, session_id: str, copy: Store, *, mask: bool, content: bool) -> None:
