@@ -12,23 +12,22 @@ from typing import Any
 try:
     from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, getrlimit
 except ImportError:  # Windows has no such limits.
-    _ask_again_at = float("inf")
+    unlimited_until = float("inf")
 else:
-    _ask_again_at = 0.0
+    unlimited_until = 0.0  # By the monotonic clock. The hottest path compares this itself, to save a call.
 
 _ASK_EVERY_SECONDS = 0.001  # A program may set its limit at any time.
 _RESERVED_PER_BYTE = 20
 _SMALL = 4096
 
-_is_limited = False
-
 
 def is_limited() -> bool:
-    global _ask_again_at, _is_limited
-    if monotonic() >= _ask_again_at:
-        _ask_again_at = monotonic() + _ASK_EVERY_SECONDS
-        _is_limited = not getrlimit(RLIMIT_AS)[0] == getrlimit(RLIMIT_DATA)[0] == RLIM_INFINITY
-    return _is_limited
+    global unlimited_until
+    if monotonic() >= unlimited_until:
+        if not getrlimit(RLIMIT_AS)[0] == getrlimit(RLIMIT_DATA)[0] == RLIM_INFINITY:
+            return True
+        unlimited_until = monotonic() + _ASK_EVERY_SECONDS
+    return False
 
 
 def has_room_to_encode(value: Any) -> bool:

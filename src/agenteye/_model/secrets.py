@@ -21,6 +21,7 @@ Finder = Callable[[bytes], list[Range]]
 # What a terminal takes as a colour or a move of the cursor, also as JSON and Python escape it.
 _COLOUR_CODE = rb"(?:\x1b|\\{1,8}+(?:u001b|x1b|033))(?:\[[\d;:?]{0,40}+[A-Za-z]|\(B)"
 
+_ESCAPE, _BACKSLASH, _DASH = b"\x1b\\-"  # As numbers, which `in` finds far sooner than bytes.
 _BASE64 = bytes(code for code in range(128) if chr(code).isalnum()) + b"+/="
 
 _KEY_PREFIXES = (
@@ -198,7 +199,7 @@ def mask_arguments(arguments: list[Any]) -> list[Any]:
 
 
 def _without_colours(data: bytes) -> bytes:
-    has_codes = b"\x1b" in data or (b"\\" in data and (b"1b[" in data or b"033[" in data))
+    has_codes = _ESCAPE in data or (_BACKSLASH in data and (b"1b[" in data or b"033[" in data))
     return _compiled(_COLOUR_CODE).sub(b"", data) if has_codes else data
 
 
@@ -250,11 +251,11 @@ def _find_secrets(data: bytes) -> list[Range]:
     lower = data.lower()
     secrets = _evident_secrets(data, lower)
     for ending, assignment in _ASSIGNMENTS:
-        if ending in lower:
+        if lower.find(ending) >= 0:
             secrets += _named_secrets(assignment, data, lower)
     if lower.find(b"--") >= 0:
         secrets += _named_secrets(_FLAG, data, lower)
-    if b"-" in data:
+    if _DASH in data:
         secrets += _command_passwords(data)
     return secrets
 

@@ -1,11 +1,13 @@
 """Encode an event as its line in the spool."""
 
-import orjson
-from orjson import JSONEncodeError
+from time import monotonic
 
+import orjson
+from orjson import JSONEncodeError, dumps
+
+from agenteye._base import memory
 from agenteye._base.coercion import coerce
 from agenteye._base.encoding import OPTIONS, dumps_odd, encoder
-from agenteye._base.memory import is_limited
 from agenteye._model.client_objects import with_client_objects_encoded
 from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import MAX_LINE_BYTES, Event
@@ -21,7 +23,8 @@ def encode_line(event: Event) -> bytes:
     """Encode an event as exactly one line, of bounded size."""
     try:
         try:
-            line = encoder()(event, None, _LINE_OPTIONS)
+            encode = dumps if monotonic() < memory.unlimited_until else encoder()
+            line = encode(event, None, _LINE_OPTIONS)
         except JSONEncodeError:
             return _encode_odd(with_client_objects_encoded(event))
         # An orjson.Fragment is copied as it is, line breaks included.
@@ -38,7 +41,7 @@ def encode_line(event: Event) -> bytes:
 
 
 def _encode_odd(event: Event) -> bytes:
-    if is_limited():  # Parsing a long line takes many times its size.
+    if memory.is_limited():  # Parsing a long line takes many times its size.
         return encode_line(coerce(event, set()))
     line = dumps_odd(event, _LINE_OPTIONS)
     if line.find(_NEWLINE) == len(line) - 1 < MAX_LINE_BYTES:
