@@ -113,7 +113,8 @@ _GAPS = (
     rb">(?=[^<>]{1,512}+</)",  # <password>x</password>
     rb"</t[dh]>\s{0,40}+<td[^<>]{0,80}+>",
     # password=x, "password": "x", password: str = "x"
-    rb"\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)\*{0,2}+[ \t]*+",
+    rb"\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)"
+    rb"\*{0,2}+[ \t]*+",
     # The name is itself a value, as in `name: PASSWORD` above `value: x`.
     rb"(?:</\w{1,20}+>)?%b(?:type%b[\\\"']{0,8}+\w{1,20}+%b)?(?:parameter)?value%b"
     % (_NEXT_KEY, _AFTER_KEY, _NEXT_KEY, _AFTER_KEY),

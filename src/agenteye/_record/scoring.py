@@ -111,7 +111,7 @@ def _checked_span_id(span_id: object) -> str:
 
 def _checked_value(given: Any) -> float | str:
     value = coerce(given, set())  # Numpy's scalars and enum members become plain values.
-    if isinstance(value, str) and isinstance(given, Number):  # A Decimal, a Fraction or a huge integer.
+    if isinstance(value, str | None) and isinstance(given, Number):  # Such as a Decimal, or infinity.
         value = float(given)  # type: ignore[arg-type]
     if isinstance(value, int | float):
         if not math.isfinite(value):

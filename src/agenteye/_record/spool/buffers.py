@@ -9,6 +9,7 @@ import os
 from contextlib import suppress
 from operator import is_not
 from os import write
+from time import monotonic
 
 from orjson import JSONDecodeError, loads
 
@@ -25,6 +26,7 @@ from agenteye._record.spool.space import NearlyFull, measure_space
 from agenteye._record.stats import counts
 
 SEALED = -1
+_TRUSTED_SECONDS = 0.00005  # Too short for a host to close our descriptor and open files up to its number.
 
 
 class Buffer:
@@ -111,6 +113,7 @@ class FileBuffer(Buffer):
     def __init__(self, folder: Folder, limit: float) -> None:
         super().__init__(folder, limit)
         self._fragments: list[bytes] = []
+        self._trusted_until = 0.0
         descriptor, temporary = folder.create(".new")
         self._descriptor = locks.keep(descriptor)
         self._path = temporary
@@ -134,8 +137,10 @@ class FileBuffer(Buffer):
             return False
         self.events += 1
         try:
-            if looks_foreign(self._descriptor):
-                raise OSError("the file's descriptor was changed")
+            if monotonic() >= self._trusted_until:
+                if looks_foreign(self._descriptor):
+                    raise OSError("the file's descriptor was changed")
+                self._trusted_until = monotonic() + _TRUSTED_SECONDS
             written = write(self._descriptor, line)
             if written == size:
                 return True
