@@ -8,10 +8,9 @@ import pytest
 from agenteye._collector.clickhouse.histories import Shortener, restore
 from agenteye._collector.clickhouse.rows import RowEncoder
 from agenteye._collector.clickhouse.schema import TABLES
-from agenteye._store import changes
 from agenteye._store.database import Store
 from agenteye._store.derivation import deriving
-from agenteye._store.destinations import cursors
+from agenteye._store.destinations import changes, cursors
 from agenteye._store.destinations.feed import Feed
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text.prompts import LineParser

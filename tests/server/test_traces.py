@@ -9,8 +9,8 @@ import pytest
 
 import agenteye
 from agenteye._spans.formats.otlp_json import read_otlp_json
-from agenteye._store import trace_tables
 from agenteye._store.database import Store
+from agenteye._store.deletion import held_traces
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces import assembly, held_spans
 from agenteye._store.traces.assembly import Assembler
@@ -111,23 +111,26 @@ def test_real_traces_in_any_order_end_as_import_makes_them(home, tmp_path, recei
     expected = imported(tmp_path, *documents)
     assert lines(home) == lines(expected)
     assert (steps(home), figures(home)) == (steps(expected), figures(expected))
-    assert receiving.count("event_rows WHERE imported") == receiving.count("held_spans") == 0
+    assert receiving.count("events WHERE provisional") == receiving.count("held_spans") == 0
 
 
 def test_provisional_events_are_replaced_and_never_in_a_feed(home, receiving):
     receiving.send(tool_span(2, 1), then_wait=10 * SECOND)
     assert steps(home) == [(f"{1:032x}", "tool", "search", "success", None)]
-    assert receiving.count("outbox") == receiving.count("event_rows WHERE NOT imported") == 0
+    assert receiving.count("outbox") == receiving.count("events WHERE NOT provisional") == 0
     receiving.send(agent_span(1), then_wait=6 * HOUR)
     assert steps(home) == WHOLE
     assert (receiving.count("sessions"), receiving.count("outbox")) == (1, 2)
 
 
-def test_a_root_that_comes_hours_late_still_takes_its_spans_in(home, receiving):
-    receiving.send(tool_span(2, 1), then_wait=6 * HOUR)
-    assert receiving.count("outbox") == 1
-    receiving.send(agent_span(1))
-    assert steps(home) == WHOLE
+def test_a_root_that_comes_after_its_trace_was_given_up_takes_nothing_back(home, receiving):
+    receiving.send(tool_span(2, 1), then_wait=HOUR + SECOND)
+    given_up = query(home, "SELECT id, line FROM events WHERE NOT provisional")
+    receiving.send(agent_span(1), tool_span(2, 1))
+    assert query(home, "SELECT id, line FROM events ORDER BY id")[:-2] == given_up
+    assert receiving.count("outbox") == 2
+    run("erase", "--session", "chat", "--yes")
+    assert not lines(home)
 
 
 def test_a_late_child_adds_only_itself(home, receiving):
@@ -174,7 +177,7 @@ def test_a_large_trace_holds_up_no_other_and_takes_in_what_comes_meanwhile(home,
 def test_a_trace_that_is_forgotten_while_it_is_converted_stays_away(home, receiving, in_slices):
     receiving.work_briefly(agent_span(1), *[tool_span(number, 1) for number in range(2, 22)])
     with receiving.store.transaction() as db:
-        trace_tables.forget_traces(db, [1])
+        held_traces.forget(db, [1])
     receiving.send(agent_span(1, trace=2, session="other"))
     assert query(home, "SELECT session_id, tool_calls FROM sessions") == [("other", 0)]
 
@@ -218,7 +221,7 @@ def test_one_call_told_by_two_traces_is_one_call(home, tmp_path, receiving, seed
         model_span(3, None, trace=2, start=1.1, end=2.9, library="client"),
     ]
     for each in random.Random(seed).sample(spans, 3) + spans:
-        receiving.send(each, then_wait=10 * SECOND)
+        receiving.send(each, then_wait=2 * SECOND)
     assert lines(home) == lines(imported(tmp_path, request_of(*spans)))
     assert query(home, "SELECT session_id, model_calls FROM sessions") == [("chat", 1)]
 

@@ -60,15 +60,18 @@ class Options:
 class PeriodicTask(NamedTuple):
     """It has a thread and a connection of its own, and runs once more when everything is delivered."""
 
-    run: Callable[[Store], None]
+    run: Callable[
+        [Store], bool | None
+    ]  # True says that it must keep up with what comes in, however slow it is.
     seconds: float
     finish: Callable[[], None] = lambda: None
 
 
 def _periodic_tasks(base_dir: Path, options: Options) -> list[PeriodicTask]:
-    def keep_house(store: Store) -> None:
-        apply_retention(store, options.keep, options.max_size)
+    def keep_house(store: Store) -> bool:
+        has_deleted = apply_retention(store, options.keep, options.max_size)
         warn_if_disk_is_low(store)
+        return has_deleted
 
     alerting = Alerting(base_dir, options.dashboard)
     return [
@@ -207,8 +210,9 @@ class _Daemon:
     def _repeat(self, task: PeriodicTask, store: Store) -> None:
         while True:
             last, started = self._delivered.is_set(), time.monotonic()
-            task.run(store)
+            must_keep_up = task.run(store)
             if last:
                 task.finish()
                 return
-            self._delivered.wait(max(task.seconds, (time.monotonic() - started) / TASK_SHARE))
+            rest = 0 if must_keep_up else (time.monotonic() - started) / TASK_SHARE
+            self._delivered.wait(max(task.seconds, rest))

@@ -7,8 +7,9 @@ import sqlite3
 from agenteye._base.log import warn
 from agenteye._base.quantities import now
 from agenteye._base.wording import plural, size_text
-from agenteye._store import deleting, reserve
+from agenteye._store import reserve
 from agenteye._store.database import Store, cause_of
+from agenteye._store.deletion import deleting
 from agenteye._store.pacing import Pacer
 
 LOW_BYTES = 10**9  # Or a tenth of a disk that is smaller than ten times this.
@@ -25,18 +26,20 @@ def warn_if_disk_is_low(store: Store) -> None:
         warn("disk", message, size_text(disk.free), size_text(store.size()))
 
 
-def apply_retention(store: Store, keep: int | None, max_size: int | None) -> None:
-    """With neither limit, this only finishes what a `prune` or an `erase` that was killed had begun."""
+def apply_retention(store: Store, keep: int | None, max_size: int | None) -> bool:
+    """Return whether it deleted anything.
+
+    With neither limit, this only finishes what a `prune` or an `erase` that was killed had begun.
+    """
     try:
         if keep is None and max_size is None:
-            deleting.finish(Pacer(store))
-            return
+            return deleting.finish(Pacer(store))
         from agenteye._store.retention.pruning import Criteria, prune  # It imports the queries.
 
         pruned = prune(store, Criteria(before=None if keep is None else now() - keep, max_size=max_size))
     except sqlite3.OperationalError as error:
         warn("prune", "Cannot delete old sessions (%s).", cause_of(error, store.path))
-        return
+        return False
     if pruned.sessions:
         log.info("Deleted %s from the store.", plural(pruned.sessions, "old session"))
     if pruned.trimmed:
@@ -46,3 +49,4 @@ def apply_retention(store: Store, keep: int | None, max_size: int | None) -> Non
     if pruned.undelivered:
         spared = plural(len(pruned.undelivered), "session")
         warn("spared", "Keeping %s past the limit, until every destination has had them.", spared)
+    return bool(pruned.sessions or pruned.trimmed)

@@ -13,9 +13,10 @@ from agenteye._base.quantities import now
 from agenteye._base.wording import plural
 from agenteye._record.spool.folder import BUFFERS
 from agenteye._store.database import Store, cause_of
-from agenteye._store.derivation import deriving  # noqa: F401  # Loaded now, or the first file would wait.
 from agenteye._store.destinations import outbox
+from agenteye._store.ingest import storing  # noqa: F401  # Loaded now, or the first file would wait.
 from agenteye._store.ingest.indexing import BATCH_BYTES, Indexed, Indexer
+from agenteye._store.schema import IS_RECORDED
 
 # Microseconds for which half a pair waits for the other half, which may be in the next file.
 GRACE = 1_000_000
@@ -43,7 +44,7 @@ class _ReceivedBacklog:
 
     def complete_until(self, moment: int) -> int:
         """The time up to which no more events are expected."""
-        query = "SELECT max(id), min(at) FROM event_rows NOT INDEXED WHERE id > ? AND NOT imported"
+        query = f"SELECT max(id), min(at) FROM event_rows NOT INDEXED WHERE id > ? AND {IS_RECORDED}"
         newest_id, oldest = self._store.db.execute(query, [self._last_seen]).fetchone()
         if newest_id is not None:
             self._last_seen, self._oldest[moment] = newest_id, oldest

@@ -12,7 +12,7 @@ from typing import IO
 from starlette.requests import ClientDisconnect, Request
 
 MAX_BODY_BYTES = 64 * 2**20  # Packed or unpacked. Python's exporter sends up to this much.
-MEMORY_BYTES = 512 * 1024  # A larger body waits in a file that has no name.
+MEMORY_BYTES = 64 * 1024  # A larger body waits in a file that has no name.
 SILENCE_SECONDS = 60
 RETRY_AFTER_SECONDS = 2  # Stock exporters give up after ten.
 

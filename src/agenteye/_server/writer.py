@@ -2,8 +2,10 @@
 
 import io
 import queue
+import re
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,15 +19,19 @@ from agenteye._server.bodies import Body, Refused, unavailable
 from agenteye._server.span_requests import SpanReader
 from agenteye._spans.formats.batch import SpanBatch
 from agenteye._store.database import Store, cause_of
-from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.ingest.indexing import BATCH_BYTES, Indexer
 from agenteye._store.traces.assembly import Assembler
+from agenteye._store.traces.states import State
 from agenteye._store.traces.trace_events import CHUNK_BYTES
 
 MAX_LINES = 250_000
+MAX_AT_ONE_TIME = 50_000  # Lines of a request. The store must sort those of one session all together.
 TRANSACTION_SECONDS = 0.1  # No further request joins a transaction that has lasted this long.
 LOCK_WAIT_MS = 3000  # For another process's transaction.
 RETRY_SECONDS = 0.1
 CACHE_KB = 4000
+
+_timestamps_in = re.compile(rb'"timestamp" ?: ?"([^"]*)').findall
 
 
 class Receipt(NamedTuple):
@@ -78,11 +84,16 @@ class UploadWriter:
                 else:
                     each.receipt.set_result(receipt)
 
-    def catch_up(self, *, give_up_on_roots: bool = False) -> None:
+    def catch_up(self, *, give_up_on_roots: bool | None = None) -> None:
         """Show every span that is held, and judge each trace by this run's options."""
+        give_up_on = {
+            None: (),
+            False: (State.SETTLING,),
+            True: (State.SETTLING, State.CALLED, State.RUNNING),
+        }[give_up_on_roots]
         with suppress(sqlite3.OperationalError):  # On a full disk, the traces keep the times that they have.
             with self._traces.transaction():
-                self._traces.hurry(give_up_on_roots=give_up_on_roots)
+                self._traces.hurry(*give_up_on)
             while self._traces.is_anything_due():
                 self._store_some(None, [])
 
@@ -130,12 +141,13 @@ class UploadWriter:
         return Receipt(accepted, len(rejected), next(iter(rejected), ""))
 
     def _add_lines(self, data: bytes, source: str) -> Receipt:
-        if data.count(b"\n") > MAX_LINES:
-            raise Refused(413, f"A request may have {MAX_LINES:,} lines at most. Send smaller batches.")
+        _check_lines(data)
         file = io.BytesIO(data)
-        number, given, rejected = 1, 0, 0
-        while lines := file.readlines(CHUNK_BYTES):
-            indexed = self._indexer.add_in_transaction(lines, source, imported=False, first_number=number)
+        number, given, rejected, size = 1, 0, 0, CHUNK_BYTES
+        while lines := file.readlines(size):
+            indexed = self._indexer.add_in_transaction(lines, source, first_number=number)
+            if indexed.goes_back:  # Each chunk then costs as much as those before it, so there must be few.
+                size = min(4 * size, BATCH_BYTES // 2)
             number += len(lines)
             given += sum(not line.isspace() for line in lines)
             rejected += indexed.rejected
@@ -159,3 +171,11 @@ class UploadWriter:
         if is_fatal:
             raise error
         time.sleep(RETRY_SECONDS)
+
+
+def _check_lines(data: bytes) -> None:
+    count = data.count(b"\n")
+    if count > MAX_LINES:
+        raise Refused(413, f"A request may have {MAX_LINES:,} lines at most. Send smaller batches.")
+    if count > MAX_AT_ONE_TIME and max(Counter(_timestamps_in(data)).values(), default=0) > MAX_AT_ONE_TIME:
+        raise Refused(413, f"A request may have {MAX_AT_ONE_TIME:,} lines with one timestamp at most.")

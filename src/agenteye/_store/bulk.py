@@ -1,13 +1,16 @@
 """Insert many rows, or run many statements, inside a transaction."""
 
 import sqlite3
+from collections.abc import Iterable
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import orjson
 
-AMONG = "IN (SELECT value FROM json_each(?))"  # For any number of values, bound as one `json_text`.
+# For any number of values, bound as one `json_text`. SQLite ends a text in JSON at its first NUL, so ids that
+# users chose go through `among_ids`.
+AMONG = "IN (SELECT value FROM json_each(?))"
 _ROWS_AT_ONCE = 32
 
 Row = tuple[Any, ...]
@@ -33,6 +36,14 @@ def _statement(table: str, columns: int, rows: int, on_conflict: str) -> str:
     if on_conflict:
         return f"INSERT OR FAIL INTO {table} VALUES {values} ON CONFLICT {on_conflict}"
     return f"INSERT OR REPLACE INTO {table} VALUES {values}"
+
+
+def among_ids(db: sqlite3.Connection, statement: str, ids: Iterable[str]) -> list[Row]:
+    """Run a statement that has `IN ({})` for some ids at a time, and return all the rows."""
+    rows, remaining = [], iter(ids)
+    while some := list(islice(remaining, _ROWS_AT_ONCE)):
+        rows += db.execute(statement.format(", ".join("?" * len(some))), some).fetchall()
+    return rows
 
 
 def json_text(value: object) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteye._base.errors import UserError
-from agenteye._store import changes, derived, reserve, schema, text, tombstones, trace_tables
+from agenteye._store import derived, reserve, schema, text
 
 FILE_NAME = "store.db"
 DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
@@ -174,9 +174,10 @@ class Store:
                 {text.TABLES}
                 {derived.TABLES}
                 {schema.DESTINATIONS}
-                {changes.SCHEMA}
-                {trace_tables.SCHEMA}
-                {tombstones.TABLE}
+                {schema.CHANGES}
+                {schema.HELD_SPANS}
+                {schema.TRACES}
+                {schema.DELETIONS}
                 {schema.VIEWS}
                 {derived.VIEWS}
                 PRAGMA application_id = {schema.APPLICATION_ID};

@@ -7,12 +7,12 @@ and '' stand for nothing wherever that is common, since sqlite3 binds None slowl
 import sqlite3
 
 from agenteye._store import statuses
-from agenteye._store.bulk import run_script
+from agenteye._store.bulk import AMONG, json_text, run_script
 from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 4
+RULES_VERSION = 5
 
 # The columns of sessions and turns that add up their steps.
 TOTALS = {
@@ -165,7 +165,7 @@ CREATE TABLE labels (
 CREATE INDEX labels_by_session ON labels (session);  -- `serve` deletes a session when it learns its real id.
 
 CREATE TABLE checkpoints (
-    session INTEGER, number INTEGER, at INTEGER, state BLOB, PRIMARY KEY (session, number)
+    session INTEGER, number INTEGER, at INTEGER, state BLOB, is_kept INTEGER, PRIMARY KEY (session, number)
 );
 -- Turns as they were before later work resumed them, for a replay that goes back to `since` or further.
 CREATE TABLE turn_history (
@@ -220,9 +220,16 @@ def has_span_id(span_id: str) -> str:
     return f"p.span_id != '' AND substr(p.span_id, -4) = substr({span_id}, -4) AND +p.span_id = {span_id}"
 
 
+def delete_some(db: sqlite3.Connection, table: str, sessions: list[int], most: int) -> int:
+    """Delete some of the sessions' rows in a table of `BY_SESSION`, and return how many."""
+    key = BY_SESSION[table]
+    some = f"SELECT {key} FROM {table} WHERE session {AMONG} LIMIT ?"
+    return db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({some})", (json_text(sessions), most)).rowcount
+
+
 def next_revision(db: sqlite3.Connection) -> int:
-    query = "UPDATE meta SET value = value + 1 WHERE name = 'revision' RETURNING value"
-    return int(db.execute(query).fetchall()[0][0])
+    db.execute("UPDATE meta SET value = value + 1 WHERE name = 'revision'")
+    return int(db.execute("SELECT value FROM meta WHERE name = 'revision'").fetchone()[0])
 
 
 def mark_changed(db: sqlite3.Connection, keys: str, *parameters: object) -> None:
@@ -243,4 +250,3 @@ def rebuild(db: sqlite3.Connection) -> None:
     run_script(db, TABLES + VIEWS)
     db.execute("INSERT INTO session_rows (key, session_id, started_at, last_at) SELECT * FROM kept_sessions")
     db.execute("DROP TABLE kept_sessions")
-    db.execute("INSERT OR REPLACE INTO meta VALUES ('derive_from', '[0, -1]')")

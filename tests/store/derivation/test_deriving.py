@@ -8,7 +8,7 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._model.sessions import derivation
-from agenteye._store import deleting, derived
+from agenteye._store import derived
 from agenteye._store.derivation import deriving, upkeep
 from agenteye._store.destinations import outbox
 from agenteye._store.ingest.indexing import Indexer
@@ -100,15 +100,6 @@ def test_a_session_that_leaks_open_calls_gives_up_the_oldest(home, monkeypatch):
         assert still_open[0] == "agent"
         assert len(still_open) <= 10
         assert store.value("SELECT tool_calls FROM turns") == 40
-
-
-def test_removing_events_takes_back_what_they_added(home):
-    with indexed(home, turn(0, 9) + calls(3)) as store, store.transaction() as db:
-        key, since, first = db.execute("SELECT session, at, id FROM event_rows WHERE id = 4").fetchone()
-        deleting.delete_events(store, key, [first, first + 1])
-        deriving.forget_events(db, [first, first + 1])
-        deriving.derive_again(store, key, since, upkeep.prepare(store, Prices(store)))
-    has(view(home, "sessions")[0], events=6, model_calls=2, cost_usd=0.007)
 
 
 START = """

@@ -14,7 +14,7 @@ import pytest
 
 from agenteye._base.errors import UserError
 from agenteye._store.database import Store
-from agenteye._store.ingest import batch, health, indexing
+from agenteye._store.ingest import health, indexing, storing
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.events import last_event_id
 from agenteye._store.retention.pruning import Criteria, prune
@@ -235,7 +235,7 @@ def test_a_collector_that_is_killed_at_any_moment_loses_nothing(home):
 def test_events_past_the_limit_for_one_instant_are_kept_as_rejected_and_the_session_goes_on(
     home, monkeypatch
 ):
-    monkeypatch.setattr(batch, "MAX_AT_ONE_TIME", 3)
+    monkeypatch.setattr(storing, "MAX_AT_ONE_TIME", 3)
     files = [[event(1, "note", number=number)] for number in range(5)]
     with indexed(home, *files, [event(2, "note")]) as store:
         has(health.overview(store), events=4, rejected_lines=2)

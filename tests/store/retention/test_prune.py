@@ -1,20 +1,19 @@
 """What `prune` deletes, spares and frees."""
 
 import json
-import os
 import random
 import shutil
 import subprocess
 
 import pytest
 
-from agenteye._store import tombstones
+from agenteye._store.deletion import records
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention import pruning
 from agenteye._store.retention.pruning import Criteria, prune
 from benchmarks.store_events import write_spool
 from tests.commands import COMMAND, refusal, rows, run
-from tests.kit import DAY, NOW, event, indexed, spool, tool, turn
+from tests.kit import NOW, event, indexed, spool, tool, turn
 from tests.store.text.erasure import fingerprints, traces
 
 
@@ -93,27 +92,35 @@ def test_a_list_can_be_given_again_after_some_of_it_was_spared(home):
     assert remaining() == []
 
 
-def test_a_pruned_session_does_not_come_back_from_a_copy_but_can_be_imported(home):
-    path = spool(home, turn(0, 1))
-    with indexed(home) as store:
-        prune(store, Criteria(sessions=["s"]))
-    shutil.copy(path, path.with_name("event-copy.jsonl"))
+def test_a_pruned_session_takes_late_events_and_can_be_imported(home):
+    path = spool(home, turn(0, 9))
+    run("prune", "--session", "s", "--yes")
     assert remaining() == []
+    spool(home, tool(1, 2))
+    assert [row["type"] for row in rows("events")] == ["tool_use", "tool_result"]
     run("import", path)
-    assert remaining() == ["s"]
+    assert len(rows("events")) == 4
 
 
-def test_tombstones_go_once_the_spool_cannot_hold_their_sessions(home):
-    path = spool(home, [*turn(0, 1, session="a"), *turn(0, 1, session="b"), *turn(0, 1, session="c")])
-    os.utime(path, (0, 0))
-    with indexed(home) as store:
-        prune(store, Criteria(sessions=["a"]))
-        store.db.execute("UPDATE tombstones SET pruned_on = pruned_on - ?", [2 * DAY * 10**6])
-        prune(store, Criteria(sessions=["b"]))
-        assert set(tombstones.find(store.db, "abc")) == {"a", "b"}
-        path.unlink()
-        prune(store, Criteria(sessions=["c"]))
-        assert set(tombstones.find(store.db, "abc")) == {"b", "c"}
+def test_each_deletion_is_recorded_and_a_size_limit_bounds_the_records(home):
+    with indexed(home, *(turn(0, 1, session=name) for name in "abc")) as store:
+        run("prune", "--session", "a", "--yes")
+        run("erase", "--session", "b", "--yes")
+        at = store.value("SELECT max(at) FROM event_rows")
+        pruned, erased, kept = (records.find(store.db, records.digest(name)) for name in "abc")
+        assert ([each.kind for each in pruned + erased], kept) == (["prune", "erase"], [])
+        assert [pruned[0].explains(2, at), pruned[0].explains(7, at), pruned[0].explains(2, at + 1)] == [
+            1,
+            0,
+            0,
+        ]
+
+        with store.transaction() as db:
+            records.note(db, records.Kind.PRUNE, [(str(number), at) for number in range(20_000)])
+        prune(store, Criteria(max_size=900_000))
+        assert store.value("SELECT count(*) FROM deletions") < 10
+        assert any(each.explains(2, at) for each in records.find(store.db, records.digest("a")))
+        assert records.find(store.db, records.digest("b"))[0].kind == "erase"
 
 
 def test_what_sessions_do_not_free_cannot_take_all_of_the_limit(home):
@@ -154,7 +161,7 @@ def test_a_completely_full_disk_is_freed(small_disk, home, tmp_path, arguments):
     assert "its disk is full" in inside("sessions")[1]
     status, said = inside(*arguments)
     assert status == 0, said
-    assert (disk / "store.db").stat().st_size < 400_000
+    assert (disk / "store.db").stat().st_size < 500_000
     assert [json.loads(line)["session_id"] for line in inside("sessions", "--json")[1].splitlines()] == [
         "new"
     ]

@@ -40,7 +40,7 @@ def test_keep_trims_a_daemon_and_leaves_what_is_open(home):
     assert "Deleted the old steps of 1 long session" in once("--local", "--keep", "1d")
     has(session(home), events=2 + 2 * 24, tool_calls=1 + 24)
     ending = [event(NOW, "tool_result", tool_call_id="open"), event(NOW + 1, "agent_end")]
-    has(session(home, calls, ending), status="success", events=4 + 2 * 24, tool_calls=1 + 24, turns=1)
+    has(session(home, ending), status="success", events=4 + 2 * 24, tool_calls=1 + 24, turns=1)
 
 
 @pytest.mark.parametrize("checkpoint_events", [4, 256])

@@ -8,7 +8,7 @@ import pytest
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._store import text
 from agenteye._store.database import Store
-from agenteye._store.deleting import delete_events
+from agenteye._store.deletion.deleting import withdraw_events
 from agenteye._store.ingest import spool_file
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
@@ -155,7 +155,7 @@ def test_deleting_some_events_leaves_the_others_whole_for_every_connection(home,
         key, ids = 1, [id_ for (id_,) in store.db.execute("SELECT id FROM event_rows WHERE session = 1")]
         doomed = dice.choice([ids[: len(ids) // 2], dice.sample(ids, len(ids) // 2), ids[-9:]])
         with store.transaction():
-            delete_events(store, key, doomed)
+            withdraw_events(store, key, doomed, None, Indexer(store).prepare())
         kept = {id_: line for id_, line in before.items() if id_ not in doomed}
         assert stored(other) == kept
         spool(home, b"\n".join(lines[90:]))

@@ -8,7 +8,7 @@ import pytest
 
 from agenteye._store import text
 from agenteye._store.database import Store
-from agenteye._store.deleting import delete_events
+from agenteye._store.deletion.deleting import withdraw_events
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
 from agenteye._store.text import prompts
@@ -46,7 +46,7 @@ def test_events_that_arrive_one_at_a_time_take_no_more_room(home, tmp_path, shap
     with indexed(home) as at_once:
         for line in spooled_lines(home):
             with Store(tmp_path) as store, store.transaction():
-                Indexer(store).add_in_transaction([line], "memory", imported=False)
+                Indexer(store).add_in_transaction([line], "memory")
         with Store(tmp_path) as store:
             assert store.lines.blocks.size() < 1.02 * at_once.lines.blocks.size()
 
@@ -73,11 +73,11 @@ def test_ids_that_a_rollback_frees_are_not_mistaken_for_their_old_lines(home):
     lost, kept = jsonl(requests(3)).splitlines(), jsonl(requests(3)).splitlines()
     with Store(home) as store:
         with suppress(ZeroDivisionError), store.transaction():
-            Indexer(store).add_in_transaction(lost, "memory", imported=False)
+            Indexer(store).add_in_transaction(lost, "memory")
             assert dict(text.read_lines(store, [3])) == {3: lost[2]}
             raise ZeroDivisionError
         with store.transaction():
-            Indexer(store).add_in_transaction(kept, "memory", imported=False)
+            Indexer(store).add_in_transaction(kept, "memory")
         assert [line for _, line in text.read_lines(store, [1, 2, 3])] == kept
 
 
@@ -110,7 +110,7 @@ def test_deleting_old_events_frees_and_erases_what_only_they_held(home):
     with indexed(home, events) as store:
         size, samples = store.lines.blocks.size(), fingerprints(home, "s")
         with store.transaction():
-            delete_events(store, 1, list(range(1, 181)))
+            withdraw_events(store, 1, list(range(1, 181)), None, Indexer(store).prepare())
         assert store.lines.blocks.size() < size / 5
         left = b"".join(store.lines.blocks.around(1, 200).values()).decode()
         assert [request["messages"][-1]["content"] in left for request in events] == [False] * 171 + [

@@ -12,9 +12,8 @@ from agenteye._cli.commands.maintenance import Yes, confirm
 from agenteye._cli.options import Home
 from agenteye._cli.reading import store_to_delete_from
 from agenteye._cli.text import printable
-from agenteye._store import changes
 from agenteye._store.database import Store
-from agenteye._store.destinations import cursors
+from agenteye._store.destinations import changes, cursors
 from agenteye._store.retention.erasure import erasing, selecting
 from agenteye._store.retention.erasure.erasing import StoredSession
 from agenteye._store.retention.erasure.selecting import Selection
@@ -43,7 +42,11 @@ def erase(
         if selection.sessions and not yes:
             confirm(f"Erase {plural(len(selection.sessions), 'session')} for good?", "erased")
         elif not (selection.sessions or erasing.is_unfinished(store)):
-            raise UserError(f"No session in {store.base_dir} matches, so nothing was erased.")
+            for sentence in erasing.erase(store, selection).left:  # Pruning may have left something.
+                _say(f"Not cleaned: {sentence}.")
+            raise UserError(
+                f"No session in {store.base_dir} matches. Only what earlier deletions had left was cleaned."
+            )
 
         if selection.sessions:
             _name_destinations(
@@ -77,6 +80,11 @@ def _show(selection: Selection, stored: dict[str, StoredSession]) -> None:
         _say(
             f"Left out {plural(len(selection.of_others), 'session')} where only some steps have that value."
             f" To erase those too, pass them to --session: {','.join(selection.of_others)}"
+        )
+    if selection.scorers:
+        _say(
+            f"Left out {plural(len(selection.scorers), 'session')} that scored these, and so may quote them."
+            f" To erase those too, pass them to --session: {','.join(selection.scorers)}"
         )
     for id_ in selection.erased:
         _say(f"The session {id_!r} has been erased already.")

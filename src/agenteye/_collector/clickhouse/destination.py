@@ -12,9 +12,9 @@ from agenteye._collector.clickhouse.rows import RowChange, RowEncoder
 from agenteye._collector.clickhouse.schema import TableLayout
 from agenteye._collector.destination import Destination, Record
 from agenteye._collector.reply import Outcome, Reply
-from agenteye._store import changes
 from agenteye._store.database import Store
 from agenteye._store.derivation import upkeep
+from agenteye._store.destinations import changes
 from agenteye._store.destinations.feed import Refusal, Row
 from agenteye._store.prices import Prices
 

@@ -14,9 +14,9 @@ from agenteye._collector.clickhouse.schema import TABLES
 from agenteye._collector.destination import Record
 from agenteye._model.content import WITHHELD, is_content, withhold_content
 from agenteye._model.failure import meaning_of
-from agenteye._store.changes import ERASURE
 from agenteye._store.database import Store
 from agenteye._store.destinations.changed_rows import ViewRow, id_offset, read_rows
+from agenteye._store.destinations.changes import ERASURE
 from agenteye._store.destinations.feed import Row
 from agenteye._store.text import read_cut_lines, read_events
 

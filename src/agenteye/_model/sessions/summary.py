@@ -28,7 +28,6 @@ class SessionState:
     goal: str | None = None
     fields: Fields = field(default_factory=dict)  # The first value of each custom field.
     events: int = 0
-    trimmed_events: int = 0  # How many of `events` retention has deleted.
     turns: int = 0
     failed_turns: int = 0
 
@@ -41,10 +40,6 @@ class SessionState:
     outside_turns: Coverage = field(default_factory=Coverage)
     active_turns: dict[int, TurnState] = field(default_factory=dict)
     open_waits: dict[int, OpenWait] = field(default_factory=dict)  # By step.
-
-    @property
-    def kept_events(self) -> int:
-        return self.events - self.trimmed_events
 
     def offer_goal(self, turn: TurnState, agent_event: Event) -> None:
         """Take the session's goal from an agent's start or end. A framework may know it only at the end."""

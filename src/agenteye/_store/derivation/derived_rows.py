@@ -57,7 +57,7 @@ _SESSION = (
     *("environment", "agent_id", "goal", "started_at", "last_at"),
     *("events", "turns", "failed_turns", "latest_turn", "paused_at"),
 )
-_session_values = attrgetter(*("kept_events" if name == "events" else name for name in _SESSION))
+_session_values = attrgetter(*_SESSION)
 
 
 class _Upsert:
@@ -86,12 +86,11 @@ _SAVE_SCORED_SESSION = """
 
 
 class RowWriter:
-    """Collects rows until `flush`. With `deliver`, the steps that are whole also go to the outbox."""
+    """Collects rows until `flush`. The steps that are whole also go to the outbox."""
 
-    def __init__(self, store: Store, cost_of: CostOf, *, deliver: bool) -> None:
+    def __init__(self, store: Store, cost_of: CostOf) -> None:
         self._store = store
         self._cost_of = cost_of
-        self._deliver = deliver
         self._revision = derived.next_revision(store.db)
         self._clear()
 
@@ -108,11 +107,22 @@ class RowWriter:
         self._scored_sessions: dict[int, Row] = {}  # By key, those that no derivation saves anyway.
 
     def add_derivation(
-        self, key: int, session_id: str, derivation: Derivation, events: list[TimedEvent], lines: Lines
+        self,
+        key: int,
+        session_id: str,
+        derivation: Derivation,
+        events: list[TimedEvent],
+        lines: Lines,
+        last_sent: int,
     ) -> None:
-        """Take what a derivation of these events has changed. `lines` has any of theirs that are at hand."""
+        """Take what a derivation of these events has changed. `lines` has any of theirs that are at hand.
+
+        A step whose events have no id above `last_sent` has been in the outbox, under whichever rules.
+        """
         session = derivation.session
-        turn_totals = self._add_steps(key, derivation, stored_up_to=session.events - len(events))
+        turn_totals = self._add_steps(
+            key, derivation, stored_up_to=session.events - len(events), last_sent=last_sent
+        )
         session_totals = reduce(add, turn_totals.values()) if turn_totals else Totals()
         self._add_turns(key, derivation, turn_totals, events, lines)
         self._add_labels(key, derivation, events)
@@ -135,7 +145,9 @@ class RowWriter:
         self._scored_sessions[key] = key, session_id, events[-1][1], self._revision
         self._labels.append(("type", "score", key))
 
-    def _add_steps(self, key: int, derivation: Derivation, *, stored_up_to: int) -> defaultdict[int, Totals]:
+    def _add_steps(
+        self, key: int, derivation: Derivation, *, stored_up_to: int, last_sent: int
+    ) -> defaultdict[int, Totals]:
         """Return what they add to each turn."""
         turn_totals: defaultdict[int, Totals] = defaultdict(Totals)
         fields, fields_json = None, ""
@@ -145,7 +157,11 @@ class RowWriter:
             if step.fields is not fields:
                 fields, fields_json = step.fields, json_text(step.fields) if step.fields else "{}"
             is_whole = step.closer and (step.opener or step.kind not in PAIR_ID)
-            if is_whole and step.kind not in _FURTHER_QUESTIONS:
+            if (
+                is_whole
+                and step.kind not in _FURTHER_QUESTIONS
+                and (step.closer > last_sent or step.opener > last_sent)
+            ):
                 self._whole_ids.append(step.id)
             cost = _NO_COST
             if step.usage:
@@ -205,9 +221,8 @@ class RowWriter:
         db.executemany(_SAVE_SCORED_SESSION, self._scored_sessions.values())
         scores.save(db, self._scores)
         scores.find_targets(db, json_text([*self._scored_sessions, *(row[0] for row in self._sessions)]))
-        if self._deliver:
-            outbox.add(db, f"p.id {AMONG}", json_text(self._whole_ids))
-            scores.add_to_outbox(db, self._scores)
+        outbox.add(db, f"p.id {AMONG}", json_text(self._whole_ids))
+        scores.add_to_outbox(db, self._scores)
         self._clear()
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from agenteye._base.encoding import text_of
 from agenteye._model.sessions.steps import MAX_FIELD_LENGTH
 from agenteye._model.vocabulary import DIRECTIONS, Event
-from agenteye._store import changes
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.derived import has_span_id
+from agenteye._store.destinations import changes
+from agenteye._store.schema import IS_RECORDED
 
 
 class StoredScore(NamedTuple):
@@ -92,9 +93,9 @@ def save(db: sqlite3.Connection, rows: list[StoredScore]) -> None:
 def add_to_outbox(db: sqlite3.Connection, rows: list[StoredScore]) -> None:
     """Each leaves as a span of no length under its target, also one that a later score has replaced."""
     db.executemany(
-        """INSERT OR IGNORE INTO outbox (span, opener, closer, parent, turn, started_at, ended_at)
+        f"""INSERT OR IGNORE INTO outbox (span, opener, closer, parent, turn, started_at, ended_at)
         SELECT e.id, 0, e.id, c.span, c.turn, e.at, e.at FROM event_rows e, score_rows c
-        WHERE e.id = ? AND NOT e.imported AND (c.session, c.span_id, c.name, c.source) = (?, ?, ?, ?)""",
+        WHERE e.id = ? AND e.{IS_RECORDED} AND (c.session, c.span_id, c.name, c.source) = (?, ?, ?, ?)""",
         [(row.id, row.session, row.span_id, row.name, row.source) for row in rows if not row.is_withdrawal],
     )
 

@@ -9,46 +9,44 @@ from agenteye._base.errors import UserError
 from agenteye._model.pricing import CostOf
 from agenteye._store import derived
 from agenteye._store.database import Store
-from agenteye._store.derivation import repricing, writers
+from agenteye._store.derivation import backlog, repricing, writers
+from agenteye._store.destinations import changes
+from agenteye._store.pacing import Pacer
 from agenteye._store.prices import Prices
 
 
 def prepare(store: Store, prices: Prices) -> CostOf:
-    """Begin each transaction that stores events with this, so that they are added to current rows."""
-    while _is_behind(store):
-        from agenteye._store.derivation.deriving import derive_for_a_while
-
-        derive_for_a_while(store, prices)
+    """Begin each transaction that derives anything with this, so that it adds to current rows."""
+    if _has_old_rules(store):
+        changes.note_removal(store.db, ("spans", "turns"), "1")
+        derived.rebuild(store.db)
+        backlog.add_all(store.db)
+        changes.resume(store.db)
     return repricing.prepare(store, prices)
 
 
-def _is_behind(store: Store) -> bool:
-    """Whether the stored rows are those of other rules, or are still being derived again."""
-    state = dict(store.db.execute("SELECT name, value FROM meta WHERE name IN ('rules', 'derive_from')"))
-    if state.get("rules", 0) > derived.RULES_VERSION:
+def _has_old_rules(store: Store) -> bool:
+    rules: int = store.value("SELECT value FROM meta WHERE name = 'rules'") or 0
+    if rules > derived.RULES_VERSION:
         raise UserError(
             f"{store.path} was written by a newer agenteye and was left as it is. Upgrade to read it."
         )
-    return state != {"rules": derived.RULES_VERSION}
+    return rules < derived.RULES_VERSION
 
 
 def catch_up(store: Store, prices: Prices, progress: Callable[[int, int], None] | None = None) -> None:
-    """Apply what has changed apart from events: the rules, the prices, and which writers are alive.
+    """Apply what has changed apart from new events: the backlog, the prices, and which writers are alive.
 
-    After a change of rules every session is derived again, and `progress` gets the sessions done and in all.
-    Any process goes on where another stopped. Nothing enters the outbox, since all that was whole entered it
-    when it arrived.
+    `progress` gets the sessions that are done, and all.
     """
-    while _is_behind(store):
-        from agenteye._store.derivation.deriving import derive_for_a_while
+    pacer = Pacer(store)
+    while _has_old_rules(store) or backlog.is_due(store.db):
+        from agenteye._store.derivation.deriving import derive_backlog
 
-        with store.transaction():
-            if not _is_behind(store):
-                break  # Another process has just finished.
-            key = derive_for_a_while(store, prices)
+        pacer.transact(lambda rows: derive_backlog(store, prepare(store, prices), rows))
         if progress:
-            counts = "SELECT count(*) FILTER (WHERE key < ?), count(*) FROM session_rows"
-            progress(*store.db.execute(counts, [key]).fetchone())
+            total = store.value("SELECT count(*) FROM session_rows")
+            progress(total - store.value("SELECT count(*) FROM backlog"), total)
     if prices.are_stale():
         with store.transaction():
             repricing.prepare(store, prices)

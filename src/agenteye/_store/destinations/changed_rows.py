@@ -7,20 +7,20 @@ Each row has its view's columns, and what a copy needs to go on without this sto
 - A session has a `part`, since other stores may hold other parts of it, and its scores as sums and counts.
 - Totals include the steps that retention has trimmed from this store.
 
-Rows that come from imported events are left out.
+Rows that come from imported or provisional events are left out.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import orjson
 
-from agenteye._store import changes, derived, statuses
+from agenteye._store import derived, statuses
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.schema import iso
+from agenteye._store.destinations import changes
+from agenteye._store.schema import IS_RECORDED, iso
 
 ViewRow = dict[str, Any]
 
@@ -29,15 +29,9 @@ _ID_COLUMNS = frozenset(
     | {"input_event_id", "output_event_id"}
 )
 
-_TOTALS = frozenset(
-    {"events", "turns", "failed_turns", "model_calls", "tool_calls", "errors"}
-    | {"input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"}
-    | {"cost_usd", "calls_without_price", "calls_without_usage"}
-)
 
-
-def _is_imported(*event_ids: str) -> str:
-    return f"EXISTS (SELECT 1 FROM event_rows WHERE id IN ({', '.join(event_ids)}) AND imported)"
+def _stays_here(*event_ids: str) -> str:
+    return f"EXISTS (SELECT 1 FROM event_rows WHERE id IN ({', '.join(event_ids)}) AND NOT {IS_RECORDED})"
 
 
 def _lapse(status_at: Callable[[str], str], *, active_at: str, waiting_since: str) -> str:
@@ -70,28 +64,28 @@ _SCORE_TOTALS = """(SELECT json_group_array(json_array(name, total, count)) FROM
 _QUERIES = {
     "events": f"""
         SELECT e.id AS local_id, e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type,
-            e.environment, e.imported
+            e.environment, 0 AS imported
         FROM event_rows e JOIN session_rows s ON s.key = e.session WHERE e.id {AMONG}""",
     "spans": f"""
         SELECT p.id AS local_id, {derived.SPAN_COLUMNS}, {_SPAN_LAPSE}
         FROM span_rows p JOIN session_rows s ON s.key = p.session
-        WHERE p.id {AMONG} AND NOT {_is_imported("p.opener", "p.closer")}""",
+        WHERE p.id {AMONG} AND NOT {_stays_here("p.opener", "p.closer")}""",
     "turns": f"""
         SELECT t.id AS local_id, {derived.TURN_COLUMNS}, {_TURN_LAPSE},
             (SELECT totals FROM trimmed_totals WHERE session = s.key AND turn = t.id) AS trimmed,
-            {_is_imported("t.input_event", "t.output_event")} AS imported_text
-        FROM {derived.TURN_TABLES} WHERE t.id {AMONG} AND NOT {_is_imported("t.id")}""",
+            {_stays_here("t.input_event", "t.output_event")} AS imported_text
+        FROM {derived.TURN_TABLES} WHERE t.id {AMONG} AND NOT {_stays_here("t.id")}""",
     "scores": f"""
         SELECT c.id AS local_id, {derived.SCORE_COLUMNS}
         FROM score_rows c JOIN session_rows s ON s.key = c.session
-        WHERE c.id {AMONG} AND NOT {_is_imported("c.id")}""",
+        WHERE c.id {AMONG} AND NOT {_stays_here("c.id")}""",
     "sessions": f"""
         SELECT s.key AS local_id, s.key AS part, {derived.SESSION_COLUMNS}, {_SESSION_LAPSE},
             {_SCORE_TOTALS} AS score_totals,
             (SELECT totals FROM trimmed_totals WHERE session = s.key AND turn = 0) AS trimmed,
-            (SELECT imported FROM event_rows WHERE session = s.key ORDER BY at) AS imported_text
+            (SELECT NOT {IS_RECORDED} FROM event_rows WHERE session = s.key ORDER BY at) AS imported_text
         FROM session_rows s
-        WHERE s.key {AMONG} AND EXISTS (SELECT 1 FROM event_rows WHERE session = s.key AND NOT imported)""",
+        WHERE s.key {AMONG} AND EXISTS (SELECT 1 FROM event_rows WHERE session = s.key AND {IS_RECORDED})""",
 }
 
 
@@ -122,31 +116,31 @@ def _add_totals(row: ViewRow, totals: dict[str, float]) -> None:
         row["cost_usd"] = None
 
 
-@contextmanager
-def unseen_by_copies(store: Store, session: int, turns: list[int]) -> Iterator[None]:
-    """Keep a trim from removing rows or lowering totals in ClickHouse. Use it inside its transaction."""
-    db = store.db
+_SUMS = ", ".join(f"{total} AS {name}" for name, total in derived.TOTALS.items())
+# What some events add to the totals of their turns (0 is none), and so of their session.
+_TRIMMED_STEPS = f"""SELECT turn, {derived.total_columns("t")}
+    FROM (SELECT turn, {_SUMS} FROM span_rows p WHERE id {AMONG} GROUP BY turn) t"""
+# What they add to their session's alone.
+_TRIMMED_TURNS = f"""SELECT count(*) AS turns, count(*) FILTER (WHERE status = 'failed') AS failed_turns,
+        CAST(total(duration_ms) AS INTEGER) AS duration_ms, CAST(total(waiting_ms) AS INTEGER) AS waiting_ms,
+        (SELECT count(*) FROM event_rows WHERE id {AMONG} AND type != 'score') AS events
+    FROM turn_rows WHERE id {AMONG}"""
+
+
+def keep_totals(store: Store, session: int, event_ids: list[int]) -> None:
+    """Call this before events are trimmed, so that a copy's totals go on counting them."""
+    db, ids = store.db, json_text(event_ids)
     if not changes.followers(db):
-        yield
         return
-    newest = store.value("SELECT ifnull(max(id), 0) FROM changes")
-    before = _totals(store, session, turns)
-    yield
-    db.execute("DELETE FROM changes WHERE id > ?", [newest])
-    db.execute(
-        f"DELETE FROM trimmed_totals WHERE session = ? AND (turn = 0 OR turn {AMONG})",
-        (session, json_text(turns)),
-    )
-    for turn, left in _totals(store, session, turns).items():
-        before[turn].subtract(left)
-        db.execute("INSERT INTO trimmed_totals VALUES (?, ?, ?)", (session, turn, json_text(before[turn])))
-
-
-def _totals(store: Store, session: int, turns: list[int]) -> dict[int, Counter[str]]:
-    """By turn, and under 0 the session's."""
-    rows = dict(read_rows(store, "turns", turns))
-    for _, row in read_rows(store, "sessions", [session]):
-        rows[0] = row
-    return {
-        turn: Counter({name: row[name] or 0 for name in _TOTALS & row.keys()}) for turn, row in rows.items()
-    }
+    added: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    added[0].update(next(store.rows(_TRIMMED_TURNS, ids, ids)))
+    for row in store.rows(_TRIMMED_STEPS, ids):
+        for turn in {0, row.pop("turn")}:
+            added[turn].update({name: amount or 0 for name, amount in row.items()})
+    for turn, totals in added.items():
+        earlier = store.value(
+            "SELECT totals FROM trimmed_totals WHERE (session, turn) = (?, ?)", session, turn
+        )
+        totals.update(orjson.loads(earlier or "{}"))
+        db.execute("REPLACE INTO trimmed_totals VALUES (?, ?, ?)", (session, turn, json_text(totals)))
+    db.execute(f"DELETE FROM trimmed_totals WHERE session = ? AND turn {AMONG}", (session, ids))

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agenteye._base.quantities import now
 from agenteye._base.wording import plural
-from agenteye._store import changes
 from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.destinations import changes
+from agenteye._store.schema import IS_RECORDED
 
 if TYPE_CHECKING:
     import sqlite3
@@ -35,7 +36,7 @@ FEEDS = {
     "forward": FeedKind(
         unit="event",
         table="event_rows",
-        records="(SELECT id, session, at, size FROM event_rows WHERE NOT imported)",
+        records=f"(SELECT id, session, at, size FROM event_rows WHERE {IS_RECORDED})",
     ),
     "otlp": FeedKind(
         unit="span",
@@ -59,8 +60,8 @@ FEEDS = {
 NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME` retires it"
 
 # The spans `p` that are not in the outbox yet, apart from open waits.
-_UNFINISHED = """span_rows p CROSS JOIN event_rows e ON e.id = p.id
-    WHERE p.pending AND NOT e.imported AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
+_UNFINISHED = f"""span_rows p CROSS JOIN event_rows e ON e.id = p.id
+    WHERE p.pending AND e.{IS_RECORDED} AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
 
 
 def register(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:

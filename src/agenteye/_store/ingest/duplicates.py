@@ -12,6 +12,7 @@ import orjson
 from agenteye._model.lines import parse_event
 from agenteye._model.vocabulary import Event
 from agenteye._store.database import Store
+from agenteye._store.schema import Origin
 from agenteye._store.text import read_lines
 
 Parsed = dict[bytes, tuple[int, Event]]  # Each line's time and event.
@@ -24,30 +25,31 @@ def without_respellings(lines: Parsed) -> Parsed:
     return {line: parsed for line, parsed in lines.items() if alike.first_saying(line, *parsed) == line}
 
 
-def against_stored(store: Store, session: int, lines: Parsed, *, imported: bool) -> tuple[Parsed, list[int]]:
+def against_stored(store: Store, session: int, lines: Parsed, origin: Origin) -> tuple[Parsed, list[int]]:
     """The lines that are new to a session, and the ids of the stored events that they replace.
 
-    The spool's copy of an event replaces an imported one, so that it is shipped.
+    A recorded event replaces any other copy of it, so that it is shipped.
     """
     times = orjson.dumps(list({at for at, _ in lines.values()})).decode()
-    query = "SELECT id, imported FROM event_rows WHERE session = ? AND at IN (SELECT value FROM json_each(?))"
-    was_imported = dict(store.db.execute(f"{query} ORDER BY at, id", (session, times)).fetchall())
+    query = "SELECT id, origin FROM event_rows WHERE session = ? AND at IN (SELECT value FROM json_each(?))"
+    origins = dict(store.db.execute(f"{query} ORDER BY at, id", (session, times)).fetchall())
     new, replaced = dict(lines), []
-    alike = _Alike(lines)
-    for id_, stored in read_lines(store, was_imported):
+    alike, imported = _Alike(lines), origin is Origin.IMPORTED
+    for id_, stored in read_lines(store, origins):
+        was_imported = origins[id_] == Origin.IMPORTED
         same = stored if stored in lines else None
-        if same is None and (imported or was_imported[id_]):
+        if same is None and (imported or was_imported):
             at, event = parse_event(stored)
             same = alike.first_saying(stored, at, event)
             other = alike.last_like(at, event)
-            if same is None and imported and was_imported[id_] and other in new:
+            if same is None and imported and was_imported and other in new:
                 _, arriving = parse_event(other)  # With its messages parsed too.
                 if _is_part_of(arriving, event):
                     del new[other]
                 elif _is_part_of(event, arriving):
                     replaced.append(id_)
         if same is not None:
-            if was_imported[id_] and not imported:
+            if origin is Origin.RECORDED and origins[id_] != Origin.RECORDED:
                 replaced.append(id_)
             else:
                 new.pop(same, None)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agenteye._base.encoding import to_json
+from agenteye._model.pricing import CostOf
 from agenteye._record.spool.recovery import recover
-from agenteye._store import changes
 from agenteye._store.database import DAMAGE_MARK, Store
-from agenteye._store.deleting import delete_events, delete_session_now
 from agenteye._store.derivation import upkeep
 from agenteye._store.ingest.batch import Batch
 from agenteye._store.ingest.spool_file import (
@@ -23,6 +22,7 @@ from agenteye._store.ingest.spool_file import (
 )
 from agenteye._store.migrations.progress import UpgradeProgress
 from agenteye._store.prices import Prices
+from agenteye._store.schema import Origin
 
 BATCH_FILES = 5_000
 BATCH_LINES = 10_000
@@ -40,6 +40,7 @@ class Indexed:
     size: int = 0  # Bytes read.
     parsed: int = 0  # Events read, new or not.
     erased: int = 0  # Of those, the ones that were refused because their session has been erased.
+    goes_back: bool = False  # Some were older than what their session had, which costs more.
     rejected: int = 0
     first_rejection: str = ""
     unreadable: dict[str, str] = field(default_factory=dict)  # File name and reason.
@@ -117,35 +118,24 @@ class Indexer:
         for source, chunks in sources:
             number = 1
             for lines in chunks:
-                self._make_room(imported=True)
+                self._make_room(Origin.IMPORTED)
                 self._batch.add(lines, source, number)
                 number += len(lines)
-        self._finish(imported=True)
+        self._finish(Origin.IMPORTED)
         return self._result
 
     def add_in_transaction(
-        self, lines: list[bytes], source: str, *, imported: bool, first_number: int = 1
+        self, lines: list[bytes], source: str, origin: Origin = Origin.RECORDED, first_number: int = 1
     ) -> Indexed:
         """Store lines from memory, inside the caller's `store.transaction()`."""
         self._begin(recovering=False)
         self._batch.add(lines, source, first_number)
-        self._count(self._store_batch(imported=imported))
+        self._count(self._store_batch(origin))
         return self._result
 
-    def remove_in_transaction(self, session: int, ids: list[int], *, since: int) -> None:
-        """Take back some of a session's events, of which none is from before the time `since`."""
-        from agenteye._store.derivation import deriving
-
-        store = self._store
-        cost_of = upkeep.prepare(store, self._prices)
-        is_all = len(ids) == store.value("SELECT count(*) FROM event_rows WHERE session = ?", session)
-        changes.note_withdrawal(store.db, ids, whole_session=session if is_all else None)
-        if is_all:
-            delete_session_now(store, session)
-        else:
-            delete_events(store, session, ids)
-            deriving.forget_events(store.db, ids)
-            deriving.derive_again(store, session, since, cost_of)
+    def prepare(self) -> CostOf:
+        """For whoever else changes events inside the caller's transaction."""
+        return upkeep.prepare(self._store, self._prices)
 
     def refuse_if_damaged(self) -> None:
         """Call this before the store is trusted with the only copy of something."""
@@ -199,7 +189,7 @@ class Indexer:
             earlier = FileRead(*row) if row else None
         file = SpoolFile(self._store.events_dir, name, earlier)
         for number, lines in file.chunks():
-            self._make_room(imported=False)
+            self._make_room(Origin.RECORDED)
             if earlier and earlier.lines == number - 1:
                 self._batch.retried.append((name, number))
             try:
@@ -213,24 +203,28 @@ class Indexer:
             self._files.append(file.read)
         return file.read is not None
 
-    def _make_room(self, *, imported: bool) -> None:
+    def _make_room(self, origin: Origin) -> None:
         if self._batch.lines >= BATCH_LINES or self._batch.size >= BATCH_BYTES:
-            self._write(imported=imported)
+            self._write(origin)
 
-    def _finish(self, *, imported: bool = False) -> None:
+    def _finish(self, origin: Origin = Origin.RECORDED) -> None:
         if self._batch.lines or self._files:
-            self._write(imported=imported)
+            self._write(origin)
 
-    def _write(self, *, imported: bool = False) -> None:
+    def _write(self, origin: Origin = Origin.RECORDED) -> None:
         with self._store.transaction() as db:
-            new = self._store_batch(imported=imported)
+            new = self._store_batch(origin)
             db.executemany("DELETE FROM files WHERE name = ?", self._gone)
             db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", self._files)
         self._gone, self._files = [], []
         self._count(new)
 
-    def _store_batch(self, *, imported: bool) -> int:
-        return self._batch.write(upkeep.prepare(self._store, self._prices), imported=imported)
+    def _store_batch(self, origin: Origin) -> int:
+        from agenteye._store.ingest.storing import (
+            store_batch,  # A command that finds nothing new is spared it.
+        )
+
+        return store_batch(self._store, self._batch, origin, self.prepare())
 
     def _count(self, new: int) -> None:
         """Add the batch that has been written to the result, and start the next."""
@@ -239,7 +233,8 @@ class Indexer:
         result.events += new
         result.lines += batch.lines
         result.size += batch.size
-        result.parsed += sum(map(len, batch.sessions.values())) - batch.crowded_out
+        result.parsed += batch.parsed
+        result.goes_back |= batch.goes_back
         result.erased += batch.erased
         result.rejected += len(batch.rejected)
         if batch.rejected and not result.first_rejection:

@@ -1,6 +1,7 @@
 """Bring a store that an earlier release wrote up to date.
 
-To add a migration, raise `schema.VERSION` and put a step in `_STEPS`. Each step is one transaction, so a
+To add a migration, raise `schema.VERSION` and have a step in `_STEPS` for each earlier version, which
+leads from there to today's tables. It is one transaction, so a
 kill or a full disk leaves the store as it was. It keeps the ids of events and of the outbox, and the
 destinations' cursors, so that nothing is sent again.
 """
@@ -13,13 +14,22 @@ from typing import TYPE_CHECKING
 
 from agenteye._base.errors import UserError
 from agenteye._store import schema
-from agenteye._store.migrations import to_2
+from agenteye._store.bulk import run_script
+from agenteye._store.migrations import from_1, from_2
 from agenteye._store.migrations.progress import UpgradeProgress
 
 if TYPE_CHECKING:
     from agenteye._store.database import Store
 
-_STEPS = {1: to_2.migrate}  # By the version that each starts from.
+_STEPS = {1: from_1.migrate, 2: from_2.migrate}
+
+# A process of an older release may still have the store open. It lacks this function, and so whatever it
+# tries to write fails with that name in the message.
+_LOCK_OUT = f"""
+CREATE TRIGGER old_release_writes BEFORE UPDATE ON meta WHEN 0 BEGIN SELECT {schema.LOCK_OUT}(); END;
+CREATE TRIGGER old_release_adds BEFORE INSERT ON meta WHEN 0 BEGIN SELECT {schema.LOCK_OUT}(); END;
+CREATE TRIGGER old_release_deletes BEFORE DELETE ON event_rows WHEN 0 BEGIN SELECT {schema.LOCK_OUT}(); END;
+"""
 
 log = logging.getLogger("agenteye")
 
@@ -49,5 +59,7 @@ def _run_step(store: Store, version: int) -> None:
         if store.value("PRAGMA user_version") != version:
             return  # Another process came first.
         _STEPS[version](store, UpgradeProgress(store.path, "events"))
-        db.execute(f"PRAGMA user_version = {version + 1}")
+        run_script(db, _LOCK_OUT)
+        db.execute("REPLACE INTO meta VALUES ('rules', 0)")  # So that everything is derived again.
+        db.execute(f"PRAGMA user_version = {schema.VERSION}")
         db.execute("PRAGMA auto_vacuum = FULL")

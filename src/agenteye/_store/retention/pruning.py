@@ -4,29 +4,34 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
-from agenteye._base.quantities import DAY, HOUR, now
-from agenteye._store import deleting, tombstones
-from agenteye._store.bulk import AMONG, json_text
+from agenteye._base.quantities import HOUR, now
+from agenteye._store.bulk import among_ids
 from agenteye._store.database import Store
+from agenteye._store.deletion import deleting, held_traces, records, tombstones
+from agenteye._store.derivation import backlog, upkeep
 from agenteye._store.derived import SESSION_STATUS
 from agenteye._store.destinations import cursors
-from agenteye._store.ingest.indexing import spool_files
 from agenteye._store.pacing import Pacer
+from agenteye._store.prices import Prices
 from agenteye._store.queries.labels import session_ids
 from agenteye._store.retention import trimming
 from agenteye._store.statuses import SILENCE_LIMIT
+from agenteye._store.traces.states import State
 
 _EVENT_BYTES = 250  # About an event's row, and its share of spans and indexes.
 _SESSION_BYTES = 500
 _LEAST_SHARE = 0.25  # Of a size limit. Sessions may have this much, whatever else the store holds.
+_RECORD_BYTES = 50
+_RECORDS_SHARE = 0.05  # Of a size limit, for the records of what was deleted.
 _HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it again.
 # Only this share of an excess is deleted at first. Sessions' sizes are estimates, so the store is measured
 # again before the rest goes.
 _FIRST_SHARE = 0.7
 _SESSIONS_AT_ONCE = 20_000
-_TOMBSTONE_AGE = DAY  # Even with an empty spool, a sender may repeat itself for a while.
+_EVENTS_AN_HOUR = 10_000  # A trimmed session is derived again, so a longer one is trimmed less often.
 _END_OF_TIME = 2**62
 
 
@@ -71,7 +76,7 @@ class _Candidate(NamedTuple):
 
 
 _CANDIDATES = f"""SELECT key, events, started_at, last_at, {SESSION_STATUS}, s.status = 'running'
-    FROM session_rows s"""
+    FROM session_rows s WHERE key NOT IN (SELECT session FROM backlog)"""
 
 
 def look_up(store: Store, names: Sequence[str]) -> Named:
@@ -80,7 +85,7 @@ def look_up(store: Store, names: Sequence[str]) -> Named:
         if store.value("SELECT 1 FROM session_rows WHERE session_id = ?", id_):
             named.stored.append(id_)
         else:
-            (named.deleted if tombstones.find(store.db, [id_]) else named.unknown).append(id_)
+            (named.deleted if records.own(store.db, records.digest(id_)) else named.unknown).append(id_)
     return named
 
 
@@ -95,14 +100,17 @@ def preview(store: Store, criteria: Criteria) -> Pruned:
 
 
 def prune(store: Store, criteria: Criteria) -> Pruned:
-    """Delete, and give the space back. Spool files are left as they are, and bring nothing back."""
+    """Delete, and give the space back. Spool files are left as they are, and are not read again."""
     pacer, pruned = Pacer(store), Pruned()
     was_cut_short = deleting.finish(pacer)
+    _derive_trimmed(pacer)
     plan = _Plan(store, criteria, pruned)
     plan.add_named_and_old()
     plan.carry_out(pacer)
     rejected = _delete_rejected(pacer, criteria.before or 0, set(criteria.sessions))
 
+    if criteria.max_size is not None and _used(store) > criteria.max_size:
+        _drop_extras(pacer, criteria.max_size)
     reached: int | None = -1
     while reached is not None and _excess(store, criteria.max_size):
         plan = _Plan(store, criteria, pruned)
@@ -111,8 +119,6 @@ def prune(store: Store, criteria: Criteria) -> Pruned:
         rejected += _delete_rejected(pacer, reached or now(), set())
 
     has_deleted = was_cut_short or rejected or pruned.sessions or pruned.trimmed
-    if has_deleted:
-        pacer.repeat(partial(tombstones.forget_pruned, store.db, _spool_start(store) - _TOMBSTONE_AGE))
     pruned.losses = cursors.take_losses(store)
     if has_deleted or store.size() > (criteria.max_size or _END_OF_TIME) or _has_much_free(store):
         pruned.is_log_in_use = not pacer.free_disk()
@@ -127,19 +133,24 @@ class _Plan:
         self._store = store
         self._criteria = criteria
         self._newest_event = store.value("SELECT value FROM meta WHERE name = 'last_event'")
+        self._active: set[int] = set()  # The sessions that have had events since, up to the id `_checked`.
+        self._checked = self._newest_event
         self._undelivered = cache(lambda: {} if criteria.force else cursors.undelivered_since(store))
 
     def add_named_and_old(self) -> None:
         db, before = self._store.db, self._criteria.before or 0
-        chosen = f"{_CANDIDATES} WHERE session_id {AMONG} UNION {_CANDIDATES} WHERE last_at < ?"
-        for row in db.execute(chosen, (json_text(list(self._criteria.sessions)), before)):
+        named = among_ids(db, f"{_CANDIDATES} AND session_id IN ({{}})", self._criteria.sessions)
+        for row in chain(named, db.execute(f"{_CANDIDATES} AND last_at < ?", [before])):
             self._add_whole(_Candidate(*row))
 
         # A short session that happens to span the limit is left whole, to go a little later.
-        overdue = before - min(HOUR, max(0, now() - before) // 10)
-        spanning = "SELECT key FROM session_rows WHERE started_at < ? AND +last_at >= ?"
-        for (key,) in db.execute(spanning, (overdue, before)).fetchall():
-            if key not in self.whole and trimming.has_steps_before(self._store, key, overdue):
+        most_slack = max(0, now() - before) // 10
+        spanning = "SELECT key, events FROM session_rows WHERE started_at < ? AND +last_at >= ?"
+        for key, events in db.execute(spanning, (before - min(HOUR, most_slack), before)).fetchall():
+            overdue = before - min(most_slack, HOUR * max(1, events // _EVENTS_AN_HOUR))
+            if key not in self.whole and trimming.old_events(
+                self._store, key, overdue, self._newest_event, most_steps=1
+            ):
                 self._add_cut(key, before)
 
     def add_oldest(self, *, after: int, share: float, most_sessions: int) -> int | None:
@@ -155,8 +166,8 @@ class _Plan:
 
         @cache
         def weighed(key: int) -> tuple[_Candidate | None, float]:
-            row = store.db.execute(f"{_CANDIDATES} WHERE key = ?", [key]).fetchone()
-            if row is None:  # Another process is deleting it.
+            row = store.db.execute(f"{_CANDIDATES} AND key = ?", [key]).fetchone()
+            if row is None:  # Another process is deleting or trimming it.
                 return None, 0
             session = _Candidate(*row)
             return session, _weight(store.lines.blocks.size(key), 1, session.events)
@@ -186,16 +197,17 @@ class _Plan:
         for start in range(0, len(keys), _SESSIONS_AT_ONCE):
             some = keys[start : start + _SESSIONS_AT_ONCE]
             while some:
-                done, sessions = pacer.transact(partial(self._unlist, some))
+                done, counts = pacer.transact(partial(self._unlist, some))
                 del some[:done]
-                self.pruned.sessions += len(sessions)
-                self.pruned.events += sum(session.events for session in sessions)
+                self.pruned.sessions += len(counts)
+                self.pruned.events += sum(counts)
             deleting.finish(pacer)
         self.pruned.trimmed -= self.whole.keys()
         for key, before in self.cuts.items():
-            if events := trimming.trim(pacer, key, before):
+            if events := trimming.trim(pacer, key, before, self._newest_event):
                 self.pruned.trimmed.add(key)
                 self.pruned.events += events
+        _derive_trimmed(pacer)
 
     def _add_whole(self, session: _Candidate) -> bool:
         if session.status == "waiting" and not self._criteria.force:
@@ -215,13 +227,46 @@ class _Plan:
             self.pruned.undelivered.add(key)
         return needed_from >= before
 
-    def _unlist(self, keys: list[int], rows: int) -> tuple[int, list[deleting.UnlistedSession]]:
-        """Return how many of the keys are dealt with. A session that has just had an event stays."""
+    def _unlist(self, keys: list[int], rows: int) -> tuple[int, list[int]]:
+        """Return how many of the keys are dealt with, and the events of each that went.
+
+        A session that has just had an event stays.
+        """
         db, some = self._store.db, keys[: 1 + rows // 4]
-        active = db.execute("SELECT DISTINCT +session FROM event_rows WHERE id > ?", [self._newest_event])
-        sessions = deleting.unlist_sessions(self._store, list(set(some) - {key for (key,) in active}))
-        tombstones.mark_pruned(db, [(session.session_id, session.last_at) for session in sessions])
-        return len(some), sessions
+        arrived = db.execute(
+            "SELECT max(id), +session FROM event_rows WHERE id > ? GROUP BY 2", [self._checked]
+        )
+        for id_, key in arrived:
+            self._checked = max(id_, self._checked)
+            self._active.add(key)
+        idle = [key for key in some if key not in self._active]
+        return len(some), deleting.unlist_sessions(self._store, idle, records.Kind.PRUNE)
+
+
+def _derive_trimmed(pacer: Pacer) -> None:
+    store = pacer.store
+    backlog.release(store.db)
+    if backlog.is_due(store.db):
+        pacer.free_disk()  # Deriving needs some room.
+        upkeep.catch_up(store, Prices(store, lazy=True))
+
+
+def _drop_extras(pacer: Pacer, max_size: int) -> None:
+    """Before any session, the traces that show nothing go, and the older half of too many records."""
+    store = pacer.store
+    idle = f"""SELECT id FROM traces WHERE wake_at IS NOT NULL AND state = '{State.FINAL}'
+        AND shown_spans = held_spans AND NOT EXISTS (SELECT 1 FROM trace_sessions WHERE trace = id) LIMIT ?"""
+
+    def forget_traces(rows: int) -> int:
+        traces = [id_ for (id_,) in store.db.execute(idle, [1 + rows // 4])]
+        held_traces.forget(store.db, traces)
+        return len(traces)
+
+    pacer.repeat(forget_traces)
+    count = store.value("SELECT count(*) FROM deletions")
+    if count * _RECORD_BYTES > _RECORDS_SHARE * max(max_size, 10**7):
+        middle = store.value("SELECT at FROM deletions ORDER BY at LIMIT 1 OFFSET ?", count // 2)
+        pacer.repeat(partial(records.fold, store.db, middle))
 
 
 def _can_be_trimmed(session: _Candidate, newest: int) -> bool:
@@ -263,11 +308,3 @@ def _delete_rejected(pacer: Pacer, before: int, sessions: set[str]) -> int:
     return deleting.delete_rejected_lines(
         pacer, lambda line, seen_at: seen_at < before or tombstones.session_named_in(line) in sessions
     )
-
-
-def _spool_start(store: Store) -> int:
-    """When the oldest file in the spool was written. What was pruned before that is in none of them."""
-    try:
-        return (store.events_dir / min(spool_files(store))).stat().st_mtime_ns // 1000
-    except (OSError, ValueError):
-        return now()

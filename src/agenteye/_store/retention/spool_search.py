@@ -1,6 +1,6 @@
 """Look through the spool's own lines for sessions that the store no longer has, or never had."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -8,11 +8,12 @@ from pathlib import Path
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._model.vocabulary import Event
 from agenteye._record.spool.folder import BUFFERS
-from agenteye._store import tombstones
 from agenteye._store.database import Store
+from agenteye._store.deletion import records
 from agenteye._store.ingest.indexing import spool_files
 
 _CACHED_SESSIONS = 50_000
+_PRUNING = (records.Kind.PRUNE, records.Kind.TRIM)
 
 
 def published_files(store: Store) -> list[Path]:
@@ -37,15 +38,10 @@ def events_in(path: Path) -> Iterator[tuple[int, Event]]:
         yield from filter(None, map(event_of, file))
 
 
-def tombstone_finder(store: Store) -> Callable[[str], tombstones.Tombstone | None]:
-    return lru_cache(_CACHED_SESSIONS)(lambda id_: tombstones.find(store.db, [id_]).get(id_))
-
-
 def files_with_pruned_events(store: Store) -> int:
-    tombstone_of = tombstone_finder(store)
+    deletions_of = lru_cache(_CACHED_SESSIONS)(lambda id_: records.own(store.db, records.digest(id_)))
 
     def is_pruned(at: int, event: Event) -> bool:
-        tombstone = tombstone_of(event["session_id"])
-        return tombstone is not None and at <= tombstone.pruned_until
+        return any(at <= each.until and each.kind in _PRUNING for each in deletions_of(event["session_id"]))
 
     return sum(any(is_pruned(*each) for each in events_in(path)) for path in published_files(store))

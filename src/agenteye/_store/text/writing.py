@@ -117,19 +117,24 @@ class LineStore:
         doomed = set(ids)
         starts = self.blocks.starts(session)
         holding = {starts[bisect_right(starts, id_) - 1] for id_ in doomed}
-        if any(self._has_delta(session, first, doomed) for first in holding):
-            self._rebase(session, starts, doomed)
+        bases = {base for first in holding for base in self._bases(session, first, doomed)}
+        if any(base < 0 for base in bases):  # A shared prompt, which any other line may still need.
+            self._shared.release([session], still_used=self._rebase(session, starts, doomed))
+        elif bases:  # A base is always older than its line.
+            self._rebase(session, starts[starts.index(min(holding)) :], doomed)
         for first in holding:
             records = self.blocks.around(session, first)
             self.blocks.rewrite(session, first, {id_: records[id_] for id_ in records if id_ not in doomed})
         self.reader.forget()
 
-    def _has_delta(self, session: int, first: int, among: set[int]) -> bool:
+    def _bases(self, session: int, first: int, among: set[int]) -> Iterable[int]:
         records = self.blocks.around(session, first)
-        return any(deltas.is_delta(records[id_]) for id_ in records.keys() & among)
+        return (
+            deltas.base_of(records[id_]) for id_ in records.keys() & among if deltas.is_delta(records[id_])
+        )
 
-    def _rebase(self, session: int, starts: list[int], doomed: set[int]) -> None:
-        """Store anew the lines whose base is about to go."""
+    def _rebase(self, session: int, starts: list[int], doomed: set[int]) -> set[int]:
+        """Store anew the lines whose base is about to go. Return the shared bases that these blocks need."""
         previous = None
         shared = set()
         for first in starts:
@@ -147,7 +152,7 @@ class LineStore:
                 records[id_], previous = deltas.encode(id_, line, line.size(), previous)
             if orphans:
                 self.blocks.rewrite(session, first, records)
-        self._shared.release([session], still_used=shared)
+        return shared
 
     def _records(self, session: int, lines: dict[int, Line], is_first: bool) -> Records:
         records: Records = {}

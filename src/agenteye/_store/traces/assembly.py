@@ -1,34 +1,33 @@
 """Put traces together from spans that come in any order, so that each ends as `import` would make it.
 
-A trace's spans are held, and converted again whenever more come. Until its root has come, or it has been
-silent for too long, its events are provisional. In the end its spans are dropped, and only its events stay.
+A trace's spans are held, and converted again whenever more come. Its events are provisional until it is
+whole, or has been silent for too long (`states`). A final event is never withdrawn: later spans only add.
 A large trace is converted a slice at a time, so that it holds up no other.
 """
 
 import math
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import fields, replace
 from operator import attrgetter
-from typing import NamedTuple
 
-from agenteye._base.quantities import DAY, HOUR, SECOND, now
+import orjson
+
+from agenteye._base.quantities import SECOND, now
 from agenteye._spans.foreign import ForeignSpan
-from agenteye._store import tombstones, trace_tables
 from agenteye._store.database import Store
+from agenteye._store.deletion import deleting, erasure, held_traces, tombstones
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces.conversion import Conversion
 from agenteye._store.traces.held_calls import note_calls
 from agenteye._store.traces.held_spans import HeldSpans
-from agenteye._store.traces.trace_events import Draft, TraceEvents
+from agenteye._store.traces.states import State, Trace, patience
+from agenteye._store.traces.trace_events import TraceEvents
 
 WAIT_FOR_ROOT = 2 * SECOND  # Most roots come sooner, which spares showing their trace provisionally.
-HOLD_WITH_ROOT = HOUR  # For spans that were late, or that outlast their root.
-HOLD_WITHOUT_ROOT = DAY  # For a root that stays open while a person is asked.
-REST_FACTOR = 20  # After a conversion, a trace waits this many times as long as that took.
+REST_FACTOR = 30  # After a conversion, a trace waits this many times as long as that took.
 # A shorter wait than the first is skipped, and none is longer than the second.
 MIN_REST, MAX_REST = SECOND // 2, 45 * SECOND
 MAX_HELD_SPANS = 50_000  # A trace that never ends is cut into parts of this size.
@@ -36,38 +35,6 @@ LARGE_SPANS, LARGE_BYTES = 2000, 8 * 2**20  # A trace past either takes over a t
 SLICE_SECONDS = 0.02
 
 _KEY_BYTES = 8
-
-
-@dataclass(slots=True)
-class Trace:
-    """Times are microseconds, by this machine's clock."""
-
-    id: int
-    trace_id: str
-    merged_into: int | None = None  # The trace that holds its spans, if the two tell of one call.
-    span_keys: bytes = b""  # One for each span that it has ever had.
-    held_spans: int = 0
-    held_bytes: int = 0
-    earlier_session: str | None = None  # That of the spans that it no longer holds.
-    lacks_root: bool = True
-    is_final: bool = False  # Destinations may have its events.
-    is_stale: bool = False  # It holds spans that its events do not show yet.
-    received_at: int = 0
-    rests_until: int = 0
-    wake_at: int | None = None  # When there will be something to do for it.
-
-    def is_large(self) -> bool:
-        return self.held_spans > LARGE_SPANS or self.held_bytes > LARGE_BYTES
-
-
-class _Job(NamedTuple):
-    """A conversion, and its trace as it was at the start."""
-
-    trace: Trace
-    is_final: bool
-    conversion: Conversion
-
-
 _COLUMNS = [field.name for field in fields(Trace)]
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM traces"
 _SAVE = f"INSERT OR REPLACE INTO traces ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
@@ -82,11 +49,11 @@ class Assembler:
     ) -> None:
         self._store = store
         self._indexer = indexer
-        self._unfinished_after = unfinished_after
+        self._patience = patience(unfinished_after)
         self._pause = pause
         self._held = HeldSpans(store)
         self._events = TraceEvents(store, indexer, pause)
-        self._large_job: _Job | None = None
+        self._large_job: Conversion | None = None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -108,7 +75,7 @@ class Assembler:
         by_trace = defaultdict(list)
         for span in spans:
             by_trace[span.trace_id].append(span)
-        for trace_id in tombstones.erased_among(self._store.db, by_trace):
+        for trace_id in tombstones.find(self._store.db, by_trace):
             tombstones.count_refused(self._store.db, len(by_trace.pop(trace_id)))
         for trace_id, some in by_trace.items():
             self._add_to(self._trace_named(trace_id), some, more_follow)
@@ -130,22 +97,19 @@ class Assembler:
             return False
         return True
 
-    def hurry(self, *, give_up_on_roots: bool) -> None:
-        """Make every trace due whose events are stale or provisional."""
-        if give_up_on_roots:
-            self._unfinished_after = 0
-        self._store.db.execute("""UPDATE traces SET wake_at = 0, rests_until = 0
-            WHERE wake_at IS NOT NULL AND (is_stale OR NOT is_final)""")
+    def hurry(self, *give_up_on: State) -> None:
+        """Make every trace due whose events are stale or provisional, and wait no longer in some states."""
+        self._patience |= dict.fromkeys(give_up_on, 0)
+        self._store.db.execute(f"""UPDATE traces SET wake_at = 0, rests_until = 0
+            WHERE wake_at IS NOT NULL AND (shown_spans != held_spans OR state != '{State.FINAL}')""")
 
     def _trace_named(self, trace_id: str) -> Trace:
         row = self._store.db.execute(f"{_SELECT} WHERE trace_id = ?", [trace_id]).fetchone()
         if row is None:
             return Trace(self._store.value("SELECT ifnull(max(id), 0) + 1 FROM traces"), trace_id)
-        trace = Trace(*row)
-        return trace if trace.merged_into is None else self._trace_numbered(trace.merged_into)
-
-    def _trace_numbered(self, id_: int) -> Trace:
-        return Trace(*self._store.db.execute(f"{_SELECT} WHERE id = ?", [id_]).fetchone())
+        if host := Trace(*row).merged_into:
+            row = self._store.db.execute(f"{_SELECT} WHERE id = ?", [host]).fetchone()
+        return Trace(*row)
 
     def _add_to(self, trace: Trace, spans: list[ForeignSpan], more_follow: bool) -> None:
         keys = trace.span_keys
@@ -156,47 +120,54 @@ class Assembler:
             return
         spans = list(new.values())
         are_all = not trace.held_spans
+        trace.received_at = now()
+        if any(span.parent_span_id is None and span.trace_id == trace.trace_id for span in spans):
+            trace.has_root, trace.rests_until = True, 0
+        elif not (trace.has_root or trace.is_stale()):
+            trace.rests_until = max(trace.rests_until, trace.received_at + WAIT_FOR_ROOT)
+        if trace.state == State.RELEASED:
+            trace.state = State.RUNNING
         trace.span_keys += b"".join(new)
         trace.held_spans += len(spans)
         trace.held_bytes += self._held.add(trace.id, spans)
-        trace.received_at = now()
-        if any(span.parent_span_id is None and span.trace_id == trace.trace_id for span in spans):
-            trace.lacks_root, trace.rests_until = False, 0
-        elif trace.lacks_root and not trace.is_stale:
-            trace.rests_until = max(trace.rests_until, trace.received_at + WAIT_FOR_ROOT)
-        trace.is_stale = True
-        if more_follow or trace.is_large():
-            trace.wake_at = trace.received_at
+        if more_follow or _is_large(trace):
             self._save(trace)
         else:
             self._advance(trace, spans if are_all else None)
 
+    def _due_at(self, trace: Trace) -> int | None:
+        if trace.state == State.RELEASED:
+            return None
+        if trace.held_spans >= MAX_HELD_SPANS:
+            return 0
+        ends_at = trace.received_at + self._patience[State(trace.state)]
+        return min(ends_at, trace.rests_until) if trace.is_stale() else ends_at
+
     def _advance(self, trace: Trace, spans: list[ForeignSpan] | None = None) -> None:
         """Do what is due for a trace. `spans` spare reading those that it holds."""
-        is_final = self._should_be_final(trace)
-        is_rested = now() >= trace.rests_until or trace.held_spans >= MAX_HELD_SPANS
-        if is_final == trace.is_final and not (trace.is_stale and is_rested):
-            self._schedule(trace)
-            return
-        held = spans or self._held.of(trace.id, trace.held_bytes)
-        conversion = Conversion(trace.id, held, trace.earlier_session, self._store.base_dir)
-        job = _Job(trace, is_final, conversion)
-        if trace.is_large():
-            self._large_job = job
-            self._go_on_with(job)
+        due_at = self._due_at(trace)
+        if due_at is None or now() < due_at:
+            self._save(trace)
+        elif trace.state == State.FINAL and not trace.is_stale():
+            self._release(trace)
         else:
-            conversion.run(self._pause)
-            self._finish(job, trace)
+            held = spans or self._held.of(trace.id, trace.held_bytes)
+            conversion = Conversion(replace(trace), held, self._store.base_dir)
+            if _is_large(trace):
+                self._large_job = conversion
+                self._go_on_with(conversion)
+            else:
+                conversion.run(self._pause)
+                self._finish(conversion, trace)
 
-    def _should_be_final(self, trace: Trace) -> bool:
-        is_given_up = now() >= trace.received_at + self._unfinished_after
-        return trace.is_final or not trace.lacks_root or is_given_up or trace.held_spans >= MAX_HELD_SPANS
-
-    def _go_on_with(self, job: _Job) -> None:
+    def _go_on_with(self, job: Conversion) -> None:
         """Since the last slice, its trace may have gained spans, or been merged or erased."""
-        query = f"{_SELECT} WHERE id = ? AND trace_id = ? AND held_spans >= ?"
+        query = (
+            f"{_SELECT} WHERE (id, trace_id, shown_spans, final_events) = (?, ?, ?, ?) AND held_spans >= ?"
+        )
+        then = job.trace
         row = self._store.db.execute(
-            query, (job.trace.id, job.trace.trace_id, job.trace.held_spans)
+            query, (then.id, then.trace_id, then.shown_spans, then.final_events, then.held_spans)
         ).fetchone()
         if row is None:
             self._abandon_large_job()
@@ -204,7 +175,7 @@ class Assembler:
         trace = Trace(*row)
         # Spans can be dropped only when all are shown, which a trace that keeps growing would never be.
         is_full = trace.held_spans >= MAX_HELD_SPANS
-        if job.conversion.run(self._pause, math.inf if is_full else SLICE_SECONDS):
+        if job.run(self._pause, math.inf if is_full else SLICE_SECONDS):
             self._large_job = None
             self._finish(job, trace)
 
@@ -212,68 +183,97 @@ class Assembler:
         """Its trace is still due, if it is still there."""
         job, self._large_job = self._large_job, None
         if job:
-            job.conversion.draft.discard()
+            job.draft.discard()
 
-    def _finish(self, job: _Job, trace: Trace) -> None:
-        conversion, started = job.conversion, time.thread_time_ns()
-        is_final = job.is_final or trace.is_final
-        self._events.replace(trace.id, conversion.draft, is_final=is_final, was_final=trace.is_final)
-        rest = REST_FACTOR * (conversion.cpu_ns + time.thread_time_ns() - started) // 1000
+    def _finish(self, conversion: Conversion, trace: Trace) -> None:
+        """Store what a conversion gave."""
+        draft, state = conversion.draft, conversion.state
+        if now() >= trace.received_at + self._patience[state] or trace.held_spans >= MAX_HELD_SPANS:
+            state = State.FINAL
+        final_events, erased = orjson.loads(trace.final_events), self._erased_sessions(conversion)
+        if erased and erased == draft.sessions():
+            self._erase(trace, conversion)
+            return
+        if erased:
+            trace.held_bytes = self._held.blank(trace.id, draft.drop(erased, final_events))
+            self._store.db.execute("DELETE FROM held_calls WHERE trace = ?", [trace.id])
+        draft.leave_out(final_events, is_final=state == State.FINAL)
+
+        rest = REST_FACTOR * conversion.cpu_ns // 1000
         trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
-        trace.is_final, trace.is_stale = is_final, trace.held_spans > job.trace.held_spans
-        related = note_calls(self._store.db, conversion.calls)
-        self._schedule(trace)
-        for other in related if trace.held_spans else ():
-            trace = self._merge(trace, self._trace_numbered(other))
-
-    def _schedule(self, trace: Trace) -> None:
-        """Note when there will be more to do for a trace, or drop its spans if there will not."""
-        is_full = trace.held_spans >= MAX_HELD_SPANS
-        gives_up_at = trace.received_at + self._unfinished_after
-        if trace.is_stale and (is_full or self._should_be_final(trace) != trace.is_final):
-            trace.wake_at = now()
-        elif trace.is_stale:
-            trace.wake_at = trace.rests_until if trace.is_final else min(trace.rests_until, gives_up_at)
-        elif not trace.is_final:
-            trace.wake_at = gives_up_at
-        else:
-            trace.wake_at = trace.received_at + (HOLD_WITHOUT_ROOT if trace.lacks_root else HOLD_WITH_ROOT)
-            if is_full or now() >= trace.wake_at:
-                self._drop_spans(trace)
-                return
+        trace.state, trace.shown_spans = state, conversion.trace.held_spans
+        trace.final_events = orjson.dumps(final_events)
         self._save(trace)
+        calls = [call for call in conversion.calls if call.session not in erased]
+        twins = note_calls(self._store.db, trace, calls)
+        self._events.replace(trace.id, draft, is_final=state == State.FINAL)
+        if trace.shown_spans == trace.held_spans >= MAX_HELD_SPANS:
+            self._release(trace)
+        for guest, host in twins.items():
+            self._merge(guest, host)
 
-    def _merge(self, one: Trace, other: Trace) -> Trace:
-        """Merge two traces, so that they are converted together from now on. Return the one that is kept."""
-        gone, kept = sorted([one, other], key=lambda trace: (trace.lacks_root, trace.held_spans))
-        nothing = Draft(self._store.base_dir)
-        self._events.replace(gone.id, nothing, is_final=gone.is_final, was_final=gone.is_final)
-        db = self._store.db
-        db.execute("UPDATE held_spans SET trace = ? WHERE trace = ?", (kept.id, gone.id))
-        db.execute("UPDATE traces SET merged_into = ? WHERE merged_into = ?", (kept.id, gone.id))
-        db.execute("DELETE FROM held_calls WHERE trace IN (?, ?)", (kept.id, gone.id))
-        self._save(Trace(gone.id, gone.trace_id, merged_into=kept.id))
-        kept.span_keys += gone.span_keys
-        kept.held_spans += gone.held_spans
-        kept.held_bytes += gone.held_bytes
-        kept.is_stale, kept.wake_at = True, kept.rests_until
-        self._save(kept)
-        return kept
+    def _erased_sessions(self, conversion: Conversion) -> set[str]:
+        """The sessions of a trace that were erased after it began."""
+        erased = set()
+        for session_id, tombstone in tombstones.find(self._store.db, conversion.draft.sessions()).items():
+            if tombstone.claims(
+                conversion.began_at, {"type": "trace", "trace_id": conversion.trace.trace_id}
+            ):
+                self._events.flush()
+                erasure.settle(self._store, tombstone, self._indexer.prepare())
+                erased.add(session_id)
+        return erased
 
-    def _drop_spans(self, trace: Trace) -> None:
+    def _erase(self, trace: Trace, conversion: Conversion) -> None:
+        """Take back what a trace showed before it turned out to be erased, and refuse it from now on."""
+        tombstones.count_refused(self._store.db, len(conversion.draft.lines))
+        conversion.draft.drop(conversion.draft.sessions(), {})
+        self._events.replace(trace.id, conversion.draft, is_final=False)
+        query = "SELECT trace_id FROM traces WHERE merged_into = ?"
+        merged = [trace_id for (trace_id,) in self._store.db.execute(query, [trace.id])]
+        held_traces.forget(self._store.db, [trace.id])
+        erasure.erase_sessions(self._store, [trace.trace_id, *merged])
+        deleting.finish_now(self._store)
+
+    def _merge(self, guest_id: int, host_id: int) -> None:
+        """Have a trace that is one model call converted together with its twin's, from now on."""
         db = self._store.db
-        session_id = self._store.value("SELECT session_id FROM trace_sessions WHERE trace = ?", trace.id)
-        if session_id is None:  # It had nothing to do with agents.
-            trace_tables.forget_traces(db, [trace.id])
+        query = f"{_SELECT} WHERE id = ? AND held_spans"
+        rows = [db.execute(query, [id_]).fetchone() for id_ in (guest_id, host_id)]
+        if not all(rows):
+            return
+        guest, host = Trace(*rows[0]), Trace(*rows[1])
+        self._events.hand_over(guest.id, host.id)
+        db.execute("UPDATE held_spans SET trace = ? WHERE trace = ?", (host.id, guest.id))
+        db.execute("UPDATE traces SET merged_into = ? WHERE merged_into = ?", (host.id, guest.id))
+        db.execute("DELETE FROM held_calls WHERE trace = ?", [guest.id])
+        self._save(Trace(guest.id, guest.trace_id, State.RELEASED, merged_into=host.id))
+        host.span_keys += guest.span_keys
+        host.held_spans += guest.held_spans
+        host.held_bytes += guest.held_bytes
+        host.final_events = orjson.dumps(orjson.loads(host.final_events) | orjson.loads(guest.final_events))
+        self._save(host)
+
+    def _release(self, trace: Trace) -> None:
+        db = self._store.db
+        sessions = self._events.sessions_of(trace.id)
+        if not sessions:  # It had nothing to do with agents.
+            held_traces.forget(db, [trace.id])
             return
         db.execute("DELETE FROM held_spans WHERE trace = ?", [trace.id])
         db.execute("DELETE FROM held_calls WHERE trace = ?", [trace.id])
-        db.execute("UPDATE trace_sessions SET events = NULL WHERE trace = ?", [trace.id])
-        trace.earlier_session, trace.held_spans, trace.held_bytes, trace.wake_at = session_id, 0, 0, None
-        self._save(trace)
+        named = sessions - {trace.trace_id}
+        released = Trace(trace.id, trace.trace_id, State.RELEASED, trace.has_root, span_keys=trace.span_keys)
+        released.earlier_session = named.pop() if len(named) == 1 else None
+        self._save(released)
 
     def _save(self, trace: Trace) -> None:
+        trace.wake_at = self._due_at(trace)
         self._store.db.execute(_SAVE, _row_of(trace))
+
+
+def _is_large(trace: Trace) -> bool:
+    return trace.held_spans > LARGE_SPANS or trace.held_bytes > LARGE_BYTES
 
 
 def _key_of(span: ForeignSpan) -> bytes:

@@ -9,20 +9,23 @@ from agenteye._base.log import warn
 from agenteye._record.unread_spans import UnreadSpan, note_unread
 from agenteye._spans.finished import events_from_spans
 from agenteye._spans.foreign import ForeignSpan
-from agenteye._store.traces.held_calls import HeldCall
-from agenteye._store.traces.trace_events import Draft
+from agenteye._spans.twins import Evidence
+from agenteye._store.traces.draft import Draft
+from agenteye._store.traces.held_spans import without_erased
+from agenteye._store.traces.states import State, Trace, state_of
 
 
 class Conversion:
     """It changes nothing in the store, and so may outlast a transaction."""
 
-    def __init__(
-        self, trace: int, spans: Iterable[ForeignSpan], earlier_session: str | None, base_dir: Path
-    ) -> None:
+    def __init__(self, trace: Trace, spans: Iterable[ForeignSpan], base_dir: Path) -> None:
+        self.trace = trace  # As it was at the start.
         self.draft = Draft(base_dir)
-        self.calls: list[HeldCall] = []
+        self.calls: list[Evidence] = []
+        self.state = State.RUNNING
+        self.began_at = 0
         self.cpu_ns = 0
-        self._steps = self._convert(trace, spans, earlier_session, base_dir)
+        self._steps = self._convert(spans, base_dir)
 
     def run(self, pause: Callable[[], None], seconds: float = math.inf) -> bool:
         """Go on for about so long, and return whether the draft is complete."""
@@ -36,23 +39,29 @@ class Conversion:
         finally:
             self.cpu_ns += time.thread_time_ns() - started
 
-    def _convert(
-        self, trace: int, given: Iterable[ForeignSpan], session_id: str | None, base_dir: Path
-    ) -> Iterator[None]:
-        spans: list[ForeignSpan] = []
+    def _convert(self, given: Iterable[ForeignSpan], base_dir: Path) -> Iterator[None]:
+        trace, spans = self.trace, []
         for span in given:
             spans.append(span)
             yield
-        by_id = {span.span_id: span for span in spans}
         unread: list[ForeignSpan] = []
+        events = events_from_spans(
+            without_erased(spans),
+            content=True,
+            session_id=trace.earlier_session,
+            unread=unread.append,
+            calls=self.calls.append,
+        )
         try:
-            for event in events_from_spans(spans, content=True, session_id=session_id, unread=unread.append):
-                if event["type"] == "model_response" and event.get("span_id") in by_id:
-                    self.calls.append(HeldCall.of(trace, by_id[event["span_id"]], event))
+            for event in events:
                 self.draft.add(event)
                 yield
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             # A bug in converting one trace must not keep every other trace out of the store.
-            warn("trace", "The trace %s could not be read to its end: %r", spans[0].trace_id, error)
+            warn("trace", "The trace %s could not be read to its end: %r", trace.trace_id, error)
+        # A client's span of a call may have a twin in a framework's trace.
+        is_lone = len(spans) == 1 or any(call.is_root for call in self.calls)
+        self.state = state_of(trace, spans, may_move=is_lone and trace.trace_id in self.draft.sessions())
+        self.began_at = min((span.start_ns for span in spans), default=0) // 1000
         if unread:
             note_unread(str(base_dir), [UnreadSpan(span.span_id, span.library, span.name) for span in unread])

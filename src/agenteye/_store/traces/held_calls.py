@@ -1,61 +1,50 @@
-"""Find the traces that may tell of the same model call, and so must be converted together.
+"""Find the traces that tell of the same model call, and so must be converted together.
 
 An instrumentor that works by callbacks leaves the client's span of a call to be the root of a trace of its
-own. Whether two spans really are of one call is for the converter to say; a wrong guess here costs only time.
+own. That trace is the guest, and the other its host.
 """
 
 import sqlite3
-from typing import NamedTuple
 
-from agenteye._model.usage import count_of
-from agenteye._model.vocabulary import Event
-from agenteye._spans.dialects import dialect_of
-from agenteye._spans.foreign import ForeignSpan
+import orjson
 
-_NEAREST = 64  # The two spans end moments apart, so only this many calls are looked at.
+from agenteye._spans.twins import Evidence, is_one_call, may_move
+from agenteye._store.traces.states import Trace
 
-_ALIKE = """trace != :trace AND library != :library AND ifnull(output_tokens = :output_tokens, 1)"""
-_AROUND = f"""
-    SELECT trace FROM (
-        SELECT * FROM held_calls WHERE ended_ns >= :ended_ns ORDER BY ended_ns LIMIT {_NEAREST})
-    WHERE started_ns <= :started_ns AND {_ALIKE}"""
-_ROOTS_INSIDE = f"""
-    SELECT trace FROM (
-        SELECT * FROM held_calls WHERE is_root AND ended_ns BETWEEN :started_ns AND :ended_ns
-        ORDER BY ended_ns DESC LIMIT {_NEAREST})
-    WHERE started_ns >= :started_ns AND {_ALIKE}"""
+_NEAREST = 256  # The two spans end moments apart, so only this many calls on each side are looked at.
+
+_NOTE = """INSERT INTO held_calls VALUES (:trace, :start, :end, :library, :is_root, :evidence)
+    ON CONFLICT (trace, started_ns, ended_ns)
+    DO UPDATE SET evidence = :evidence WHERE evidence != :evidence"""
 
 
-class HeldCall(NamedTuple):
-    """A row of `held_calls`."""
-
-    trace: int
-    started_ns: int
-    ended_ns: int
-    library: str
-    output_tokens: int | None
-    is_root: bool
-
-    @classmethod
-    def of(cls, trace: int, span: ForeignSpan, response: Event) -> "HeldCall":
-        started_ns, ended_ns = span.start_ns, span.end_ns
-        if started_ns == ended_ns:  # A log, written after the call. The client's span holds the call's start.
-            started_ns = ended_ns = dialect_of(span.library, span.attributes).whole_call(span).start_ns
-        return cls(
-            trace=trace,
-            started_ns=started_ns,
-            ended_ns=ended_ns,
-            library=span.library,
-            output_tokens=count_of(response.get("output_tokens")),
-            is_root=span.parent_span_id is None,
-        )
+def _overlapping(condition: str) -> str:
+    calls = f"SELECT trace, started_ns, ended_ns, library FROM held_calls WHERE {condition} AND ended_ns"
+    return f"""SELECT trace, is_root, evidence FROM (
+            SELECT * FROM ({calls} >= :end ORDER BY ended_ns LIMIT {_NEAREST}) UNION ALL
+            SELECT * FROM ({calls} BETWEEN :start AND :end - 1 ORDER BY ended_ns DESC LIMIT {_NEAREST})
+        ) near CROSS JOIN held_calls USING (trace, started_ns, ended_ns)
+        WHERE near.started_ns <= :end AND near.trace != :trace AND near.library != :library"""
 
 
-def note_calls(db: sqlite3.Connection, calls: list[HeldCall]) -> set[int]:
-    """Return the other traces that may tell of those calls that are new."""
-    related = set()
+_ANY_CALLS, _ROOT_CALLS = _overlapping("TRUE"), _overlapping("is_root")
+
+
+def note_calls(db: sqlite3.Connection, trace: Trace, calls: list[Evidence]) -> dict[int, int]:
+    """Return the host of each guest that the calls which are new, or have changed, show there to be."""
+    hosts: dict[int, int] = {}
     for call in calls:
-        if db.execute("INSERT OR IGNORE INTO held_calls VALUES (?, ?, ?, ?, ?, ?)", call).rowcount:
-            query = f"{_AROUND} UNION {_ROOTS_INSIDE}" if call.is_root else _ROOTS_INSIDE
-            related |= {trace for (trace,) in db.execute(query, call._asdict())}
-    return related
+        is_root = call.is_root and call.trace_id == trace.trace_id
+        row = {"trace": trace.id, "start": call.start_ns, "end": call.end_ns, "library": call.library}
+        row |= {"is_root": is_root, "evidence": orjson.dumps(list(call))}
+        if not db.execute(_NOTE, row).rowcount:
+            continue
+        for other, is_other_root, evidence in db.execute(_ANY_CALLS if is_root else _ROOT_CALLS, row):
+            twin = Evidence(*orjson.loads(evidence))
+            if not is_one_call(call, twin):
+                continue
+            if is_root and may_move(call, twin):
+                hosts.setdefault(trace.id, other)
+            elif is_other_root and may_move(twin, call):
+                hosts.setdefault(other, trace.id)
+    return hosts

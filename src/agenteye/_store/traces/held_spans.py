@@ -1,7 +1,9 @@
 """Keep a trace's spans on disk, and read them back in bounded memory."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
@@ -11,6 +13,7 @@ import zstandard
 
 from agenteye._base.encoding import to_json
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
+from agenteye._spans.own_spans import is_own
 from agenteye._store.database import Store
 
 BLOCK_BYTES = 4 * 2**20  # Spans are compressed together, since each call repeats the one before.
@@ -20,10 +23,9 @@ _CACHED_BLOCKS = 3
 _CACHED_SPANS = 6
 _NEAR_BYTES = 128 * 1024  # The quickest compression finds no repeats that are much further apart.
 
-_FIELDS = (
-    *("name", "library", "trace_id", "span_id", "parent_span_id", "start_ns", "end_ns"),
-    *("attributes", "failed", "status_message", "server", "environment"),
-)
+_ERASED = "\0erased"  # In place of a span's library.
+
+_FIELDS = [field.name for field in fields(ForeignSpan) if field.name != "events"]  # New ones go at the end.
 _values_of = attrgetter(*_FIELDS)
 
 
@@ -58,12 +60,41 @@ class HeldSpans:
                     _leave_on_disk(span, partial(read_span, block, place))
                 yield span
 
+    def blank(self, trace: int, span_ids: set[str]) -> int:
+        """Keep nothing of some spans but their place in the trace. Return the new size of all."""
+        db, size = self._store.db, 0
+        for (block,) in db.execute(
+            "SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace]
+        ).fetchall():
+            spans = [_span(line) for line in self._read_block(block)]
+            size += self.add(trace, [_blanked(span) if span.span_id in span_ids else span for span in spans])
+            db.execute("DELETE FROM held_spans WHERE id = ?", [block])
+        return size
+
     def _read_block(self, block: int) -> list[bytes]:
         packed = self._store.value("SELECT spans FROM held_spans WHERE id = ?", block)
         try:
             return zstandard.decompress(packed).split(b"\n")
         except zstandard.ZstdError as error:
             raise sqlite3.DatabaseError(f"some held spans cannot be read: {error}") from error
+
+
+def _blanked(span: ForeignSpan) -> ForeignSpan:
+    return replace(span, name="", library=_ERASED, attributes={}, events=(), status_message="")
+
+
+def without_erased(spans: list[ForeignSpan]) -> list[ForeignSpan]:
+    """Leave out the blanked spans and what is inside them, apart from our own, which name their session."""
+    erased = [span for span in spans if span.library == _ERASED]
+    if not erased:
+        return spans
+    children = defaultdict(list)
+    for span in spans:
+        children[span.parent_span_id].append(span)
+    for span in erased:  # It grows meanwhile.
+        erased += [child for child in children.pop(span.span_id, ()) if not is_own(child)]
+    left_out = set(erased)
+    return [span for span in spans if span not in left_out]
 
 
 class _AttributesOnDisk(Mapping[str, Any]):
@@ -108,5 +139,5 @@ def _blocks(spans: list[ForeignSpan]) -> Iterator[bytes]:
 def _span(line: bytes) -> ForeignSpan:
     values, events = orjson.loads(line)
     return ForeignSpan(
-        **dict(zip(_FIELDS, values, strict=True)), events=[SpanEvent(*each) for each in events]
+        **dict(zip(_FIELDS, values, strict=False)), events=[SpanEvent(*each) for each in events]
     )

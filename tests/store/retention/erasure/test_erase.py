@@ -188,7 +188,9 @@ def test_erased_events_are_refused_and_counted_however_they_come(home, tmp_path)
 def test_a_new_conversation_may_use_an_erased_id(home, old, new):
     spool(home, old)
     erase(home, "s")
-    with indexed(home, [*old, event(LATER - 1, "agent_end"), *new[:1]], new[1:], old) as store:
+    with indexed(
+        home, [*old, event(LATER - 1, "score", name="late", value=1), *new[:1]], new[1:], old
+    ) as store:
         assert store.value("SELECT count(*) FROM events") == len(new)
     erase(home, "s")
     assert (stored(home), spooled(home)) == ([], [])

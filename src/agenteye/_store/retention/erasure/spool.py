@@ -12,7 +12,7 @@ from agenteye._record.spool.folder import Folder, remove
 from agenteye._record.spool.liveness import writer_of, writer_state
 from agenteye._record.spool.recovery import recover
 from agenteye._store.database import Store
-from agenteye._store.ingest.spool_file import is_being_written, stamp_of
+from agenteye._store.ingest.spool_file import FileRead, is_being_written, stamp_of
 from agenteye._store.retention.spool_search import published_files, unpublished_files
 
 BUFFER_TIMEOUT = 2  # Seconds. A writer publishes twice a second, unless it is stuck or told otherwise.
@@ -25,7 +25,7 @@ _name_parts = re.compile(r"(.*?)(?:-e[0-9a-f]{8})?(_[0-9a-f]{12}(?:x\d+)?)?\.jso
 
 class SpoolCleaner:
     def __init__(self, store: Store, is_erased: LineTest) -> None:
-        self.cleaned: list[str] = []  # The names that files had.
+        self.cleaned = 0
         self._store = store
         self._is_erased = is_erased
 
@@ -74,27 +74,36 @@ class SpoolCleaner:
         descriptor, draft = Folder(str(path.parent), status.st_mode & 0o666).create(".part")
         try:
             with open(descriptor, "ab") as copy, path.open("rb") as original:
-                checksum = 0
+                checksum = lines = 0
                 for line in original:
                     if not self._is_erased(line):
                         copy.write(line)
-                        checksum = zlib.crc32(line, checksum)
-                is_empty = not copy.tell()
+                        checksum, lines = zlib.crc32(line, checksum), lines + 1
+                size = copy.tell()
                 copy.flush()
                 os.fsync(descriptor)
             if stamp_of(path) not in (stamp, ""):
                 return False
-            if not is_empty:
+            if size:
                 with suppress(OSError):  # If root erases, the collector must still be able to read it.
                     os.chown(draft, status.st_uid, status.st_gid)
                 os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
-                os.replace(draft, _new_path(path, checksum))
+                new = _new_path(path, checksum)
+                read = FileRead(new.name, stamp_of(Path(draft)), size, lines, checksum)
+                self._pass_on_indexed(path.name, stamp, read)
+                os.replace(draft, new)
                 _sync(path.parent)
         finally:
             remove(draft)
         path.unlink(missing_ok=True)
-        self.cleaned.append(path.name)
+        self.cleaned += 1
         return True
+
+    def _pass_on_indexed(self, name: str, stamp: str, copy: FileRead) -> None:
+        """A copy of a file that was indexed is not read again, which would bring back what was pruned."""
+        with self._store.transaction() as db:
+            if db.execute("SELECT 1 FROM files WHERE name = ? AND stamp = ?", (name, stamp)).fetchone():
+                db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", copy)
 
 
 def _new_path(path: Path, checksum: int) -> Path:

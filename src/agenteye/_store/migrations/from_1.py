@@ -1,4 +1,4 @@
-"""Store 1 kept each line whole in its event's row. Store 2 keeps it in the session's text."""
+"""Store 1 kept each line whole in its event's row. Later ones keep it in the session's text."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from agenteye._model.lines import BadLine
-from agenteye._store import changes, derived, schema, text, tombstones, trace_tables
+from agenteye._store import derived, schema, text
 from agenteye._store.bulk import Row, insert, run_script
 
 if TYPE_CHECKING:
@@ -30,20 +30,14 @@ ALTER TABLE files ADD COLUMN lines INTEGER;
 ALTER TABLE files ADD COLUMN checksum INTEGER;
 {schema.EVENT_ROWS}
 {text.TABLES}
-{changes.SCHEMA}
-{trace_tables.SCHEMA}
-{tombstones.TABLE}
+{schema.CHANGES}
+{schema.HELD_SPANS}
+{schema.TRACES}
+{schema.DELETIONS}
 """
 _AFTER = f"""
 DROP TABLE old_event_rows;
 {schema.VIEWS}
-"""
-
-# A process of the old release may still have the store open. It lacks this function, and so whatever it
-# tries to write fails with that name in the message.
-_LOCK_OUT_OLD_RELEASE = f"""
-CREATE TRIGGER old_release_writes BEFORE UPDATE ON meta WHEN 0 BEGIN SELECT {schema.LOCK_OUT}(); END;
-CREATE TRIGGER old_release_deletes BEFORE DELETE ON event_rows WHEN 0 BEGIN SELECT {schema.LOCK_OUT}(); END;
 """
 
 
@@ -55,7 +49,7 @@ def migrate(store: Store, progress: Callable[[int, int], None]) -> None:
         done, last_id = done + len(rows), rows[-1][0]
         progress(done, total)
     derived.rebuild(store.db)
-    run_script(store.db, _AFTER + _LOCK_OUT_OLD_RELEASE)
+    run_script(store.db, _AFTER)
 
 
 def _next_rows(store: Store, after: int) -> list[Row]:

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agenteye._base.quantities import MINUTE, now
-from agenteye._store.bulk import AMONG, json_text
-from agenteye._store.tombstones import digest
+from agenteye._store.bulk import AMONG, among_ids, json_text
+from agenteye._store.schema import IS_RECORDED
 
 KIND = "clickhouse"  # Of the destinations that follow this log.
 ERASURE = "erasure"  # In place of a view's name. The change's `row` is then a digest of the session's id.
@@ -21,18 +21,6 @@ ERASURE = "erasure"  # In place of a view's name. The change's `row` is then a d
 # An open step is unfinished once its session is silent. So it changes with its session's last event, but
 # is noted only once in so many microseconds.
 HEARTBEAT = MINUTE
-
-SCHEMA = """
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, view TEXT, row INTEGER, session INTEGER, at INTEGER,
-    removed_from TEXT  -- If the row is gone, its session's id.
-);
-
--- What trimming has taken from the totals of a session, or of one of its turns, as JSON. A copy keeps that.
-CREATE TABLE trimmed_totals (
-    session INTEGER, turn INTEGER, totals TEXT, PRIMARY KEY (session, turn)
-) WITHOUT ROWID;
-"""
 
 
 class _Source(NamedTuple):
@@ -54,13 +42,13 @@ _SOURCES = {
 
 
 def _note(view: str, condition: str, *, removed: bool = False) -> str:
-    """A statement that notes the rows `r` of a view that meet a condition, and are of no import."""
+    """A statement that notes the rows `r` of a view that meet a condition, and were recorded."""
     table, row, session, at = _SOURCES[view]
     session_id = f"(SELECT session_id FROM session_rows WHERE key = r.{session})" if removed else "NULL"
     events = "session = r.key" if view == "sessions" else "id = r.id"
     return f"""INSERT INTO changes (view, row, session, at, removed_from)
         SELECT '{view}', r.{row}, r.{session}, r.{at}, {session_id} FROM {table} r
-        WHERE ({condition}) AND EXISTS (SELECT 1 FROM event_rows WHERE {events} AND NOT imported);"""
+        WHERE ({condition}) AND EXISTS (SELECT 1 FROM event_rows WHERE {events} AND {IS_RECORDED});"""
 
 
 def _note_new(view: str) -> str:
@@ -85,7 +73,7 @@ _STATUSES_MAY_DIFFER = f"""
 
 # By name, when each trigger fires and what it does.
 _TRIGGERS = {
-    "event_added": ("AFTER INSERT ON event_rows WHEN NOT NEW.imported", _note_new("events")),
+    "event_added": (f"AFTER INSERT ON event_rows WHEN NEW.{IS_RECORDED}", _note_new("events")),
     "span_saved": ("AFTER INSERT ON span_rows", _note_new("spans")),
     "span_repriced": ("AFTER UPDATE OF cost, partly_priced ON span_rows", _note_new("spans")),
     # A span's key in ClickHouse includes its start, which the answer to a wait can move.
@@ -168,11 +156,11 @@ def note_withdrawal(db: sqlite3.Connection, event_ids: list[int], *, whole_sessi
     note_removal(db, ("sessions",), "r.key = ?", whole_session)
 
 
-def queue_erasure(db: sqlite3.Connection, session_ids: list[str]) -> None:
-    """Have every copy delete some sessions."""
+def queue_erasure(db: sqlite3.Connection, digests: dict[str, int]) -> None:
+    """Have every copy delete some sessions, which are given by id."""
     if followers(db):
-        db.execute(f"DELETE FROM changes WHERE removed_from {AMONG}", [json_text(session_ids)])
-        erasures = [(ERASURE, digest(session_id), now()) for session_id in session_ids]
+        among_ids(db, "DELETE FROM changes WHERE removed_from IN ({})", digests)
+        erasures = [(ERASURE, digest, now()) for digest in digests.values()]
         db.executemany("INSERT INTO changes (view, row, session, at) VALUES (?, ?, 0, ?)", erasures)
 
 

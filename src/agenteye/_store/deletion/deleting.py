@@ -1,0 +1,176 @@
+"""Stored events change in two ways only: a session goes, or some of its events do and it is derived again.
+
+A session first leaves the lists, in a small transaction that also notes its key. Its rows follow a portion at
+a time, each before those that it refers to, so whoever comes next can finish what a kill cut short.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import orjson
+
+from agenteye._model.pricing import CostOf
+from agenteye._store import derived
+from agenteye._store.bulk import AMONG, json_text
+from agenteye._store.database import Store
+from agenteye._store.deletion import held_traces, records
+from agenteye._store.deletion.records import Kind
+from agenteye._store.derivation import deriving
+from agenteye._store.destinations import changed_rows, changes, cursors
+from agenteye._store.pacing import MOST_ROWS, Pacer
+
+_TEXT_BYTES_PER_ROW = 2000  # So much compressed text counts as one row of a portion.
+
+
+def unlist_sessions(store: Store, keys: list[int], kind: Kind) -> list[int]:
+    """In a transaction, take sessions out of every list, with the spans held for them. Then call `finish`.
+
+    Return how many events each had.
+    """
+    query = f"""SELECT session_id, (SELECT ifnull(max(at), 0) FROM event_rows WHERE session = key), events
+        FROM session_rows WHERE key {AMONG}"""
+    sessions = store.db.execute(query, [json_text(keys)]).fetchall()
+    records.note(store.db, kind, [session[:2] for session in sessions])
+    own_traces = held_traces.of_only(store.db, [session_id for session_id, _, _ in sessions])
+    held_traces.forget(store.db, list(own_traces))
+    _delete_session_rows(store, keys)
+    _save_unlisted(store, [*_unlisted(store), *keys])
+    return [events for _, _, events in sessions]
+
+
+def finish(pacer: Pacer) -> bool:
+    """Delete the rest of the unlisted sessions, and return whether there were any."""
+    store = pacer.store
+    keys = _unlisted(store)
+    if keys:
+        stages = list(_stages(store, keys))
+        while stages:
+            del stages[: pacer.transact(partial(_delete_portion, stages))]
+        pacer.transact(lambda _: _save_unlisted(store, list(set(_unlisted(store)).difference(keys))))
+    return bool(keys)
+
+
+def finish_now(store: Store) -> None:
+    """Like `finish`, but all in the caller's transaction."""
+    _delete_rest(store, _unlisted(store))
+    _save_unlisted(store, [])
+
+
+def withdraw_events(store: Store, key: int, ids: list[int], kind: Kind | None, cost_of: CostOf) -> None:
+    """In a transaction, delete some events, from copies too, and derive their session again.
+
+    Provisional events have no `kind`, since nothing is recorded of them.
+    """
+    db, chosen = store.db, json_text(ids)
+    is_all = not store.value(f"SELECT 1 FROM event_rows WHERE session = ? AND id NOT {AMONG}", key, chosen)
+    since = store.value(f"SELECT min(at) FROM event_rows WHERE id {AMONG}", chosen)
+    changes.note_withdrawal(db, ids, whole_session=key if is_all else None)
+    _delete_events(store, key, ids, kind)
+    if is_all:
+        _delete_session_rows(store, [key])
+        _delete_rest(store, [key])
+    else:  # Only from the start is nothing left of them, not even a label.
+        deriving.derive_again(store, key, 0 if kind is Kind.ERASE else since, cost_of)
+
+
+def trim_events(store: Store, key: int, ids: list[int]) -> None:
+    """In a transaction, delete old events of a session that `backlog.hold` holds. Copies keep them."""
+    remember = (
+        "SELECT key, environment, agent_id, started_at, fields FROM session_rows WHERE key = ? AND events"
+    )
+    store.db.execute(f"INSERT OR IGNORE INTO beginnings {remember}", [key])
+    changed_rows.keep_totals(store, key, ids)
+    _delete_events(store, key, ids, Kind.TRIM)
+
+
+def delete_rejected_lines(pacer: Pacer, is_chosen: Callable[[bytes, int], bool]) -> int:
+    """The test is given each line and when it was rejected. Return how many went."""
+    db = pacer.store.db
+    lines = db.execute("SELECT rowid, line, seen_at FROM rejected_lines")
+    chosen = [(rowid, seen_at) for rowid, line, seen_at in lines if is_chosen(line or b"", seen_at)]
+    count = len(chosen)
+
+    def delete_some(rows: int) -> int:
+        db.executemany("DELETE FROM rejected_lines WHERE rowid = ? AND seen_at = ?", chosen[:rows])
+        return rows
+
+    while chosen:
+        del chosen[: pacer.transact(delete_some)]
+    return count
+
+
+def _unlisted(store: Store) -> list[int]:
+    keys: list[int] = orjson.loads(store.value("SELECT value FROM meta WHERE name = 'unlisted'") or "[]")
+    return keys
+
+
+def _save_unlisted(store: Store, keys: list[int]) -> None:
+    store.db.execute("INSERT OR REPLACE INTO meta VALUES ('unlisted', ?)", [json_text(keys)])
+
+
+def _delete_events(store: Store, key: int, ids: list[int], kind: Kind | None) -> None:
+    db, chosen = store.db, json_text(ids)
+    if kind:
+        until = f"(SELECT max(at) FROM event_rows WHERE id {AMONG})"
+        records.note(
+            db, kind, db.execute(f"SELECT session_id, {until} FROM session_rows WHERE key = ?", (chosen, key))
+        )
+    deriving.delete_steps(db, AMONG, chosen)
+    db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [chosen])
+    store.lines.delete_events(key, ids)
+    _delete_event_rows(store, ids)
+
+
+def _delete_session_rows(store: Store, keys: list[int]) -> None:
+    derived.next_revision(store.db)
+    for table, column in ("session_rows", "key"), ("beginnings", "session"), ("backlog", "session"):
+        store.db.execute(f"DELETE FROM {table} WHERE {column} {AMONG}", [json_text(keys)])
+
+
+def _delete_rest(store: Store, keys: list[int]) -> None:
+    stages = list(_stages(store, keys))
+    while stages:
+        del stages[: _delete_portion(stages, MOST_ROWS)]
+
+
+# Each deletes up to some number of rows, and returns how many it did.
+_Stage = Callable[[int], int]
+
+
+def _stages(store: Store, keys: list[int]) -> Iterator[_Stage]:
+    db, chosen = store.db, json_text(keys)
+
+    def events(rows: int) -> int:
+        some = db.execute(f"SELECT id FROM event_rows WHERE session {AMONG} LIMIT ?", (chosen, rows))
+        ids = [id_ for (id_,) in some]
+        _delete_event_rows(store, ids)
+        return len(ids)
+
+    def text(rows: int) -> int:
+        if store.lines.blocks.delete_some(keys, rows * _TEXT_BYTES_PER_ROW):
+            return rows
+        store.lines.delete_sessions(keys)
+        return 0
+
+    for table in derived.BY_SESSION:
+        yield partial(derived.delete_some, db, table, keys)
+    yield events
+    yield text
+
+
+def _delete_portion(stages: list[_Stage], rows: int) -> int:
+    """Return how many of the stages are done."""
+    for done, stage in enumerate(stages):
+        rows -= stage(rows)
+        if rows <= 0:
+            return done
+    return len(stages)
+
+
+def _delete_event_rows(store: Store, ids: list[int]) -> None:
+    db, chosen = store.db, [json_text(ids)]
+    spans = []
+    for condition in f"closer {AMONG}", f"closer = 0 AND opener {AMONG}":
+        spans += [id_ for (id_,) in db.execute(f"DELETE FROM outbox WHERE {condition} RETURNING id", chosen)]
+    db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", chosen)
+    cursors.forget_refusals(db, {"event_rows": ids, "outbox": spans})

@@ -1,0 +1,33 @@
+"""The received traces that go with a session."""
+
+import sqlite3
+from collections.abc import Collection
+
+from agenteye._store.bulk import AMONG, among_ids, json_text
+
+
+def of(db: sqlite3.Connection, session_ids: Collection[str]) -> set[int]:
+    query = "SELECT trace FROM trace_sessions WHERE session_id IN ({})"
+    return {trace for (trace,) in among_ids(db, query, session_ids)}
+
+
+def of_only(db: sqlite3.Connection, session_ids: Collection[str]) -> dict[int, str]:
+    """The numbers and ids of the traces of some sessions, unless another stored session shares them.
+
+    A session that is named after the trace is no other: it has the spans that came before the true name.
+    """
+    traces, ours = of(db, session_ids), set(session_ids)
+    sharing = f"""SELECT trace, session_id FROM trace_sessions JOIN session_rows USING (session_id)
+        JOIN traces t ON t.id = trace WHERE trace {AMONG} AND session_id != t.trace_id"""
+    traces -= {trace for trace, id_ in db.execute(sharing, [json_text(list(traces))]) if id_ not in ours}
+    query = f"SELECT id, trace_id FROM traces WHERE id {AMONG} OR merged_into {AMONG}"
+    return dict(db.execute(query, [json_text(list(traces))] * 2))
+
+
+def forget(db: sqlite3.Connection, traces: list[int]) -> None:
+    """Remove traces, with the content that they hold."""
+    ids = [json_text(traces)]
+    for table in "held_spans", "held_calls", "trace_sessions":
+        db.execute(f"DELETE FROM {table} WHERE trace {AMONG}", ids)
+    for column in "id", "merged_into":
+        db.execute(f"DELETE FROM traces WHERE {column} {AMONG}", ids)
