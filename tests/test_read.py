@@ -93,7 +93,8 @@ def test_rows_are_what_the_commands_print(store, name):
     ],
 )
 def test_rows_have_the_columns_of_the_views(store, view, row_type):
-    assert tuple(store.sql(f"SELECT * FROM {view} LIMIT 1")[0]) == column_names(row_type)
+    columns = [name for name in column_names(row_type) if name != "comments"]
+    assert list(store.sql(f"SELECT * FROM {view} LIMIT 1")[0]) == columns
 
 
 def test_a_group_whose_name_python_cannot_spell(home):

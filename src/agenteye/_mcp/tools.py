@@ -102,7 +102,8 @@ def stats(
     reader: Explorer, page: RowRange, *, by: str = "kind,name", **filters: Unpack[FilterKeywords]
 ) -> Iterable[Row]:
     """Calls, failures, latency, tokens, cost and scores, grouped `by` a comma-separated list of: kind, name,
-    model, tool, hook, agent, environment, session, hour, day and custom fields. "" gives the totals."""
+    model, tool, hook, agent, environment, session, hour, day, week, month and custom fields.
+    "" gives the totals."""
     rows = _from_offset(reader.stats(by, limit=page.end, **filters), page)
     return (row.group | _brief(row) for row in rows)
 

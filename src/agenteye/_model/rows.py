@@ -18,13 +18,14 @@ from agenteye._model.vocabulary import ENVELOPE, Event
 
 if TYPE_CHECKING:
     Fields = dict[str, Any]
+    Comments = list[dict[str, str | None]]
     Means = dict[str, float]
     Tallies = dict[str, int]
     Categories = dict[str, Tallies]
 else:
     # Polars reads these annotations. For a dict it would guess a struct from the first hundred rows, and drop
     # every later key, and every value of another type. An object it keeps as it is.
-    Fields = Means = Tallies = Categories = object
+    Fields = Comments = Means = Tallies = Categories = object
 
 
 @dataclass
@@ -96,6 +97,7 @@ class TurnRow:
     scores: Means
     input_event_id: int | None
     output_event_id: int | None
+    comments: Comments  # Of the scores in it: each one's `name`, `source` and `comment`. Not in the view.
 
 
 @dataclass

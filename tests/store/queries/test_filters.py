@@ -234,6 +234,39 @@ def test_stats_count_each_score_once_in_each_group(read):
     assert [row.category for row in store.scores(source="user")] == ["curt"]
 
 
+def test_a_sessions_score_is_in_one_group_at_most(read):
+    store = read(
+        turn(0, 3, release="A") + model(1, 2) + tool(2, 3),
+        turn(86400, 86403, release="B") + model(86401, 86402) + tool(86402, 86403, name="pay"),
+        score("solved", 1, "s"),
+    )
+
+    def counts(by):
+        return [row.score_counts.get("solved", 0) for row in store.stats(by)]
+
+    assert counts("kind,name") == [0, 0, 0]
+    assert counts("model") == counts([]) == [1]
+    assert counts("day") == counts("release") == [1, 0]
+
+
+def test_stats_by_week_and_month_follow_the_zone(read):
+    sunday_night = [each | {"timestamp": "2026-05-31T23:30:00Z"} for each in tool(0, 0)]
+    store = read(sunday_night)
+    has(store.stats("week,month")[0], week="2026-05-25", month="2026-05")
+    has(store.stats("week,month", tz="Europe/Berlin")[0], week="2026-06-01", month="2026-06")
+
+
+def test_a_turn_has_its_reviewers_notes_and_is_found_by_them(read):
+    store = read(
+        turn(0, 1, span_id="a" * 16) + turn(2, 3, span_id="b" * 16),
+        score("rating", 0, "s", span_id="a" * 16, source="ada", comment="Old words"),
+        [event(NOW + 1, "score", name="rating", value=0, span_id="a" * 16, source="ada", comment="Too curt")],
+    )
+    (found,) = store.turns(search="too CURT")
+    assert found.comments == [{"name": "rating", "source": "ada", "comment": "Too curt"}]
+    assert store.turns(search="old words") == store.turns()[0].comments == []
+
+
 def test_a_field_or_score_may_have_the_name_of_a_figure(read):
     store = read(
         turn(0, 1, cost="high", approver="kim"),

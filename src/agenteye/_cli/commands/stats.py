@@ -19,7 +19,7 @@ from agenteye._reports import stats as report
 from agenteye.read import FilterKeywords
 
 _BY = (
-    "Group by model, tool, hook, agent, environment, session, hour, day or any custom field."
+    "Group by model, tool, hook, agent, environment, session, hour, day, week, month or any custom field."
     " The default is a row for each model, tool and hook."
 )
 

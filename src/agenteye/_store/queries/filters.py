@@ -131,7 +131,9 @@ def for_turns(store: Store, filters: Filters, outer: Where | None = None) -> Whe
     for alternatives in meanings:
         where.add(any_of(meaning.for_turn() for meaning in alternatives))
     if filters.search:
-        where.add(in_some_step(in_own_events(_brings_in(where, filters))))
+        in_score = f"""EXISTS (SELECT 1 FROM score_rows c CROSS JOIN event_rows e ON e.id = c.id
+            WHERE c.turn = t.id AND {_mentions(where, filters)})"""
+        where.add(any_of([in_score, in_some_step(in_own_events(_brings_in(where, filters)))]))
     return where
 
 

@@ -66,24 +66,30 @@ class ScoreSummary:
         return summary
 
 
-def summaries_query(steps: str, keys: Sequence[str]) -> str:
+def summaries_query(steps: str, keys: Sequence[str], *, by_callee: bool) -> str:
     """Scores by name and category, and by the values of some expressions over the steps `p` that pass a term.
 
-    A score counts once in each group that has a step of the session, turn or step that it is about.
+    A turn's score counts once in each group that has a step of the turn. A session's counts in one group at
+    most: that of its first step, or if the groups are models or tools, its only one.
     """
     key = "".join(f"key{place}, " for place in range(len(keys)))
     return f"""
         WITH steps AS MATERIALIZED (
-            SELECT DISTINCT {as_keys(keys)} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
+            SELECT {as_keys(keys)} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
                 SELECT span_id FROM score_rows WHERE session = p.session AND span_id = p.span_id
-            ), NULL) AS span_id
+            ), NULL) AS scored_span, min(p.started_at) AS at
             FROM span_rows p WHERE {steps} AND EXISTS (SELECT 1 FROM score_rows WHERE session = p.session)
+            GROUP BY {key} p.session, p.turn, scored_span
+        ), of_session AS (
+            SELECT {key} session, min(at) FROM (
+                SELECT {key} session, min(at) AS at FROM steps GROUP BY {key} session
+            ) GROUP BY session HAVING {"count(*) = 1" if by_callee else "1"}
         )
         SELECT {key} name, category, count(*) AS count, avg(value) AS mean FROM (
-            SELECT {key} c.* FROM (SELECT DISTINCT {key} session FROM steps) step
+            SELECT {key} c.* FROM of_session step
             CROSS JOIN score_rows c ON c.session = step.session AND c.span_id = ''
             UNION ALL SELECT {key} c.* FROM (SELECT DISTINCT {key} turn FROM steps WHERE turn) step
             CROSS JOIN score_rows c ON c.turn = step.turn AND c.span = c.turn
             UNION ALL SELECT {key} c.* FROM steps step
-            CROSS JOIN score_rows c ON c.session = step.session AND c.span_id = step.span_id
+            CROSS JOIN score_rows c ON c.session = step.session AND c.span_id = step.scored_span
         ) GROUP BY {key} name, category"""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ _DIMENSIONS = {kind: f"iif(p.kind = '{kind}', p.name, NULL)" for kind in CALL_KI
     "environment": "p.environment",
     "session": "(SELECT session_id FROM session_rows WHERE key = p.session)",
 }
-_TIMES = ("hour", "day")
+_TIMES = ("hour", "day", "week", "month")
 _QUARTER_HOUR = 15 * MINUTE  # Every time zone's hours begin on one.
 _SUMS = {
     "calls": "count(*)",
@@ -136,9 +137,10 @@ class CallSums:
             return None
         expressions = [self._of_step[name] for name in by]
         steps = self._kinds
-        if not {"kind", "name", *CALL_KINDS}.intersection(by):
+        by_callee = not {"kind", "name", *CALL_KINDS}.isdisjoint(by)
+        if not by_callee:
             steps += " OR " + all_of(["p.kind = 'agent'", *(f"{each} IS NOT NULL" for each in expressions)])
-        query = summaries_query(all_of([str(self._where), steps]), expressions)
+        query = summaries_query(all_of([str(self._where), steps]), expressions, by_callee=by_callee)
         return self._scratch.table(query, self._where.values)
 
 
@@ -181,11 +183,15 @@ def _expression(where: Where, name: str, zone: Zone) -> str:
 
 
 def _time_label(name: str, zone: Zone) -> Callable[[int], str]:
-    """An SQL function from a quarter of an hour to its day or hour."""
+    """An SQL function from a quarter of an hour to its hour, its day, its week's Monday or its month."""
 
     @lru_cache(maxsize=256)
     def label(quarter: int) -> str:
         time = time_in(zone, quarter * _QUARTER_HOUR)
+        if name == "month":
+            return time.date().isoformat()[:7]
+        if name == "week":
+            return (time.date() - timedelta(days=time.weekday())).isoformat()
         if name == "day":
             return time.date().isoformat()
         return time.replace(minute=0).isoformat().replace("+00:00", "Z")

@@ -33,6 +33,10 @@ _SORTABLE = Sortable(
     scores="c.turn = t.id",
     wider_scores="c.session = t.session AND c.span_id = ''",
 )
+_WITH_COMMENTS = """(SELECT *, (
+    SELECT json_group_array(json_object('name', name, 'source', nullif(source, ''), 'comment', comment))
+    FROM (SELECT * FROM score_rows WHERE turn = turns.id AND comment != '' ORDER BY at, id)
+) AS comments FROM turns)"""
 _make_row = row_maker(TurnRow)
 
 
@@ -49,12 +53,12 @@ def list_turns(
     where = for_turns(store, narrowed(store, filters, limit))
     order = order_by(where, _SORTABLE, sort, reverse)
     ids = where.ids(f"SELECT id FROM turn_rows t WHERE {where} ORDER BY {order}, id", limit, offset)
-    turns = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", ids))
+    turns = map(_make_row, select_by_id(store, column_names(TurnRow), _WITH_COMMENTS, ids))
     return (_made_whole(store, turn) for turn in turns) if whole_text else turns
 
 
 def find_turn(store: Store, id_: int) -> TurnRow | None:
-    found = map(_make_row, select_by_id(store, column_names(TurnRow), "turns", [id_]))
+    found = map(_make_row, select_by_id(store, column_names(TurnRow), _WITH_COMMENTS, [id_]))
     return next((_made_whole(store, turn) for turn in found), None)
 
 
