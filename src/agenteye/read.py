@@ -20,6 +20,7 @@ from agenteye._base.errors import UserError
 from agenteye._base.quantities import Moment
 from agenteye._model.filters import FilterKeywords, Filters, Names, split_names
 from agenteye._model.rows import (
+    DecisionRow,
     ErrorGroup,
     EventRow,
     ScoreRow,
@@ -36,12 +37,14 @@ from agenteye._sources.asking import Subject, query, source_at
 from agenteye._sources.folder import Folder, SharedRows
 from agenteye._store.ingest.indexing import Indexed, Progress
 from agenteye._store.queries import errors, events, placing, scores, sessions, spans, turns, waits
+from agenteye._store.queries.oversight import list_decisions
 from agenteye._store.queries.sql import SqlParameters, run_query
 from agenteye._store.queries.stats import Breakdown, Group
 
 __all__ = [
     "ChangeRow",
     "ComparisonRow",
+    "DecisionRow",
     "Entry",
     "ErrorGroup",
     "EventRow",
@@ -199,6 +202,13 @@ class Reader(Subject):
         return waits.list_waits(self._store, chosen, answered=answered, limit=limit, offset=offset)
 
     @query
+    def iter_oversight(
+        self, *, limit: int | None = None, offset: int = 0, **filters: Unpack[FilterKeywords]
+    ) -> Iterator[DecisionRow]:
+        """Who decided what, newest first: questions, pauses, interrupts, and hooks that denied."""
+        return list_decisions(self._store, Filters.parse(**filters), limit=limit, offset=offset)
+
+    @query
     def iter_scores(
         self,
         name: Names | None = None,
@@ -233,6 +243,7 @@ class Reader(Subject):
     spans = _as_list(iter_spans)
     events = _as_list(iter_events)
     waiting = _as_list(iter_waiting)
+    oversight = _as_list(iter_oversight)
     tree = _as_list(iter_tree)
     transcript = _as_list(iter_transcript)
 

@@ -26,6 +26,7 @@ _COMMANDS = {
     "diagnose": ("diagnose.diagnose", "Name what went wrong, why, and what it cost."),
     "compare": ("compare.compare", "Tell whether B really differs from A."),
     "waiting": ("sessions.waiting", "List open questions to people, and pauses."),
+    "oversight": ("oversight.oversight", "List who decided what."),
     "sql": ("sql.sql", "Run read-only SQL."),
     "score": ("score.score", "Score a session, a turn or a step."),
     "judge": ("judge.judge", "Score finished turns with your own functions."),

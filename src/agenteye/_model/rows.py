@@ -222,6 +222,30 @@ class WaitRow:
     answers: list[WaitAnswer]  # It may have been answered more than once.
 
 
+@dataclass
+class DecisionRow:
+    """A question to a person, a pause, an interrupt or a hook's denial. Each further answer has a row too."""
+
+    kind: str  # "question", "pause", "interrupt" or "denial".
+    decision: str  # "answered", "paused", "resumed", "stopped" or "denied"; or why a wait has no answer.
+    who: str | None
+    resumed_by: str | None
+    asked_at: str
+    decided_at: str | None
+    duration_ms: float | None
+    session_id: str
+    agent_id: str
+    environment: str
+    step: str | None  # What it concerned: its `at_step` or `tool_name`, or else the step around it.
+    step_id: int | None  # Of the step around it.
+    prompt: str | None  # Or a hook's input.
+    options: list[str] | None
+    response: str | None  # Or a hook's output.
+    reason: str | None
+    name: str  # The hook's name, or the wait's id.
+    id: int  # Of its own step.
+
+
 class ErrorExample(TypedDict):
     session_id: str
     step_id: int

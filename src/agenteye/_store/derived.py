@@ -65,6 +65,13 @@ TURN_COLUMNS = f"""
     p.fields, {_scores("turn = t.id")} AS scores,
     nullif(t.input_event, 0) AS input_event_id, nullif(t.output_event, 0) AS output_event_id"""
 
+# A step that `oversight` lists, and its time there. Both are also an index's, so they name no table.
+_DENIALS = ("deny", "denied", "reject", "block", "refus", "declin", "disallow", "forbid", "veto")
+_IS_DENIAL = " OR ".join(f"outcome LIKE '{word}%'" for word in _DENIALS)
+IS_DECISION = f"""kind IN ('human', 'human_input', 'pause', 'agent_resume', 'human_pause', 'human_interrupt')
+    OR (kind = 'hook' AND ({_IS_DENIAL}))"""
+DECIDED_AT = "max(started_at, ended_at)"
+
 _COUNTS = ("p.fresh_tokens", "p.output_tokens", "p.cache_read_tokens", "p.cache_write_tokens")
 _FRESH, _OUTPUT, _READ, _WRITE = (f"ifnull({count}, 0)" for count in _COUNTS)
 _HAS_COUNTS = f"coalesce({', '.join(_COUNTS)}) IS NOT NULL"
@@ -117,6 +124,7 @@ CREATE INDEX spans_by_end ON span_rows (ended_at);
 CREATE INDEX spans_by_span_id ON span_rows (session, substr(span_id, -4)) WHERE span_id != '';
 CREATE INDEX open_spans ON span_rows (session, turn) WHERE status = 'open';
 CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
+CREATE INDEX decisions ON span_rows ({DECIDED_AT}) WHERE {IS_DECISION};
 CREATE INDEX failures ON span_rows (ended_at) WHERE counted;
 CREATE INDEX waits ON span_rows (ended_at, started_at) WHERE kind IN {statuses.WAITS};
 

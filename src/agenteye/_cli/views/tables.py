@@ -182,6 +182,29 @@ WAITS = [
     Column("PROMPT", lambda row: " → ".join(map(one_line, row["prompts"])), least=24),
 ]
 
+
+def decisions(tz: str | tzinfo | None) -> list[Column]:
+    clock = Clock(tz)
+    return [
+        Column(f"WHEN ({clock.name})", lambda row: clock.short(row["decided_at"] or row["asked_at"])),
+        _SESSION,
+        _text("DECISION", "decision"),
+        Column("WHO", _deciders, least=8),
+        _duration("TOOK", "duration_ms"),
+        _text("STEP", "step", least=8),
+        _text("PROMPT", "prompt", least=12),
+        _text("RESPONSE", "response", least=12),
+        _text("REASON", "reason", least=8)._replace(spare=True),
+    ]
+
+
+def _deciders(row: Row) -> str:
+    if row["kind"] == "denial" and row["who"] is None:
+        return f"hook {one_line(row['name'])}"
+    who = one_line(row["who"] or "")
+    return f"{who} → {one_line(row['resumed_by'])}".strip() if row["resumed_by"] else who
+
+
 CALLS = [
     _count("CALLS", "calls"),
     Column("FAILED", lambda row: f"{row['failure_rate']:.1%}", numeric=True),
