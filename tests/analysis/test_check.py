@@ -46,6 +46,7 @@ def found(home, events):
         ),
         (RUN + model(1, 2, usage={"input_token": 5, "ouptut_tokens": 1, "Role": "x"}), {"field-typo": 3}),
         (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1}),
+        (RUN + model(1, 2, usage={"content_withheld": "ANTHROPIC_X=content"}), {"spans-without-content": 1}),
         (turn(0, 1, "finished"), {"unknown-outcome": 1}),
         ([*RUN, event(10, "score", **SCORE, session="typo")], {"stray-score": 1}),
         ([*RUN, event(10, "score", **SCORE, span_id="b" * 16)], {"stray-score": 1}),

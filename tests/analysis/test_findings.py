@@ -359,26 +359,28 @@ def test_a_loop_wastes_the_calls_that_asked_for_its_repeats(diagnose):
         (21, lambda n, _: {"arguments": {}, "output": "queued" if n < 20 else "killed"}),
         (4, lambda n, _: {"arguments": {}, "output": f"12:00:0{n} 1 failed in {n}.5s"}),
         (4, lambda n, _: {"arguments": {}, "output": {"rows": [], "elapsed_ms": n}}),
+        (5, lambda n, _: {"name": "think", "output": ""} if n % 2 else {"arguments": {}, "output": "no"}),
     ],
-    ids=["a long cycle", "twenty polls", "timings in text", "timings in data"],
+    ids=["a long cycle", "twenty polls", "timings in text", "timings in data", "thoughts between"],
 )
 def test_repetition_without_progress_is_one_loop(diagnose, rounds, each):
     assert [finding.kind for finding in diagnose(work(Session(caching=None), rounds, each=each))] == ["loop"]
 
 
-def chained(events):
+def chained(events, names_responses):
     """The same session as a provider that keeps the history has it, with no system prompt or tools."""
     for number, response in enumerate(event for event in events if event["type"] == "model_response"):
         response["response_id"] = f"r{number}"
     for number, request in enumerate(event for event in events if event["type"] == "model_request"):
         del request["system"], request["tools"], request["messages"][:-1]
-        request |= {"previous_response_id": f"r{number - 1}"} if number else {}
+        request |= {"previous_response_id": f"r{number - 1}"} if number and names_responses else {}
     return events
 
 
-def test_calls_that_hold_only_their_new_messages_have_the_same_findings_and_context(tmp_path):
+@pytest.mark.parametrize("names_responses", [True, False])
+def test_calls_that_hold_only_what_is_new_have_the_same_findings_and_context(tmp_path, names_responses):
     whole, short = (work(Session(name, caching=None), 16, each=fetch_a_page) for name in "ab")
-    with opened(tmp_path, whole, chained(short.events)) as store:
+    with opened(tmp_path, whole, chained(short.events, names_responses)) as store:
         first, second = store.diagnose()
         expected, got = (
             {each.source: each.token_share for each in store.context(id_).shares} for id_ in "ab"

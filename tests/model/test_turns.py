@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import random
 
 import pytest
 
@@ -94,6 +95,29 @@ def test_calls_beside_the_conversation_supply_neither_question_nor_answer(home, 
     assert texts(home) == expected
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_questions_answers_and_retries_do_not_depend_on_the_order_of_arrival(home, tmp_path, seed):
+    rng, history = random.Random(seed), []
+    for n in range(40):
+        with agenteye.agent("support", session_id="s", goal=rng.choice([None, "Help"])):
+            rng.choice(list(ASIDES.values()))(f"Where is order {n}?")
+            history = [*history[-rng.choice([2, 99]) :], said("user", f"Where is order {n}?")]
+            for reply in [OSError()] * rng.randrange(3) + [f"Order {n} is here."]:
+                ask(history, reply, system="Help.")
+            history.append(said("assistant", reply))
+    expected = texts(home), [row["retried"] for row in view(home, "spans")]
+    assert expected[0] == [(f"Where is order {n}?", f"Order {n} is here.") for n in range(40)]
+
+    with agenteye.open(home) as store:
+        lines = [row.line.encode() + b"\n" for row in sorted(store.events(), key=lambda row: row.id)]
+    files = [b"".join(lines[start : start + 23]) for start in range(0, len(lines), 23)]
+    for _ in range(4):
+        files.append(files.pop(rng.randrange(len(files))))
+    other = tmp_path / "other"
+    view(other, "turns", *files)
+    assert (texts(other), [row["retried"] for row in view(other, "spans")]) == expected
+
+
 def test_the_next_turn_shows_which_reply_was_the_answer(home):
     with agenteye.agent("support", session_id="s"):
         ask("Hi", "Hello.")
@@ -125,6 +149,9 @@ def test_a_request_that_names_an_earlier_response_carries_on_its_conversation(ho
         with agenteye.agent("support", session_id="s", goal="Help"):
             ask("Is all well?", "All is well, and there is nothing to report.")
             agenteye.event.model_request(messages=[said("user", f"Q{n}")], previous_response_id=f"r{n}")
+            agenteye.event.model_response(content=[{"type": "tool_use", "id": "c"}], response_id="calling")
+            ask([{"tool_call_id": "c", "content": "1"}], OSError(), previous_response_id="calling")
+            agenteye.event.model_request(messages=[{"tool_call_id": "c"}], previous_response_id="calling")
             agenteye.event.model_response(content=f"A{n}.", response_id=f"r{n + 1}")
     assert texts(home) == [("Q0", "A0."), ("Q1", "A1.")]
 

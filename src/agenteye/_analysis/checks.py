@@ -86,6 +86,11 @@ MISTAKES = {
         "Their calls are in no figure. Give them the gen_ai.* attributes, or record them in a scope. "
         "Delete unread-spans.log to start this count again.",
     ),
+    "spans-without-content": (
+        "warning",
+        "Calls whose content was asked for, but left out by Anthropic's client",
+        "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content in the program that makes them.",
+    ),
     "stray-score": (
         "warning",
         "Scores of a session or a step that is not stored",
@@ -146,6 +151,8 @@ class SessionCheck:
                 yield from _typos(type_, tuple(event))
                 if event.get("outcome", "success") != "success":
                     yield from _check_outcome(event)
+            if type_ == "model_response" and str(event.get("content_withheld")).startswith("ANTHROPIC_"):
+                yield "spans-without-content", _describe(event)
             if not self._is_paired:
                 yield from self._pair(event, has_died=id_ in dead)
             elif type_ == "agent_start":

@@ -26,9 +26,11 @@ class _Load(NamedTuple):
 def context_bloat(evidence: Evidence) -> Iterator[Symptom]:
     loads = [*filter(None, map(_recorded_load, evidence.large_items)), *_inferred_loads(evidence.model_calls)]
     by_source: dict[tuple[str, str], list[_Load]] = {}
+    cost = known_total(call.cost for call in evidence.model_calls) if loads else None
+    tokens = sum(call.usage.input_tokens for call in evidence.model_calls)
     for load in loads:
         is_heavy = load.tokens >= LEAST_TOKENS and len(load.resends) >= LEAST_RESENDS
-        if is_heavy and _share(load, evidence.model_calls) >= _LEAST_SHARE:
+        if is_heavy and _share(load, cost, tokens) >= _LEAST_SHARE:
             by_source.setdefault((load.agent_id, load.source), []).append(load)
     for (agent_id, source), same_source in by_source.items():
         same_source.sort(key=lambda load: load.tokens * len(load.resends), reverse=True)
@@ -86,13 +88,12 @@ def _inferred_loads(calls: list[ModelCall]) -> Iterator[_Load]:
             yield _Load(call.step_id, call.agent_id, "", leap, resends)
 
 
-def _share(load: _Load, calls: list[ModelCall]) -> float:
+def _share(load: _Load, cost: float | None, tokens: int) -> float:
     """How much of the session's cost went on sending it again. Without prices, of its input tokens."""
     wasted = known_total(_carried(call, load.tokens).usd for call in load.resends)
-    cost = known_total(call.cost for call in calls)
     if wasted and cost:
         return wasted / cost
-    return load.tokens * len(load.resends) / sum(call.usage.input_tokens for call in calls)
+    return load.tokens * len(load.resends) / tokens
 
 
 def _carried(call: ModelCall, tokens: int) -> Claim:

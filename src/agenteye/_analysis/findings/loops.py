@@ -22,6 +22,11 @@ _TIMING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+# Tools that neither look at the world nor change it. A new thought or a longer sleep is no progress.
+_is_idle = re.compile(
+    r"(sequential_?)?think(ing)?|reflect|sleep|wait|calculat(e|or)", re.IGNORECASE
+).fullmatch
+
 _Signature = tuple[str, int | None, int | None]
 
 
@@ -53,7 +58,8 @@ def loops(evidence: Evidence) -> Iterator[Symptom]:
     by_tools: defaultdict[tuple[str, str], list[list[ToolRun]]] = defaultdict(list)
     for (agent_id, _), runs in by_caller.items():
         for loop in _loops_in(runs):
-            by_tools[agent_id, ", ".join(sorted({run.name for run in loop}))].append(loop)
+            tools = {run.name for run in loop if not _is_idle(run.name)} or {loop[0].name}
+            by_tools[agent_id, ", ".join(sorted(tools))].append(loop)
     for (agent_id, names), found in by_tools.items():
         repeats = [run for loop in found for run in loop[1:]]
         yield Symptom(
@@ -88,7 +94,7 @@ def _without_progress(runs: list[ToolRun]) -> Iterator[list[ToolRun]]:
     stretch: list[ToolRun] = []
     for run in runs:
         is_unknown = run.arguments_key is None or run.result_key is None
-        if is_unknown or _signature(run) not in seen:
+        if is_unknown or not (_signature(run) in seen or _is_idle(run.name)):
             if len(stretch) >= REPEATS:
                 yield stretch
             stretch = []

@@ -35,7 +35,7 @@ from agenteye._model.vocabulary import Event
 _MOST_RECENT = 128  # Calls that a later request can be matched with.
 _MOST_SEEN = 100_000
 _MOST_ALIKE = 4  # How many of the calls that begin or end with the same item are tried.
-_MOST_FAILED = 16
+_MOST_ENDED = 16
 _MOST_PARALLEL = 2000  # How far before a result its call is looked for.
 _key_of = itemgetter(0)
 
@@ -124,7 +124,8 @@ class History:
         self._read_tools = ConvertOnce(tool_items)
         self._recent: dict[Request, None] = {}  # Oldest first.
         self._by_key: dict[int, list[Request]] = {}
-        self._failed: deque[Request] = deque(maxlen=_MOST_FAILED)  # No request continues one of these.
+        self._failed: deque[Request] = deque(maxlen=_MOST_ENDED)  # No request continues one of these.
+        self._replied: deque[Request] = deque(maxlen=_MOST_ENDED)  # The latest others.
         self._by_response: dict[str, Request] = {}
         self._response_ids: dict[Request, str] = {}  # Of those that go when they are no longer recent.
         # Keys of all items so far. One that a sliding window dropped may come back, and is not new then.
@@ -141,7 +142,7 @@ class History:
         tools = list(chain.from_iterable(self._read_tools(items_of(event.get("tools")))))
         opening, items = items[:start], items[start:]
         system += opening
-        previous = self._by_response.get(text_of(named)) if named else None
+        previous = self._by_response.get(text_of(named)) if named else self._answered_by(items, system)
         if previous:
             opening, items = previous.opening, previous.reply + items
             system, tools = system + opening if system else previous.system, tools or previous.tools
@@ -159,7 +160,7 @@ class History:
             keys=list(map(_key_of, items)),
             setup=(event["agent_id"], model, *map(_key_of, system)),
             is_cut=[] in messages[: start + 1] and any(map(is_cut_note, recorded[: start + 1])),
-            is_chained=bool(named),
+            is_chained=bool(named or previous),
             opening=opening,
         )
         if previous:
@@ -181,8 +182,7 @@ class History:
             return reply
         request.reply = reply
         is_whole = status_of(event) == "success"
-        if not is_whole:
-            self._failed.append(request)
+        (self._replied if is_whole else self._failed).append(request)
         if request in self._recent and reply:
             self._by_key.setdefault(reply[-1].key, []).append(request)
         if request in self._recent and not is_whole:
@@ -197,6 +197,17 @@ class History:
         """The agent's latest call before this one to the same model, of whichever conversation."""
         of_agent = (call for call in reversed(self._recent) if call.agent_id == request.agent_id)
         return next((call for call in of_agent if call.model == request.model and call is not request), None)
+
+    def _answered_by(self, items: list[Item], system: list[Item]) -> Request | None:
+        """The call whose tools' results are all that a request holds. Some spans leave out the id of it."""
+        first = items[0].part if items else None
+        if type(first) is not ToolResult or not first.id or any(item.role == "assistant" for item in items):
+            return None
+        for call in reversed(self._replied):
+            asked = (item.part.id for item in call.reply if type(item.part) is ToolCall)
+            if call.system == system and first.id in asked:
+                return call
+        return None
 
     def _find_previous(self, request: Request) -> None:
         matches = []

@@ -8,6 +8,7 @@ import zlib
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from agenteye._model.failure import is_failure
 from agenteye._model.messages.items import SYSTEM_ROLES
 from agenteye._model.messages.model import ToolCall
 from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text, role_and_text
@@ -16,7 +17,11 @@ from agenteye._model.vocabulary import Event
 _KEPT = 1000  # Characters at each end of a text. Exchanges are saved with every checkpoint.
 _OPENING = 200
 _LEAST_UNMARKED_QUOTE = 12
-_is_label = re.compile(r"\s*([a-z_-]+|[A-Z_-]+)\s*$|\s*(```json|\{\s*\")").match
+_is_label = re.compile(
+    r"""\s*( ([a-z_-]+ | [A-Z_-]+ | Yes | No)\s*$ | ```json | \{\s*"
+        | (?i:(un)?safe | allow(ed)? | block(ed)? | pass(ed)? | fail(ed)?)([.:]|$) )""",
+    re.VERBOSE,
+).match
 _DIGITS = b"0123456789"
 
 
@@ -49,6 +54,7 @@ class Exchange:
     )
     reply: str = ""
     reply_event: int = 0
+    is_cut_off: bool = False
     response_id: object = None
 
     @property
@@ -78,6 +84,8 @@ class Exchange:
 
     def continued(self, sent: Sent, call: int, run: int) -> "Exchange":
         """Itself, unless the user's side has more to say. The reply so far may then be the real answer."""
+        if self.is_cut_off:
+            self.reply, self.is_cut_off = "", False
         exchange = replace(self) if sent.question and self.reply else self
         exchange.call, exchange.run = call, run
         exchange.is_interactive |= self.calls_tools
@@ -88,14 +96,15 @@ class Exchange:
     def add_reply(self, id_: int, response: Event) -> None:
         content = response.get("content")
         if text := reply_text(content):
-            self.reply, self.reply_event = excerpt(text), id_
+            self.reply, self.reply_event, self.is_cut_off = excerpt(text), id_, is_failure(response)
         if type(content) is not str:
             self.calls_tools = any(type(part) is ToolCall for part in read_parts(content))
         self.is_verdict = (
             bool(_is_label(self.reply)) if self.reply else self.calls_tools and not self.is_interactive
         )
-        self.is_interactive |= "time_to_first_chunk_ms" in response and not self.is_verdict
-        self.response_id = response.get("response_id")
+        if not is_failure(response):  # Its retry names the response before.
+            self.is_interactive |= "time_to_first_chunk_ms" in response and not self.is_verdict
+            self.response_id = response.get("response_id")
 
 
 def read_sent(request: Event) -> Sent:
