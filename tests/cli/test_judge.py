@@ -169,6 +169,24 @@ def test_mistakes(judge, source, arguments, said):
     assert said in judge(source, *arguments, status=1).stderr
 
 
+def test_a_call_that_is_under_way_is_not_of_unknown_cost(judge):
+    source = """
+        import threading
+        asked, rest_done = threading.Event(), threading.Event()
+        def polite(turn):
+            if turn.input == "Question 9":
+                with agenteye.model("gpt-4o") as call:
+                    asked.set()
+                    rest_done.wait(5)
+                    call.usage(input_tokens=1, output_tokens=1)
+            asked.wait(5)
+            if turn.input == "Question 0":
+                rest_done.set()
+            return 1
+    """
+    assert "10 turns scored" in judge(source, "--jobs", "2", "--max-cost", "1").stdout
+
+
 def test_max_cost_sees_a_plain_client_and_gets_over_a_refusal(judge):
     with Provider() as provider:
         provider.will(Say("Slow down.", status=429))

@@ -13,7 +13,7 @@ from agenteye._base.wording import plural
 from agenteye._explorer import Explorer
 from agenteye._judging.judge import JUDGE_RUN, Judge, TranscriptOf, judge_turn
 from agenteye._model.filters import split_names
-from agenteye._model.vocabulary import JUDGE
+from agenteye._model.vocabulary import JUDGE, JUDGE_OF
 from agenteye.read import FilterKeywords, StatsRow, TurnRow
 
 Outcome = Literal["scored", "skipped", "raised"]
@@ -68,8 +68,9 @@ class Run:
                 self.publish()
 
     def spent(self) -> StatsRow | None:
-        """The sums of the judges' own model calls, if there were any."""
-        calls = self.reader.stats([], environment=JUDGE, type="model_request", where={JUDGE_RUN: self.run_id})
+        """The sums of the judges' model calls that have ended, if any have."""
+        ended = [f"{JUDGE_RUN}={self.run_id}", "duration_ms>=0"]
+        calls = self.reader.stats([], environment=JUDGE, type="model_request", where=ended)
         return calls[0] if calls else None
 
     def _new_tasks(self) -> Iterator[_Task]:
@@ -82,7 +83,7 @@ class Run:
             for turn in self.reader.iter_turns(whole_text=False, **filters):
                 key = _key_of(turn)
                 if (
-                    turn.environment != JUDGE
+                    not _is_a_judges(turn)
                     and key < self.share * 2**64
                     and (judge.name, key) not in self._tried
                 ):
@@ -120,6 +121,10 @@ class Run:
         if done and self.max_cost is not None and not self.stopped:
             self.publish()
             self.stopped = _limit_reached(self.spent(), self.max_cost)
+
+
+def _is_a_judges(turn: TurnRow) -> bool:
+    return turn.environment == JUDGE or JUDGE_OF in turn.fields
 
 
 def _key_of(turn: TurnRow) -> int:
