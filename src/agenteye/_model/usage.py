@@ -63,7 +63,7 @@ class Usage(NamedTuple):
         return cls(fresh, output, read, written, orjson.loads(details) if details else _NO_DETAILS)
 
 
-_REFUSED = Usage(details={"cost_usd": 0.0})
+NOT_BILLED = Usage(details={"cost_usd": 0.0})
 
 
 def usage_of(response: Event) -> Usage | None:
@@ -77,7 +77,7 @@ def usage_of(response: Event) -> Usage | None:
     details = _NO_DETAILS if _DETAIL_NAMES.isdisjoint(response) else _details_of(response)
     if counts != (None, None, None, None) or details.keys() - BILLING_LABELS:
         return Usage(*counts, details)
-    return _REFUSED if _was_refused(response) else None
+    return NOT_BILLED if _was_refused(response) else None
 
 
 def _details_of(response: Event) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 5
+RULES_VERSION = 6
 
 # The columns of sessions and turns that add up their steps.
 TOTALS = {
@@ -115,13 +115,14 @@ CREATE TABLE span_rows (
     pending INTEGER,  -- Lacks its opener or its closer, and is not in the outbox yet.
     model TEXT, provider TEXT, stop_reason TEXT, has_usage INTEGER DEFAULT 0,
     fresh_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
-    usage_details TEXT, cost REAL, partly_priced INTEGER DEFAULT 0,
+    usage_details TEXT, cost REAL, partly_priced INTEGER DEFAULT 0, bill INTEGER,
     error TEXT, error_key INTEGER, outcome TEXT, approver TEXT, earlier_fields TEXT, retry INTEGER
 );
 CREATE INDEX spans_by_parent ON span_rows (session, parent, started_at);
 CREATE INDEX spans_by_end ON span_rows (ended_at);
 -- Four digits of an id narrow a session down to a few rows, and take a quarter of the room.
 CREATE INDEX spans_by_span_id ON span_rows (session, substr(span_id, -4)) WHERE span_id != '';
+CREATE INDEX bills ON span_rows (session, bill) WHERE bill IS NOT NULL;
 CREATE INDEX open_spans ON span_rows (session, turn) WHERE status = 'open';
 CREATE INDEX pending_spans ON span_rows (started_at) WHERE pending;
 CREATE INDEX decisions ON span_rows ({DECIDED_AT}) WHERE {IS_DECISION};

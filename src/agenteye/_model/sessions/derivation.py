@@ -8,6 +8,7 @@ from agenteye._model.error_groups import error_key, ids_among
 from agenteye._model.failure import failure_text, outcome_of, status_of
 from agenteye._model.model_names import canonical_model
 from agenteye._model.sessions import timing
+from agenteye._model.sessions.bills import Bills
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.sessions.past import EndedSteps, Past
 from agenteye._model.sessions.repeats import FailureReport, is_repeat
@@ -23,7 +24,7 @@ from agenteye._model.sessions.steps import (
 from agenteye._model.sessions.summary import OpenWait, SessionState
 from agenteye._model.sessions.talks import Talks
 from agenteye._model.sessions.turns import TurnState
-from agenteye._model.usage import count_of, usage_of
+from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import OPENS, PAIR_ID, WAITS, Event
 
 MAX_OPEN_STEPS = 10_000  # Beyond this a session is leaking them, and the oldest are given up.
@@ -50,6 +51,7 @@ class Derivation:
     def __init__(self, session: SessionState, past: Past) -> None:
         self.session = session
         self._ended = EndedSteps(past)
+        self._bills = Bills(past)
         self.pairing = Pairing(self._ended.find)
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], StepState] = {}
@@ -303,7 +305,7 @@ class Derivation:
             call.stop_reason = text_of(response["stop_reason"])[:_MAX_WORD_LENGTH]
         if "provider" in call.fields:
             call.provider = text_of(call.fields["provider"])
-        call.usage = usage_of(response)
+        self._bills.charge(call, response)
         if "messages" in response:  # Some frameworks record the messages only on the response.
             self._read_request(step, call, call.closer, response)
         if _is_spoken(step):

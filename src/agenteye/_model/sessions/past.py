@@ -8,12 +8,14 @@ from agenteye._model.sessions.turns import TurnState
 
 
 class Past(Protocol):
-    """What was derived before this derivation began. Only work that resumes an ended step asks for it."""
+    """What was derived before this derivation began."""
 
     def step(self, span_id: str) -> EndedStep | None:
         """The step that began last of those with this span id."""
 
     def turn(self, id_: int) -> TurnState: ...
+
+    def has_bill(self, bill: int) -> bool: ...
 
 
 class EndedSteps:

@@ -64,6 +64,7 @@ class StepState:
     provider: str = ""
     stop_reason: str = ""
     usage: Usage | None = None
+    bill: int = 0  # A hash of the reply that it was billed for, if that has an id.
     retry: int = 0  # The call that sent this failed one again.
 
     ids: list[str] | None = None  # Among a tool's arguments, once it has failed or been saved.

@@ -39,12 +39,12 @@ _NULL = math.nan
 _STEP_COLUMNS = """
     id, position, kind, name, agent_id, environment, parent, turn, opener, closer,
     started_at, ended_at, duration_ms, status, span_id, parent_span_id, session, fields, pending,
-    model, provider, stop_reason,
+    model, provider, stop_reason, bill,
     has_usage, fresh_tokens, output_tokens, cache_read_tokens, cache_write_tokens, usage_details,
     cost, partly_priced,
     counted, error, error_key, outcome, approver, earlier_fields, retry"""
 _NO_COST = cost_columns(None)
-_NO_MODEL = (_NULL,) * 3
+_NO_MODEL = (_NULL,) * 4
 _NO_USAGE: Row = (0, *(_NULL,) * 6, 0)
 _NOTHING_RARE: Row = (0, *(_NULL,) * 6)
 
@@ -233,7 +233,11 @@ def _step_row(step: StepState, key: int, fields: str, pending: int, cost: tuple[
         step.parent, step.turn, step.opener, step.closer, step.started_at, step.ended_at, step.duration_ms,
         step.status, step.span_id, step.parent_span_id, key, fields, pending,
     )  # fmt: skip
-    model = (step.model, step.provider, step.stop_reason) if step.kind == "model" else _NO_MODEL
+    model = (
+        (step.model, step.provider, step.stop_reason, step.bill or _NULL)
+        if step.kind == "model"
+        else _NO_MODEL
+    )
     usage, rare = _NO_USAGE, _NOTHING_RARE
     if step.usage:
         usage = (1, *[_NULL if value is None else value for value in step.usage.to_row() + cost])
@@ -266,6 +270,13 @@ class StoredPast:
             WHERE session = ?1 AND {derived.has_span_id("?2")} ORDER BY position DESC"""
         row = self._db.execute(query, (self._key, span_id)).fetchone()
         return EndedStep(row[0], row[1], orjson.loads(row[2])) if row else None
+
+    def has_bill(self, bill: int) -> bool:
+        if self._since < 0:
+            return False
+        # A call that was open at that time may have a row from later.
+        query = "SELECT 1 FROM span_rows INDEXED BY bills WHERE session = ? AND bill = ? AND ended_at <= ?"
+        return self._db.execute(query, (self._key, bill, self._since)).fetchone() is not None
 
     def turn(self, id_: int) -> TurnState:
         """The derivation is about to change it, so its row is first kept for `undo_turns`."""
