@@ -134,4 +134,4 @@ def _only_wraps(outer: TracedCall, inner: TracedCall) -> bool:
 
 def _is_kept_back_by_anthropic(call: TracedCall) -> bool:
     """Its client traces itself unasked, so a user may never have met the variable that adds content."""
-    return call.libraries == {_ANTHROPIC} and not call.node.reading.layout.content
+    return not call.node.reading.layout.content and call.libraries == {_ANTHROPIC}

@@ -93,15 +93,13 @@ def request_body(reading: Reading) -> Data:
 
 def tool_message(returned: object) -> Data:
     """The fields of LangChain's ToolMessage, if that is what a tool returned."""
-    match returned:
-        case {"type": "tool", "data": {"content": _} as message} | {
-            "lc": _,
-            "kwargs": {"content": _} as message,
-        }:
-            return as_dict(message)
-        case {"type": "tool", "tool_call_id": _, "content": _}:
-            return as_dict(returned)
-    return {}
+    if type(returned) is not dict:
+        return {}
+    if returned.get("type") == "tool":
+        message = returned if "tool_call_id" in returned else returned.get("data")
+    else:
+        message = "lc" in returned and returned.get("kwargs")
+    return message if type(message) is dict and "content" in message else {}
 
 
 def tool_result_in(returned: object) -> Any:

@@ -130,8 +130,13 @@ class Converter:
         self, span: ForeignSpan, origin: Origin, attributes_now: Callable[[], Mapping[str, Any]] | None
     ) -> Node:
         node = self.tree.link(span, origin, attributes_now)
-        parent, is_watched = node.parent, node.parent in self.calls.duplicates.watched
-        if parent and is_watched and parent.kind != "model" and parent.span.library == span.library:
+        parent = node.parent
+        if (
+            parent
+            and parent in self.calls.duplicates.watched
+            and parent.kind != "model"
+            and parent.span.library == span.library
+        ):
             self.calls.end_other(parent)  # A span that holds others of its own library is no call.
         return node
 

@@ -26,13 +26,16 @@ class WrittenMessages(dict[bytes, bytes]):
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes, self._size = most_bytes, 0
 
-    def __missing__(self, message: bytes) -> bytes:
+    def __missing__(self, key: bytes) -> bytes:
+        return self.add(key, loads(key))
+
+    def add(self, key: bytes, message: object) -> bytes:
         if self._size > self._most_bytes:
             self.clear()
             self._size = 0
         # orjson's own results have kilobytes to spare, so copies are kept.
-        written = self[bytes(memoryview(message))] = bytes(memoryview(to_json(input_message(loads(message)))))
-        self._size += len(message) + len(written) + _ENTRY_BYTES
+        written = self[bytes(memoryview(key))] = bytes(memoryview(to_json(input_message(message))))
+        self._size += len(key) + len(written) + _ENTRY_BYTES
         return written
 
 

@@ -1,8 +1,8 @@
 """Decide the session, agent and parent of each step."""
 
 from collections import OrderedDict
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from agenteye._spans import steps
 from agenteye._spans.reading import Reading
@@ -12,7 +12,8 @@ from agenteye._spans.writing import Position, Writer
 _MOST_SEARCHED = 200  # How many open spans are searched for the one that a parentless tool span repeats.
 
 
-class Placement(NamedTuple):
+@dataclass(slots=True)
+class Placement:
     """Where an agent or a tool has been put."""
 
     inside: Position  # Where its children go.
@@ -83,7 +84,8 @@ class Placer:
             return Placement(self.place(outer).inside, None, outer)
         session_id, agent_id, trace_id, _ = around = self.around(node)
         own_tools = node.origin.own_tools if container is None else ()
-        if (own_tools and any(_is_named(reading, name) for name in own_tools)) or _serves_a_tracer(node):
+        is_ours = own_tools and any(_is_named(reading, name) for name in own_tools)
+        if is_ours or (reading.dialect.is_transport and _serves_a_tracer(node)):
             return Placement(around, None)
         return Placement(Position(session_id, agent_id, trace_id, node.span.span_id), around)
 
@@ -130,7 +132,7 @@ def _may_join(guest: Node, host: Node) -> bool:
 def _serves_a_tracer(node: Node) -> bool:
     """Whether a tool span is the far side of a call. A caller that sent its trace along is recording it."""
     is_from_elsewhere = node.parent is None and node.scope is None and node.span.parent_span_id is not None
-    return is_from_elsewhere and node.span.server and node.reading.dialect.is_transport
+    return is_from_elsewhere and node.span.server
 
 
 def _is_same_run(outer: Node, inner: Node, name: str) -> bool:

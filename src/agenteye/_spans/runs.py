@@ -23,19 +23,20 @@ class Runs:
             self._writer.opener("tool_use", node, at, use)
 
     def end_tool(self, node: Node) -> None:
-        inside, at, first, _ = self._placer.place(node)
+        placement = self._placer.place(node)
+        at = placement.at
         asked = notes.asked_around(node) if at and not node.opener else []
         use, result = steps.tool_fields(node.reading, self._writer.withheld_by, asked)
         if repeat := notes.take(node).repeat:
             use, result = repeat[0] | use, repeat[1] | result
         if at is None:
-            if first is not None:
-                notes.note_repeat(first, use, result)
+            if placement.first is not None:
+                notes.note_repeat(placement.first, use, result)
             return
         if node.opener:
             result["tool_call_id"] = node.opener.tool_call_id
         if node.reading.layout.has_usage:
-            self._write_own_usage(node, inside)
+            self._write_own_usage(node, placement.inside)
         self._writer.pair(TOOL_EVENTS, node, at, use, result, node.opener)
         self._write_human_events(node, at)
         if result.get("outcome") == "waiting":
@@ -43,11 +44,14 @@ class Runs:
 
     def end_agent(self, node: Node) -> None:
         reading, withheld_by = node.reading, self._writer.withheld_by
-        inside, at, first, has_goal = self._placer.place(node)
+        placement = self._placer.place(node)
+        inside, first = placement.inside, placement.first
         told, end = notes.take(node), steps.agent_end_fields(reading, withheld_by)
         if told.ending and "error" not in end and "outcome" not in end:
             end = told.ending | end
-        goal = None if has_goal or withheld_by else reading.dialect.goal(reading) or told.agreed_goal()
+        goal = (
+            None if placement.has_goal or withheld_by else reading.dialect.goal(reading) or told.agreed_goal()
+        )
         if reading.layout.has_usage:
             self._write_own_usage(node, inside)
         self._write_human_events(node, inside)
@@ -57,9 +61,9 @@ class Runs:
         if goal:
             end["goal"] = goal
         end = {"outcome": "failed" if "error" in end else "success", **end, "span_id": node.span.span_id}
-        self._writer.event("agent_end", node, at or inside, end_ns(node.span), end)
-        outer = node.container()
+        self._writer.event("agent_end", node, placement.at or inside, end_ns(node.span), end)
         # Whichever instrumentor traces it, OpenAI's Agents SDK leaves a failed run's own span unmarked.
+        outer = node.container()
         if outer and outer.kind == "workflow" and outer.span.library.endswith("openai_agents"):
             notes.note_ending(outer, {name: end[name] for name in ("error", "error_type") if name in end})
 

@@ -138,9 +138,9 @@ class Tree:
         self, span: ForeignSpan, origin: Origin, attributes_now: Callable[[], Mapping[str, Any]] | None
     ) -> Node:
         parent = self.find(span.trace_id, span.parent_span_id) if span.parent_span_id else None
-        scope = origin.scope or (parent.scope if parent else None)
-        above = parent if parent and same_scope(parent.scope, scope) else None
-        return Node(span, origin, scope, parent, above, attributes_now)
+        if parent and (origin.scope is None or same_scope(parent.scope, origin.scope)):
+            return Node(span, origin, origin.scope or parent.scope, parent, parent, attributes_now)
+        return Node(span, origin, origin.scope, parent, None, attributes_now)
 
     def start(self, node: Node) -> Node | None:
         """Return a span that had to make room."""
@@ -161,8 +161,9 @@ class Tree:
         reading = node.reading
         if node.kind == "model":
             node.span = reading.dialect.whole_call(node.span)
-        if node.parent and (revealed := reading.dialect.reveals(reading, _readings_above(node))):
-            for above in node.ancestors():
+        if node.parent and not node.parent.placement:
+            revealed = reading.dialect.reveals(reading, (above.reading for above in node.ancestors()))
+            for above in node.ancestors() if revealed else ():
                 above.revealed = above.revealed or revealed.get(above.reading)
 
 
@@ -172,7 +173,3 @@ def same_scope(one: EnclosingScope | None, other: EnclosingScope | None) -> bool
     if one is None or other is None:
         return False
     return (one.session_id, one.span_id) == (other.session_id, other.span_id)
-
-
-def _readings_above(node: Node) -> Iterator[Reading]:
-    return (above.reading for above in node.ancestors())

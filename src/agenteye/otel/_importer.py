@@ -65,6 +65,7 @@ class Importer:
         self._started: dict[int, tuple[ForeignSpan, Origin, ReadableSpan, Context]] = {}
         self._cancellations: dict[int, int] = {}  # By span id, one that was under way as the span started.
         self._converter = Converter(self._count_unread, "import_content")
+        self._written = self._converter.writer.written
         self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
         self._timer: OpenerTimer | None = None
         self._crash_note = CrashNote()
@@ -132,7 +133,7 @@ class Importer:
 
     def record(self) -> None:
         """Record what was converted. Not under the lock, as it runs the redactor and touches the disk."""
-        written = self._converter.writer.written
+        written = self._written
         if written and self._guard.is_inside():
             return
         while written:
@@ -225,7 +226,7 @@ class Importer:
         self._read_started()
         self._converter.calls.forget()
         self._converter.slow_steps.leave_to_parent()
-        self._converter.writer.written.clear()
+        self._written.clear()
         self._timer, self._crash_note = None, CrashNote()
 
     def _show_open_steps(self, started_before_ns: int, last_chance: bool = False) -> bool:
@@ -237,7 +238,7 @@ class Importer:
             waiting = converter.slow_steps.show(
                 started_before_ns, last_chance=last_chance, with_calls=with_calls
             )
-            has_written = bool(converter.writer.written)
+            has_written = bool(self._written)
         self.record()
         self._crash_note.update(waiting, self._openers_if_last)
         return has_written

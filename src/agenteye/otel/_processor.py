@@ -18,7 +18,7 @@ from agenteye._base.threads import start_thread
 from agenteye._record import recorder, settings
 from agenteye._record.place import current
 from agenteye._spans.formats.batch import environment_in
-from agenteye.otel._context import place_in
+from agenteye.otel._context import SCOPE_KEY, place_in
 from agenteye.otel._emitter import Emitter
 from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard
@@ -82,7 +82,7 @@ class AgentEyeSpanProcessor(SpanProcessor):
             if not self._joined:
                 self.tracer()
             context = get_current() if parent_context is None else parent_context
-            place = current() or place_in(context)
+            place = current() or (place_in(context) if SCOPE_KEY in context else None)
             if place is not None:
                 stamp(span, place, self._stamps_environment)
             if self.import_spans:

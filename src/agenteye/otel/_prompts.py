@@ -39,7 +39,9 @@ def open_request_span(request: Event) -> outbound.SpanDraft:
     except JSONEncodeError:
         keys = list(map(to_json, messages := plain_as_sent(messages)))
     written = [
-        _written[key] if len(key) <= LONGEST_KEPT else to_json(input_message(message))
+        (_written.get(key) or _written.add(key, message))
+        if len(key) <= LONGEST_KEPT
+        else to_json(input_message(message))
         for key, message in zip(keys, messages, strict=True)
     ]
     draft.content[names.INPUT_MESSAGES] = f"[{b','.join(written).decode()}]"

@@ -102,9 +102,9 @@ class Dialect:
         """A model call's span that has ended, with the times of the call."""
         return span
 
-    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed] | None:
+    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed]:
         """What a span that has ended tells of its ancestors, which come nearest first."""
-        return None
+        return {}
 
     def agent_name(self, reading: Reading) -> str | None:
         """None if it is not known yet. A workflow that has none takes that of its first agent."""

@@ -29,17 +29,17 @@ class LangChain(OpenInference):
             return replace(reading, kind="tool")
         return replace(reading, kind="model") if _MODEL_CLASS.fullmatch(reading.span.name) else None
 
-    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed] | None:
+    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed]:
         """A call in LangGraph names its node, whose parent is the graph, which a tool may have started."""
         if reading.kind in (None, NO_STEP):
-            return None
+            return {}
         name = as_dict(reading.span.json("metadata")).get("langgraph_node")
         match list(islice(dropwhile(lambda above: above.span.name != name, ancestors), 4)):
             case [node, graph, caller, tools] if not node.is_outermost and tools.span.name == "tools":
                 return {graph: Revealed("workflow"), caller: Revealed("tool")}
             case [node, graph, *_] if not node.is_outermost:
                 return {graph: Revealed("workflow")}
-        return None
+        return {}
 
     def tool_call_id(self, reading: Reading) -> str | None:
         found = super().tool_call_id(reading) or tool_message(reading.content("output")).get("tool_call_id")

@@ -25,11 +25,11 @@ class LlamaIndex(OpenInference):
             return replace(reading, kind="tool", facts={"tool_name": asked[0]} | reading.facts)
         return replace(reading, kind="model") if _MODEL_METHOD.fullmatch(reading.span.name) else None
 
-    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed] | None:
+    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed]:
         """Only the steps of an agent's run tell its name, after the messages in their input."""
         span = reading.span
         found = span.name.endswith(".setup_agent") and _AGENT_NAME.findall(span.text("input.value") or "")
-        return {next(ancestors): Revealed(name=found[-1])} if found else None
+        return {next(ancestors): Revealed(name=found[-1])} if found else {}
 
     def agent_name(self, reading: Reading) -> str | None:
         return reading.span.name.partition(".")[0]

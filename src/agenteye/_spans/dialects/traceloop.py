@@ -26,14 +26,12 @@ class Traceloop(Dialect):
             return NO_STEP  # An inner graph's calls hang under a task beside this span.
         return super().kind(reading)
 
-    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed] | None:
+    def reveals(self, reading: Reading, ancestors: Iterator[Reading]) -> dict[Reading, Revealed]:
         if reading.kind in (None, NO_STEP):
-            return None
+            return {}
         name = f"execute_task {reading.span.text('traceloop.association.properties.langgraph_node')}"
         graph = next((parent for above, parent in pairwise(ancestors) if above.span.name == name), None)
-        return (
-            {graph: Revealed("workflow")} if graph and graph.span.name.startswith("execute_task ") else None
-        )
+        return {graph: Revealed("workflow")} if graph and graph.span.name.startswith("execute_task ") else {}
 
     def agent_name(self, reading: Reading) -> str | None:
         return reading.span.text(_NAME) or super().agent_name(reading)
