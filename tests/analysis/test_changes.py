@@ -118,6 +118,14 @@ def test_a_change_in_a_line_that_also_varies(home):
     ]
 
 
+def test_a_paragraph_is_cut_down_to_the_sentences_that_changed(home):
+    def work(is_new, number):
+        start = f"You help {NAMES[number % 7]} today. " + "Be kind to everyone. " * 20
+        ask(f"{start}{'' if is_new else RULE + ' '}Be brief.")
+
+    assert changes(work) == [("prompt", "", RULE, None)]
+
+
 def test_a_prompt_that_only_some_turns_reach(home):
     def work(is_new, number):
         ask("Say whether this message is safe.", "gpt-4o-mini")

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Literal, NamedTuple
 
 import orjson
@@ -51,6 +51,8 @@ _PARAMETERS = (
 )
 _VARIES = "…"
 _SHORT_LINE = 80
+_PARAGRAPH = 200  # Characters.
+_SENTENCE_END = re.compile(r"(?<=[^\d][.!?]) ")
 _OF_A_TIME = (
     r"(?:\d\w*|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*)"
 )
@@ -179,10 +181,24 @@ def _prompt_changes(agent_id: str, calls_a: Sequence[Call], calls_b: Sequence[Ca
         return
     ends = _usual_ends(lines_a) | _usual_ends(lines_b)
     a, b = _Prompts(lines_a, ends), _Prompts(lines_b, ends)
-    for line, turns in a.lacking_in(b):
+    went, came = dict(a.lacking_in(b)), dict(b.lacking_in(a))
+    if any(len(line) > _PARAGRAPH for line in chain(went, came)):
+        went, came = _sentences_only_in(went, came), _sentences_only_in(came, went)
+    for line, turns in went.items():
         yield ChangeRow(agent_id, "prompt", "removed", "", line, None, turns, len(lines_a))
-    for line, turns in b.lacking_in(a):
+    for line, turns in came.items():
         yield ChangeRow(agent_id, "prompt", "added", "", None, line, turns, len(lines_b))
+
+
+def _sentences_only_in(lines: Mapping[str, int], others: Iterable[str]) -> dict[str, int]:
+    """A paragraph that has changed is hard to tell from its old self, so keep only what differs."""
+    theirs = set(chain.from_iterable(map(_SENTENCE_END.split, others)))
+    narrowed = {}
+    for line, turns in lines.items():
+        for is_shared, sentences in groupby(_SENTENCE_END.split(line), theirs.__contains__):
+            if not is_shared:
+                narrowed[" ".join(sentences)] = turns
+    return narrowed
 
 
 def _lines(calls: Sequence[Call]) -> list[list[str]]:
