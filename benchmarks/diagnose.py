@@ -22,14 +22,18 @@ def seconds(work):
     return time.process_time() - start
 
 
-def run(shape):
+def record(home, shape):
     import genai_prices  # noqa: F401  Its import would flatter us, as part of indexing.
 
-    home = Path(os.environ["AGENTEYE_HOME"])
     if shape in WRITERS:
         WRITERS[shape](home)
     else:
         store_conversations.record(home, shape)
+
+
+def run(shape):
+    home = Path(os.environ["AGENTEYE_HOME"])
+    record(home, shape)
     with agenteye.open(home) as store:
         index = seconds(store.refresh)
     with agenteye.open(home) as store:

@@ -38,6 +38,8 @@ _COMMANDS = {
     "status": ("maintenance.status", "Show the folder, and each destination's lag."),
     "prune": ("maintenance.prune", "Delete old sessions, and free the disk."),
     "erase": ("erase.erase", "Remove sessions for good."),
+    "seal": ("seals.seal", "Add a signed seal over the new events."),
+    "verify": ("seals.verify", "Check the store, or exports, against their seals."),
     "ui": ("ui.ui", "Open the dashboard."),
     "serve": ("serve.serve", "Take events from other hosts, and serve a team."),
     "keys": ("keys.app", "Manage the server's keys."),

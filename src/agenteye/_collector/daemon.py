@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
@@ -30,9 +30,13 @@ from agenteye._store.database import Store
 from agenteye._store.destinations import cursors
 from agenteye._store.destinations.feed import Feed
 
+if TYPE_CHECKING:
+    from agenteye._audit.sealing import Sealer
+
 POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
 ALERT_SECONDS = 2
+SEAL_SECONDS = 60
 TASK_SHARE = 0.05  # The share of time that a periodic task may take. A slower one runs less often.
 
 log = logging.getLogger("agenteye")
@@ -54,15 +58,15 @@ class Options:
     keep: int | None
     max_size: int | None
     takes_spool: bool  # If not, the spool and the destinations are left to some other collector.
+    sealer: "Sealer | None" = None
     dashboard: str | None = None  # Where the links in alerts lead.
 
 
 class PeriodicTask(NamedTuple):
     """It has a thread and a connection of its own, and runs once more when everything is delivered."""
 
-    run: Callable[
-        [Store], bool | None
-    ]  # True says that it must keep up with what comes in, however slow it is.
+    # True says that it must keep up with what comes in, however slow it is.
+    run: Callable[[Store], bool | None]
     seconds: float
     finish: Callable[[], None] = lambda: None
 
@@ -74,10 +78,13 @@ def _periodic_tasks(base_dir: Path, options: Options) -> list[PeriodicTask]:
         return has_deleted
 
     alerting = Alerting(base_dir, options.dashboard)
-    return [
+    tasks = [
         PeriodicTask(keep_house, HOUSEKEEPING_SECONDS),
         PeriodicTask(alerting.step, ALERT_SECONDS, alerting.finish),
     ]
+    if options.sealer:
+        tasks.append(PeriodicTask(options.sealer.seal_or_warn, SEAL_SECONDS))
+    return tasks
 
 
 def collect(

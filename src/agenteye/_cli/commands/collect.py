@@ -20,6 +20,7 @@ from agenteye._cli.text import printable
 from agenteye._record.settings import resolve_base_dir
 
 if TYPE_CHECKING:
+    from agenteye._audit.sealing import Sealer
     from agenteye._collector.daemon import Options
     from agenteye._collector.destination import Destination
 
@@ -85,6 +86,12 @@ class CollectorOptions:
         str | None,
         Option(metavar="SIZE", help="Delete the oldest of what is delivered, to fit a size like 2GB."),
     ] = None
+    seal: Annotated[
+        Path | None, Option(metavar="DIR", help="Seal the new events each minute, into this folder.")
+    ] = None
+    seal_key: Annotated[
+        Path | None, Option(metavar="FILE", help="The Ed25519 private key that signs them, in PEM.")
+    ] = None
 
     @property
     def says_where(self) -> bool:
@@ -116,7 +123,18 @@ class CollectorOptions:
             keep=None if self.keep is None else parse_age(self.keep),
             max_size=None if self.max_size is None else parse_size(self.max_size),
             takes_spool=takes_spool,
+            sealer=self._sealer(),
         )
+
+    def _sealer(self) -> "Sealer | None":
+        if self.seal is None and self.seal_key is None:
+            return None
+        if self.seal is None or self.seal_key is None:
+            raise UserError("Give --seal and --seal-key together.")
+        require("--seal", {"cryptography": "cryptography"})
+        from agenteye._audit.sealing import Sealer
+
+        return Sealer(self.seal, self.seal_key)
 
 
 def collecting(command: Callable[..., None]) -> Callable[..., None]:
