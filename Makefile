@@ -37,7 +37,7 @@ $(UV):
 # Each dependency group that cannot, or should not, share the main environment has its own.
 PACKAGES = --group $*
 .venvs/demo/ready: PACKAGES = --editable '.[ui]'
-.venvs/core-test/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
+.venvs/core-test/ready .venvs/old-clients/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
 .venvs/bench/ready .venvs/frameworks/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)

@@ -8,6 +8,13 @@ from agenteye._cli.packages import require
 
 
 def main() -> None:
+    match sys.argv[1:]:  # `run` needs no extra, and must not parse its command's options.
+        case ["run", *rest]:
+            _launch(rest)
+        case ["--home", home, "run", *rest]:
+            _launch(["--home", home, *rest])
+        case [option, "run", *rest] if option.startswith("--home="):
+            _launch([option, *rest])
     gc.set_threshold(200_000)  # Importing and indexing make many objects and few cycles.
     try:
         require(
@@ -21,6 +28,12 @@ def main() -> None:
         from agenteye._cli.text import printable
 
         sys.exit(f"agenteye: {printable(str(error))}")
+
+
+def _launch(arguments: list[str]) -> None:
+    from agenteye._cli import launch
+
+    launch.main(arguments)
 
 
 if __name__ == "__main__":

@@ -21,3 +21,15 @@ def events():
     """What is recorded while `instrument()` is on."""
     with agenteye.testing.capture() as captured, agenteye.instrument():
         yield captured
+
+
+@pytest.fixture
+def read(home):
+    """Switch `instrument()` on, and give a function that reads what has been recorded by then."""
+
+    def reader():
+        assert agenteye.flush(60)
+        return agenteye.open(home)
+
+    with agenteye.instrument():
+        yield reader

@@ -21,8 +21,7 @@ class Announced:
     """A `model_request` that the app has written."""
 
     step: Step
-    request_id: str | None
-    names: frozenset[str]  # Of the fields that it has.
+    request: Event  # The names of its fields, and of their values only the ids.
     made_in: Place | None = None  # For a plain call, the scope around it.
     take_response: Callable[[Event], None] | None = None  # Set by each attempt.
 
@@ -32,9 +31,11 @@ _plain: ContextVar[Announced | None] = ContextVar("agenteye-announced", default=
 
 
 def note_request(event: Event, custom: Mapping[str, Any], place: Place | None, span_ids: SpanIds) -> None:
-    request_id, names = event.get("request_id"), frozenset((*event, *custom))
+    request = {
+        name: event.get(name) if name in ("model", "request_id") else None for name in (*event, *custom)
+    }
     if place is not None and span_ids:
-        _scopes[span_ids["span_id"]] = Announced(Step(place, span_ids, custom), request_id, names)
+        _scopes[span_ids["span_id"]] = Announced(Step(place, span_ids, custom), request)
         if len(_scopes) > MOST_OPEN:
             forget_oldest(_scopes)
         return
@@ -42,15 +43,19 @@ def note_request(event: Event, custom: Mapping[str, Any], place: Place | None, s
     place = here._copy(here.fields, None) if here and here.session_id == event["session_id"] else None
     if place is None or place.agent_id != event["agent_id"]:
         place = Place(event["session_id"], place.fields if place else {}, event["agent_id"])
-    _plain.set(Announced(Step(place, {}), request_id, names, made_in=here))
+    _plain.set(Announced(Step(place, {}), request, made_in=here))
 
 
-def around(place: Place | None) -> Announced | None:
+def around(place: Place | None, opener: Event) -> Announced | None:
     """The app's own request for a call that is made here."""
-    if place is not None and place.span_id in _scopes:
-        return _scopes.get(place.span_id)
-    plain = _plain.get()
-    return plain if plain and plain.made_in is place else None
+    own = _scopes.get(place.span_id) if place and place.span_id else None
+    if own is None and (plain := _plain.get()) and plain.made_in is place:
+        # A plain request whose call raised is never answered, and must not claim every later call.
+        own = plain if plain.take_response is None or "attempt" in opener else None
+    # Embeddings may only be a step on the way to the call that was meant.
+    if own and "operation" in opener and own.request.get("model") not in (None, opener.get("model")):
+        return None
+    return own
 
 
 def takes_response(event: Event, custom: Mapping[str, Any], span_ids: SpanIds) -> bool:
@@ -58,7 +63,7 @@ def takes_response(event: Event, custom: Mapping[str, Any], span_ids: SpanIds) -
     if span_ids:
         announced = _scopes.pop(span_ids.get("span_id", ""), None)
     elif (announced := _plain.get()) and announced.step.place.session_id == event["session_id"]:
-        if event.get("request_id") not in (None, announced.request_id):
+        if event.get("request_id") not in (None, announced.request.get("request_id")):
             return False
         _plain.set(None)
     else:

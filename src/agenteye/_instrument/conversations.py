@@ -1,9 +1,9 @@
 """Find the session whose conversation a request continues. Only hashes are remembered, and only so many."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from agenteye._base import fork
 from agenteye._base.encoding import to_json
@@ -15,37 +15,8 @@ from agenteye._record.durations import MOST_OPEN, forget_oldest
 
 _MOST_COMPARED = 128  # Of the newest messages. With MOST_OPEN replies, their hashes take 20 MB.
 _MOST_ALIKE = 256  # Replies in the same words.
+_NO_IDS = hash(())
 _INSTRUCTIONS = "system", "developer"
-
-
-class Ending(NamedTuple):
-    """How a request ends: with the last reply that it resends, and what has been added since."""
-
-    reply: list[Message]  # Some APIs resend one reply as several messages.
-    added: list[Message]
-
-    @classmethod
-    def of(cls, request: Request) -> "Ending":
-        reply: list[Message] = []
-        added: list[Message] = []
-        for message in map(read_message, request.newest_messages()):
-            if message.role == "assistant":
-                reply.append(message)
-            elif reply:
-                break
-            else:
-                added.append(message)
-        return cls(reply[::-1], added[::-1])
-
-    @property
-    def results(self) -> list[ToolResult]:
-        return [part for message in self.added for part in message.parts if type(part) is ToolResult]
-
-    @property
-    def has_user_message(self) -> bool:
-        """Words beside a tool's result, in the same message, are the app's."""
-        said = (message.parts for message in self.added if message.role == "user")
-        return any(all(type(part) is not ToolResult for part in parts) for parts in said)
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +26,7 @@ class _Exchange:
     session_id: str
     user: str | None
     history: "array[int]"
+    call_ids: int
     is_continued: bool = False
 
 
@@ -72,8 +44,9 @@ def remember(session_id: str, request: Request, response: Event) -> None:
             _sessions[id_] = session_id, request.user
     if len(_sessions) > MOST_OPEN:
         forget_oldest(_sessions)
-    exchange = _Exchange(session_id, request.user, _history(request.messages))
-    key = _order[exchange] = _words_of_reply(read_parts(response.get("content")))
+    reply = read_parts(response.get("content"))
+    exchange = _Exchange(session_id, request.user, _history(request.messages), _call_ids(reply))
+    key = _order[exchange] = _words_of(reply)
     _exchanges[key] = [*_exchanges.get(key, ())[1 - _MOST_ALIKE :], exchange]
     if len(_order) > MOST_OPEN:
         forget_oldest(_order)
@@ -83,20 +56,21 @@ def remember(session_id: str, request: Request, response: Event) -> None:
                 del _exchanges[key]
 
 
-def session_continued_by(request: Request, ending: Ending) -> str | None:
+def session_continued_by(request: Request) -> str | None:
     """The one session that the request goes on with, if exactly one fits."""
-    user = request.user
+    user, ending = request.user, request.ending
     parameters = request.parameters
     named = parameters.get("previous_response_id") or parameters.get("previous_interaction_id")
     named = named or _conversation_id(request)
     if named in _sessions:
         session_id, earlier_user = _sessions[named]
         return session_id if _may_be_same(user, earlier_user) else None
-    alike = _exchanges.get(_words_of_reply(part for message in ending.reply for part in message.parts))
-    if not ending.reply or not alike:
+    reply = [part for message in ending.reply for part in message.parts]
+    if not ending.reply or not (alike := _exchanges.get(_words_of(reply))):
         return None
     history = _history(request.messages[: -len(ending.reply) - len(ending.added)])
-    alike = [exchange for exchange in alike if _may_be_same(user, exchange.user)]
+    call_ids = _call_ids(reply)
+    alike = [each for each in alike if _may_be_same(user, each.user) and each.call_ids in (_NO_IDS, call_ids)]
     # An app may drop its oldest messages. It may also go back to ask again, but going on is likelier.
     fitting = [exchange for exchange in alike if exchange.history == history]
     fitting = fitting or [exchange for exchange in alike if exchange.history[-len(history) :] == history]
@@ -120,9 +94,13 @@ def _conversation_id(request: Request) -> str | None:
     return None
 
 
-def _words_of_reply(parts: Iterable[Part]) -> int:
-    """Clients resend a reply in other blocks than it came in, and may leave out its thinking and its ids."""
-    parts = list(parts)
+def _call_ids(parts: list[Part]) -> int:
+    """Where the provider gave tool calls no ids, a framework may make some up."""
+    return hash(tuple(part.id for part in parts if type(part) is ToolCall and part.id))
+
+
+def _words_of(parts: list[Part]) -> int:
+    """Clients resend a reply in other blocks than it came in, and may leave out its thinking."""
     text = "".join(part.text for part in parts if type(part) is Text)
     return hash(("".join(text.split()), *(part.name for part in parts if type(part) is ToolCall)))
 

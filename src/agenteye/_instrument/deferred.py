@@ -44,7 +44,7 @@ def flush(due_before: float = UNTIL_EXIT) -> None:
 
 
 def _release_all() -> None:
-    for _ in "calls", "the turns that they leave":
+    for _ in range(2):  # Ending a call may hold its turn's closer.
         for owner in list(_held):
             release(owner)
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from agenteye._instrument.credentials import without_credentials
 from agenteye._instrument.routes import EMBEDDINGS, Route
-from agenteye._model.messages.reading import items_of
+from agenteye._model.messages.model import Message, ToolResult
+from agenteye._model.messages.reading import items_of, read_message
 from agenteye._model.vocabulary import MAX_LINE_BYTES, Event
 
 _LONG = 4096  # Bytes. A shorter body is parsed sooner than it is cut.
@@ -19,16 +20,34 @@ _MOST_TRIES = 8
 # Where a list may end, unless the next key is one that messages have.
 _list_ends = re.compile(rb'\],"(?!role"|content"|tool_calls"|refusal"|status"|type"|id")').finditer
 
-# Parameters that are also fields of their own, to group by and to export.
+# Parameters that are also fields of their own, to group by, to export and to explain a cache's misses.
 _LABELS = {
     **{name: name for name in ("temperature", "top_p", "top_k", "seed", "service_tier", "reasoning_effort")},
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_tokens"),
     **dict.fromkeys(("maxTokens", "maxOutputTokens"), "max_tokens"),
     **dict.fromkeys(("previous_response_id", "previous_interaction_id"), "previous_response_id"),
+    **{name: name for name in ("prompt_cache_retention", "prompt_cache_options", "cache_control")},
     "topP": "top_p",
     "topK": "top_k",
 }
 _EMBEDDED = "input", "requests", "content", "instances", "inputText", "texts"
+
+
+class Ending(NamedTuple):
+    """How a request's messages end: with the last reply that they resend, and what has been added since."""
+
+    reply: list[Message]  # Some APIs resend one reply as several messages.
+    added: list[Message]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [part for message in self.added for part in message.parts if type(part) is ToolResult]
+
+    @property
+    def has_user_message(self) -> bool:
+        """Words beside a tool's result, in the same message, are the app's."""
+        said = (message.parts for message in self.added if message.role == "user")
+        return any(all(type(part) is not ToolResult for part in parts) for parts in said)
 
 
 class Request:
@@ -41,6 +60,7 @@ class Request:
         self.parameters: dict[str, Any] = {}  # Once `fields` has been called.
         self._messages: Any = None
         self._messages_json = b""
+        self._ending: Ending | None = None
 
     def fields(self, *, as_json: bool = False) -> Event:
         """With `as_json`, the messages may be the body's own bytes, which nothing but an encoder can read."""
@@ -73,7 +93,17 @@ class Request:
             self._messages = _parse(self._messages_json)
         return items_of(self._messages)
 
-    def newest_messages(self) -> Iterator[Any]:
+    @property
+    def ending(self) -> Ending:
+        if self._ending is None:
+            self._ending = reply, added = Ending([], [])
+            for message in map(read_message, self._newest_messages()):
+                if reply and message.role != "assistant":
+                    break
+                (reply if message.role == "assistant" else added).insert(0, message)
+        return self._ending
+
+    def _newest_messages(self) -> Iterator[Any]:
         """The messages from the last one back, each parsed only when it is asked for."""
         text, count = self._messages_json, 0
         start = end = len(text) - 1

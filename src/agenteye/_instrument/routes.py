@@ -13,7 +13,7 @@ class Api(NamedTuple):
     messages: str = ""  # These three are keys of the body. Embeddings have none.
     system: str = ""
     tools: str = ""
-    last_event: bytes = b""  # Of a stream, where its readers are known to stop without closing it.
+    last_event: bytes | None = None  # Of a stream, where its readers are known to stop without closing it.
 
 
 CHAT = Api("openai.chat", "messages", tools="tools", last_event=b"data: [DONE]\n")
@@ -40,8 +40,8 @@ _PATHS = {
     r"/model/(?P<model>.*embed.*)/invoke": EMBEDDINGS,
     r"/model/(?P<model>.+)/invoke(-with-response-stream)?": INVOKE,
     r"/interactions": INTERACTIONS,
-    r"/(completions|complete|responses/compact|moderations|videos)|/(images|audio)/\w+": UNREAD,
-    r":predict(LongRunning)?": UNREAD,
+    r"/(completions|v1/complete|responses/compact|moderations|videos|batches)|/(images|audio)/\w+": UNREAD,
+    r":(predict|predictLongRunning|batchGenerateContent)": UNREAD,
 }
 
 # By how a host's name ends, as OpenTelemetry names them. Elsewhere, the model's name has to tell.

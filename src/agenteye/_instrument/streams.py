@@ -4,12 +4,26 @@ import re
 import struct
 from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import orjson
 
 Chunk = dict[str, Any]
+
+_response_deltas = re.compile(rb"event: response\.[\w.]+\.delta\n[^\n]*+\n\n")
+_before_text = re.compile(
+    rb"""\n\n( (?:event:\ \w+\n)? data:[^\n]*? "delta":\ ?\{
+              (?: "(?:role|type)":\ ?"\w+",\ ? | "tool_calls":\[\{"index":\d+,"function":\{ )?
+              "(?:content|reasoning_content|arguments|text|thinking|partial_json)":\ ?" )""",
+    re.VERBOSE,
+).search
+_MARK = b"\0"  # Stands for that beginning. No JSON holds one.
+# A text, which is kept, then the rest of its event if that says nothing, and the beginning of a like one.
+_between_texts = re.compile(
+    rb"""(?<=\0) ( (?:[^"\\\n]++|\\.)*+ )
+         " (?: [\]}\ ] | ,\ ?"\w+":\ ?null | ,\ ?"obfuscation":\ ?"\w*+" )*+ \n\n \0""",
+    re.VERBOSE,
+)
 
 _AWS_PRELUDE = struct.Struct(">II4x")  # The sizes of a frame and of its headers, and a checksum.
 _AWS_CHECKSUM = 4
@@ -18,12 +32,31 @@ _aws_event_name = re.compile(rb":(event|exception)-type\x07..([A-Za-z]+)", re.DO
 
 def server_sent(body: bytes) -> Iterator[Chunk]:
     """Server-sent events. The data of one may be spread over several lines."""
-    for event in body.replace(b"\r\n", b"\n").split(b"\n\n"):
+    if b"\r" in body:
+        body = body.replace(b"\r\n", b"\n")
+    for event in _shortened(body).split(b"\n\n"):
         lines = [line[5:] for line in event.split(b"\n") if line.startswith(b"data:")]
-        with suppress(orjson.JSONDecodeError):  # `[DONE]`, a comment, or half of an event.
-            # Gemini ends a stream that fails with plain JSON.
-            if isinstance(chunk := orjson.loads(b"\n".join(lines) or event), dict):
-                yield chunk
+        try:
+            chunk = orjson.loads(b"\n".join(lines) or event)  # Gemini ends a failed stream with plain JSON.
+        except orjson.JSONDecodeError:  # `[DONE]`, a comment, or half of an event.
+            continue
+        if isinstance(chunk, dict):
+            yield chunk
+
+
+def _shortened(body: bytes) -> bytes:
+    """A stream that says the same in fewer events. Parsing each of them would be most of a call's cost."""
+    if (
+        body.rfind(b"event: response.completed\n") >= 0
+    ):  # The events that end each item repeat all its deltas.
+        return _response_deltas.sub(b"", body)
+    # Most events differ only in their text. The one in the middle shows what comes before that.
+    sample = _before_text(body, len(body) // 2)
+    if sample is None or _MARK in body:
+        return body
+    end = body.rfind(b"\n\n")
+    marked = body[:end].replace(sample[1], _MARK)
+    return b"".join(_between_texts.split(marked)).replace(_MARK, sample[1]) + body[end:]
 
 
 def aws_events(body: bytes) -> Iterator[Chunk]:

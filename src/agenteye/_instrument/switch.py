@@ -15,6 +15,7 @@ from agenteye._instrument.imports import ImportWatcher
 from agenteye._model.vocabulary import Event
 from agenteye._record import recorder
 from agenteye._record.place import Place
+from agenteye._record.workers import hand_down
 
 # By a library's module, the file in `hooks/` that patches it.
 _HOOKS = {
@@ -39,6 +40,7 @@ class Instrumentation:
         _users.append(self)
         if recorder.watcher is None:
             recorder.watcher = _Hooks()
+            hand_down("instrument", _ForWorkers())
 
     def undo(self) -> None:
         """Stop recording new calls, unless another `instrument()` still holds."""
@@ -47,12 +49,25 @@ class Instrumentation:
         if not _users and isinstance(hooks := recorder.watcher, _Hooks):
             recorder.watcher = None
             hooks.remove()
+            hand_down("instrument", None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.undo()
+
+
+class _ForWorkers:
+    """Switches the hooks on where it is unpickled."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _start_in_worker, ()
+
+
+def _start_in_worker() -> _ForWorkers:
+    Instrumentation()
+    return _ForWorkers()
 
 
 _users: list[Instrumentation] = []

@@ -1,14 +1,13 @@
 """Read from the conversation the tool calls that nothing else records: a reply asks, a request answers."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agenteye._base import fork
 from agenteye._base.clock import now
 from agenteye._base.encoding import text_of
+from agenteye._instrument.request import Request
 from agenteye._instrument.steps import Step
 from agenteye._model.messages import blocks
-from agenteye._model.messages.model import ToolResult
 from agenteye._model.vocabulary import Event
 from agenteye._record.durations import forget_oldest
 from agenteye._record.place import Place
@@ -49,9 +48,9 @@ def note_recorded(tool_use: Event) -> None:
     _ = _take(session_id, "id", tool_use["tool_call_id"]) or _take(session_id, "name", tool_use["tool_name"])
 
 
-def record_results(session_id: str, results: Iterable[ToolResult], *, is_timed: bool) -> None:
+def record_results(session_id: str, request: Request) -> None:
     """A tool is taken to last from the reply to this request, unless the user has had a say in between."""
-    for result in results:
+    for result in request.ending.results if session_id in _unrecorded else ():
         asked = _take(session_id, "id", result.id) or _take(session_id, "name", result.name)
         if asked is None:
             continue
@@ -60,7 +59,7 @@ def record_results(session_id: str, results: Iterable[ToolResult], *, is_timed: 
         ending = (
             {"error": text_of(result.content or "failed")} if result.is_error else {"output": result.content}
         )
-        if is_timed:
+        if not request.ending.has_user_message:
             step.write("tool_use", call | {"input": asked.input}, asked.at)
             step.write("tool_result", call | ending | {"duration_ms": (now() - asked.at + 500) // 1000})
         else:

@@ -7,7 +7,6 @@ from agenteye._base import fork
 from agenteye._base.clock import now
 from agenteye._base.ids import new_trace_id
 from agenteye._instrument import conversations, deferred, tools
-from agenteye._instrument.conversations import Ending
 from agenteye._instrument.faults import contained
 from agenteye._instrument.request import Request
 from agenteye._instrument.routes import EMBEDDINGS
@@ -76,13 +75,11 @@ fork.in_child(_latest.clear)
 
 def place_of(request: Request, scope: Place | None) -> Place:
     """Where a call belongs. The results of tools that it carries are recorded on the way."""
-    place = _place_in_trace(scope) or scope if recorder.listener else scope
+    place = _place_in_trace(scope) or scope
     if request.route.api is EMBEDDINGS:
         return place or Place(new_trace_id(), NO_FIELDS)
     if place is not None and (place.agent_id or place.span_id):
-        if tools.unrecorded(place.session_id):
-            ending = Ending.of(request)
-            tools.record_results(place.session_id, ending.results, is_timed=not ending.has_user_message)
+        tools.record_results(place.session_id, request)
         return place
     turn = _turn_of(request, place)
     _latest_here.set(turn)
@@ -126,15 +123,15 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
     here = _latest_here.get()
     if here and here.is_retried_by(request) and (session is None or session.session_id == here.session_id):
         return here.go_on()
-    ending = Ending.of(request)
-    session_id = session.session_id if session else conversations.session_continued_by(request, ending)
+    session_id = session.session_id if session else conversations.session_continued_by(request)
     if session_id is not None and (earlier := _latest.get(session_id)):
         if earlier.is_retried_by(request):
             return earlier.go_on()
+        ending = request.ending
         answered = {result.id for result in ending.results}
         askers = [asked.place for asked in tools.unrecorded(session_id) if asked.id in answered]
         earlier = next((place for place in askers if isinstance(place, Turn)), earlier)
-        tools.record_results(session_id, ending.results, is_timed=not ending.has_user_message)
+        tools.record_results(session_id, request)
         if not ending.has_user_message:
             return earlier.go_on()
         if ending.reply:

@@ -53,6 +53,8 @@ def redacted(event: Event, redact: Redactor) -> Event:
             raise NoEventReturned
         # A pattern for phone or card numbers can match a timestamp.
         result["timestamp"], result["type"] = event["timestamp"], event["type"]
+        if "reply" in result and _has_missed_reply(result, event):
+            del result["reply"]
         if _already_redacted:
             _keep_already_redacted(result, event)
         for name in ENVELOPE:
@@ -70,6 +72,12 @@ def note_already_redacted(name: str, value: str) -> None:
     _already_redacted[name, value] = None
     if len(_already_redacted) > MOST_OPEN:
         forget_oldest(_already_redacted)
+
+
+def _has_missed_reply(result: Event, event: Event) -> bool:
+    """Whether a function has changed the content, but knows nothing of the provider's own copy of it."""
+    is_changed = result.get("content") != plain(event.get("content"))
+    return bool(is_changed and result["reply"] == event.get("reply"))
 
 
 def _keep_already_redacted(result: Event, event: Event) -> None:

@@ -15,9 +15,14 @@ Configure = Callable[..., None]
 
 def hand_down_settings(configure: Configure) -> None:
     """Have each new worker call `configure` with the settings that hold when the worker is started."""
+    hand_down("settings", _InheritedSettings(configure))
+
+
+def hand_down(name: str, value: object) -> None:
+    """Have each new worker unpickle the value."""
     import multiprocessing
 
-    multiprocessing.current_process()._config["agenteye"] = _InheritedSettings(configure)  # type: ignore[attr-defined]
+    multiprocessing.current_process()._config[f"agenteye.{name}"] = value  # type: ignore[attr-defined]
 
 
 class _InheritedSettings:

@@ -63,7 +63,7 @@ def _begin(client: Any, request: Any) -> Call | None:
 
 @contained
 def _end_with(call: Call, status: int, reply: object) -> None:
-    call.respond(status, "application/json", None)
+    call.respond(status, "application/json")
     call.add(to_json(reply))
     call.end()
 
@@ -71,7 +71,7 @@ def _end_with(call: Call, status: int, reply: object) -> None:
 @contained
 def _follow(response: Any, call: Call, is_stream: bool) -> None:
     if is_stream:
-        call.respond(200, "text/event-stream", None)
+        call.respond(200, "text/event-stream")
         response.async_segments = _Segments(response.async_segments, call)
     else:
         _end_with(call, 200, response.json)

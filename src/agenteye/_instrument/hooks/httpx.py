@@ -16,8 +16,9 @@ from agenteye._instrument.faults import contained
 from agenteye._instrument.hooks import Function, Patch
 from agenteye._instrument.hooks.taps import Tap
 from agenteye._instrument.request import Request
-from agenteye._instrument.routes import MESSAGES, UNREAD, Route, route_of
+from agenteye._instrument.routes import INTERACTIONS, MESSAGES, UNREAD, Route, route_of
 
+_names_a_client = re.compile(rb"litellm|\w*OpenAI/").match
 _asks_a_model = re.compile(rb'"(model|messages|input|prompt)" ?:').search
 
 
@@ -67,10 +68,10 @@ def _begin(request: Any) -> Call | None:
 def _is_from_a_client(route: Route, headers: dict[bytes, bytes], body: bytes) -> bool:
     """A path alone proves nothing: any API may have `/messages`. Frameworks replace the User-Agent."""
     if b"x-goog-api-client" in headers:
-        return True
+        return route.model is not None or route.api in (INTERACTIONS, UNREAD)
     if route.api is MESSAGES and route.model is None:
         return b"anthropic-version" in headers and b'"max_tokens"' in body
-    is_client = b"x-stainless-lang" in headers or headers.get(b"user-agent", b"").startswith(b"litellm")
+    is_client = b"x-stainless-lang" in headers or bool(_names_a_client(headers.get(b"user-agent", b"")))
     return is_client and (route.api is UNREAD or route.model is not None or bool(_asks_a_model(body)))
 
 
@@ -89,10 +90,12 @@ def _follow(httpx: ModuleType, response: Any, call: Call, tap: type) -> None:
         headers.get(b"x-request-id") or headers.get(b"request-id") or headers.get(b"x-amzn-requestid")
     )
     is_read = hasattr(response, "_content")  # As a mock's or a cache's may be.
-    if not is_read and (encoding := headers.get(b"content-encoding")):
-        call.decode = partial(_decoded, httpx, encoding)
+    encoding = None if is_read else headers.get(b"content-encoding")
+    decompress = partial(_decompressed, httpx, encoding) if encoding else None
     content_type = headers.get(b"content-type", b"").decode("latin-1")
-    call.respond(response.status_code, content_type, request_id.decode("latin-1") if request_id else None)
+    call.respond(
+        response.status_code, content_type, request_id.decode("latin-1") if request_id else None, decompress
+    )
     if is_read:
         call.add(response.content)
         call.end()
@@ -104,7 +107,7 @@ def _by_name(headers: Any) -> dict[bytes, bytes]:
     return {name.lower(): value for name, value in headers.raw}
 
 
-def _decoded(httpx: ModuleType, encoding: bytes, body: bytes) -> bytes:
+def _decompressed(httpx: ModuleType, encoding: bytes, body: bytes) -> bytes:
     """As much as can be decoded: openai stops reading at `[DONE]`, before the end of a compressed stream."""
     response = httpx.Response(200, headers={b"content-encoding": encoding}, stream=httpx.ByteStream(body))
     pieces: list[bytes] = []

@@ -1,0 +1,140 @@
+"""What is never recorded, and what never reaches the app."""
+
+import json
+
+import httpx2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import agenteye
+from agenteye._instrument import response
+from tests.instrument import provider as speak
+from tests.instrument.clients import CLAUDE, MESSAGES, NO_CERTIFICATES, QUESTION, chat, claude, gpt
+from tests.instrument.provider import Say
+
+SECRET = "hunter2hunter2"
+
+
+def mocked(body, content_type="application/json"):
+    import openai
+
+    transport = httpx2.MockTransport(
+        lambda _: httpx2.Response(200, headers={"content-type": content_type}, content=body)
+    )
+    return openai.OpenAI(
+        base_url="http://127.0.0.1/v1", api_key="test", http_client=httpx2.Client(transport=transport)
+    )
+
+
+def test_credentials_are_masked_and_still_sent(provider, events):
+    login = provider.url.replace("//", f"//me:{SECRET}@")
+    mcp = {"type": "mcp", "server_label": "crm", "server_url": f"https://crm.example/mcp?s={SECRET}"}
+    mcp |= {"authorization": SECRET, "headers": {"X-Tenant-Pass": SECRET}}
+    gpt(login, default_query={"code": SECRET}, default_headers={"X-Own": SECRET}).responses.create(
+        model="gpt-5", input=QUESTION, tools=[mcp], extra_body={"api_key": SECRET}
+    )
+    server = {
+        "type": "url",
+        "name": "crm",
+        "url": f"https://me:{SECRET}@crm.example",
+        "authorization_token": SECRET,
+    }
+    claude(provider.url).beta.messages.create(**CLAUDE, mcp_servers=[server])
+
+    assert json.dumps(provider.requests).count(SECRET) == 6
+    assert SECRET not in json.dumps(events)
+    assert json.dumps(events).count("crm.example") == 2
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"record_content": False},
+        {"redact": lambda event: json.loads(json.dumps(event).replace("Oslo", "X").replace("P-7", "X"))},
+        {"redact": lambda event: {name: event[name] for name in event.keys() - {"messages", "content"}}},
+    ],
+)
+def test_the_settings_for_content_hold(setting, provider, events):
+    agenteye.configure(**setting)
+    long = [*MESSAGES, {"role": "user", "content": "." * 5000}]
+    gpt(provider.url).chat.completions.create(model="gpt-5", messages=long)
+    assert not any(word in json.dumps(events) for word in ("Oslo", "P-7"))
+    assert events[2]["output_tokens"] == 7
+
+
+def test_nothing_is_written_when_sampled_out_or_switched_off(provider, home):
+    with agenteye.instrument():
+        for setting in {"sample_rate": 0}, {"sample_rate": 1, "enabled": False}:
+            agenteye.configure(**setting)
+            assert chat(provider.url)
+    agenteye.flush()
+    assert not list(home.glob("**/*.jsonl"))
+
+
+def test_other_traffic_is_left_alone(provider, events):
+    with httpx2.Client(base_url=provider.url, verify=NO_CERTIFICATES) as http:
+        for path in "/crm/messages", "/survey/responses", "/v1/chat/completions":
+            http.post(path, json=CLAUDE)
+    claude(provider.url).messages.count_tokens(model="claude-sonnet-4-5", messages=MESSAGES)
+    assert (len(provider.requests), events) == (4, [])
+
+
+def test_it_can_be_undone(provider):
+    original = httpx2.Client._send_single_request
+    with agenteye.testing.capture() as events:
+        first, second = agenteye.instrument(), agenteye.instrument()
+        for undone in first, first, second:
+            chat(provider.url)
+            undone.undo()
+        chat(provider.url)
+    assert [event["type"] for event in events].count("model_response") == 3
+    assert httpx2.Client._send_single_request is original
+
+
+def test_a_missing_hook_gets_a_warning(monkeypatch, logged_warnings):
+    monkeypatch.setattr(httpx2.Client, "_send_single_request", lambda self, request, deadline: None)
+    with agenteye.instrument():
+        (warning,) = logged_warnings
+    assert "cannot hook this version of httpx2" in warning
+
+
+def test_a_fault_of_ours_stays_out_of_the_app(provider, events, monkeypatch, logged_warnings):
+    monkeypatch.setattr(response, "read_reply", lambda _: 1 / 0)
+    assert chat(provider.url) == Say().text
+    assert [event["type"] for event in events] == [
+        "agent_start",
+        "model_request",
+        "model_response",
+        "agent_end",
+    ]
+    assert "ZeroDivisionError" in logged_warnings[0]
+
+
+def test_a_reply_that_is_no_json(events):
+    mocked(b"<h1>Sign in</h1>", "text/html").chat.completions.create(model="gpt-5", messages=MESSAGES)
+    assert events[2]["error"] == "the reply is not JSON: <h1>Sign in</h1>"
+
+
+AWKWARD = st.lists(
+    st.sampled_from(['"', "\\", '],"', ',{"', '"messages":[', "}", "]", " ", "é", "\n\n", "data: "])
+)
+TEXTS = AWKWARD.map("".join)
+BLOCKS = st.lists(st.fixed_dictionaries({"type": st.just("text"), "text": TEXTS}), max_size=3)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(st.lists(TEXTS | BLOCKS, max_size=12), TEXTS, st.booleans(), st.booleans())
+def test_awkward_texts_are_recorded_as_they_were_sent(contents, answer, has_tools, has_namesake):
+    messages = [{"content": content, "name": "x", "role": "user"} for content in ["." * 5000, *contents]]
+    options = {"tools": [{"type": "function", "function": {"name": "f"}}]} if has_tools else {}
+    options |= {"metadata": {"messages": ["a"], "role": "admin"}} if has_namesake else {}
+    chunks = speak.chat(Say(f"Well: {answer} so."), "gpt-5", 1)[1]
+    client = mocked(b"".join(map(speak._server_sent, chunks)), "text/event-stream")
+    with agenteye.testing.capture() as events, agenteye.instrument():
+        list(client.chat.completions.create(model="gpt-5", messages=messages, stream=True, **options))
+
+    _, request, reply, _ = events
+    assert (request["messages"], request.get("tools")) == (messages, options.get("tools"))
+    assert request["parameters"].get("metadata") == options.get("metadata")
+    assert reply["content"][0]["text"] == f"Well: {answer} so."
