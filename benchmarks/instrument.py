@@ -24,7 +24,7 @@ from benchmarks.instrument_contenders import CONTENDERS, OURS
 from tests.instrument.provider import Say, chat
 
 # The messages that are sent, the chunks that come back, and how many calls are timed.
-CASES = {"one message": (1, 0, 1500), "301 messages": (301, 0, 150), "a stream of 500 chunks": (1, 500, 100)}
+CASES = {"one message": (1, 0, 1000), "301 messages": (301, 0, 100), "a stream of 500 chunks": (1, 500, 60)}
 SENTENCE = "The parcel left the depot in Bergen this morning, and should reach Oslo by noon on Friday. "
 WARM_UP = 20
 _MARK = re.compile(rb"question-\d+-ends")  # In each call's newest message, to count the calls that arrive.
@@ -42,7 +42,9 @@ def main():
 def time_contender(name, case):
     length, chunks, calls = CASES[case]
     new_client = partial(canned_client, chunks)
-    bare = new_client().chat.completions.create  # Bound before any contender patches its class.
+    untouched = new_client()
+    # Methods that are bound now escape the patches that contenders put on their classes.
+    untouched.request, bare = untouched.request, untouched.chat.completions.create
     with counting_sink() as (url, delivered):
         contender = CONTENDERS[name](new_client, url)
         conversation = requests(length, chunks)
@@ -55,10 +57,10 @@ def time_contender(name, case):
         other_threads = time.thread_time() - time.process_time()
         for _ in range(calls):
             request = next(conversation)
-            with contender.around():
-                recorded = time_call(contender.create, request)
             with contender.switched_off():
-                extra.append(recorded - time_call(bare, request))
+                unrecorded = time_call(bare, request)
+            with contender.around():
+                extra.append(time_call(contender.create, request) - unrecorded)
         flushing = -time.thread_time()
         contender.flush()
         flushing += time.thread_time()
@@ -154,7 +156,8 @@ def _serve(pipe):
     url = f"http://127.0.0.1:{server.server_port}"
     greeting = {  # What Braintrust and LangSmith ask before they upload.
         "org_info": [{"id": "1", "name": "org", "api_url": url, "proxy_url": url}],
-        "project": {"id": "1", "name": "benchmark"},
+        "id": "1",
+        "name": "benchmark",
         "version": "1",
         "instance_flags": {"zstd_compression_enabled": True},
         "batch_ingest_config": {"use_multipart_endpoint": True, "size_limit": 100}

@@ -128,7 +128,7 @@ def test_a_conversation_is_a_session_with_turns_and_tool_calls(loop, padding, he
         ("Thanks", "Bye now.", "success"),
     ]
     assert (session.model_calls, session.tool_calls, session.errors, turns[1].tool_calls) == (5, 1, 0, 1)
-    use, result = (event for event in reader.events(session=session.session_id) if "tool_name" in event)
+    use, result = (event.fields for event in reader.events(type="tool_use,tool_result"))
     assert (use["tool_name"], use["input"]) == ("track", {"parcel": "P-7"})
     assert "Oslo" in json.dumps(result["output"])
 

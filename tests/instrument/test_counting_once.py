@@ -41,7 +41,7 @@ def test_retries_in_a_model_scope_are_calls_beside_it(provider, read):
         0,
         OUTPUT_TOKENS,
     )
-    assert len({it["parent_span_id"] for it in reader.events(session=turn.session_id) if "request_id" in it}) == 1
+    assert len({event.fields["parent_span_id"] for event in reader.events(type="model_request")}) == 1
 
 
 def test_a_failure_in_a_model_scope_is_one_error(provider, read):

@@ -3,12 +3,13 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from agenteye._base import fork
-from agenteye._base.encoding import to_json
+from agenteye._base.encoding import OPTIONS, encoder
 from agenteye._instrument.request import Request
-from agenteye._model.messages.model import Media, Message, Part, Text, ToolCall, ToolResult
+from agenteye._model.messages.model import Media, Part, Text, ToolCall, ToolResult
 from agenteye._model.messages.reading import read_message, read_parts
 from agenteye._model.vocabulary import Event
 from agenteye._record.durations import MOST_OPEN, forget_oldest
@@ -109,19 +110,26 @@ def _history(messages: Sequence[Any]) -> "array[int]":
     """A hash of each message, without the instructions, which may hold the time of day."""
     if len(_digests) > MOST_OPEN:
         _digests.clear()
-    return array("q", filter(None, map(_digest, messages[-_MOST_COMPARED:])))
+    messages = messages[-_MOST_COMPARED:]
+    keys = list(map(hash, map(encoder(), messages, repeat(None), repeat(OPTIONS))))
+    digests = list(map(_digests.get, keys))
+    for place in [place for place, digest in enumerate(digests) if digest is None]:
+        digests[place] = _digests[keys[place]] = _digest(messages[place])
+    return array("q", filter(None, digests))
 
 
 def _digest(item: Any) -> int:
     """Of what a message says, so that a cache marker which has moved on changes nothing."""
-    key = hash(to_json(item))
-    if (digest := _digests.get(key)) is None:
-        role, parts = read_message(item)
-        said = [list(part) for part in parts if type(part) in (Text, ToolCall, Media)]
-        answered = [
-            [part.id, Message("", read_parts(part.content)).text]
-            for part in parts
-            if type(part) is ToolResult
-        ]
-        digest = _digests[key] = 0 if role in _INSTRUCTIONS else hash(to_json([role, said, answered]))
-    return digest
+    role, parts = read_message(item)
+    return 0 if role in _INSTRUCTIONS else hash((role, *filter(None, map(_said_in, parts))))
+
+
+def _said_in(part: Part) -> object:
+    match part:
+        case Text() | Media():
+            return part
+        case ToolCall(id_, name, arguments):
+            return id_, name, repr(arguments)
+        case ToolResult(id_, content):
+            return id_, *map(_said_in, read_parts(content))
+    return None

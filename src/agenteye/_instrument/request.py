@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from agenteye._base.encoding import plain
 from agenteye._instrument.credentials import without_credentials
 from agenteye._instrument.routes import EMBEDDINGS, Route
 from agenteye._model.messages.model import Message, ToolResult
@@ -151,4 +152,4 @@ def _parse(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:  # Python's own encoder writes NaN, and half of a surrogate pair.
-        return json.loads(text)
+        return plain(json.loads(text))

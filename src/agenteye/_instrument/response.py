@@ -49,7 +49,7 @@ class Response:
         self._pieces.append(piece)
         if self._first_chunk_ms is None and (self._decompress or _has_output(piece)):
             self._first_chunk_ms = milliseconds_since(self._start_ns)
-        return self._last_event is not None and self._last_event in piece and piece.endswith(b"\n\n")
+        return self._last_event is not None and piece.find(self._last_event) >= 0 and piece.endswith(b"\n\n")
 
     @contained
     def fields(self, error: BaseException | None) -> Event:

@@ -20,8 +20,8 @@ _before_text = re.compile(
 _MARK = b"\0"  # Stands for that beginning. No JSON holds one.
 # A text, which is kept, then the rest of its event if that says nothing, and the beginning of a like one.
 _between_texts = re.compile(
-    rb"""(?<=\0) ( (?:[^"\\\n]++|\\.)*+ )
-         " (?: [\]}\ ] | ,\ ?"\w+":\ ?null | ,\ ?"obfuscation":\ ?"\w*+" )*+ \n\n \0""",
+    rb"""(?<=\0) ( [^"\\\n]*+ (?:\\.[^"\\\n]*+)*+ )
+         " (?:[\]}\ ]*+ ,\ ?"\w++":\ ?null)*+ [\]}\ ]*+ (?:,\ ?"obfuscation":\ ?"\w*+"\})? \n\n \0""",
     re.VERBOSE,
 )
 
@@ -52,7 +52,7 @@ def _shortened(body: bytes) -> bytes:
         return _response_deltas.sub(b"", body)
     # Most events differ only in their text. The one in the middle shows what comes before that.
     sample = _before_text(body, len(body) // 2)
-    if sample is None or _MARK in body:
+    if sample is None or body.find(_MARK) >= 0:
         return body
     end = body.rfind(b"\n\n")
     marked = body[:end].replace(sample[1], _MARK)
