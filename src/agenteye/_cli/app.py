@@ -16,6 +16,7 @@ from agenteye._cli.text import printable
 
 # By name, in the order of the help, each command's module and function or group, and its summary.
 _COMMANDS = {
+    "run": ("run.run", "Run a program, and record its model calls."),
     "sessions": ("sessions.sessions", "List sessions."),
     "turns": ("sessions.turns", "List turns, with their questions and answers."),
     "show": ("show.show", "Show one session, or one of its steps."),
