@@ -58,7 +58,7 @@ BUSY_SECONDS, BUSY_EVENTS_PER_SECOND = 15, 1000
 
 
 def ui(folder):
-    return dashboard("ui", "--home", folder, PYTHONDONTWRITEBYTECODE="")
+    return dashboard("ui", "--home", folder, new_python=True, PYTHONDONTWRITEBYTECODE="")
 
 
 def seconds_for(action, *arguments):

@@ -19,7 +19,7 @@ import tempfile
 import threading
 import time
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 
 _PARTS = "_analysis", "_cli", "_collector", "_model", "_spans", "_store"
@@ -28,26 +28,58 @@ _starting = threading.Lock()
 
 def run(arguments, stdin, env, cwd):
     """Like `subprocess.run` of `agenteye ARGUMENTS`, with text captured."""
-    with _starting:
-        address = _server()
     with ExitStack() as stack:
         streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
         streams[0].write(stdin)
         streams[0].seek(0)
-        connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-        connection.connect(address)
-        socket.send_fds(connection, [b"."], [stream.fileno() for stream in streams])
-        connection.sendall(json.dumps([arguments, env, str(cwd)]).encode() + b"\n")
-        answers = stack.enter_context(connection.makefile())
-        pid = int(answers.readline())
-        try:
-            status = int(answers.readline() or -1)
-        except BaseException:  # The test has timed out.
-            os.kill(pid, signal.SIGKILL)
-            raise
+        status = Fork(arguments, [stream.fileno() for stream in streams], env, cwd).wait()
         for stream in streams:
             stream.seek(0)
         return subprocess.CompletedProcess(arguments, status, streams[1].read(), streams[2].read())
+
+
+@contextmanager
+def start(arguments, env):
+    """Like `subprocess.Popen` of `agenteye ARGUMENTS`, with `stdout` to read."""
+    readable, writable = os.pipe()
+    with open(readable) as stdout, open(os.devnull) as stdin:
+        process = Fork(arguments, [stdin.fileno(), writable, 2], env, os.getcwd())
+        os.close(writable)
+        process.stdout = stdout
+        try:
+            yield process
+        finally:
+            process.wait()
+
+
+class Fork:
+    def __init__(self, arguments, descriptors, env, cwd):
+        with _starting:
+            address = _server()
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(address)
+            socket.send_fds(connection, [b"."], descriptors)
+            connection.sendall(json.dumps([arguments, env, str(cwd)]).encode() + b"\n")
+            self._answers = connection.makefile()
+        self.pid, self.returncode = int(self._answers.readline()), None
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def wait(self):
+        if self.returncode is None:
+            with self._answers:
+                try:
+                    self.returncode = int(self._answers.readline() or -1)
+                except BaseException:  # The test has timed out.
+                    self.kill()
+                    raise
+        return self.returncode
 
 
 @functools.cache
@@ -111,6 +143,11 @@ def _serve(address):
             import_module(module.name)
     for library in "agenteye.__main__", "genai_prices.data":
         import_module(library)
+    with suppress(ImportError):  # An environment may lack the extra `ui`.
+        import_module("agenteye._dashboard.server")
+        templates = import_module("agenteye._dashboard.rendering")._templates
+        for name in templates.list_templates(["html"]):
+            templates.get_template(name)
     gc.freeze()
     with _Server(address, _Command) as server:
         threading.Thread(target=lambda: (os.read(0, 1), server.shutdown()), daemon=True).start()

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
+from tests import warm_python
 from tests.backends import require, wait_for
 from tests.commands import COMMAND
 
@@ -51,14 +52,18 @@ class Dashboard:
 
 
 @contextmanager
-def dashboard(*arguments, **variables):
-    """Run `agenteye ARGUMENTS` on a free port."""
-    command = [*COMMAND, *map(str, arguments)]
+def dashboard(*arguments, new_python=False, **variables):
+    """Run `agenteye ARGUMENTS` on a free port. Ask for a `new_python` where its start or end is the point."""
+    command, env = list(map(str, arguments)), os.environ | variables
     if "--port" not in command:
         command += ["--port", "0"]
     if "BROWSER" not in variables:
         command.append("--no-browser")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
+    if new_python or not hasattr(os, "fork"):
+        started = subprocess.Popen([*COMMAND, *command], stdout=subprocess.PIPE, text=True, env=env)
+    else:
+        started = warm_python.start(command, env)
+    with started as process:
         try:
             yield Dashboard(process)
         finally:

@@ -109,9 +109,11 @@ def test_waiting_shows_who_answered_what_and_how_fast(visit, demo):
     page = visit(demo, "/waiting")
     assert column(page, "Options", "#pending") == ["approve reject"]
     expect(page.locator("#top .badge")).to_have_text("1")
-    assert set(column(page, "By", "#answered")) == {"developer", "on-call-sre", "support-lead"}
-    assert set(column(page, "Answer", "#answered")) >= {"approve", "reject"}
-    assert all(re.fullmatch(r"[\d.m]+s", took) for took in column(page, "Took", "#answered"))
+    decided = zip(*(column(page, name, "#decided") for name in ("Decision", "By", "Took")), strict=True)
+    answers = [row for row in decided if not row[0].startswith(("denied", "paused", "resumed", "stopped"))]
+    assert {who for _, who, _ in answers} == {"developer", "on-call-sre", "support-lead"}
+    assert {answer for answer, _, _ in answers} >= {"approve", "reject"}
+    assert all(re.fullmatch(r"[\d.m]+s", took) for _, _, took in answers)
 
 
 def test_rejected_lines_are_shown_as_such(visit, awkward):
@@ -240,8 +242,8 @@ def test_waiting_shows_pauses_expired_waits_and_all_that_was_said(visit, fresh):
     page = visit(fresh, "/waiting", width=1280)
     expect(page.locator("#pending")).to_contain_text("paused Out of budget")
     expect(page.locator("#expired")).to_contain_text("Anyone?")
-    cells = page.locator("#answered td")
-    expect(cells).to_contain_text(["Refund 10? then Refund 9,000?", f"{answer} No", f"{approver} second"])
+    cells, question = page.locator("#decided td"), "Refund 10? then: Refund 9,000?"
+    expect(cells).to_contain_text([question, "No", "second", question, answer, approver])
     assert not any(cell.evaluate(IS_CUT) for cell in cells.all())
 
 

@@ -27,9 +27,13 @@ def mark(server, name):
 def test_the_empty_page_has_lines_to_copy_that_give_a_first_event(visit, fresh):
     page = visit(fresh, "/sessions", permissions=["clipboard-read", "clipboard-write"])
     expect(page.locator("main")).to_contain_text(f"Watching {fresh.base_dir}")
-    page.click("button:has-text('Copy')")
-    page.locator("pre").select_text()
-    subprocess.run([sys.executable, "-c", page.evaluate("navigator.clipboard.readText()")], check=True)
+    expect(page.locator("#logs")).to_contain_text("agenteye import ~/.claude/projects ~/.codex/sessions")
+    page.click("[data-copy=snippet]")
+    page.locator("#snippet").select_text()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.endswith("agenteye.instrument()\n")
+    program = f"{copied}with agenteye.agent('a', goal='Say hello'): pass"
+    subprocess.run([sys.executable, "-c", program], check=True)
     expect(page.locator("[data-row]")).to_contain_text("Say hello")
 
 
@@ -107,7 +111,7 @@ def test_an_answered_wait_moves_to_the_past(visit, fresh):
     script.add("human_input", after=90, input_id="1", response="yes", user_id="reviewer").publish(
         fresh.base_dir
     )
-    expect(page.locator("#answered td")).to_contain_text(["Ship it?", "yes", "reviewer", "1m30s"])
+    expect(page.locator("#decided td")).to_contain_text(["Ship it?", "yes", "reviewer", "1m30s"])
     expect(page.locator("#pending")).to_contain_text("Nothing is waiting")
 
 

@@ -50,19 +50,6 @@ def test_a_rating_shows_at_once_and_a_later_one_replaces_it(visit, fresh):
     assert ratings() == [("Second", 0, "dashboard", "<b>Too</b> short")]
 
 
-def test_keys_work_through_a_list(visit, fresh):
-    two_turns(fresh)
-    page = visit(fresh, "/turns")
-    expect(page.locator("[data-row]")).to_have_count(2)
-    page.keyboard.press("j")
-    expect(page.locator("#panel:not([aria-busy])")).to_contain_text("Second")
-    page.keyboard.press("g")
-    expect(page.locator("#panel:not([aria-busy])")).to_contain_text("First")
-    page.keyboard.type("cbad grammar\nb")
-    expect(page.locator("#panel [aria-pressed=true]")).to_have_text("Bad")
-    assert ratings() == [("First", 0, "dashboard", "bad grammar"), ("Second", 1, "dashboard", None)]
-
-
 def test_a_rating_that_was_not_saved_says_so(visit, fresh):
     two_turns(fresh)
     page = visit(fresh, "/sessions/s?view=conversation")

@@ -222,7 +222,7 @@ def test_the_demo_has_what_it_promises_and_no_fault_but_its_killed_process(demo)
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_the_demo_keeps_running_and_leaves_nothing_behind(home, ending, capfd):
-    with dashboard("demo") as server:
+    with dashboard("demo", new_python=True) as server:
         wait_for(lambda: "data-row" in server.get("/sessions?status=running").text, "a running session")
         version = server.get("/pulse").text
         wait_for(lambda: server.get("/pulse").text != version, "more events")

@@ -1,6 +1,5 @@
 """Print rows as a table for people, or as JSON lines or CSV for programs."""
 
-import csv
 import io
 import os
 import re
@@ -15,7 +14,7 @@ import typer
 
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
-from agenteye._cli.text import csv_text, printable
+from agenteye._base.inert import CsvPrinter, printable
 
 Row = dict[str, Any]
 Format = Literal["table", "json", "csv"]
@@ -104,7 +103,7 @@ def print_rows(rows: Iterable[Row], format_: Format, columns: Sequence[Column]) 
     if format_ == "table":
         return sum(_print_table(some, columns) for some in table_parts(rows))
     count = 0
-    print_csv = CsvPrinter()
+    print_csv = CsvPrinter(sys.stdout)
     for row in rows:
         count += 1
         if format_ == "json":
@@ -126,23 +125,6 @@ def table_parts(rows: Iterable[Row]) -> Iterator[list[Row]]:
             part, size = [], 0
     if part:
         yield part
-
-
-class CsvPrinter:
-    """Prints a header before the first row."""
-
-    def __init__(self) -> None:
-        self._writer = csv.writer(sys.stdout, lineterminator="\n")
-        self._started = False
-
-    def __call__(self, row: Row) -> None:
-        if not self._started:
-            self._writer.writerow(map(csv_text, row))
-            self._started = True
-        self._writer.writerow(
-            value if value is None or isinstance(value, int | float) else csv_text(text_of(value))
-            for value in row.values()
-        )
 
 
 def terminal_width() -> int | None:

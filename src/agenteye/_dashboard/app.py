@@ -65,6 +65,7 @@ _VIEWS: list[tuple[str, View, Panel | None]] = [
     ("/waiting", lists.waiting, None),
     ("/findings", findings.findings, None),
     ("/export", export.download, None),
+    ("/oversight.csv", export.oversight_csv, None),
     ("/rejected", lists.rejected, lists.rejected_line),
     ("/{rest:any_text}", _no_such_page, None),
 ]

@@ -1,7 +1,9 @@
-"""One session as a file: a page that needs nothing else, or a test case for `agenteye replay`."""
+"""Files to download: a session as a page that needs nothing else or as a test case, and oversight."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
+from io import TextIOWrapper
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -12,11 +14,13 @@ from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
 
 from agenteye._base.errors import UserError
+from agenteye._base.inert import CsvPrinter
 from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
 from agenteye._dashboard.pages.session import case_name, find_session, overview
 from agenteye._dashboard.rendering import render_pieces
 from agenteye._explorer import Explorer
+from agenteye._model.rows import as_dict
 from agenteye.read import SessionRow
 
 MAX_EVENTS = 100_000  # A browser does not open much more.
@@ -38,20 +42,38 @@ def write_html(reader: Explorer, row: SessionRow, file: IO[bytes], *, mask: bool
 
 
 def download(reader: Explorer, address: Address) -> Response:
-    row, is_case = find_session(reader, address, ""), bool(address.get("case"))
+    row = find_session(reader, address, "")
+    if address.get("case"):
+        lines = reader.log.shared_lines(row.session_id, mask=True, content=True)
+        return _attachment(case_name(row), "application/x-ndjson", lambda file: file.writelines(lines))
+    write = partial(
+        write_html, reader, row, mask=bool(address.get("mask")), content=not address.get("no_content")
+    )
+    return _attachment(file_name(row), "text/html", write)
+
+
+def oversight_csv(reader: Explorer, address: Address) -> Response:
+    """As `agenteye oversight --csv` prints it."""
+
+    def write(file: IO[bytes]) -> None:
+        text = TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
+        print_row = CsvPrinter(text)
+        for row in reader.iter_oversight(**address.filters):
+            print_row(as_dict(row))
+        text.detach()
+
+    return _attachment("oversight.csv", "text/csv", write)
+
+
+def _attachment(name: str, media_type: str, write: Callable[[IO[bytes]], None]) -> Response:
+    """It is written whole first, so that a failure gives an error and not half a file."""
     with ExitStack() as stack:
         file = stack.enter_context(TemporaryFile())
-        if is_case:
-            file.writelines(reader.log.shared_lines(row.session_id, mask=True, content=True))
-        else:
-            write_html(
-                reader, row, file, mask=bool(address.get("mask")), content=not address.get("no_content")
-            )
-        name = case_name(row) if is_case else file_name(row)
+        write(file)
         file.seek(0)
         return StreamingResponse(
             iter(lambda: file.read(2**20), b""),
-            media_type="application/x-ndjson" if is_case else "text/html",
+            media_type=media_type,
             headers={"Content-Disposition": f'attachment; filename="{name}"'},
             background=BackgroundTask(stack.pop_all().close),
         )

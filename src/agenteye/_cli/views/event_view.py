@@ -6,9 +6,9 @@ from datetime import tzinfo
 from itertools import starmap
 
 from agenteye._analysis.gist import summary_line
+from agenteye._base.inert import CsvPrinter
 from agenteye._cli.output import (
     KIND_COLOURS,
-    CsvPrinter,
     Format,
     fit,
     one_more,
@@ -35,7 +35,7 @@ class EventPrinter:
         self._clock = Clock(tz)
         self.count = 0
         self._format = format_
-        self._print_csv = CsvPrinter()
+        self._print_csv = CsvPrinter(sys.stdout)
         self._room = terminal_width()
         self._widths = [0, 0]  # Of the session and the agent. They only grow, so columns stay put.
         self._last_ids: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ def waiting(reader: Explorer, address: Address) -> Page:
     return Page(
         "waiting.html",
         open_waits=reader.waiting(**window(address), **address.filters),
-        answered=reader.waiting(answered=True, **window(address), **address.filters),
+        decisions=reader.oversight(**window(address), **address.filters),
         choices=filter_choices(reader, address),
     )
 

@@ -65,7 +65,7 @@ async function download(link) {
   file.click();
   URL.revokeObjectURL(file.href);
   said.value = "";
-  link.closest(".menu").open = false;
+  link.closest(".menu")?.removeAttribute("open");
 }
 
 // A reader who has scrolled to the end of the last page stays there as the session grows.

@@ -13,6 +13,7 @@ from agenteye._store.database import Store
 from agenteye._store.derived import DECIDED_AT, IS_DECISION
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.spans import spans_by_id, with_events
+from agenteye._store.text import read_events
 
 _KINDS = {
     "human": "question",
@@ -24,6 +25,10 @@ _KINDS = {
     "hook": "denial",
 }
 _FURTHER_ANSWERS = ("human_input", "agent_resume")  # Steps inside a wait that was already closed.
+_ASKED_AGAIN = """
+    SELECT later.closer FROM span_rows p JOIN span_rows later ON later.session = p.session
+    WHERE p.id = ? AND later.parent = p.id AND later.kind = 'human_wait' AND later.started_at <= ?
+    ORDER BY later.started_at, later.id"""
 _NEXT_WORK = """
     SELECT min(later.started_at) FROM span_rows p JOIN span_rows later ON later.session = p.session
     WHERE p.id = ? AND later.started_at > p.ended_at AND later.kind NOT IN ('human_pause', 'error')"""
@@ -63,13 +68,21 @@ def _decision(store: Store, step: StepEvents) -> DecisionRow:
         environment=span.environment,
         step=_text(said.get("at_step")) or _step_name(said, around),
         step_id=around.id if around else None,
-        prompt=_text(opener.get("input" if kind == "denial" else "prompt")),
+        prompt=_text(opener.get("input")) if kind == "denial" else _prompts(store, asked, span),
         options=options,
         response=_text(closer.get("output" if kind == "denial" else "response")),
         reason=_text(said.get("reason")) or span.error,
         name=asked.span.name,
         id=span.id,
     )
+
+
+def _prompts(store: Store, asked: StepEvents, decided: SpanRow) -> str | None:
+    """A question may have been asked again in other words, and the answer may be to any of them."""
+    ids = [id_ for (id_,) in store.db.execute(_ASKED_AGAIN, (asked.span.id, decided.end or 2**62))]
+    questions = [asked.opener or {}, *(event for _, _, event in read_events(store, ids))]
+    prompts = (text_of(event["prompt"]) for event in questions if event.get("prompt") is not None)
+    return "\nthen: ".join(dict.fromkeys(prompts)) or None
 
 
 def _verdict(span: SpanRow, kind: str) -> str:
