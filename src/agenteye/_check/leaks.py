@@ -46,7 +46,11 @@ class LeakCheck:
     def _unseen(self, name: str, value: object) -> list[Any]:
         """What earlier requests did not hold, without its inline files."""
         self._new = []
-        self._readers[name](value if isinstance(value, list) else [value])
+        items = value if isinstance(value, list) else [value]
+        if len(items) == 1 and name == "messages":  # It has no history.
+            self._note(items[0])
+        else:
+            self._readers[name](items)
         return self._new
 
     def _note(self, item: object) -> None:

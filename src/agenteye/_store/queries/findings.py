@@ -161,7 +161,8 @@ def _from_json(findings: str | bytes) -> list[Finding]:
 def _findings(store: Store, keys: list[int], prices: Prices) -> Iterator[Finding]:
     fresh = []
     sessions = store.db.execute(_KEPT, [orjson.dumps(keys).decode()]).fetchall()
-    short = [key for key, _, _, events, kept in sessions if kept is None and events <= _SHORT_SESSION]
+    most_events = min(_SHORT_SESSION, PART_EVENTS)
+    short = [key for key, _, _, events, kept in sessions if kept is None and events <= most_events]
     needed = _needed_events(store, short)
     for key, session_id, revision, events, kept in sessions:
         if kept is None:
