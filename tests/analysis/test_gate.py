@@ -108,6 +108,11 @@ def test_a_score_has_only_the_direction_that_it_was_given(home):
         agenteye.score("made_up", 1, session_id="s", better="less")
 
 
+def test_a_clear_change_without_a_direction_is_a_rise(home):
+    record(lambda is_new, _: agenteye.score("made_up", is_new))
+    assert " rose " in run(*COMPARE).stdout.splitlines()[1]
+
+
 def test_an_interval_of_shares_stays_possible(home):
     record(lambda is_new, task: agenteye.score("helpful", 0.9 * (is_new == task)), tasks=2)
     for metric in "helpful", "failure_rate":

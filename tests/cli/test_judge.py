@@ -95,6 +95,14 @@ def test_jobs_run_at_once_and_each_names_what_it_grades(judge, source):
     assert sorted(graded) == [f"chat-{number // 2}" for number in range(10)]
 
 
+def test_its_calls_are_erased_with_what_they_grade(judge):
+    judge("def polite(turn): return ask(turn) or 1")
+    assert len(agenteye.open().sessions(environment="judge", search="Question 3")) == 1
+    run("erase", "--session", "chat-1", "--yes")
+    assert agenteye.open().sessions(environment="judge", search="Question 3") == []
+    assert len(agenteye.open().sessions(environment="judge")) == 8
+
+
 def test_a_sample_is_stable(judge):
     for number in range(200):
         with agenteye.agent("desk", goal=str(number)):

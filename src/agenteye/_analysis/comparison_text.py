@@ -30,6 +30,13 @@ def change_text(row: ComparisonRow, change: float | None = None) -> str:
     return f"{text} ({change / abs(row.a):+.0%})" if row.a and change else text
 
 
+def verdict_text(row: ComparisonRow) -> str:
+    """A score that has no direction merely rose or fell."""
+    if row.better is None and row.verdict in ("higher", "lower"):
+        return "rose" if row.verdict == "higher" else "fell"
+    return row.verdict or "no verdict"
+
+
 def interval_text(row: ComparisonRow) -> str:
     if row.low is None:
         return "too few"

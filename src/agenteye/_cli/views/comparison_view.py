@@ -12,6 +12,7 @@ from agenteye._analysis.comparison_text import (
     interval_text,
     left_out_lines,
     move_text,
+    verdict_text,
 )
 from agenteye._cli.output import Column, Row, print_rows
 from agenteye._cli.text import printable
@@ -29,7 +30,7 @@ def print_table(rows: list[ComparisonRow], name_a: str, name_b: str) -> None:
             "b": amount_text(row.metric, row.b),
             "change": change_text(row),
             "interval": interval_text(row),
-            "verdict": row.verdict or "no verdict",
+            "verdict": verdict_text(row),
             "sessions": f"{row.sessions_a:,} / {row.sessions_b:,}",
         }
 

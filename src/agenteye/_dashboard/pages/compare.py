@@ -101,12 +101,12 @@ def _line(row: ComparisonRow, scores: list[str]) -> MetricLine:
         is_highest_first = row.better == "lower" if row.better else row.verdict == "higher"
         order = {"sort": row.metric, "order": None if is_highest_first else "asc"}
     if row.verdict not in ("higher", "lower"):
-        return MetricLine(row, _interval(row), row.verdict or "no verdict", "unclear", order)
-    if row.better is None:
-        return MetricLine(row, _interval(row), "rose" if row.verdict == "higher" else "fell", "moved", order)
-    return MetricLine(
-        row, _interval(row), row.verdict, "better" if row.verdict == row.better else "worse", order
-    )
+        tone = "unclear"
+    elif row.better is None:
+        tone = "moved"
+    else:
+        tone = "better" if row.verdict == row.better else "worse"
+    return MetricLine(row, _interval(row), comparison_text.verdict_text(row), tone, order)
 
 
 def _interval(row: ComparisonRow) -> Interval | None:
