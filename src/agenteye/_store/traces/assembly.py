@@ -77,7 +77,8 @@ class Assembler:
             by_trace[span.trace_id].append(span)
         for trace_id in tombstones.find(self._store.db, by_trace):
             tombstones.count_refused(self._store.db, len(by_trace.pop(trace_id)))
-        for trace_id, some in by_trace.items():
+        # A trace of one span may be the twin of a call in another, which must know that before it is final.
+        for trace_id, some in sorted(by_trace.items(), key=lambda item: len(item[1]) > 1):
             self._add_to(self._trace_named(trace_id), some, more_follow)
             self._pause()
 
@@ -196,7 +197,15 @@ class Assembler:
             return
         if erased:
             trace.held_bytes = self._held.blank(trace.id, draft.drop(erased, final_events))
+            trace.final_events = orjson.dumps(final_events)
             self._store.db.execute("DELETE FROM held_calls WHERE trace = ?", [trace.id])
+        calls = [call for call in conversion.calls if call.session not in erased]
+        if twins := note_calls(self._store.db, trace, calls):  # The draft is then out of date.
+            draft.discard()
+            self._save(trace)
+            for guest, host in twins.items():
+                self._merge(guest, host)
+            return
         draft.leave_out(final_events, is_final=state == State.FINAL)
 
         rest = REST_FACTOR * conversion.cpu_ns // 1000
@@ -204,13 +213,9 @@ class Assembler:
         trace.state, trace.shown_spans = state, conversion.trace.held_spans
         trace.final_events = orjson.dumps(final_events)
         self._save(trace)
-        calls = [call for call in conversion.calls if call.session not in erased]
-        twins = note_calls(self._store.db, trace, calls)
         self._events.replace(trace.id, draft, is_final=state == State.FINAL)
         if trace.shown_spans == trace.held_spans >= MAX_HELD_SPANS:
             self._release(trace)
-        for guest, host in twins.items():
-            self._merge(guest, host)
 
     def _erased_sessions(self, conversion: Conversion) -> set[str]:
         """The sessions of a trace that were erased after it began."""

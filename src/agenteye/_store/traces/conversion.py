@@ -59,9 +59,7 @@ class Conversion:
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             # A bug in converting one trace must not keep every other trace out of the store.
             warn("trace", "The trace %s could not be read to its end: %r", trace.trace_id, error)
-        # A client's span of a call may have a twin in a framework's trace.
-        is_lone = len(spans) == 1 or any(call.is_root for call in self.calls)
-        self.state = state_of(trace, spans, may_move=is_lone and trace.trace_id in self.draft.sessions())
+        self.state = state_of(trace, spans, self.draft)
         self.began_at = min((span.start_ns for span in spans), default=0) // 1000
         if unread:
             note_unread(str(base_dir), [UnreadSpan(span.span_id, span.library, span.name) for span in unread])

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from agenteye._base.quantities import HOUR, MINUTE, SECOND
 from agenteye._spans.foreign import ForeignSpan
+from agenteye._store.traces.draft import Draft
 
 
 class State(StrEnum):
@@ -53,10 +54,18 @@ class Trace:
         return self.shown_spans != self.held_spans
 
 
-def state_of(trace: Trace, spans: Sequence[ForeignSpan], *, may_move: bool) -> State:
-    """By what its spans show. `may_move` says that they name no session, and that others are likely to."""
+def state_of(trace: Trace, spans: Sequence[ForeignSpan], draft: Draft) -> State:
+    """By what its spans show, and the events that they give."""
     ids = {span.span_id for span in spans}
     loose = [span for span in spans if span.parent_span_id and span.parent_span_id not in ids]
-    if trace.has_root:
-        return State.SETTLING if loose or may_move else State.FINAL
-    return State.CALLED if loose and all(span.remote_parent for span in loose) else State.RUNNING
+    if not trace.has_root:
+        return State.CALLED if loose and all(span.remote_parent for span in loose) else State.RUNNING
+    types = {line.identity.split()[0] for line in draft.lines}
+    # Without a session or an agent, it may be the client's span of a call in a framework's trace.
+    may_be_twin = "agent_start" not in types and trace.trace_id in draft.sessions()
+    # An agent's span may tell of its calls, or lack its session, when it comes before its children.
+    lacks_children = (
+        len(spans) == 1 and "agent_start" in types and (len(types) > 2 or trace.trace_id in draft.sessions())
+    )
+    is_in_doubt = loose or may_be_twin or lacks_children or trace.state == State.SETTLING
+    return State.SETTLING if is_in_doubt else State.FINAL
