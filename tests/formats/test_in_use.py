@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -16,7 +17,10 @@ from agenteye._store.database import Store
 from tests.backends import wait_for
 from tests.commands import COMMAND, command, refusal, rows
 from tests.formats.freeze import HERE, deliver, line, spool, tool
+from tests.formats.freeze_served import DAY, clickhouse, daemon_turn
+from tests.formats.freeze_served import EVENTS as LINES
 from tests.kit import has
+from tests.server.rig import agent_span, server, tool_span
 
 SAMPLES = sorted(path.name.removesuffix(".db.gz") for path in HERE.glob("store-*-in-use.db.gz"))
 EVENTS = "SELECT id, imported, line FROM events ORDER BY id"
@@ -72,10 +76,32 @@ def test_it_opens_whole_and_its_sessions_and_deliveries_go_on(home, name):
     has(rows("status")[0], rejected_lines=1)
 
 
-def test_an_upgraded_store_has_the_tables_of_a_new_one(home, tmp_path):
-    thaw(home)
+def test_a_store_that_has_served_and_deleted_goes_on(home):
+    facts = thaw(home, "store-2-served")
+    assert rows("sql", LINES) == facts["events"]
+    assert rows("sql", "SELECT sum(provisional) AS n, sum(imported) AS m FROM events") == [{"n": 2, "m": 0}]
+    [daemon] = rows("sessions", "--where", "user_id=u-17")
+    has(daemon, session_id="daemon", started_at="2026-04-01T12:00:00.000000Z", events=4)
+
+    still_running = line(9999 * DAY, "erased", "human_input", 1, input_id="q")
+    spool(home, "2", [line(0, "erased", "agent_start"), still_running, *daemon_turn(6)])
+    with (
+        clickhouse(facts["port"]) as (options, sent),
+        server("--unfinished-after", "9999d", *options) as running,
+    ):
+        running.send_spans(*facts["spans"]["ended"], tool_span(3, 1, trace=2), agent_span(1))
+        assert running.stop() == 0
+    sessions = {row["session_id"]: row["events"] for row in rows("sessions")}
+    assert sessions == {"daemon": 8, "ended": 6, "chat": 4}
+    assert Counter(row["session_id"] for row in sent) == {"daemon": 4, "ended": 6, "chat": 4}
+
+
+@pytest.mark.parametrize("name", ["store-1-in-use", "store-2-served"])
+def test_an_upgraded_store_has_the_tables_of_a_new_one(home, tmp_path, name):
+    thaw(home, name)
     query = """SELECT m.type, m.name, c.name, c.type FROM sqlite_master m
         LEFT JOIN pragma_table_info(m.name) c WHERE m.type != 'trigger' ORDER BY 1, 2, c.cid"""
+    command("status")
     with Store(home) as upgraded, Store(tmp_path) as new:
         assert upgraded.db.execute(query).fetchall() == new.db.execute(query).fetchall()
         assert upgraded.value("PRAGMA auto_vacuum") == new.value("PRAGMA auto_vacuum")
@@ -129,6 +155,15 @@ def test_what_a_running_process_of_the_first_release_does_fails_after_the_upgrad
         Store(home).close()
         with pytest.raises(sqlite3.OperationalError):
             old.execute(statement)
+
+
+def test_a_running_process_of_the_second_release_cannot_write_after_the_upgrade(home):
+    thaw(home, "store-2-served")
+    with connect(home) as old:
+        old.create_function("this_store_was_upgraded_so_restart_agenteye", 0, int)
+        Store(home).close()
+        with pytest.raises(sqlite3.OperationalError, match="restart_agenteye"):
+            old.execute("UPDATE meta SET value = value + 1 WHERE name = 'revision'")
 
 
 def test_a_line_that_was_damaged_in_store_1_costs_only_itself(home):

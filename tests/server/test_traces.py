@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 import tracemalloc
 
 import pytest
@@ -11,12 +10,12 @@ import agenteye
 from agenteye._spans.formats.otlp_json import read_otlp_json
 from agenteye._store.database import Store
 from agenteye._store.deletion import held_traces
-from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces import assembly, held_spans
-from agenteye._store.traces.assembly import Assembler
 from tests.backends import Sink, wait_for
 from tests.collector.rig import Ingest
 from tests.commands import run
+from tests.kit import NOW, event, spool
+from tests.server.receiving import DAY, HOUR, SECOND, Receiving
 from tests.server.rig import (
     CAPTURES,
     agent_span,
@@ -29,48 +28,15 @@ from tests.server.rig import (
     steps,
     tool_span,
 )
+from tests.store.retention.erasure.remains import remains
 
-SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86400 * 10**6
 WHOLE = [("chat", "agent", "planner", "success", None), ("chat", "tool", "search", "success", "planner")]
-
-
-class Receiving:
-    """The server's way with spans, by a clock of the test's own."""
-
-    def __init__(self, store):
-        self.store = store
-        self.clock = time.time_ns() // 1000
-        self.restart()
-
-    def restart(self):
-        self._assembler = Assembler(self.store, Indexer(self.store, lazy_prices=True), HOUR, lambda: None)
-
-    def add(self, spans, then_wait=0):
-        with self._assembler.transaction():
-            self._assembler.add(spans)
-            self.clock += then_wait
-            while self._assembler.do_next_due():
-                pass
-
-    def work_briefly(self, *spans):
-        """One turn of the server's loop. Returns whether there was anything to do."""
-        with self._assembler.transaction():
-            self._assembler.add(read_otlp_json(request_of(*spans)).spans)
-            return self._assembler.do_next_due()
-
-    def send(self, *spans, then_wait=0):
-        self.add(read_otlp_json(request_of(*spans)).spans, then_wait)
-
-    def count(self, rows):
-        return self.store.value(f"SELECT count(*) FROM {rows}")
 
 
 @pytest.fixture
 def receiving(home, monkeypatch):
     with Store(home) as store:
-        receiving = Receiving(store)
-        monkeypatch.setattr(assembly, "now", lambda: receiving.clock)
-        yield receiving
+        yield Receiving(store, monkeypatch)
 
 
 def imported(folder, *documents):
@@ -86,11 +52,8 @@ def figures(home):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_real_traces_in_any_order_end_as_import_makes_them(home, tmp_path, receiving, seed, monkeypatch):
-    if seed == 0:  # As if every trace were too large for memory.
-        monkeypatch.setattr(held_spans, "LOADED_BYTES", 0)
-    chance = random.Random(seed)
+def captured(seed):
+    """A third of the frameworks' captures."""
     documents = []
     for number, path in enumerate(sorted(CAPTURES.glob("*.json"))[seed::3]):
         document = json.loads(path.read_text())
@@ -98,20 +61,80 @@ def test_real_traces_in_any_order_end_as_import_makes_them(home, tmp_path, recei
             for each in (each for scope in group["scopeSpans"] for each in scope["spans"]):
                 each["traceId"] = f"{number + 1:04x}{each['traceId'][4:]}"  # Ids repeat from file to file.
         documents.append(document)
-    spans = [each for document in documents for each in read_otlp_json(document).spans]
-    spans += chance.sample(spans, len(spans) // 4)
-    chance.shuffle(spans)
-    while spans:
-        size = chance.randint(1, 8)
-        receiving.add(spans[:size], then_wait=chance.choice([0, 0, 10 * SECOND]))
-        del spans[:size]
-        if chance.random() < 0.2:
-            receiving.restart()
-    receiving.add([], then_wait=2 * DAY)
+    return documents
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_real_traces_end_as_import_makes_them_in_any_order_before_their_roots(
+    home, tmp_path, receiving, seed, monkeypatch
+):
+    if seed == 0:  # As if every trace were too large for memory.
+        monkeypatch.setattr(held_spans, "LOADED_BYTES", 0)
+    chance, documents = random.Random(seed), captured(seed)
+    for document in documents:
+        spans = sorted(read_otlp_json(document).spans, key=lambda each: each.end_ns)
+        children = [each for each in spans if each.parent_span_id]
+        for each in chance.sample(children, len(children)) + children[:2]:
+            receiving.add([each], then_wait=chance.choice([0, 10 * SECOND]))
+            if chance.random() < 0.2:
+                receiving.restart()
+        receiving.add([each for each in spans if not each.parent_span_id], then_wait=2 * DAY)
     expected = imported(tmp_path, *documents)
     assert lines(home) == lines(expected)
     assert (steps(home), figures(home)) == (steps(expected), figures(expected))
     assert receiving.count("events WHERE provisional") == receiving.count("held_spans") == 0
+
+
+def test_real_traces_in_the_worst_order_count_each_call_once_and_withdraw_nothing(home, tmp_path, receiving):
+    chance, final = random.Random(0), set()
+    # A root of Strands sums up its calls. If that is final before they have come, it stays beside them.
+    documents = [each for each in captured(1) if "strands" not in json.dumps(each)]
+    for document in documents:
+        spans = read_otlp_json(document).spans
+        for each in chance.sample(spans, len(spans)):
+            receiving.add([each], then_wait=10 * SECOND)
+            earlier, final = (
+                final,
+                set(receiving.store.db.execute("SELECT id FROM events WHERE NOT provisional")),
+            )
+            assert earlier <= final
+        receiving.add([], then_wait=2 * DAY)
+    calls = "SELECT sum(model_calls), sum(tool_calls) FROM sessions"
+    assert query(home, calls) == query(imported(tmp_path, *documents), calls)
+
+
+def test_a_span_with_a_remote_parent_is_final_after_a_minute(receiving):
+    receiving.send(agent_span(2, 1) | {"flags": 0x301}, agent_span(2, 1, trace=2), then_wait=59 * SECOND)
+    assert receiving.count("outbox") == 0
+    receiving.send(then_wait=2 * SECOND)
+    assert (receiving.count("outbox"), receiving.count("events WHERE provisional")) == (1, 2)
+
+
+def test_scores_follow_a_trace_to_its_true_session(home, receiving):
+    receiving.send(tool_span(2, 1), then_wait=10 * SECOND)
+    run("score", "helpful", "1", "--session", "last")
+    receiving.send(agent_span(1))
+    spool(home, [event(NOW, "score", session=f"{1:032x}", name="late", value=2, span_id=f"{2:016x}")])
+    scores = "SELECT session_id, name, turn_id IS NOT NULL FROM scores ORDER BY name"
+    assert query(home, scores) == [("chat", "helpful", 0), ("chat", "late", 1)]
+
+
+def test_erasing_one_session_of_a_shared_trace_leaves_the_other_whole(home, receiving):
+    def own(number, session, parent=9):
+        return tool_span(number, parent, session, library="agenteye", gen_ai__conversation__id=session)
+
+    receiving.send(own(2, "Lovelace"), own(3, "bob"), then_wait=10 * SECOND)
+    run("erase", "--session", "Lovelace", "--yes")
+    assert not remains(home, "Lovelace")
+    receiving.send(model_span(4, 2), own(5, "Lovelace"), own(6, "bob"), span(9), then_wait=10 * SECOND)
+    assert query(home, "SELECT session_id, events FROM sessions") == [("bob", 4)]
+    assert receiving.count("outbox") == 2
+
+
+def test_retention_waits_until_a_running_trace_has_been_delivered(home, receiving):
+    receiving.send(tool_span(2, 1), then_wait=10 * SECOND)
+    receiving.store.db.execute("INSERT INTO destinations (kind, name) VALUES ('forward', 'ingest')")
+    assert "undelivered" in run("prune", "--older-than", "1s", "--yes").stdout
 
 
 def test_provisional_events_are_replaced_and_never_in_a_feed(home, receiving):

@@ -62,6 +62,8 @@ NOT_IN_USE = "no longer given to the collector; `agenteye collect --forget NAME`
 # The spans `p` that are not in the outbox yet, apart from open waits.
 _UNFINISHED = f"""span_rows p CROSS JOIN event_rows e ON e.id = p.id
     WHERE p.pending AND e.{IS_RECORDED} AND (p.ended_at OR p.kind NOT IN ('human', 'pause'))"""
+_PROVISIONAL = """traces CROSS JOIN trace_sessions ON trace = id CROSS JOIN session_rows USING (session_id)
+    WHERE wake_at IS NOT NULL AND provisional IS NOT NULL"""
 
 
 def register(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
@@ -126,6 +128,7 @@ def undelivered_since(store: Store) -> dict[int, int]:
             queries.append((f"SELECT p.session, iif(p.ended_at, p.ended_at, ?) FROM {_UNFINISHED}", [now()]))
     if not queries:
         return {}
+    queries.append((f"SELECT key, ? FROM {_PROVISIONAL}", [now()]))
     # One statement, so that a record cannot slip from one part to another between two of them.
     union = " UNION ALL ".join(query for query, _ in queries)
     parameters = [value for _, values in queries for value in values]

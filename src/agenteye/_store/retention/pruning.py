@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from agenteye._base.quantities import HOUR, now
-from agenteye._store.bulk import among_ids
+from agenteye._store.bulk import AMONG, among_ids, json_text
 from agenteye._store.database import Store
 from agenteye._store.deletion import deleting, held_traces, records, tombstones
 from agenteye._store.derivation import backlog, upkeep
@@ -77,6 +77,8 @@ class _Candidate(NamedTuple):
 
 _CANDIDATES = f"""SELECT key, events, started_at, last_at, {SESSION_STATUS}, s.status = 'running'
     FROM session_rows s WHERE key NOT IN (SELECT session FROM backlog)"""
+_AWAITING_SPANS = f"""SELECT key FROM session_rows CROSS JOIN trace_sessions USING (session_id)
+    CROSS JOIN traces ON id = trace WHERE key {AMONG} AND shown_spans != held_spans"""
 
 
 def look_up(store: Store, names: Sequence[str]) -> Named:
@@ -230,7 +232,7 @@ class _Plan:
     def _unlist(self, keys: list[int], rows: int) -> tuple[int, list[int]]:
         """Return how many of the keys are dealt with, and the events of each that went.
 
-        A session that has just had an event stays.
+        A session stays if it has just had an event, or has spans that its events do not show yet.
         """
         db, some = self._store.db, keys[: 1 + rows // 4]
         arrived = db.execute(
@@ -239,7 +241,8 @@ class _Plan:
         for id_, key in arrived:
             self._checked = max(id_, self._checked)
             self._active.add(key)
-        idle = [key for key in some if key not in self._active]
+        busy = self._active | {key for (key,) in db.execute(_AWAITING_SPANS, [json_text(some)])}
+        idle = [key for key in some if key not in busy]
         return len(some), deleting.unlist_sessions(self._store, idle, records.Kind.PRUNE)
 
 

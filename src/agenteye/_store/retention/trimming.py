@@ -10,13 +10,14 @@ from agenteye._store.deletion import deleting
 from agenteye._store.derivation import backlog
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.conditions import of_its_step
+from agenteye._store.schema import IS_FINAL
 
 # What may be trimmed: finished steps without children, and events that belong to no step, except scores that
 # are still current.
 _OLD_ITEMS = f"""
     SELECT e.id, old.opener, old.closer
     FROM session_rows s CROSS JOIN event_rows e ON e.session = s.key LEFT JOIN span_rows old ON old.id = e.id
-    WHERE s.key = :key AND e.at < min(:before, s.last_at) AND e.id <= :newest AND CASE
+    WHERE s.key = :key AND e.at < min(:before, s.last_at) AND e.id <= :newest AND e.{IS_FINAL} AND CASE
         WHEN old.id THEN old.ended_at BETWEEN 1 AND min(:before, s.last_at) - 1 AND old.id != s.latest_turn
             AND max(old.opener, old.closer) <= :newest
             AND NOT EXISTS (SELECT 1 FROM span_rows WHERE session = s.key AND parent = old.id)

@@ -19,6 +19,8 @@ FinalEvents = dict[str, str]
 
 class DraftLine(NamedTuple):
     session_id: str
+    type: str
+    span_id: str | None
     identity: str  # Its type, its span's id and a count. These stay when later spans change the rest.
     timestamp: str
     mark: str  # Stands for this very line.
@@ -36,15 +38,16 @@ class Draft:
     def __init__(self, folder: Path) -> None:
         self.lines: list[DraftLine] = []
         self._file = SpooledTemporaryFile(_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115
-        self._seen: Counter[str] = Counter()
+        self._seen: Counter[tuple[str, str | None]] = Counter()
         self._size = 0
 
     def add(self, event: Event) -> None:
-        line, timestamp = encode_line(event), event["timestamp"]
-        name = f"{event['type']} {event.get('span_id')}"
-        self._seen[name] += 1
-        identity, mark = f"{name} {self._seen[name]}", mark_of(timestamp, memoryview(line)[:-1])
-        self.lines.append(DraftLine(event["session_id"], identity, timestamp, mark, self._size, len(line)))
+        line, timestamp, step = encode_line(event), event["timestamp"], (event["type"], event.get("span_id"))
+        self._seen[step] += 1
+        identity, mark = f"{step[0]} {step[1]} {self._seen[step]}", mark_of(timestamp, memoryview(line)[:-1])
+        self.lines.append(
+            DraftLine(event["session_id"], *step, identity, timestamp, mark, self._size, len(line))
+        )
         self._size += self._file.write(line)
 
     def sessions(self) -> set[str]:
@@ -52,10 +55,10 @@ class Draft:
 
     def drop(self, sessions: Collection[str], final: FinalEvents) -> set[str]:
         """Take out the lines of some sessions, for good. Return the ids of their spans."""
-        dropped = [line.identity for line in self.lines if line.session_id in sessions]
+        dropped = [line for line in self.lines if line.session_id in sessions]
         self.lines = [line for line in self.lines if line.session_id not in sessions]
-        final.update(dict.fromkeys(dropped, ""))
-        return {identity.split()[-2] for identity in dropped}
+        final.update((line.identity, "") for line in dropped)
+        return {line.span_id for line in dropped if line.span_id}
 
     def leave_out(self, final: FinalEvents, *, is_final: bool) -> None:
         """Take out the events that are final already, however they read now. The rest may join them.
@@ -65,12 +68,14 @@ class Draft:
         """
         new = {line.identity: line for line in self.lines if line.identity not in final}
         for identity in final.keys() - {line.identity for line in self.lines}:
-            alike = [line for line in new.values() if line.identity.split()[0] == identity.split()[0]]
-            if final[identity] and alike:
-                at = parse_time(final[identity])
-                _, twin = min((abs(parse_time(line.timestamp) - at), line.identity) for line in alike)
-                final[twin] = new.pop(twin).timestamp
-            final[identity] = ""
+            if timestamp := final[identity]:
+                alike = [line for line in new.values() if identity.startswith(f"{line.type} ")]
+                distances = [
+                    (abs(parse_time(line.timestamp) - parse_time(timestamp)), line.identity) for line in alike
+                ]
+                for _, twin in sorted(distances)[:1]:
+                    final[twin] = new.pop(twin).timestamp
+                final[identity] = ""
         self.lines = list(new.values())
         if is_final:
             final.update((line.identity, line.timestamp) for line in self.lines)

@@ -3,7 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
@@ -25,7 +25,11 @@ _NEAR_BYTES = 128 * 1024  # The quickest compression finds no repeats that are m
 
 _ERASED = "\0erased"  # In place of a span's library.
 
-_FIELDS = [field.name for field in fields(ForeignSpan) if field.name != "events"]  # New ones go at the end.
+# This is part of the store's format. Add new fields at the end, where older rows lack them.
+_FIELDS = (
+    *("name", "library", "trace_id", "span_id", "parent_span_id", "start_ns", "end_ns"),
+    *("attributes", "failed", "status_message", "server", "environment", "process", "remote_parent"),
+)
 _values_of = attrgetter(*_FIELDS)
 
 

@@ -60,7 +60,7 @@ def state_of(trace: Trace, spans: Sequence[ForeignSpan], draft: Draft) -> State:
     loose = [span for span in spans if span.parent_span_id and span.parent_span_id not in ids]
     if not trace.has_root:
         return State.CALLED if loose and all(span.remote_parent for span in loose) else State.RUNNING
-    types = {line.identity.split()[0] for line in draft.lines}
+    types = {line.type for line in draft.lines}
     # Without a session or an agent, it may be the client's span of a call in a framework's trace.
     may_be_twin = "agent_start" not in types and trace.trace_id in draft.sessions()
     # An agent's span may tell of its calls, or lack its session, when it comes before its children.
