@@ -17,8 +17,9 @@ from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store.database import Store
 from agenteye._store.derivation.deriving import stored_events
-from agenteye._store.derived import SILENCE_LIMIT, SPAN_DIED
+from agenteye._store.derived import SPAN_DIED
 from agenteye._store.queries.filters import for_sessions
+from agenteye._store.statuses import SILENCE_LIMIT
 
 _DEAD_OPENERS = f"SELECT opener FROM span_rows p WHERE session = ? AND status = 'open' AND {SPAN_DIED}"
 # Whether each of a session's pairs is whole and has a span id of its own, as those of scopes do.

@@ -81,7 +81,7 @@ def _receive(
             http.join()
     if not stopping.is_set():
         raise UserError("The HTTP server has stopped.")
-    writer.catch_up(give_up_on_roots=options.final)
+    writer.finish(give_up_on_roots=options.final)
 
 
 def _announce(base_dir: Path, listening: Listening, keys: Keys, token: LinkToken | None) -> None:

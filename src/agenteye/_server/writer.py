@@ -84,13 +84,12 @@ class UploadWriter:
                 else:
                     each.receipt.set_result(receipt)
 
-    def catch_up(self, *, give_up_on_roots: bool | None = None) -> None:
+    def finish(self, *, give_up_on_roots: bool) -> None:
+        """Before stopping, make final the traces that have their roots, or all."""
+        self.catch_up(State.SETTLING, *([State.CALLED, State.RUNNING] if give_up_on_roots else []))
+
+    def catch_up(self, *give_up_on: State) -> None:
         """Show every span that is held, and judge each trace by this run's options."""
-        give_up_on = {
-            None: (),
-            False: (State.SETTLING,),
-            True: (State.SETTLING, State.CALLED, State.RUNNING),
-        }[give_up_on_roots]
         with suppress(sqlite3.OperationalError):  # On a full disk, the traces keep the times that they have.
             with self._traces.transaction():
                 self._traces.hurry(*give_up_on)

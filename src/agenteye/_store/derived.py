@@ -44,7 +44,6 @@ def total_columns(row: str) -> str:
     {row}.model_calls - {row}.calls_with_usage AS calls_without_usage"""
 
 
-SILENCE_LIMIT = statuses.SILENCE_LIMIT
 SPAN_DIED = statuses.died("p")
 SPAN_STATUS, TURN_STATUS, SESSION_STATUS = statuses.of_span(), statuses.of_turn(), statuses.of_session()
 

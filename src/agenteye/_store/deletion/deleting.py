@@ -169,8 +169,9 @@ def _delete_portion(stages: list[_Stage], rows: int) -> int:
 
 def _delete_event_rows(store: Store, ids: list[int]) -> None:
     db, chosen = store.db, [json_text(ids)]
-    spans = []
-    for condition in f"closer {AMONG}", f"closer = 0 AND opener {AMONG}":
-        spans += [id_ for (id_,) in db.execute(f"DELETE FROM outbox WHERE {condition} RETURNING id", chosen)]
+    closed = f"SELECT id FROM outbox WHERE closer {AMONG}"
+    query = f"{closed} UNION ALL SELECT id FROM outbox WHERE closer = 0 AND opener {AMONG}"
+    spans = [id_ for (id_,) in db.execute(query, chosen * 2)]
+    db.execute(f"DELETE FROM outbox WHERE id {AMONG}", [json_text(spans)])
     db.execute(f"DELETE FROM event_rows WHERE id {AMONG}", chosen)
     cursors.forget_refusals(db, {"event_rows": ids, "outbox": spans})

@@ -37,7 +37,7 @@ def copy_deaths(store: Store, session_id: str, copy: Store) -> None:
 
 
 def _mark_dead(db: sqlite3.Connection, names: list[str]) -> None:
-    upsert = "INSERT INTO writers (name, died) VALUES (?, 1) ON CONFLICT DO UPDATE SET died = 1"
+    upsert = "INSERT INTO writers (name, died) VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET died = 1"
     db.executemany(upsert, [(name,) for name in names])
     affected = f"""
         SELECT p.session FROM span_rows p CROSS JOIN event_rows e ON e.id = p.opener

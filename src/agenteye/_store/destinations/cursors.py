@@ -70,15 +70,16 @@ def register(store: Store, wanted: Sequence[tuple[str, str, str]]) -> list[int]:
     """Make these the destinations in use, each a kind, a fingerprint and a name, and return their ids."""
     upsert = """
         INSERT INTO destinations (kind, fingerprint, name) VALUES (?, ?, ?)
-        ON CONFLICT DO UPDATE SET name = excluded.name, in_use = 1 RETURNING id"""
+        ON CONFLICT (kind, fingerprint) DO UPDATE SET name = excluded.name, in_use = 1"""
+    find = "SELECT id FROM destinations WHERE kind = ? AND fingerprint = ?"
     with store.transaction() as db:
         db.execute("UPDATE destinations SET in_use = 0")
         followers = changes.followers(db)
-        ids = [db.execute(upsert, destination).fetchall()[0][0] for destination in wanted]
+        db.executemany(upsert, wanted)
         changes.resume(db)
         if changes.followers(db) > followers:
             changes.note_every_row(db)
-        return ids
+        return [store.value(find, kind, fingerprint) for kind, fingerprint, _ in wanted]
 
 
 def forget(store: Store, destination: int) -> None:
@@ -152,13 +153,12 @@ def forget_refusals(db: sqlite3.Connection, deleted: dict[str, list[int]]) -> No
     """These records, by table, are gone. Count those that were set aside as lost, for `take_losses`."""
     destinations = "SELECT id, kind FROM destinations WHERE id IN (SELECT destination FROM set_aside)"
     for id_, kind in db.execute(destinations).fetchall():
-        delete = f"DELETE FROM set_aside WHERE destination = ? AND record {AMONG} RETURNING counted"
-        found = db.execute(delete, (id_, json_text(deleted.get(FEEDS[kind].table, []))))
-        if lost := sum(counted for (counted,) in found):
-            count = (
-                "INSERT INTO meta VALUES ('lost by ' || ?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2"
-            )
-            db.execute(count, (id_, lost))
+        gone = f"FROM set_aside WHERE destination = ? AND record {AMONG}"
+        chosen = id_, json_text(deleted.get(FEEDS[kind].table, []))
+        if lost := db.execute(f"SELECT sum(counted) {gone}", chosen).fetchone()[0]:
+            count = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = value + ?2"
+            db.execute(count, (f"lost by {id_}", lost))
+        db.execute(f"DELETE {gone}", chosen)
 
 
 def take_losses(store: Store) -> list[str]:

@@ -83,9 +83,10 @@ class Blocks:
         is_full = len(small) == MAX_UNPACKED or arriving + sum(size for _, size in small) >= BLOCK_BYTES
         records: Records = {}
         if small and (turn_ended or is_full):
-            take = "DELETE FROM text_blocks WHERE session = ? AND first >= ? RETURNING first, data"
-            for first, data in sorted(self._db.execute(take, (session, small[-1][0]))):
+            taken, since = "FROM text_blocks WHERE session = ? AND first >= ?", (session, small[-1][0])
+            for first, data in self._db.execute(f"SELECT first, data {taken} ORDER BY first", since):
                 records |= self._unpack(first, data)
+            self._db.execute(f"DELETE {taken}", since)
         return records
 
     def rows(self, session: int, records: Records) -> list[Row]:

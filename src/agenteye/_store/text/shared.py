@@ -49,10 +49,10 @@ class SharedPrompts:
 
     def release(self, sessions: list[int], still_used: Collection[int] = ()) -> None:
         """These sessions need no shared blocks any more, apart from some."""
-        release = (
-            f"DELETE FROM prompt_uses WHERE session {AMONG} AND block NOT {AMONG} RETURNING digest, block"
-        )
-        released = self._db.execute(release, (json_text(sessions), json_text(list(still_used)))).fetchall()
+        uses = f"FROM prompt_uses WHERE session {AMONG} AND block NOT {AMONG}"
+        chosen = json_text(sessions), json_text(list(still_used))
+        released = self._db.execute(f"SELECT digest, block {uses}", chosen).fetchall()
+        self._db.execute(f"DELETE {uses}", chosen)
         erase = """DELETE FROM text_blocks WHERE first = ?2
             AND NOT EXISTS (SELECT 1 FROM prompt_uses WHERE digest = ?1 AND block = ?2)"""
         self._db.executemany(erase, set(released))
