@@ -20,6 +20,7 @@ PREFIX = "/api/v1/"
 MOST_REQUEST_BYTES = 8 * 2**20
 STALLED_SECONDS = 600  # A client that takes nothing for so long loses its answer.
 
+_GRACE_SECONDS = 0.5  # For an answer whose client has gone. Stopping it costs a new process.
 _HEADERS = {"content-type": "application/json", "cache-control": "no-store"}
 
 
@@ -39,6 +40,7 @@ class Api:
             leaving = asyncio.ensure_future(receive())  # All that can come now is that the client has gone.
             await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
             leaving.cancel()
+            await asyncio.wait([answering], timeout=_GRACE_SECONDS)
             if not answering.cancel():
                 answering.result()
         except Refused as refusal:

@@ -16,7 +16,7 @@ from agenteye._server.bodies import unavailable
 END = b"\0"  # Of an answer. JSON never holds it.
 QUEUE_SECONDS = 30
 
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_BYTES = 2**20
 _MOST_IDLE = 2
 
 
@@ -24,7 +24,9 @@ class Worker:
     def __init__(self, home: Path) -> None:
         self.is_answering = False
         command = [sys.executable, "-P", "-m", "agenteye._server.answering", str(home)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=_CHUNK_BYTES
+        )
         self._input = cast(IO[bytes], self._process.stdin)
         self._output = cast(BufferedReader, self._process.stdout)
         self._pipes = ThreadPoolExecutor(1)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from io import BytesIO
 from itertools import chain, islice
 from typing import Any, get_args, get_origin, get_type_hints
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -25,6 +26,7 @@ from agenteye._store.ingest.indexing import Indexed, Progress
 
 ALLOW_HTTP = "AGENTEYE_ALLOW_HTTP"
 
+_CHUNK_BYTES = 2**20
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 600  # A first diagnosis of a large store takes minutes.
 
@@ -80,7 +82,7 @@ class Server:
         return not owner or owner.rstrip("/").lower() == self.location.lower()
 
     def _post(self, path: str, body: bytes, key: str, variable: str) -> Generator[bytes, None, None]:
-        """The lines of a successful reply. After the last come empty ones."""
+        """The lines of a successful reply."""
         headers = {"Content-Type": "application/json", "User-Agent": f"agenteye/{__version__}"}
         if key.strip():
             headers["Authorization"] = f"Bearer {quote(key.strip(), errors='replace')}"
@@ -98,8 +100,7 @@ class Server:
                 ) from None
             with reply:
                 try:
-                    while True:
-                        yield reply.readline()
+                    yield from _lines_of(reply)
                 except (OSError, HTTPException):
                     raise self._cut_off() from None
 
@@ -159,6 +160,18 @@ class Server:
 
     def _cut_off(self) -> UserError:
         return UserError(f"The answer from {self.location} was cut off.")
+
+
+def _lines_of(reply: HTTPResponse) -> Iterator[bytes]:
+    """The last one has no line break. `readline` would take them in 8 KB at a time."""
+    begun: list[bytes] = []
+    while chunk := reply.read1(_CHUNK_BYTES):
+        for piece in BytesIO(chunk):
+            begun.append(piece)
+            if piece.endswith(b"\n"):
+                yield b"".join(begun)
+                begun.clear()
+    yield b"".join(begun)
 
 
 def _checked(url: str) -> str:

@@ -28,7 +28,7 @@ BREAK = b"\nfailed\n"
 # What a caller's mistake raises on a folder, and so through a server too.
 MISTAKES = UserError, TypeError, ValueError
 
-_LINE_BYTES = 32 * 1024
+_LINE_BYTES = 256 * 1024
 
 
 def encode(value: object) -> bytes:
