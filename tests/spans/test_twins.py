@@ -9,6 +9,8 @@ import pytest
 
 from agenteye._spans.finished import events_from_spans
 from agenteye._spans.foreign import ForeignSpan
+from tests.server.rig import lines
+from tests.server.test_traces import receiving  # noqa: F401
 from tests.spans.counting import of_type, tally
 
 MS = 10**6
@@ -145,3 +147,12 @@ def test_another_service_s_calls_never_join_a_user_s(seed):
     prompts |= {it.trace_id: [f"stranger {number}"] for number, it in enumerate(others)}
     spans += [replace(it, process="another") for it in others]
     assert prompts_by_session(list(events_from_spans(spans, content=True))) == prompts
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_server_gives_each_user_their_own_calls_however_the_spans_arrive(home, receiving, seed):  # noqa: F811
+    spans, prompts = crowd(seed, users=12)
+    for start in range(0, len(spans), 5):
+        receiving.add(spans[start : start + 5], then_wait=10**5)
+    receiving.add([], then_wait=60 * 10**6)
+    assert prompts_by_session(list(map(json.loads, lines(home)))) == prompts

@@ -20,13 +20,12 @@ from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.placing import Placer
 from agenteye._spans.runs import WAITING, Runs
 from agenteye._spans.slow_steps import SlowSteps, foreseen
-from agenteye._spans.tree import AGENTS, CONTAINERS, EnclosingScope, Node, Origin, Tree, same_scope
+from agenteye._spans.tree import AGENTS, CONTAINERS, NO_ORIGIN, EnclosingScope, Node, Origin, Tree, same_scope
 from agenteye._spans.writing import Position, Writer
 
 CAPACITY = 10_000  # Of open spans, of ended ones whose children may yet start, and of traces.
 
 _PROMPT = ("messages", "system", "tools")
-_NOWHERE = Origin()
 
 
 class Converter:
@@ -49,7 +48,7 @@ class Converter:
     def start(
         self,
         span: ForeignSpan,
-        origin: Origin = _NOWHERE,
+        origin: Origin = NO_ORIGIN,
         attributes_now: Callable[[], Mapping[str, Any]] | None = None,
     ) -> None:
         node = self._link(span, origin, attributes_now)
@@ -62,7 +61,7 @@ class Converter:
             node.read_ancestors()
             self.placer.place(node)
 
-    def end(self, span: ForeignSpan, origin: Origin = _NOWHERE) -> Node:
+    def end(self, span: ForeignSpan, origin: Origin = NO_ORIGIN) -> Node:
         """`origin` is for a span that was never started here."""
         node = self.tree.open.get((span.trace_id, span.span_id)) or self._link(span, origin, None)
         self.tree.end(node, span)

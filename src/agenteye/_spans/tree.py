@@ -48,6 +48,9 @@ class Origin(NamedTuple):
     session: str | None = None  # One that the tracing context named.
 
 
+NO_ORIGIN = Origin()
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     """A span in its tree. Only this module writes its fields, but for the last three."""

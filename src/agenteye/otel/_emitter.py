@@ -4,7 +4,7 @@ from functools import partial
 from typing import Protocol
 
 from opentelemetry.context import Context, attach, get_current
-from opentelemetry.trace import NonRecordingSpan, set_span_in_context
+from opentelemetry.trace import NonRecordingSpan, get_current_span, set_span_in_context
 
 from agenteye._base.clock import now
 from agenteye._base.ids import new_span_id, new_trace_id
@@ -23,9 +23,11 @@ from agenteye.otel._export import Export
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, Live, OpenSteps
+from agenteye.otel._own_steps import expect_call, expect_tool, latest_request
 from agenteye.otel._parents import Parents
 from agenteye.otel._prompts import as_sent, open_request_span
 from agenteye.otel._tracer import StepTracer
+from agenteye.otel._whereabouts import place_in_run, place_of_attempt
 
 
 class BridgeOptions(Protocol):
@@ -71,10 +73,11 @@ class Emitter:
         self._importer.record()
 
     def locate(self, place: Place | None) -> Place | None:
-        return self._importer.place_in_run(place)
+        is_in_span = get_current_span().get_span_context().is_valid
+        return self._importer.locate(place_in_run, place) if is_in_span else None
 
     def around_call(self, place: Place | None) -> Place | None:
-        return self._importer.place_of_attempt(place)
+        return self._importer.locate(place_of_attempt, place)
 
     def context(self) -> Context:
         return get_current()
@@ -136,16 +139,16 @@ class Emitter:
             if on_the_wire:
                 live.attempt = self._importer.begin_attempt(event, ids["trace_id"], time_ns)
             elif step.kind == "model" and options.import_spans:
-                live.request = self._importer.expect_call(stub, ids, time_ns, scoped="span_id" in given)
+                live.request = expect_call(stub, ids, time_ns, scoped="span_id" in given)
             elif step.kind == "tool" and options.import_spans and type(event.get("tool_name")) is str:
-                live.tool = self._importer.expect_tool(event["tool_name"])
+                live.tool = expect_tool(event["tool_name"])
             evicted = self._open.add(step, live)
         if evicted:
             self._give_up(evicted)
         return live
 
     def _close_step(self, event: Event, stub: Event, given: Ids, time_ns: int) -> Live:
-        request = self._importer.latest_request(stub) if stub["type"] == "error" else None
+        request = latest_request(stub) if stub["type"] == "error" else None
         if request and request.failed:
             # This reports the exception that the client raised. Under the failed call, it counts only once.
             given = {"trace_id": request.ids["trace_id"], "parent_span_id": request.ids["span_id"]}
@@ -182,7 +185,7 @@ class Emitter:
         Parallel calls with no request_id may have been paired crosswise, but the client's span belongs to
         this task.
         """
-        mine, paired = self._importer.latest_request(stub), live.request
+        mine, paired = latest_request(stub), live.request
         if not mine or not paired or mine is paired:
             return
         if other := self._open.by_span.get(mine.ids["span_id"]):

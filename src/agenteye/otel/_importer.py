@@ -2,18 +2,14 @@
 
 import sys
 import time
-from collections.abc import Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import filterfalse
-from operator import attrgetter
 from types import MethodType
 from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext, SpanKind, StatusCode, get_current_span
+from opentelemetry.trace import SpanContext, SpanKind, StatusCode
 
 from agenteye._base.log import warn
 from agenteye._model.failure import EXCEPTION_OUTCOMES
@@ -23,39 +19,21 @@ from agenteye._record.place import Place, current
 from agenteye._record.scopes.ending import pass_up
 from agenteye._record.stats import counts
 from agenteye._record.unread_spans import UnreadSpan, note_unread
-from agenteye._spans.converter import Converter, is_model_call
+from agenteye._spans.converter import Converter
 from agenteye._spans.foreign import ForeignSpan, SpanEvent
 from agenteye._spans.own_calls import Attempt, OwnRequest
-from agenteye._spans.tree import Node, Origin
+from agenteye._spans.tree import NO_ORIGIN, Node, Origin
 from agenteye._spans.writing import Position
-from agenteye.otel import _langchain
 from agenteye.otel._guard import BridgeGuard
 from agenteye.otel._open_calls import CrashNote, OpenerTimer
-from agenteye.otel._sdk import attributes_of, end_of, start_of
+from agenteye.otel._own_steps import forget_call, origin_of_span
+from agenteye.otel._sdk import attributes_of, end_of, ids_of, start_of
+from agenteye.otel._whereabouts import note_start, spans_around_attempt
 
-MOST_OWN_STEPS = 64  # Plain model requests, or tool calls, that are open at once in one task.
 MOST_UNREAD_LISTED = 1000  # By one process. Past that they are only counted.
-_MOST_LAYERS = 3  # Of spans that start between a framework's span of a call and the call itself.
 _NOTHING: Mapping[str, Any] = {}
-_NO_ORIGIN = Origin()
 _SESSION_KEYS = ("opentelemetry.util.genai.conversation_id", "session.id")  # The second is OpenInference's.
 _ERROR, _SERVER = StatusCode.ERROR, SpanKind.SERVER
-_is_open, _is_answered = attrgetter("is_open"), attrgetter("answered")
-
-
-@dataclass(slots=True, eq=False)
-class OwnTool:
-    """A tool call of our own, which a client's span for the same call must not double."""
-
-    name: str
-    is_open: bool = True
-
-
-_plain_requests: ContextVar[tuple[OwnRequest, ...]] = ContextVar("agenteye-requests", default=())
-_own_tools: ContextVar[tuple[OwnTool, ...]] = ContextVar("agenteye-tools", default=())
-# The trace and span ids of the last spans that this task started, newest first. An instrumentor that works
-# by callbacks does not make its span the current one, so only these lead from a call to its run.
-_latest_spans: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("agenteye-spans", default=())
 
 
 class Importer:
@@ -66,7 +44,6 @@ class Importer:
         self._cancellations: dict[int, int] = {}  # By span id, one that was under way as the span started.
         self._converter = Converter(self._count_unread, "import_content")
         self._written = self._converter.writer.written
-        self._scoped_requests: dict[str, OwnRequest] = {}  # By the model scope's span id.
         self._timer: OpenerTimer | None = None
         self._crash_note = CrashNote()
 
@@ -80,17 +57,9 @@ class Importer:
         span_id, foreign = _foreign(span, library)
         if (error := sys.exception()) and (cancellation := _cancellation(error)):
             self._cancellations[span_id] = cancellation
-        if place and (scoped := self._scoped_requests.get(place.span_id or "")):
-            requests: tuple[OwnRequest, ...] = (scoped,)
-        elif requests := _plain_requests.get():
-            requests = tuple([own for own in requests if own.may_cause(foreign.start_ns, place)])
-        tools = _own_tools.get()
-        origin = _NO_ORIGIN
-        if place or requests or tools:
-            origin = Origin(place, requests, tuple([tool.name for tool in tools if tool.is_open]))
-        self._started[span_id] = foreign, origin, span, context
+        self._started[span_id] = foreign, origin_of_span(place, foreign.start_ns), span, context
         if recorder.watcher is not None:
-            _latest_spans.set(((foreign.trace_id, foreign.span_id), *_latest_spans.get()[:_MOST_LAYERS]))
+            note_start(foreign)
         if foreign.name.startswith("invoke_agent") and not self._guard.is_inside():  # It shows at once.
             with self._guard.lock:
                 self._read_started()
@@ -149,33 +118,22 @@ class Importer:
             self._read_started()
             return self._converter.position_in(trace_id, span_id, place, kind)
 
-    def place_in_run(self, outer: Place | None) -> Place | None:
-        """The place inside the current span, if that is part of an agent's run that began in `outer`."""
-        ids = _current_ids()
-        if ids is None or self._guard.is_inside():
+    def locate(
+        self, find: Callable[[Converter, Place | None], Place | None], outer: Place | None
+    ) -> Place | None:
+        """Ask one of the functions in `_whereabouts`."""
+        if self._guard.is_inside():
             return None
         with self._guard.lock:
             self._read_started()
-            found = self._converter.run_around(self._converter.find_in(*ids, outer))
+            place = find(self._converter, outer)
         self.record()
-        return found and _place_at(*found, outer)
-
-    def place_of_attempt(self, outer: Place | None) -> Place | None:
-        """Where a call that is about to be sent belongs, if the spans around it have a run or a session."""
-        if self._guard.is_inside():
-            return None
-        converter = self._converter
-        with self._guard.lock:
-            nodes = self._spans_around_attempt(outer)
-            found = next(filter(None, map(converter.run_around, nodes)), None)
-            named = None if found or outer else next(filter(converter.placer.session_of, nodes), None)
-            place = _place_at(converter.placer.around(named), None, None) if named else None
-        self.record()
-        return _place_at(*found, outer) if found else place
+        return place
 
     def begin_attempt(self, request: Event, trace_id: str, time_ns: int) -> Attempt:
         """The caller holds the lock."""
-        nodes = self._spans_around_attempt(current())
+        self._read_started()
+        nodes = spans_around_attempt(self._converter, current())
         around = [each for node in nodes for each in self._converter.spans_of_call(node)]
         return self._converter.calls.attempts.begin(request, trace_id, "", time_ns, around)
 
@@ -183,37 +141,9 @@ class Importer:
         with self._guard.lock:
             self._converter.calls.attempts.end(attempt, response, end_ns)
 
-    def expect_call(self, opener: Event, ids: dict[str, str], time_ns: int, scoped: bool) -> OwnRequest:
-        """Note a model request of our own, for which the client may make a span too."""
-        request = OwnRequest(opener, ids, time_ns, None if scoped else current())
-        if scoped:
-            self._scoped_requests[ids["span_id"]] = request
-        else:
-            _plain_requests.set(
-                (*filterfalse(_is_answered, _plain_requests.get()), request)[-MOST_OWN_STEPS:]
-            )
-        return request
-
-    def expect_tool(self, name: str) -> OwnTool:
-        """Note a tool call of our own, for which an MCP client may make a span too."""
-        tool = OwnTool(name)
-        _own_tools.set((*filter(_is_open, _own_tools.get()[1 - MOST_OWN_STEPS :]), tool))
-        return tool
-
-    def latest_request(self, event: Event) -> OwnRequest | None:
-        """The newest plain request that this task has open for the event's agent."""
-        for request in reversed(_plain_requests.get()):
-            opener = request.opener
-            same_agent = (
-                opener["session_id"] == event["session_id"] and opener["agent_id"] == event["agent_id"]
-            )
-            if same_agent and not request.answered:
-                return request
-        return None
-
     def settle(self, request: OwnRequest, response: Event | None) -> Event | None:
         """End a request of our own. Return its response, which the client's span may have supplied."""
-        self._scoped_requests.pop(request.ids["span_id"], None)
+        forget_call(request)
         with self._guard.lock:
             return self._converter.calls.answer(request, response)
 
@@ -247,24 +177,6 @@ class Importer:
         with self._guard.lock:
             return self._converter.openers_if_last(waiting)
 
-    def _spans_around_attempt(self, scope: Place | None) -> list[Node]:
-        """The spans that the caller is in, and its task's latest model span if that still has no answer."""
-        self._read_started()
-        converter, ids = self._converter, _current_ids()
-        nodes = [here] if ids and (here := converter.find_in(*ids, scope)) else []
-        if (span := _langchain.current_span()) and (
-            node := converter.find_in(*_ids_of(span.get_span_context()), scope)
-        ):
-            nodes.insert(0, node)
-            if session_id := converter.placer.session_of(node) or _langchain.current_session():
-                converter.placer.give_session(node.span.trace_id, session_id)
-        for each in _latest_spans.get():
-            node = converter.find_in(*each, scope) if each != ids and each in converter.tree.open else None
-            earlier = node and converter.calls.attempts.latest_in.get(node)
-            if node and is_model_call(node) and (not earlier or earlier.may_be_retried):
-                return [*nodes, node]
-        return nodes
-
     def _as_started(
         self, span: ReadableSpan, context: SpanContext, library: str
     ) -> tuple[ForeignSpan, Origin]:
@@ -274,8 +186,8 @@ class Importer:
             return started.pop(span_id)[:2]
         if started:
             self._read_started()
-        node = self._converter.tree.open.get(_ids_of(context))
-        return (node.span if node else _foreign(span, library)[1]), _NO_ORIGIN
+        node = self._converter.tree.open.get(ids_of(context))
+        return (node.span if node else _foreign(span, library)[1]), NO_ORIGIN
 
     def _read_started(self) -> None:
         """Give the converter the spans that have started since the last time. The caller holds the lock."""
@@ -289,20 +201,6 @@ class Importer:
 
     def _count_unread(self, span: ForeignSpan) -> None:
         self._guard.postpone(partial(_report_unread, UnreadSpan(span.span_id, span.library, span.name)))
-
-
-def _current_ids() -> tuple[str, str] | None:
-    here = get_current_span().get_span_context()
-    return _ids_of(here) if here.is_valid else None
-
-
-def _ids_of(context: SpanContext) -> tuple[str, str]:
-    return context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
-
-
-def _place_at(position: Position, turn_span_id: str | None, outer: Place | None) -> Place:
-    session_id, agent_id, trace_id, span_id = position
-    return Place(session_id, outer.fields if outer else _NOTHING, agent_id, trace_id, span_id, turn_span_id)
 
 
 def _report_unread(span: UnreadSpan) -> None:

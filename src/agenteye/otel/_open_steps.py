@@ -11,7 +11,7 @@ from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.vocabulary import Event
 from agenteye._spans import outbound
 from agenteye._spans.own_calls import Attempt, OwnRequest
-from agenteye.otel._importer import OwnTool
+from agenteye.otel._own_steps import OwnTool
 
 Ids = dict[str, str]  # trace_id, span_id and perhaps parent_span_id.
 Parent = tuple[Span, Context]  # The span to hang under, and the rest of the context to start in.

@@ -14,6 +14,7 @@ from agenteye._record.place import current
 from agenteye.otel._context import tracing_context
 from agenteye.otel._importer import Importer
 from agenteye.otel._open_steps import Ids, OpenSteps, Parent
+from agenteye.otel._sdk import ids_of
 from agenteye.otel._tracer import StepTracer
 
 
@@ -35,7 +36,7 @@ class Parents:
         found = above.get_span_context() if inside or context else None
         is_under_current = False
         if found and found.is_valid:
-            current_span = found.trace_id.to_bytes(16).hex(), found.span_id.to_bytes(8).hex()
+            current_span = ids_of(found)
             if current_span == parent:
                 is_under_current = True
             else:

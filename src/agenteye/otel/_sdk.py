@@ -33,6 +33,10 @@ end_of: Callable[[ReadableSpan], tuple[SpanContext, str, int | None, int | None,
 end_of = _reader("context", "name", "start_time", "end_time", "status", "events")
 
 
+def ids_of(context: SpanContext) -> tuple[str, str]:
+    return context.trace_id.to_bytes(16).hex(), context.span_id.to_bytes(8).hex()
+
+
 def library_of(span: ReadableSpan) -> str:
     if shortcuts and type(span) in _STOCK_SPANS and span._instrumentation_scope is not None:
         return span._instrumentation_scope._name

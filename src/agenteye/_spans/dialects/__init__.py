@@ -1,6 +1,6 @@
 """Choose the dialect of a span, and take in what the span says of itself."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -61,10 +61,6 @@ def read(span: ForeignSpan, is_outermost: bool = True) -> Reading:
     return reading
 
 
-def dialect_of(library: str, keys: Collection[str]) -> Dialect:
-    return next(dialect for dialect in DIALECTS if dialect.claims(library, keys))
-
-
 def with_event_attributes(span: ForeignSpan) -> ForeignSpan:
     """Let attributes that a library keeps on span events be read as the span's own."""
     held = [event.attributes for event in span.events if event.name in _ATTRIBUTE_EVENTS]
@@ -90,4 +86,4 @@ def is_genai_span(name: str, keys: Iterable[str]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _dialect_and_layout(library: str, keys: tuple[str, ...]) -> tuple[Dialect, Layout]:
-    return dialect_of(library, keys), layout_of(keys)
+    return next(dialect for dialect in DIALECTS if dialect.claims(library, keys)), layout_of(keys)
