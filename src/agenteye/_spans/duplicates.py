@@ -113,7 +113,8 @@ class Duplicates:
         proof = twins.proof(outer.evidence, inner.evidence, nested=outer.node in inner.node.ancestors())
         if Proof.NONE < proof < Proof.NESTING:  # Two users' calls can be that much alike.
             has_rivals = len(self.held[held]) > 1 and not twins.end_together(call.evidence, held.evidence)
-            if has_rivals or twins.ask_differently(call.request, held.request):
+            is_doubtful = has_rivals or _may_have_a_nearer_twin(call.node, held.node)
+            if is_doubtful or twins.ask_differently(call.request, held.request):
                 return Proof.NONE
         return proof
 
@@ -157,6 +158,13 @@ def _related(ended: Node, other: Node) -> bool:
         return mine.parent_span_id is None or mine.trace_id == theirs.trace_id
     siblings = mine.trace_id == theirs.trace_id and mine.parent_span_id == theirs.parent_span_id
     return siblings or ended in other.ancestors()
+
+
+def _may_have_a_nearer_twin(one: Node, other: Node) -> bool:
+    """Of two spans in different branches of a trace, one whose parent has not come may be that one's twin."""
+    a, b = one.span, other.span
+    lacks_parent = any(node.span.parent_span_id and node.parent is None for node in (one, other))
+    return lacks_parent and a.trace_id == b.trace_id and a.parent_span_id != b.parent_span_id
 
 
 def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, TracedCall]:
