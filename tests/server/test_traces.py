@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import tracemalloc
 
 import pytest
@@ -87,8 +88,8 @@ def test_real_traces_end_as_import_makes_them_in_any_order_before_their_roots(
 
 def test_real_traces_in_the_worst_order_count_each_call_once_and_withdraw_nothing(home, tmp_path, receiving):
     chance, final = random.Random(0), set()
-    # A root of Strands sums up its calls. If that is final before they have come, it stays beside them.
-    documents = [each for each in captured(1) if "strands" not in json.dumps(each)]
+    # A root of Strands or Vercel sums up its calls. If that is final before they come, it stays beside them.
+    documents = [each for each in captured(1) if not re.search("strands|step 1", json.dumps(each))]
     for document in documents:
         spans = read_otlp_json(document).spans
         for each in chance.sample(spans, len(spans)):
