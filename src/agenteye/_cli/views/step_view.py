@@ -54,6 +54,6 @@ def _outline(container: dict[str, Any] | list[Any], depth: int) -> Iterator[str]
             yield f"{indent}{name}:"
             yield from _outline(value, depth + 1)
         else:
-            first, *rest = text_of(value).split("\n")
+            first, *rest = wording.readable(text_of(value)).split("\n")
             yield f"{indent}{name}: {first}"
             yield from (f"{indent}  {line}" for line in rest)
