@@ -109,6 +109,9 @@ def test_a_key_reaches_no_byte_under_the_folder_and_the_callers_objects_are_unto
         ("password: |\n  %s\nuser: kim", "abc\n  def"),
         ("password:\n  %s\nuser: kim", "abc123def456"),
         ("machine x login kim password %s", "abc123def456"),
+        ("- value: %s\n  name: DB_PASSWORD\n- value: b\n  name: A", "abc"),
+        ("- name: DB_PASSWORD\n  # Rotated.\n  value: %s\n", "three short words"),
+        ("ALTER USER kim PASSWORD '%s';", "abc"),
         ("My password is %s", "abc123def456"),
         ("os.getenv('DB_PASSWORD', '%s')", "abc123def456"),
         ("<tr><th>Password</th><td>%s</td></tr>", "abc"),
@@ -203,11 +206,13 @@ def test_an_e_mail_address_is_content_except_as_the_users_id():
         lambda secret: [["curl", "-u", f"kim:{secret}"], ["mysql", f"-p{secret}"]],
         lambda secret: [["user", "password", "role"], ["kim", secret, "admin"]],
         lambda secret: [["password", secret], ["user", "kim"]],
+        lambda secret: {"columns": ["user", "password"], "rows": [["kim", secret]]},
+        lambda secret: [["prod", "DB_PASSWORD", secret], ["aws", "set", "aws_secret_access_key", secret]],
         lambda secret: {"Name": "/db/password", "Value": secret},
     ],
 )
 def test_a_name_beside_its_value_in_lists(shape):
-    assert agenteye.mask_secrets({"input": shape("it's two")}) == {"input": shape("[masked]")}
+    assert agenteye.mask_secrets({"input": shape("it's 2 words")}) == {"input": shape("[masked]")}
 
 
 def test_an_export_masks_a_found_value_wherever_else_it_stands(home):
@@ -239,6 +244,7 @@ def test_an_export_masks_a_found_value_wherever_else_it_stands(home):
         ("DB_PASSWORD\t%s\nDB_HOST\tdb", "abc"),
         ("DB_PASSWORD,%s\r\nDB_HOST,db", "abc"),
         (" user | password | role\n------+----------+------\n kim  | %s | admin\n(1 row)", "abc"),
+        ("   user  password\n0   kim  %s", "abc"),
         ("user,password\nkim,%s\n", "abc"),
     ],
 )

@@ -24,6 +24,13 @@ from agenteye._model.vocabulary import PAIR_ID, Event
 
 _BATCH = 100  # A scan has a fixed cost, so short texts are first scanned this many at a time.
 _SEQUENCES = list, tuple
+_WIDEST_ROW = 20
+# The keys of a name and of its value, as Kubernetes and AWS write them.
+_LABELS = (
+    *(("name", "value"), ("key", "value"), ("Name", "Value"), ("Key", "Value")),
+    ("ParameterKey", "ParameterValue"),
+)
+_TELLING_KEYS = frozenset({"columns", *(value_key for _, value_key in _LABELS)})
 _MOST_REMEMBERED = 4096
 _MOST_CLEAN = 2**17
 _IDS = ("session_id", "parent_id", *PAIR_ID.values())
@@ -136,15 +143,17 @@ def _mask(whole: Any) -> Any:
                 entry(*each) if _is_pair(each) and each[0] in secret_names else rebuild(each)
                 for each in value
             ]
-            return mask_arguments(items) if _is_command(value) else _with_columns_masked(items)
+            _mask_columns(_header_of(items), items[1:])
+            return mask_arguments(items) if _is_command_or_row(items) else items
         if not isinstance(value, dict):
             return value
-        if _label_of(value) in secret_names:
-            key = "value" if "value" in value else "Value"
-            value = value | {key: entry(_label_of(value), value[key])[1]}
+        label, key = _label_of(value)
+        if label in secret_names:
+            value = value | {key: entry(label, value[key])[1]}
         entries: dict[Any, Any] = {}
         for name, item in map(entry, value, value.values()):
             entries[unused_key(name, entries, len(entries) + 1) if name in entries else name] = item
+        _mask_columns(_names_in(value.get("columns")), entries.get("rows", entries.get("data")))
         return entries
 
     def entry(name: Any, value: Any) -> list[Any]:
@@ -160,13 +169,13 @@ def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
             texts.add(value)
         elif isinstance(value, dict):
             names.update(value)
-            if "value" in value or "Value" in value:
-                names.add(_label_of(value))
+            if not _TELLING_KEYS.isdisjoint(value):
+                names.update([_label_of(value)[0], *_names_in(value.get("columns"))])
             _gather(value.values(), names, texts)
         elif isinstance(value, _SEQUENCES):
             if _is_pair(value):
                 names.add(value[0])
-            if _is_command(value):
+            if _is_command_or_row(value):
                 texts.add(as_command_line(value))
             names.update(_header_of(value))
             _gather(value, names, texts)
@@ -177,38 +186,36 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, _SEQUENCES) and len(item) == 2 and isinstance(item[0], str)
 
 
-def _is_command(items: Any) -> bool:
-    """Whether this looks like a list of arguments."""
-    if not items or type(items[0]) is not str:
+def _is_command_or_row(items: Any) -> bool:
+    if len(items) < 2 or type(items[0]) is not str:
         return False
-    return any(type(item) is str and item.startswith("-") for item in items)
+    return 2 < len(items) <= _WIDEST_ROW or any(type(item) is str and item[:1] == "-" for item in items)
 
 
 def _header_of(rows: Any) -> Any:
     """The names of the columns, if this looks like a table of rows."""
-    header = rows[0] if rows else None
-    if not isinstance(header, _SEQUENCES) or not all(type(name) is str for name in header):
-        return ()
+    header = _names_in(rows[0]) if rows else ()
     return () if len(header) == 2 and is_secret_name(header[0]) else header  # That is a pair.
 
 
-def _with_columns_masked(rows: list[Any]) -> list[Any]:
-    for column in (index for index, name in enumerate(_header_of(rows)) if is_secret_name(name)):
-        for row in rows[1:]:
+def _names_in(row: Any) -> Any:
+    return row if isinstance(row, _SEQUENCES) and all(type(name) is str for name in row) else ()
+
+
+def _mask_columns(header: Any, rows: Any) -> None:
+    for column in (index for index, name in enumerate(header) if is_secret_name(name)):
+        for row in rows if type(rows) is list else ():
             if type(row) is list and len(row) > column and _may_be_secret(row[column]):
                 row[column] = MASK
-    return rows
 
 
-def _label_of(entries: dict[Any, Any]) -> str:
-    """The name in `{"name": "DB_PASSWORD", "value": ...}`, or ""."""
-    if "Value" in entries:  # As AWS writes it.
-        label = entries.get("Name", entries.get("Key"))
-        return label if isinstance(label, str) else ""
-    if "value" not in entries or entries.get("type") == "score":  # A score may be called "leaks_secrets".
-        return ""
-    label = entries.get("name", entries.get("key"))
-    return label if isinstance(label, str) else ""
+def _label_of(entries: dict[Any, Any]) -> tuple[str, str]:
+    """The name in `{"name": "DB_PASSWORD", "value": ...}`, or "", and the key of its value."""
+    if entries.get("type") != "score":  # A score may be called "leaks_secrets".
+        for name_key, value_key in _LABELS:
+            if value_key in entries and isinstance(entries.get(name_key), str):
+                return entries[name_key], value_key
+    return "", ""
 
 
 def _may_be_secret(value: Any) -> bool:

@@ -20,9 +20,13 @@ Finder = Callable[[bytes], list[Range]]
 
 # What a terminal takes as a colour or a move of the cursor, also as JSON and Python escape it.
 _COLOUR_CODE = rb"(?:\x1b|\\{1,8}+(?:u001b|x1b|033))(?:\[[\d;:?]{0,40}+[A-Za-z]|\(B)"
+_COLOUR_CODE += rb"|\x1b\][^\x07\x1b]{0,2000}+(?:\x07|\x1b\\)"  # A link or a title.
 
 _ESCAPE, _BACKSLASH, _DASH = b"\x1b\\-"  # As numbers, which `in` finds far sooner than bytes.
 _BASE64 = bytes(code for code in range(128) if chr(code).isalnum()) + b"+/="
+
+# For `as_command_line`, which parts the arguments with zeros.
+_AS_WORDS = b" " + re.sub(rb"[^a-zA-Z0-9:=$-]", b"_", bytes(range(1, 256)))
 
 _KEY_PREFIXES = (
     "sk- sk_ rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxa- xoxb- xoxp- xoxr- xoxs- xapp- hf_ gsk_ "
@@ -105,7 +109,7 @@ _NAME_ENDINGS = (
     b"cookie",
     b"credential",
 )
-_NEXT_KEY = rb"(?:\\n|[\s,\\\"'<]){1,80}+"
+_NEXT_KEY = rb"(?:\\n|[\s,\\\"'<]|#[^\n]{0,200}+){1,80}+"
 _AFTER_KEY = rb"[\\\"']{0,8}+[ \t]{0,40}+[:=>][ \t]*+"
 _NEXT_ITEM = rb"\\{0,7}+[\"'],\s{0,40}+(?=[\\\"'])"
 _MADE_UP = rb"(?=[a-z_+/=!@#$%^&*-]{0,63}+\d)(?=\d{0,63}+[a-z])\w[\w+/=!@#$%^&*-]{7,}+(?![.:(\[]\w)"
@@ -118,8 +122,9 @@ _GAPS = (
     # The name is itself a value, as in `name: PASSWORD` above `value: x`.
     rb"(?:</\w{1,20}+>)?%b(?:type%b[\\\"']{0,8}+\w{1,20}+%b)?(?:parameter)?value%b"
     % (_NEXT_KEY, _AFTER_KEY, _NEXT_KEY, _AFTER_KEY),
+    rb"(?<=password) (?=')",  # As in SQL.
     # Prose and code have these too, so the value must look made up: a long word of letters and digits.
-    rb"(?: (?:is )?|%b)(?=[\\\"']{0,8}+%b)" % (_NEXT_ITEM, _MADE_UP),
+    rb"(?: (?:is |-> )?|%b)(?=[\\\"']{0,8}+%b)" % (_NEXT_ITEM, _MADE_UP),
     rb"(?P<cell>)(?=[`*\"]{0,2}+(?:(?<!auth0) ?(?:\||\xe2\x94\x82|\r?\n)|  |\t|,\S))",  # In a table.
 )
 _ASSIGNMENT = rb"(?:word|w?d|phrase|_?code|orization)?s?%b(?P<gap>%b)" % (
@@ -127,6 +132,9 @@ _ASSIGNMENT = rb"(?:word|w?d|phrase|_?code|orization)?s?%b(?P<gap>%b)" % (
     b"|".join(_GAPS),
 )
 _ASSIGNMENTS = [(ending, ending + _ASSIGNMENT) for ending in _NAME_ENDINGS]
+_VALUE_BEFORE_NAME = (
+    rb"value%b[\\\"']{0,8}+([^\n\\\"',]{1,512}+)[\s,\\\"']{1,80}+(?:name|key)%b[\\\"']{0,8}+([\w./-]{1,80}+)"
+) % (_AFTER_KEY, _AFTER_KEY)
 # In a command line, or in a list of arguments as Python, JSON or YAML writes it.
 _FLAG = rb"--[\w-]{3,40}+(?P<gap>[ \t]++(?:\\\n *+)?|%b|[\"']?\r?\n {0,40}+- )(?![\\\"']{0,8}+-)" % _NEXT_ITEM
 _SHORT_FLAG = rb"-(?=[\w-])(?<![^\s\"']-)(?:[a-zA-Z]{0,4}[uU]\b|[upa]|-user|-proxy-user)"
@@ -148,7 +156,7 @@ _QUOTED = (
     + rb"\[(\[masked\]|[^\]\n]{1,2000}+)\]|(?:\w{1,20}\(|[bfru])?"
     rb"(?:\\++\"((?:[^\\\n]|\\++(?!\"))*+)|\"(?![ ),])((?:[^\"\\\n]|\\.)*+)|'(?![ ),])((?:[^'\\\n]|\\.)*+))"
 )
-_BARE = rb"((?:[^\s\"'<,;)}]|[,;)}]++(?![\s:\"']|\Z))++)"
+_BARE = rb"(?<=: )(\w++(?: \w++)++)(?=\r?\n|\Z)|((?:[^\s\"'<,;)}]|[,;)}]++(?![\s:\"']|\Z))++)"
 _BARE_IN_QUERY = rb"([^\s\"'<&]++)"
 _HEADER = rb"((?:[^\r\n\"']|[\"'](?![\s,)}]|\Z))++)"
 _NO_SECRET = rb"null|none|true|false|str|string|int|bytes|\$\{?\w+|(?:os\.|self\.|process\.)[\w.]+[(\[]?"
@@ -184,18 +192,20 @@ def mask_values(text: str, values: Iterable[bytes]) -> str:
     return _masked(text, find)
 
 
-def as_command_line(arguments: Iterable[object]) -> str:
-    """One word for each argument, of as many characters."""
-    return " ".join(_compiled(r"[^a-zA-Z0-9:=$-]").sub("_", str(argument)) for argument in arguments)
+def as_command_line(items: Iterable[object]) -> str:
+    """One word for each item, with a character for each of its first ones."""
+    words = [str(item)[:200].replace("\0", "_") if type(item) in (str, int) else "_" for item in items]
+    return "\0".join(words).encode("ascii", "replace").translate(_AS_WORDS).decode()
 
 
-def mask_arguments(arguments: list[Any]) -> list[Any]:
-    """Mask the arguments that the flag or the command before them shows to be secret."""
-    line = as_command_line(arguments).encode()
-    masked = arguments.copy()
-    for start, _ in [*_named_secrets(_FLAG, line, line.lower()), *_command_passwords(line)]:
+def mask_arguments(items: list[Any]) -> list[Any]:
+    """Mask the items of a list that a flag, a command or a name before them shows to be secret."""
+    line = as_command_line(items).encode()
+    whole_items = [start for start, _ in _find_secrets(line) if line[start - 1 : start] == b" "]
+    masked = items.copy()
+    for start in *whole_items, *(start for start, _ in _command_passwords(line)):
         index = line.count(b" ", 0, start)
-        masked[index] = str(arguments[index])[: start - line.rfind(b" ", 0, start) - 1] + MASK
+        masked[index] = str(items[index])[: start - line.rfind(b" ", 0, start) - 1] + MASK
     return masked
 
 
@@ -251,9 +261,12 @@ def _find_secrets(data: bytes) -> list[Range]:
         return []  # An image or a file, in which any match would be chance.
     lower = data.lower()
     secrets = _evident_secrets(data, lower)
-    for ending, assignment in _ASSIGNMENTS:
-        if lower.find(ending) >= 0:
-            secrets += _named_secrets(assignment, data, lower)
+    assignments = [assignment for ending, assignment in _ASSIGNMENTS if lower.find(ending) >= 0]
+    for assignment in assignments:
+        secrets += _named_secrets(assignment, data, lower)
+    for pair in _compiled(_VALUE_BEFORE_NAME).finditer(lower) if assignments else ():
+        if is_secret_name(data[pair.start(2) : pair.end(2)].decode()):
+            secrets.append(pair.span(1))
     if lower.find(b"--") >= 0:
         secrets += _named_secrets(_FLAG, data, lower)
     if _DASH in data:

@@ -39,7 +39,8 @@ def labelled_cells(data: bytes, name_end: int) -> list[Range]:
     after = start + len(line) + 1
     is_pair = is_first and sum(map(bool, texts)) == 2 and not re.fullmatch(_RULE, _line_at(data, after))
     is_header = all(re.fullmatch(_HEADING, text) for text in texts) and not _follows_row(data, start, divider)
-    if is_header and not is_pair and (below := list(_column(data, after, divider, column))):
+    headings = _cells(line, 0, divider)
+    if is_header and not is_pair and (below := list(_column(data, after, divider, headings, column))):
         return below
     if divider == b"|" and b" |" not in line and b"\n" not in data:  # An id, or a pattern.
         return []
@@ -65,12 +66,17 @@ def _follows_row(data: bytes, start: int, divider: bytes) -> bool:
     return divider in nearest.strip() and not _is_prose(nearest, divider)
 
 
-def _column(data: bytes, start: int, divider: bytes, column: int) -> Iterator[Range]:
+def _column(data: bytes, start: int, divider: bytes, headings: list[Range], column: int) -> Iterator[Range]:
     while line := _line_at(data, start):
         if not re.fullmatch(_RULE, line):
             if divider not in line or _is_prose(line, divider):
                 return
-            yield from _cells(line, start, divider)[column : column + 1]
+            cells = _cells(line, start, divider)
+            if divider == b"  " and len(cells) != len(headings):  # A cell is blank, so go by the alignment.
+                left, right = headings[column]
+                yield from (cell for cell in cells if cell[0] - start < right and cell[1] - start > left)
+            else:
+                yield from cells[column : column + 1]
         start += len(line) + 1
 
 
