@@ -50,7 +50,7 @@ def text_of(value: object) -> str:
 
 def plain(value: object, converter_for: ConverterFor | None = None) -> Any:
     """A deep copy of the value, as a reader of its JSON would see it."""
-    if is_limited():
+    if is_limited():  # Parsing takes many times the size of the JSON.
         return coerce(value, set(), converter_for)
     try:
         return loads(to_json(value, converter_for))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import repeat
+from itertools import filterfalse, repeat
 from typing import Any
 from zlib import crc32
 
@@ -128,7 +128,11 @@ def _mask(whole: Any) -> Any:
     """A copy of a value with its credentials masked, or the value itself if it has none."""
     names: set[Any] = set()
     texts: set[str] = set()
-    _gather([whole], names, texts)
+    dicts: list[dict[Any, Any]] = []
+    _gather([whole], names, texts, dicts)
+    if not _TELLING_KEYS.isdisjoint(names):
+        for each in filterfalse(_TELLING_KEYS.isdisjoint, dicts):
+            names.update([_label_of(each)[0], *_names_in(each.get("columns"))])
     names = names - _ordinary_names
     secret_names = _secret_ones(names) if names else names
     masked_texts = _masked([*texts, *secret_names])
@@ -163,22 +167,21 @@ def _mask(whole: Any) -> Any:
     return rebuild(whole)
 
 
-def _gather(values: Iterable[Any], names: set[Any], texts: set[str]) -> None:
+def _gather(values: Iterable[Any], names: set[Any], texts: set[str], dicts: list[Any]) -> None:
     for value in values:
         if isinstance(value, str):
             texts.add(value)
         elif isinstance(value, dict):
             names.update(value)
-            if not _TELLING_KEYS.isdisjoint(value):
-                names.update([_label_of(value)[0], *_names_in(value.get("columns"))])
-            _gather(value.values(), names, texts)
+            dicts.append(value)
+            _gather(value.values(), names, texts, dicts)
         elif isinstance(value, _SEQUENCES):
             if _is_pair(value):
                 names.add(value[0])
             if _is_command_or_row(value):
                 texts.add(as_command_line(value))
             names.update(_header_of(value))
-            _gather(value, names, texts)
+            _gather(value, names, texts, dicts)
 
 
 def _is_pair(item: Any) -> bool:
@@ -195,7 +198,8 @@ def _is_command_or_row(items: Any) -> bool:
 def _header_of(rows: Any) -> Any:
     """The names of the columns, if this looks like a table of rows."""
     header = _names_in(rows[0]) if rows else ()
-    return () if len(header) == 2 and is_secret_name(header[0]) else header  # That is a pair.
+    is_pair = len(header) == 2 and is_secret_name(header[0])
+    return () if is_pair or MASK in header else header
 
 
 def _names_in(row: Any) -> Any:

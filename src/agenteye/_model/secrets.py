@@ -292,23 +292,27 @@ def _password_at(data: bytes, position: int, *, is_login: bool) -> Iterator[Rang
     if is_login:  # It is `user:password`, or `key:` alone.
         colon = data.find(b":", start, end)
         start, end = (start, colon) if colon == end - 1 else (colon + 1 or end, end)
-    if start < end and not _is_word("", data[start:end]):
+    if data[start:end].strip(b"`") and not _is_word("", data[start:end]):
         yield start, end
 
 
 def _evident_secrets(data: bytes, lower: bytes) -> list[Range]:
     searches = [(pattern, data) for trigger, pattern in _SHAPES if trigger in data]
-    if b"://" in data:
+    if data.find(b"://") >= 0:
         searches.append((_SECRET_PATH, data))
+    if lower.find(b"bearer") >= 0:
+        searches.append((_BEARER, lower))
+    if lower.find(b"authorization") >= 0:
+        searches.append((_AUTHORIZATION, lower))
     secrets = []
-    for pattern, text in *searches, (_BEARER, lower), (_AUTHORIZATION, lower):
+    for pattern, text in searches:
         for match in _compiled(pattern).finditer(text):
             if match.lastindex and match[match.lastindex]:
                 secrets.append(match.span(match.lastindex))
     for basic in _compiled(_BASIC).finditer(lower):
         if _encodes_login(data[basic.start(1) : basic.end(1)]):
             secrets.append(basic.span(1))
-    if b"?" in data and b"=" in data:
+    if data.find(b"?") >= 0 and data.find(b"=") >= 0:
         for parameter in _compiled(_URL_PARAMETER).finditer(data):
             name = parameter[1].decode()
             if is_secret_name(name) or (name.lower() in _KEY_PARAMETERS and len(parameter[2]) >= 12):

@@ -130,6 +130,9 @@ class FileBuffer(Buffer):
             raise
 
     def append(self, line: bytes) -> bool:
+        # Before the reservation: a signal handler that flushed between that and the write would wait for us.
+        if monotonic() >= self._trusted_until:
+            self._seal_if_lost()
         size = len(line)
         self.size += size
         if self.size > self.limit:
@@ -137,10 +140,6 @@ class FileBuffer(Buffer):
             return False
         self.events += 1
         try:
-            if monotonic() >= self._trusted_until:
-                if looks_foreign(self._descriptor):
-                    raise OSError("the file's descriptor was changed")
-                self._trusted_until = monotonic() + _TRUSTED_SECONDS
             written = write(self._descriptor, line)
             if written == size:
                 return True
@@ -153,6 +152,16 @@ class FileBuffer(Buffer):
         self.events -= 1
         self.size -= size - written
         return False
+
+    def _seal_if_lost(self) -> None:
+        try:
+            is_lost = looks_foreign(self._descriptor) and not self._descriptor.is_ours()
+        except OSError as error:
+            raise_if_interruption(error)
+            is_lost = True
+        if is_lost:
+            self.limit = SEALED
+        self._trusted_until = monotonic() + _TRUSTED_SECONDS
 
     def is_complete(self) -> bool:
         return not self._descriptor.is_ours() or os.fstat(self._descriptor).st_size >= self.size
