@@ -44,8 +44,14 @@ def found(home, events):
             [*RUN, event(1, "agent_start", agent="b", parent_id="z"), event(2, "agent_end", agent="b")],
             {"unknown-parent": 1},
         ),
-        (RUN + model(1, 2, usage={"input_token": 5, "ouptut_tokens": 1, "Role": "x"}), {"field-typo": 3}),
-        (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1}),
+        (
+            RUN + model(1, 2, usage={"input_token": 5, "ouptut_tokens": 1, "Role": "x"}),
+            {"field-typo": 3, "no-usage": 1},
+        ),
+        (RUN + model(1, 2, usage={"time_to_first_chunk_ms": 9}), {"stream-without-usage": 1}),
+        (RUN + model(1, 2, usage={"error": "APITimeoutError"}), {"ended-without-usage": 1}),
+        (RUN + model(1, 2, usage={"error": "RateLimitError: slow down"}), {}),
+        (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1, "no-usage": 1}),
         (RUN + model(1, 2, usage={"content_withheld": "ANTHROPIC_X=content"}), {"spans-without-content": 1}),
         (turn(0, 1, "finished"), {"unknown-outcome": 1}),
         ([*RUN, event(10, "score", **SCORE, session="typo")], {"stray-score": 1}),
@@ -98,7 +104,8 @@ def test_sound_runs_pass(home, events):
 
 def test_scopes_pass_in_parallel_and_in_failure(home):
     async def research():
-        with agenteye.agent("researcher"), agenteye.model("gpt-4o"):
+        with agenteye.agent("researcher"), agenteye.model("gpt-4o") as call:
+            call.usage(input_tokens=9)
             await asyncio.sleep(0)
 
     async def plan():

@@ -9,6 +9,7 @@ from itertools import islice
 from agenteye._base.encoding import text_of
 from agenteye._model.failure import meaning_of, outcome_of, status_of
 from agenteye._model.sessions.pairing import Pairing, Step
+from agenteye._model.usage import usage_of
 from agenteye._model.vocabulary import (
     BILLABLE_COUNTS,
     CLOSES,
@@ -101,6 +102,21 @@ MISTAKES = {
         "Steps that are open, in runs that may still be going",
         "A process is recording in this folder. Check again when it has finished.",
     ),
+    "stream-without-usage": (
+        "warning",
+        "Streamed model calls without usage, whose cost is unknown",
+        'Ask for it, as with OpenAI\'s stream_options={"include_usage": True}, and record the last chunk too.',
+    ),
+    "ended-without-usage": (
+        "warning",
+        "Model calls that failed or stopped before their usage came, and may have been billed",
+        "Hand call.response() each chunk, or Anthropic's stream itself. After a timeout, nothing can tell.",
+    ),
+    "no-usage": (
+        "warning",
+        "Model calls that were given no usage, whose cost is unknown",
+        "Hand call.response() the whole reply and not its text, or give the counts to call.usage().",
+    ),
     "field-typo": (
         "warning",
         "Custom fields one typo away from a standard field",
@@ -153,6 +169,8 @@ class SessionCheck:
                     yield from _check_outcome(event)
             if type_ == "model_response" and str(event.get("content_withheld")).startswith("ANTHROPIC_"):
                 yield "spans-without-content", _describe(event)
+            if type_ == "model_response" and usage_of(event) is None:
+                yield _why_no_usage(event), _describe(event)
             if not self._is_paired:
                 yield from self._pair(event, has_died=id_ in dead)
             elif type_ == "agent_start":
@@ -280,6 +298,13 @@ def _typos(type_: str, names: tuple[str, ...]) -> list[Mistake]:
         for name in custom
         if (meant := _meant(type_, name)) and meant not in names
     ]
+
+
+def _why_no_usage(response: Event) -> str:
+    if status_of(response) != "success" or response.get("stop_reason") in ("queued", "in_progress"):
+        return "ended-without-usage"
+    is_streamed = "time_to_first_chunk_ms" in response or response.get("stream") is True
+    return "stream-without-usage" if is_streamed else "no-usage"
 
 
 def _check_outcome(event: Event) -> Iterator[Mistake]:

@@ -197,7 +197,7 @@ def _is_command_or_row(items: Any) -> bool:
 
 def _header_of(rows: Any) -> Any:
     """The names of the columns, if this looks like a table of rows."""
-    header = _names_in(rows[0]) if rows else ()
+    header: Any = _names_in(rows[0] if rows else None)
     is_pair = len(header) == 2 and is_secret_name(header[0])
     return () if is_pair or MASK in header else header
 
