@@ -52,7 +52,10 @@ def found(home, events):
         (RUN + model(1, 2, usage={"error": "APITimeoutError"}), {"ended-without-usage": 1}),
         (RUN + model(1, 2, usage={"error": "RateLimitError: slow down"}), {}),
         (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1, "no-usage": 1}),
-        (RUN + model(1, 2, usage={"content_withheld": "ANTHROPIC_X=content"}), {"spans-without-content": 1}),
+        (
+            RUN + model(1, 2, usage={"cost_usd": 1, "content_withheld": "ANTHROPIC_X=content"}),
+            {"spans-without-content": 1},
+        ),
         (turn(0, 1, "finished"), {"unknown-outcome": 1}),
         ([*RUN, event(10, "score", **SCORE, session="typo")], {"stray-score": 1}),
         ([*RUN, event(10, "score", **SCORE, span_id="b" * 16)], {"stray-score": 1}),
