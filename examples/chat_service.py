@@ -68,16 +68,10 @@ async def draft(notes):
     messages = [{"role": "user", "content": notes}]
     with agenteye.model(MODEL, messages=messages) as call:
         async with client().messages.stream(model=MODEL, max_tokens=1024, messages=messages) as stream:
-            async for event in stream:
-                if event.type == "message_start":  # These are billed even if the reader hangs up.
-                    usage = event.message.usage
-                    call.usage(
-                        input_tokens=usage.input_tokens, cache_read_input_tokens=usage.cache_read_input_tokens
-                    )
-                elif event.type == "text":
-                    call.chunk(event.text)
-                    yield event.text
-            call.response(await stream.get_final_message())
+            # With the stream in hand, the call knows its billed input even if the reader hangs up.
+            async for text in call.response(stream).text_stream:
+                call.chunk(text)
+                yield text
 
 
 @agenteye.agent("assistant")

@@ -105,7 +105,7 @@ MISTAKES = {
     "stream-without-usage": (
         "warning",
         "Streamed model calls without usage, whose cost is unknown",
-        'Ask for it, as with OpenAI\'s stream_options={"include_usage": True}, and record the last chunk too.',
+        'Ask for it, as with OpenAI\'s stream_options={"include_usage": True}, and record the last chunk.',
     ),
     "ended-without-usage": (
         "warning",
