@@ -1,4 +1,7 @@
-"""A flight recorder for AI agents."""
+"""A flight recorder for AI agents.
+
+PYTEST_DONT_REWRITE, or pytest would warn that `agenteye run` has imported its plugin's package before it.
+"""
 
 import os
 from typing import TYPE_CHECKING

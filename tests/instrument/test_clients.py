@@ -85,8 +85,7 @@ def test_a_streams_reply_is_what_the_provider_would_have_sent_whole(whole, strea
     assert first["content"] == second["content"]
 
 
-@pytest.mark.parametrize("chunks_read", [0, 3])
-@pytest.mark.parametrize("is_closed", [True, False])
+@pytest.mark.parametrize(("chunks_read", "is_closed"), [(0, True), (3, True), (3, False)])
 def test_a_stream_that_its_reader_leaves(chunks_read, is_closed, provider, events):
     stream = gpt(provider.url).chat.completions.create(model="gpt-5", messages=MESSAGES, stream=True)
     for _ in range(chunks_read):

@@ -160,6 +160,37 @@ def test_a_history_may_be_trimmed_but_not_differ(hello, provider, read):
     assert told(read()) == [[hello, "Second", "Three"], ["Four"]]
 
 
+def test_a_history_that_is_compacted_during_a_tool_call(hello, provider, read):
+    def track(parcel):
+        conversation.messages[0] = {"role": "user", "content": "A summary."}
+        return "Oslo"
+
+    provider.will(TRACK)
+    (conversation := Chat(provider.url, track)).say(hello)
+    assert [(it.turns, it.model_calls, it.tool_calls, it.fields) for it in read().sessions()] == [
+        (1, 2, 1, {})
+    ]
+
+
+@pytest.mark.parametrize("tool", [track, agenteye.tool(track)], ids=["plain", "decorated"])
+def test_a_framework_that_runs_its_tools_in_other_threads(tool, hello, provider, read):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    async def main():
+        async with async_gpt(provider.url) as client:
+            agent = Agent(
+                OpenAIResponsesModel("local", provider=OpenAIProvider(openai_client=client)), tools=[tool]
+            )
+            history = (await agent.run(hello)).all_messages()
+            await agent.run("Thanks", message_history=history)
+
+    provider.will(TRACK)
+    asyncio.run(main())
+    assert [(it.turns, it.model_calls, it.tool_calls) for it in read().sessions()] == [(2, 3, 1)]
+
+
 def test_many_users_with_one_question_at_once(hello, provider, read):
     async def user(client):
         messages = [{"role": "user", "content": hello}]

@@ -76,7 +76,7 @@ def test_embeddings_on_the_way_do_not_take_the_scope(provider, events):
 
 def test_plain_events_around_a_call(provider, events):
     ids = {"session_id": "s", "agent_id": "a"}
-    provider.will(Say(), Say(status=400))
+    provider.will(Say(), Say(status=400), Say(status=429))
     agenteye.event.model_request(**ids, model="gpt-5", messages=MESSAGES)
     create(provider)
     agenteye.event.model_response(**ids, model="gpt-5", release="2")
@@ -85,11 +85,11 @@ def test_plain_events_around_a_call(provider, events):
         create(provider)
     create(provider, temperature=0)
 
-    answered, failed, unannounced = (response for _, response in calls(events))
+    answered, failed, *unannounced = (response for _, response in calls(events))
     assert (answered["session_id"], answered["release"], answered["output_tokens"]) == (
         "s",
         "2",
         OUTPUT_TOKENS,
     )
     assert (failed["session_id"], failed["http_status"]) == ("s", 400)
-    assert unannounced["session_id"] != "s"
+    assert [response["session_id"] == "s" for response in unannounced] == [False, False]

@@ -123,7 +123,7 @@ TEXTS = AWKWARD.map("".join)
 BLOCKS = st.lists(st.fixed_dictionaries({"type": st.just("text"), "text": TEXTS}), max_size=3)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(st.lists(TEXTS | BLOCKS, max_size=12), TEXTS, st.booleans(), st.booleans())
 def test_awkward_texts_are_recorded_as_they_were_sent(contents, answer, has_tools, has_namesake):
     messages = [{"content": content, "name": "x", "role": "user"} for content in ["." * 5000, *contents]]

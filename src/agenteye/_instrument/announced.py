@@ -24,6 +24,7 @@ class Announced:
     request: Event  # The names of its fields, and of their values only the ids.
     made_in: Place | None = None  # For a plain call, the scope around it.
     take_response: Callable[[Event], None] | None = None  # Set by each attempt.
+    is_superseded: bool = False  # By a call that is no retry of it.
 
 
 _scopes: dict[str, Announced] = {}  # By span id.
@@ -51,7 +52,9 @@ def around(place: Place | None, opener: Event) -> Announced | None:
     own = _scopes.get(place.span_id) if place and place.span_id else None
     if own is None and (plain := _plain.get()) and plain.made_in is place:
         # A plain request whose call raised is never answered, and must not claim every later call.
-        own = plain if plain.take_response is None or "attempt" in opener else None
+        if "attempt" not in opener:
+            plain.is_superseded = plain.take_response is not None
+        own = None if plain.is_superseded else plain
     # Embeddings may only be a step on the way to the call that was meant.
     if own and "operation" in opener and own.request.get("model") not in (None, opener.get("model")):
         return None

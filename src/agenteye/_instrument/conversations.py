@@ -9,6 +9,7 @@ from typing import Any
 from agenteye._base import fork
 from agenteye._base.encoding import OPTIONS, encoder
 from agenteye._instrument.request import Request
+from agenteye._instrument.routes import INTERACTIONS, RESPONSES
 from agenteye._model.messages.model import Media, Part, Text, ToolCall, ToolResult
 from agenteye._model.messages.reading import read_message, read_parts
 from agenteye._model.vocabulary import Event
@@ -16,6 +17,7 @@ from agenteye._record.durations import MOST_OPEN, forget_oldest
 
 _MOST_COMPARED = 128  # Of the newest messages. With MOST_OPEN replies, their hashes take 20 MB.
 _MOST_ALIKE = 256  # Replies in the same words.
+_MOST_DIGESTS = 100_000
 _NO_IDS = hash(())
 _INSTRUCTIONS = "system", "developer"
 
@@ -40,9 +42,10 @@ for _table in _exchanges, _sessions, _order:
 
 
 def remember(session_id: str, request: Request, response: Event) -> None:
-    for id_ in response.get("response_id"), _conversation_id(request):
-        if id_ and request.route.api.messages == "input":
-            _sessions[id_] = session_id, request.user
+    if request.continues:
+        _sessions.setdefault(request.continues, (session_id, request.user))
+    if "response_id" in response and request.route.api in (RESPONSES, INTERACTIONS):
+        _sessions[response["response_id"]] = session_id, request.user
     if len(_sessions) > MOST_OPEN:
         forget_oldest(_sessions)
     reply = read_parts(response.get("content"))
@@ -60,18 +63,15 @@ def remember(session_id: str, request: Request, response: Event) -> None:
 def session_continued_by(request: Request) -> str | None:
     """The one session that the request goes on with, if exactly one fits."""
     user, ending = request.user, request.ending
-    parameters = request.parameters
-    named = parameters.get("previous_response_id") or parameters.get("previous_interaction_id")
-    named = named or _conversation_id(request)
-    if named in _sessions:
-        session_id, earlier_user = _sessions[named]
-        return session_id if _may_be_same(user, earlier_user) else None
+    if request.continues and (named := _sessions.get(request.continues)):
+        session_id, earlier_user = named
+        return session_id if may_be_same(user, earlier_user) else None
     reply = [part for message in ending.reply for part in message.parts]
     if not ending.reply or not (alike := _exchanges.get(_words_of(reply))):
         return None
     history = _history(request.messages[: -len(ending.reply) - len(ending.added)])
     call_ids = _call_ids(reply)
-    alike = [each for each in alike if _may_be_same(user, each.user) and each.call_ids in (_NO_IDS, call_ids)]
+    alike = [each for each in alike if may_be_same(user, each.user) and each.call_ids in (_NO_IDS, call_ids)]
     # An app may drop its oldest messages. It may also go back to ask again, but going on is likelier.
     fitting = [exchange for exchange in alike if exchange.history == history]
     fitting = fitting or [exchange for exchange in alike if exchange.history[-len(history) :] == history]
@@ -83,16 +83,8 @@ def session_continued_by(request: Request) -> str | None:
     return fitting[0].session_id
 
 
-def _may_be_same(user: str | None, other: str | None) -> bool:
+def may_be_same(user: str | None, other: str | None) -> bool:
     return user is None or other is None or user == other
-
-
-def _conversation_id(request: Request) -> str | None:
-    """Of a conversation that OpenAI keeps."""
-    match request.parameters.get("conversation"):
-        case str(id_) | {"id": str(id_)}:
-            return id_
-    return None
 
 
 def _call_ids(parts: list[Part]) -> int:
@@ -108,7 +100,7 @@ def _words_of(parts: list[Part]) -> int:
 
 def _history(messages: Sequence[Any]) -> "array[int]":
     """A hash of each message, without the instructions, which may hold the time of day."""
-    if len(_digests) > MOST_OPEN:
+    if len(_digests) > _MOST_DIGESTS:
         _digests.clear()
     messages = messages[-_MOST_COMPARED:]
     keys = list(map(hash, map(encoder(), messages, repeat(None), repeat(OPTIONS))))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Collection
 from importlib.machinery import ModuleSpec
+from itertools import dropwhile
 from types import ModuleType
 from typing import Any
 
@@ -30,7 +31,7 @@ class ImportWatcher:
         if name not in self._names:
             return None
         # Only those after us: one that is before us may be another watcher, which has asked us in turn.
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+        for finder in list(dropwhile(lambda finder: finder is not self, sys.meta_path))[1:]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if hasattr(spec.loader, "exec_module"):

@@ -12,14 +12,14 @@ import orjson
 from agenteye._base.encoding import plain
 from agenteye._instrument.credentials import without_credentials
 from agenteye._instrument.routes import EMBEDDINGS, Route
-from agenteye._model.messages.model import Message, ToolResult
+from agenteye._model.messages.model import Message, Text, ToolResult
 from agenteye._model.messages.reading import items_of, read_message
 from agenteye._model.vocabulary import MAX_LINE_BYTES, Event
 
 _LONG = 4096  # Bytes. A shorter body is parsed sooner than it is cut.
 _MOST_TRIES = 8
 # Where a list may end, unless the next key is one that messages have.
-_list_ends = re.compile(rb'\],"(?!role"|content"|tool_calls"|refusal"|status"|type"|id")').finditer
+_list_ends = re.compile(rb'\],"(?!role"|content"|tool_calls"|refusal")').finditer
 
 # Parameters that are also fields of their own, to group by, to export and to explain a cache's misses.
 _LABELS = {
@@ -49,6 +49,11 @@ class Ending(NamedTuple):
         """Words beside a tool's result, in the same message, are the app's."""
         said = (message.parts for message in self.added if message.role == "user")
         return any(all(type(part) is not ToolResult for part in parts) for parts in said)
+
+    @property
+    def may_be_prefill(self) -> bool:
+        """Whether it ends with words that the app may have put into the model's mouth."""
+        return not self.added and all(type(part) is Text for message in self.reply for part in message.parts)
 
 
 class Request:
@@ -125,6 +130,16 @@ class Request:
                 {"user": str(user)} | {"safety_identifier": str(user)} | {"metadata": {"user_id": str(user)}}
             ):
                 return user
+        return None
+
+    @property
+    def continues(self) -> str | None:
+        """The id of a response or a conversation that the provider keeps, and that this goes on from."""
+        match self.parameters:
+            case {"previous_response_id": str(id_)} | {"previous_interaction_id": str(id_)}:
+                return id_
+            case {"conversation": str(id_) | {"id": str(id_)}}:
+                return id_
         return None
 
     def _without_messages(self) -> dict[str, Any] | None:

@@ -1,10 +1,13 @@
 """Find the place of a call. Outside any agent, each new message of the user begins a turn."""
 
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 from agenteye._base import fork
 from agenteye._base.clock import now
+from agenteye._base.encoding import to_json
 from agenteye._base.ids import new_trace_id
 from agenteye._instrument import conversations, deferred, tools
 from agenteye._instrument.faults import contained
@@ -12,6 +15,7 @@ from agenteye._instrument.request import Request
 from agenteye._instrument.routes import EMBEDDINGS
 from agenteye._instrument.steps import Step
 from agenteye._model.messages import blocks
+from agenteye._model.messages.model import ToolCall
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._record import recorder
 from agenteye._record.durations import MOST_OPEN, forget_oldest
@@ -27,41 +31,42 @@ _REFUSED = 400, 401, 402, 403, 404, 413, 422
 class Turn(Place):
     """A turn that no scope stands for, and the place of its calls."""
 
-    failed_request: Request | None = None  # While a retry may make it good.
+    tool_calls: Sequence[dict[str, Any]] = ()  # Those of its latest reply.
+    _failed_request: int | None = None  # Its hash, while a retry may make it good.
 
     def __init__(self, session: Place, user: str | None, *, has_own_session: bool) -> None:
         self._step = step = Step.under(session)
         step.write("agent_start", {} if user is None or "user_id" in session.fields else {"user_id": user})
         trace_id, span_id = step.span_ids.get("trace_id"), step.span_ids.get("span_id")
         super().__init__(session.session_id, session.fields, DEFAULT_AGENT, trace_id, span_id, span_id)
-        self.has_own_session = has_own_session
+        self.user, self.has_own_session = user, has_own_session
         _open[self] = None
 
     def note_response(self, request: Request, response: Event, at: int | None) -> None:
         """End the turn, unless a retry or a tool's result may follow."""
         if "error" in response:
-            self.failed_request = request
+            self._failed_request = _hash_of(request)
             patience = _PATIENCE_IF_REFUSED if response.get("http_status") in _REFUSED else _PATIENCE_SECONDS
             deferred.hold(self, patience, partial(self._end, "failed", now()))
             return
         if self.has_own_session:
             conversations.remember(self.session_id, request, response)
-        if "outcome" not in response and blocks.tool_uses(response.get("content") or ()):
+        self.tool_calls = blocks.tool_uses(response.get("content") or ())
+        if self.tool_calls and "outcome" not in response:
             deferred.hold(self, _PATIENCE_SECONDS, partial(self._end, "success", now()))
         else:
             self._end(response.get("outcome", "success"), at and at + 1)
 
     def is_retried_by(self, request: Request) -> bool:
-        failed = self.failed_request
-        return failed is not None and (failed.user, failed.messages) == (request.user, request.messages)
+        return self._failed_request is not None and self._failed_request == _hash_of(request)
 
     def go_on(self) -> "Turn":
         deferred.cancel(self)
-        self.failed_request = None
+        self._failed_request = None
         return self
 
     def _end(self, outcome: str, at: int | None) -> None:
-        self.failed_request = None
+        self._failed_request, self.tool_calls = None, ()
         if _open.pop(self, True) is None:
             self._step.write("agent_end", {"outcome": outcome}, at)
 
@@ -93,18 +98,13 @@ def place_of(request: Request, scope: Place | None) -> Place:
 
 def turn_that_asked_for(tool_name: str, scope: Place | None) -> Turn | None:
     """For a tool's scope outside any agent: the caller's latest turn, or else the only one that asked."""
-    for turns in [_latest_here.get()], list(_open):
-        asking = [
-            turn
-            for turn in turns
-            if turn and (scope is None or scope.session_id == turn.session_id)
-            if any(
-                asked.name == tool_name and asked.place is turn for asked in tools.unrecorded(turn.session_id)
-            )
-        ]
-        if len(asking) == 1:
-            return asking[0]
-    return None
+
+    def has_asked(turn: Turn) -> bool:
+        is_in_scope = scope is None or scope.session_id == turn.session_id
+        return is_in_scope and any(call["name"] == tool_name for call in turn.tool_calls)
+
+    here = _latest_here.get()
+    return here if here and has_asked(here) else _only_open_turn(has_asked)
 
 
 @contained
@@ -123,19 +123,43 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
     here = _latest_here.get()
     if here and here.is_retried_by(request) and (session is None or session.session_id == here.session_id):
         return here.go_on()
-    session_id = session.session_id if session else conversations.session_continued_by(request)
+    session_id = session.session_id if session else _session_continued_by(request)
     if session_id is not None and (earlier := _latest.get(session_id)):
         if earlier.is_retried_by(request):
             return earlier.go_on()
         ending = request.ending
         answered = {result.id for result in ending.results}
         askers = [asked.place for asked in tools.unrecorded(session_id) if asked.id in answered]
-        earlier = next((place for place in askers if isinstance(place, Turn)), earlier)
+        earlier = next((asker for asker in askers if isinstance(asker, Turn)), earlier)
         tools.record_results(session_id, request)
-        if not ending.has_user_message:
+        if not (ending.has_user_message or (session and ending.may_be_prefill)):
             return earlier.go_on()
         if ending.reply:
             deferred.release(earlier)
     if place is None or session_id not in (None, place.session_id):
         place = Place(session_id or new_trace_id(), NO_FIELDS)
     return Turn(place, request.user, has_own_session=session is None)
+
+
+def _session_continued_by(request: Request) -> str | None:
+    if session_id := conversations.session_continued_by(request):
+        return session_id
+    # An agent may compact its history in the middle of a turn. The call that it answers still has its id.
+    parts = [part for message in request.ending.reply for part in message.parts]
+    calls = [(part.id, part.name, part.arguments) for part in parts if type(part) is ToolCall and part.id]
+
+    def has_asked(turn: Turn) -> bool:
+        is_asker = any((call["id"], call["name"], call["input"]) in calls for call in turn.tool_calls)
+        return is_asker and turn.has_own_session and conversations.may_be_same(turn.user, request.user)
+
+    turn = _only_open_turn(has_asked) if calls else None
+    return turn.session_id if turn else None
+
+
+def _only_open_turn(fits: Callable[[Turn], bool]) -> Turn | None:
+    fitting = list(filter(fits, list(_open)))
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _hash_of(request: Request) -> int:
+    return hash((request.user, request.continues, to_json(request.messages)))

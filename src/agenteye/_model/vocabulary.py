@@ -98,6 +98,8 @@ STANDARD_FIELDS["model_request"] |= {"previous_response_id"}  # The `response_id
 # What `instrument()` sees on the wire. What a scope's request lacked of it comes on the response.
 STANDARD_FIELDS["model_request"] |= {"parameters", "input"}
 STANDARD_FIELDS["model_response"] |= {"parameters", "input", "reply", "error_reply", "provider_request_id"}
+STANDARD_FIELDS["tool_use"] |= {"inferred"}  # It was read from a conversation.
+STANDARD_FIELDS["tool_result"] |= {"inferred"}
 
 # What another library's span told only after its opener had been written comes on the closer.
 STANDARD_FIELDS["agent_end"] |= {"goal"}
