@@ -182,8 +182,7 @@ def _span_in_period(where: Where, filters: Filters, *, is_narrow: bool) -> None:
         return
     since = f"{max(filters.since, 1):d}"
     if not is_narrow:
-        ended = "SELECT id FROM span_rows WHERE ended_at"
-        where.add(f"p.id IN ({ended} >= {since} UNION ALL {ended} = 0)")
+        where.add(f"unlikely(p.ended_at >= {since}) OR p.ended_at = 0")  # Has SQLite use their index.
     went_on = in_its_session("p.session", f"(s.last_at >= {since} OR {_IS_ACTIVE})")
     where.add(
         f"p.ended_at >= {since} OR (p.ended_at = 0 AND (p.kind IN {where.bind_all(WAITS)} OR {went_on}))"
