@@ -67,6 +67,8 @@ def remote(team):
         "export s5 --mask",
         "export s5 --html --no-content",
         "show nobody",
+        "show \udcff",
+        f"stats -n {10**30}",
         "sessions --sort nothing",
         "sql selec",
     ],
@@ -154,7 +156,9 @@ def test_sql_sees_only_the_views(remote, query):
 
 def test_sql_is_bounded_and_holds_up_no_sender(team, remote):
     with pytest.raises(UserError, match="not enough memory"):
-        remote.sql("SELECT length(randomblob(400000000))")
+        remote.sql(FOR_EVER.format("randomblob(1000000)") + " ORDER BY 1")
+    with pytest.raises(UserError, match="too big"):
+        remote.sql("SELECT zeroblob(100000000) AS nothing_escaped")
     endless = remote.iter_sql(FOR_EVER.format("i"))
     assert next(endless).i == 1
     assert team.post("/events", b"").status == 200

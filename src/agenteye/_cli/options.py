@@ -31,6 +31,7 @@ _SERVER_HELP = "Read from this `agenteye serve`, with $AGENTEYE_READ_KEY. Defaul
 Home = Annotated[
     Path | None, Option("--home", metavar="DIR", help=_HOME_HELP, callback=_refuse_beside_server)
 ]
+RecordingHome = Annotated[Path | None, Option("--home", metavar="DIR", help=_HOME_HELP)]  # Never a server.
 Server = Annotated[str | None, Option("--server", metavar="URL", help=_SERVER_HELP)]
 Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at most N; 0 shows all.")]
 SessionName = Annotated[

@@ -77,7 +77,7 @@ def note(message: str) -> None:
 
 def one_more(limit: int) -> int | None:
     """The limit to ask for, which shows whether a list was cut."""
-    return limit + 1 if limit else None
+    return min(limit + 1, sys.maxsize) if limit else None
 
 
 class Limited(Iterable[T]):

@@ -27,6 +27,7 @@ from agenteye._store.queries.sql import keep_to_views
 
 REPORTS = alerts, checks, events, folder, page, session, stats  # Importing them has made their queries known.
 MOST_SQLITE_BYTES = 150 * 10**6
+MOST_BYTES = 500 * 10**6  # A row grows on its way into JSON.
 
 
 def main(home: Path) -> None:
@@ -65,14 +66,27 @@ def _answer(home: Path, name: str, given: dict[str, Any]) -> Iterator[bytes]:
     arguments = {each: wire.restore(hints.get(each), value) for each, value in given.items()}
     with Explorer(home, live=False) as reader:
         if name == "sql":
-            with closing(sqlite3.connect(":memory:")) as db:  # The limit holds for the whole process.
-                db.execute(f"PRAGMA hard_heap_limit = {MOST_SQLITE_BYTES}")
+            _limit_memory()
             keep_to_views(reader._store, given.get("query", ""), given.get("parameters", ()))
         owner = method.__qualname__.rpartition(".")[0].lower()
         yield from wire.answer_lines(method(getattr(reader, owner, reader), **arguments))
 
 
+def _limit_memory() -> None:
+    """For the rest of this process's life."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"PRAGMA hard_heap_limit = {MOST_SQLITE_BYTES}")
+    with suppress(ImportError, ValueError):  # Windows has no such limit, and a lower one may be set.
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+
+
 def _failure(name: str, error: Exception) -> tuple[int, bytes]:
+    if isinstance(error, UnicodeEncodeError):
+        error = UserError(f"{error.object!r} is not valid UTF-8.")
+    elif isinstance(error, MemoryError):
+        error = UserError("The server has not enough memory for this answer. Ask for less.")
     if isinstance(error, wire.MISTAKES):
         return 400, wire.error_line(error)
     logging.getLogger("agenteye").error("The query %s failed: %r", name, error)

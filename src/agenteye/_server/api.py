@@ -5,6 +5,7 @@ Other processes answer them, so that no query takes the interpreter from the sen
 
 import asyncio
 import json
+from contextlib import suppress
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -36,13 +37,8 @@ class Api:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             arguments = await self._arguments_of(Request(scope, receive))
-            answering = asyncio.create_task(self._answer(scope["path"].removeprefix(PREFIX), arguments, send))
-            leaving = asyncio.ensure_future(receive())  # All that can come now is that the client has gone.
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-            leaving.cancel()
-            await asyncio.wait([answering], timeout=_GRACE_SECONDS)
-            if not answering.cancel():
-                answering.result()
+            answer = self._answer(scope["path"].removeprefix(PREFIX), arguments, send)
+            await _while_connected(asyncio.create_task(answer), receive)
         except Refused as refusal:
             headers = _HEADERS | (refusal.headers or {})
             await Response(wire.error_line(refusal), refusal.status, headers)(scope, receive, send)
@@ -87,6 +83,16 @@ class Api:
                 raise refusal from None
             ending = wire.BREAK + wire.error_line(refusal)
         await send({"type": "http.response.body", "body": ending})
+
+
+async def _while_connected(answering: asyncio.Task[None], receive: Receive) -> None:
+    leaving = asyncio.ensure_future(receive())  # All that can come now is that the client has gone.
+    with suppress(asyncio.CancelledError):  # The server is stopping.
+        await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([answering], timeout=_GRACE_SECONDS)
+    leaving.cancel()
+    if not answering.cancel():
+        answering.result()
 
 
 def _stopped(error: OSError, seconds: int | None) -> Refused:

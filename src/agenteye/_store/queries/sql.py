@@ -24,7 +24,9 @@ def run_query(store: Store, query: str, parameters: SqlParameters = ()) -> Itera
     """It has a connection of its own, since its cursor stays open between two rows."""
     with Store(store.base_dir, create=False) as own:
         # A large sort goes on in a temporary file, unless the process has a limit at which to refuse it.
-        room = nullcontext() if own.value("PRAGMA hard_heap_limit") else spilling(own)
+        room = nullcontext() if (heap_limit := own.value("PRAGMA hard_heap_limit")) else spilling(own)
+        if heap_limit:  # A value grows several times on its way into JSON.
+            own.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(heap_limit // 10, 2**30))
         with room, _only_reading(own.db, _authorise) as cursor:
             cursor.execute(query, parameters)
             names: list[str] = []
@@ -67,7 +69,7 @@ def _only_reading(db: sqlite3.Connection, authorise: Callable[..., int]) -> Iter
         if code == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
         if "is prohibited" in str(error):
-            raise UserError(f"SQL error: {error}. {_VIEWS}") from None
+            raise UserError(f"A read key's SQL sees only the views. {_VIEWS}") from None
         if code in _NOT_READING or "cannot modify" in str(error) or "not authorized" in str(error):
             raise UserError("The store is read-only here: only SELECT is allowed.") from None
         if code.startswith("SQLITE_CORRUPT"):
