@@ -10,7 +10,7 @@ from agenteye._model.model_names import canonical_model
 from agenteye._model.sessions import timing
 from agenteye._model.sessions.bills import Bills
 from agenteye._model.sessions.pairing import Pairing, Step
-from agenteye._model.sessions.past import EndedSteps, Past
+from agenteye._model.sessions.past import ChangedTurns, EndedSteps, Past
 from agenteye._model.sessions.repeats import FailureReport, is_repeat
 from agenteye._model.sessions.retries import is_retry, request_checksum
 from agenteye._model.sessions.steps import (
@@ -58,14 +58,14 @@ class Derivation:
         self.orphans: list[StepState] = []  # Recent steps that name a parent which has not begun.
         self.reported_once: list[FailureReport] = []
         self.failed_calls: list[StepState] = []  # Model calls that may yet be sent again.
-        self.talks = Talks(self._turn)
 
         self.steps = self._ended.changed
-        self.turns: dict[int, TurnState] = dict(session.active_turns)
+        self.turns = ChangedTurns(session.active_turns, past)
         self.labels: set[tuple[str, str]] = set()  # The name and text of each custom field, and approvers.
         self.model_names: set[tuple[str, str]] = set()  # The name asked for, and the model that answered.
 
-        self._past = past
+        # Nothing here may refer back to this object: collecting such cycles took a sixth of indexing.
+        self.talks = Talks(self.turns)
 
     def add(self, id_: int, at: int, event: Event) -> None:
         session = self.session
@@ -106,11 +106,6 @@ class Derivation:
             return session.status
         return "running" if self.pairing or session.paused_at else session.status
 
-    def _turn(self, id_: int) -> TurnState:
-        if id_ not in self.turns:
-            self.turns[id_] = self._past.turn(id_)
-        return self.turns[id_]
-
     # Beginning a step
 
     def _begin(self, step: Step, id_: int, at: int, event: Event) -> StepState:
@@ -149,7 +144,7 @@ class Derivation:
 
         if is_resumed and state.turn and kind in _WORK:
             state.is_resumed_work = True
-            self.session.begin_work(self._turn(state.turn), state.started_at, is_new_run=False)
+            self.session.begin_work(self.turns[state.turn], state.started_at, is_new_run=False)
             self.talks.begin(self.turns[state.turn])
         if kind == "model":
             state.model = canonical_model(state.name)
@@ -366,7 +361,7 @@ class Derivation:
     def _add_wait(self, start: int, end: int, *, asked_in: int, answered_in: int = 0) -> None:
         self.session.add_wait(start, end, asked_in, answered_in)
         if asked_in:
-            self._turn(asked_in).waited.add(start, end)
+            self.turns[asked_in].waited.add(start, end)
 
     def _remember(self, state: StepState, closer: Event) -> None:
         pair_id = closer.get(PAIR_ID[state.kind])
@@ -395,7 +390,7 @@ class Derivation:
         if not turn_id:
             self.session.status = "interrupted"
             return
-        turn = self._turn(turn_id)
+        turn = self.turns[turn_id]
         turn.is_final = True
         self.session.set_result(turn, "interrupted")
 

@@ -18,6 +18,18 @@ class Past(Protocol):
     def has_bill(self, bill: int) -> bool: ...
 
 
+class ChangedTurns(dict[int, TurnState]):
+    """By id. Asking for a turn of the past brings it in."""
+
+    def __init__(self, active: dict[int, TurnState], past: Past) -> None:
+        super().__init__(active)
+        self._past = past
+
+    def __missing__(self, id_: int) -> TurnState:
+        turn = self[id_] = self._past.turn(id_)
+        return turn
+
+
 class EndedSteps:
     """Finds a step that is no longer open, among those of this derivation or else in the past."""
 

@@ -1,6 +1,6 @@
 """Keep the question and answer of a session's turns up to date, as their events come."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
 from agenteye._model.failure import is_failure
 from agenteye._model.sessions.exchanges import Exchange, read_sent
@@ -14,8 +14,8 @@ _MOST_ENDED = 3  # A turn may go on from the last but one, if the last was refus
 
 
 class Talks:
-    def __init__(self, find_turn: Callable[[int], TurnState]) -> None:
-        self._find_turn = find_turn
+    def __init__(self, turns: Mapping[int, TurnState]) -> None:
+        self._turns = turns
         self.open: dict[int, Talk] = {}  # By turn.
         self.ended: list[Talk] = []  # Oldest first.
 
@@ -75,7 +75,7 @@ class Talks:
             self._write(talk)
 
     def _write(self, talk: Talk) -> None:
-        turn = self._find_turn(talk.turn)
+        turn = self._turns[talk.turn]
         question, answer, talk.is_answered = talk.conclusion()
         question, answer = talk.first_question or question, answer or talk.first_answer
         turn.input, turn.input_event = (cut(question.text), question.event) if question else (None, 0)
