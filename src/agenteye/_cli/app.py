@@ -33,7 +33,7 @@ _COMMANDS = {
     "judge": ("judge.judge", "Score finished turns with your own functions."),
     "check": ("check.check", "Look for instrumentation mistakes."),
     "export": ("transfer.export", "Print a session's events, or make a page of it."),
-    "import": ("transfer.import_", "Add events from files."),
+    "import": ("importing.import_", "Add events from files."),
     "collect": ("collect.collect", "Move events into the store, and deliver them."),
     "alerts": ("alerts.alerts", "Judge the alert rules now."),
     "status": ("maintenance.status", "Show the folder, and each destination's lag."),
