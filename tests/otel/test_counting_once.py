@@ -6,6 +6,7 @@ import time
 import openai
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.trace import set_span_in_context
 
 import agenteye
 from agenteye._spans.finished import events_from_spans
@@ -47,7 +48,9 @@ def by_callbacks(app, send):
 def afterwards(app, send):
     start_ns, tracer = time.time_ns(), app.provider.get_tracer("instrumentor")
     told = ASKED | {"gen_ai.response.id": send().id}
-    tracer.start_span("chat", attributes=told, start_time=start_ns).end()
+    span = tracer.start_span("chat", attributes=told, start_time=start_ns)
+    span.end()
+    tracer.start_span("raw request", set_span_in_context(span), attributes={"llm.openai.model": "m"}).end()
 
 
 @pytest.mark.parametrize(

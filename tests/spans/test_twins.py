@@ -97,6 +97,12 @@ def test_failures_are_one_only_if_they_end_together_and_no_prompt_moves(ends_ms,
     assert "PRIVATE" not in repr([event for event in events if event["session_id"] == "ann"])
 
 
+def test_a_span_inside_its_twin_does_not_take_a_parallel_call_with_equal_counts():
+    run = span("framework", 0, 5000, agent("ann"))
+    outer, parallel = span("framework", 100, 3000, chat(), run), span("framework", 300, 2900, chat(), run)
+    assert calls_in(run, outer, parallel, span("client", 101, 2999, chat(), outer)) == 2
+
+
 def crowd(seed, users=25, own_counts="by counts"):
     """The spans of many users' overlapping runs, and by session the prompts of its calls.
 

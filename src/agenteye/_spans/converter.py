@@ -164,7 +164,7 @@ class Converter:
         notes.take(node)
         if node.span.events and reading.dialect.ending(reading) == WAITING:
             notes.tell_agents(node, WAITING)
-        is_part_of_call = node.usage_below or (node.above is not None and node.above.kind == "model")
+        is_part_of_call = node.usage_below or (node.above is not None and node.above.reading.kind == "model")
         if reading.kind is None and not is_part_of_call and _looks_like_work(node):
             self._unread(node.span)
 

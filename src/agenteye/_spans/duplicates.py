@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import starmap, takewhile
 
 from agenteye._model.vocabulary import Event
 from agenteye._spans import twins
 from agenteye._spans.dialects.dialect import TOLD_LATER
+from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.placing import named_session, named_user
 from agenteye._spans.tree import Node
 from agenteye._spans.twins import Evidence, Proof
@@ -113,7 +114,8 @@ class Duplicates:
         proof = twins.proof(outer.evidence, inner.evidence, nested=outer.node in inner.node.ancestors())
         if Proof.NONE < proof < Proof.NESTING:  # Two users' calls can be that much alike.
             has_rivals = len(self.held[held]) > 1 and not twins.end_together(call.evidence, held.evidence)
-            is_doubtful = has_rivals or _may_have_a_nearer_twin(call.node, held.node)
+            pairs = (call.node, held.node.span), (held.node, call.node.span)
+            is_doubtful = has_rivals or any(starmap(_may_have_a_nearer_twin, pairs))
             if is_doubtful or twins.ask_differently(call.request, held.request):
                 return Proof.NONE
         return proof
@@ -160,11 +162,12 @@ def _related(ended: Node, other: Node) -> bool:
     return siblings or ended in other.ancestors()
 
 
-def _may_have_a_nearer_twin(one: Node, other: Node) -> bool:
-    """Of two spans in different branches of a trace, one whose parent has not come may be that one's twin."""
-    a, b = one.span, other.span
-    lacks_parent = any(node.span.parent_span_id and node.parent is None for node in (one, other))
-    return lacks_parent and a.trace_id == b.trace_id and a.parent_span_id != b.parent_span_id
+def _may_have_a_nearer_twin(node: Node, other: ForeignSpan) -> bool:
+    """Whether a span is inside a call of the other's library, or may be, as its parent has not come."""
+    span = node.span
+    if node.parent is None and span.parent_span_id is not None:
+        return span.trace_id == other.trace_id and span.parent_span_id != other.parent_span_id
+    return any(above.kind == "model" and above.span.library == other.library for above in node.ancestors())
 
 
 def _outer_first(one: TracedCall, other: TracedCall) -> tuple[TracedCall, TracedCall]:

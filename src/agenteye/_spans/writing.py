@@ -75,4 +75,5 @@ class Writer:
 
 
 def end_ns(span: ForeignSpan) -> int:
-    return max(span.end_ns, span.start_ns + 1000)  # A closer's timestamp comes after its opener's.
+    earliest_ns = span.start_ns + 1000  # A closer's timestamp comes after its opener's.
+    return span.end_ns if span.end_ns > earliest_ns else earliest_ns

@@ -82,7 +82,7 @@ class Importer:
             foreign.attributes, foreign.events = attributes, events
             if status.status_code is _ERROR:
                 foreign.failed, foreign.status_message = True, status.description or ""
-            earlier = self._cancellations.pop(context.span_id, None)
+            earlier = self._cancellations.pop(context.span_id, None) if self._cancellations else None
             if error:  # A span that began during the same cancellation is part of the cleanup.
                 foreign.cancelled = _cancellation(error) not in (None, earlier)
             node = self._converter.end(foreign, origin)
