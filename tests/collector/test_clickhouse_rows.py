@@ -52,8 +52,20 @@ def test_the_changes_leave_a_copy_equal_to_one_made_anew(home, monkeypatch, seed
             follow(feed, copy)
         changes.note_every_row(store.db)
         anew = follow(feed, {})
-    # A score that was replaced stays, and the view hides it.
-    assert {key: row for key, row in copy.items() if key[0] != "scores" or key in anew} == anew
+    assert copy == anew
+
+
+def test_a_score_that_is_taken_back_leaves_the_copy_with_those_that_it_replaced(home):
+    with Store(home) as store:
+        feed = Feed(store, *cursors.register(store, [(changes.KIND, "", "")]))
+        indexer, copy, seen = Indexer(store), {}, []
+        spool(home, kit.turn(0, 1, span_id="1" * 16))
+        for at, value in (2, 1), (3, 0), (4, None):
+            spool(home, [event(at, "score", name="rating", value=value, span_id="1" * 16)])
+            indexer.refresh()
+            seen.append([row["value"] for key, row in follow(feed, copy).items() if key[0] == "scores"])
+    assert seen == [[1], [0], []]
+    assert [json.loads(row["scores"]) for key, row in copy.items() if key[0] == "turns"] == [{}]
 
 
 def test_a_failed_call_is_sent_again_once_its_alias_is_known(home):

@@ -72,7 +72,8 @@ def dashboard(*arguments, new_python=False, **variables):
 
 @contextmanager
 def chromium():
-    program = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium, on PATH,")
+    names = "chromium-headless-shell", "chromium", "chromium-browser"  # The first takes the least CPU.
+    program = require(next(filter(None, map(shutil.which, names)), None), "Chromium, on PATH,")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

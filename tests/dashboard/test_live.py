@@ -1,5 +1,6 @@
 """Pages that follow a folder as events arrive."""
 
+import re
 import signal
 import sqlite3
 import subprocess
@@ -202,8 +203,9 @@ def test_a_row_that_is_clicked_offline_says_so_and_comes_later(visit, fresh):
     page.click("#close-panel")
     expect(page.locator("#panel")).to_be_hidden()
     page.click(".cover:has-text('Second')")
+    expect(page.locator("#panel")).to_contain_text("does not answer")
     page.context.set_offline(False)
-    expect(page.locator("#panel")).to_contain_text("Second")
+    expect(page.locator("#panel")).to_contain_text("Second", timeout=15_000)  # Sooner than a page goes stale.
 
 
 @pytest.mark.parametrize("command", ["prune", "erase"])
@@ -238,6 +240,8 @@ def test_a_session_is_unfinished_as_soon_as_its_process_dies(visit, fresh):
         expect(page.locator("[data-row] .status")).to_have_text("running")
         agent.kill()
     expect(page.locator("[data-row] .status")).to_have_text("unfinished", timeout=15_000)
+    page.goto(fresh.url + page.locator(".cover").get_attribute("href") + "?view=conversation")
+    expect(page.locator(".exchange")).to_contain_text(re.compile("unfinished.*The process died", re.DOTALL))
 
 
 def test_a_page_that_is_slow_to_come_is_not_live(visit, fresh):

@@ -18,13 +18,12 @@ def open_incident(visit, demo, **options):
 
 def test_any_id_opens(visit, awkward):
     page = visit(awkward, "/sessions")
-    for place in range(len(ODD_IDS)):
-        with page.expect_navigation():
-            page.get_by_text(f"Odd id {place}", exact=True).click()
+    titles = (page.get_by_text(f"Odd id {place}", exact=True) for place in range(len(ODD_IDS)))
+    for place, url in enumerate([title.evaluate("title => title.closest('a').href") for title in titles]):
+        page.goto(url)
         page.keyboard.press("j")
         expect(page.locator("#panel .payload")).to_have_text(f"Odd id {place}")
         expect(page.locator("h1")).to_have_text(f"Odd id {place}")
-        page.go_back()
 
 
 def test_parallel_agents_have_their_own_lanes(visit, awkward):
@@ -50,8 +49,8 @@ def test_keys_walk_the_steps_and_each_has_a_link(visit, demo):
     for key in "jjjjk":
         page.keyboard.press(key)
     expect(page.locator("#panel h2")).to_have_text("get_alert")
-    page.click("[data-copy]")
-    expect(page.locator("[data-copy] use")).to_have_attribute("href", "#icon-check")
+    page.click("#panel [data-copy]")
+    expect(page.locator("#panel [data-copy] use")).to_have_attribute("href", "#icon-check")
     assert page.evaluate("navigator.clipboard.readText()") == page.url
     page.reload()
     expect(page.locator(".step[aria-current]")).to_contain_text("get_alert")

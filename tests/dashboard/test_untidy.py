@@ -254,9 +254,9 @@ def test_lists_are_sorted_as_they_are_shown(go):
 
 def test_errors_findings_and_filters_say_what_they_know(go):
     expect(go("/errors?session=skewed").locator("[data-row]")).to_contain_text(["2 different messages"])
-    kind = go("/findings?environment=loop").locator(".found").inner_text().strip()
-    page = go(f"/findings?search={kind}")
-    expect(page.locator(".found")).to_contain_text([kind])
+    for text in "LOOP", "pending":  # A finding's own word, and one of its session's.
+        page = go(f"/findings?environment=polling&search={text}")
+        expect(page.locator(".found")).to_have_text(["loop"])
     expect(go("/findings?search=absent").locator(".nothing")).to_contain_text("No findings match")
     follow(go("/sessions?where=tenant=acme"), ".tip a >> text=tenant_id")
     expect(page.locator("[data-row]")).to_have_count(24)

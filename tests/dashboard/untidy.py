@@ -12,7 +12,7 @@ SPRING = datetime(2026, 3, 6, 20, tzinfo=UTC).timestamp()  # The clocks of Los A
 
 
 def publish_untidy(base_dir):
-    for make in _talks, _long_runs, _releases, _flaky_tool, _spring, _titles, _loop, _oversight:
+    for make in _talks, _long_runs, _releases, _flaky_tool, _spring, _titles, _polling, _oversight:
         for script in make():
             for event in script.events:
                 event["environment"] = make.__name__.strip("_")
@@ -117,8 +117,8 @@ def _oversight():
     yield script.add("human_interrupt", reason="wrong customer", user_id="cy", at_step="refund")
 
 
-def _loop():
-    script = Script("looping").add("agent_start")
+def _polling():
+    script = Script("polls").add("agent_start")
     for _ in range(6):
         script.tool("poll", input={"id": 1}, output="pending")
     yield script.add("agent_end")
