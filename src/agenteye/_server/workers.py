@@ -13,7 +13,7 @@ from typing import IO, cast
 
 from agenteye._server.bodies import unavailable
 
-END = b"\0"  # Of an answer. JSON never holds it.
+END = b"\xff"  # Of an answer. UTF-8 never holds it.
 QUEUE_SECONDS = 30
 
 _CHUNK_BYTES = 2**20

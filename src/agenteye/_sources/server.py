@@ -6,11 +6,11 @@ import os
 import ssl
 import threading
 from base64 import b64encode
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from io import BytesIO
+from io import BufferedReader, RawIOBase
 from itertools import chain, islice
 from typing import Any, get_args, get_origin, get_type_hints
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -26,7 +26,7 @@ from agenteye._store.ingest.indexing import Indexed, Progress
 
 ALLOW_HTTP = "AGENTEYE_ALLOW_HTTP"
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 256 * 1024
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 600  # A first diagnosis of a large store takes minutes.
 
@@ -55,12 +55,12 @@ class Server:
         self, name: str, method: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         body = wire.encode(_by_name(method, arguments, keywords))
-        lines = self._post(f"/api/v1/{name}", body, self._read_key, "AGENTEYE_READ_KEY")
-        hint, first = _return_type(method), next(lines)
-        if first != wire.LIST_START:
-            with closing(lines), self._expecting_json():
-                return wire.restore(hint, orjson.loads(first)["result"])
-        rows = chain.from_iterable(self._batches(lines, list[get_args(hint)[0]]))  # type: ignore[misc]
+        reply = self._post(f"/api/v1/{name}", body, self._read_key, "AGENTEYE_READ_KEY")
+        hint = _return_type(method)
+        if get_origin(hint) not in (Iterator, list):
+            with self._reading(reply):
+                return wire.restore(hint, orjson.loads(reply.read())["result"])
+        rows = chain.from_iterable(self._batches(reply, list[get_args(hint)[0]]))  # type: ignore[misc]
         return SharedRows(rows, threading.RLock()) if get_origin(hint) is Iterator else list(rows)
 
     def send(self, events: bytes) -> None:
@@ -68,9 +68,8 @@ class Server:
         key = self._key_from("AGENTEYE_WRITE_KEY")
         if not key and os.environ.get("AGENTEYE_URL", "").strip() == f"{self.location}/events":
             key = os.environ.get("AGENTEYE_KEY", "")
-        lines = self._post("/events", events, key, "AGENTEYE_WRITE_KEY")
-        with closing(lines), self._expecting_json():
-            if skipped := orjson.loads(next(lines))["skipped"]:
+        with self._reading(self._post("/events", events, key, "AGENTEYE_WRITE_KEY")) as reply:
+            if skipped := orjson.loads(reply.read())["skipped"]:
                 raise UserError(f"{self.location} rejected {skipped:,} of the lines. Its status says why.")
 
     def _key_from(self, variable: str) -> str:
@@ -81,28 +80,27 @@ class Server:
         owner = default_server()
         return not owner or owner.rstrip("/").lower() == self.location.lower()
 
-    def _post(self, path: str, body: bytes, key: str, variable: str) -> Generator[bytes, None, None]:
-        """The lines of a successful reply."""
+    def _post(self, path: str, body: bytes, key: str, variable: str) -> BufferedReader:
+        """The body of a successful reply, which closes the connection with itself."""
         headers = {"Content-Type": "application/json", "User-Agent": f"agenteye/{__version__}"}
         if key.strip():
             headers["Authorization"] = f"Bearer {quote(key.strip(), errors='replace')}"
-        with closing(self._connection()) as connection:
-            try:
-                connection.connect()
-                connection.sock.settimeout(_SILENCE_SECONDS)
-                connection.request("POST", quote(self._address.path, safe="/%") + path, body, headers)
-                reply = connection.getresponse()
-                if reply.status != 200:
-                    raise self._refusal(reply, bool(key), variable)
-            except (OSError, HTTPException) as error:
-                raise UserError(
-                    f"Cannot reach {self.location}: {getattr(error, 'strerror', 0) or error}."
-                ) from None
-            with reply:
-                try:
-                    yield from _lines_of(reply)
-                except (OSError, HTTPException):
-                    raise self._cut_off() from None
+        connection = self._connection()
+        try:
+            connection.connect()
+            connection.sock.settimeout(_SILENCE_SECONDS)
+            connection.request("POST", quote(self._address.path, safe="/%") + path, body, headers)
+            reply = connection.getresponse()
+            if reply.status != 200:
+                raise self._refusal(reply, bool(key), variable)
+        except (OSError, HTTPException) as error:
+            raise UserError(
+                f"Cannot reach {self.location}: {getattr(error, 'strerror', 0) or error}."
+            ) from None
+        finally:
+            if connection.sock:
+                connection.sock.close()  # It stays open for as long as the reply does.
+        return BufferedReader(_Body(reply), _CHUNK_BYTES)
 
     def _connection(self) -> HTTPConnection:
         if self._address.scheme == "http":
@@ -135,43 +133,55 @@ class Server:
             return UserError(f"{self.location} does not know that key. It may have been revoked.")
         return error
 
-    def _batches(self, lines: Generator[bytes, None, None], hint: Any) -> Iterator[list[Any]]:
-        with closing(lines), self._expecting_json():
-            while (line := next(lines)) != wire.LIST_END:
+    def _batches(self, reply: BufferedReader, hint: Any) -> Iterator[list[Any]]:
+        with self._reading(reply):
+            if reply.readline() != wire.LIST_START:
+                raise EOFError
+            while (line := reply.readline()) != wire.LIST_END:
+                if line.startswith(b"#"):
+                    piece = reply.read(int(line[1:]))
+                    if reply.read(1) != b"\n":
+                        raise EOFError
+                    yield [piece]
+                    continue
                 try:
                     rows = orjson.loads(b"[%b]" % line.removesuffix(b",\n"))
                 except orjson.JSONDecodeError:
-                    told = filter(None, map(wire.error_in, islice(lines, 2)))
-                    raise next(told, self._cut_off()) from None
+                    raise next(filter(None, map(wire.error_in, islice(reply, 2))), EOFError()) from None
                 if not line.endswith(b"\n"):
-                    raise self._cut_off()
+                    raise EOFError
                 yield wire.restore(hint, rows)
 
     @contextmanager
-    def _expecting_json(self) -> Iterator[None]:
+    def _reading(self, reply: BufferedReader) -> Iterator[BufferedReader]:
         try:
-            yield
-        except orjson.JSONDecodeError:
+            with reply:
+                yield reply
+        except (OSError, EOFError, HTTPException, orjson.JSONDecodeError):
             raise UserError(f"The answer from {self.location} was cut off, or is not agenteye's.") from None
         except KeyError as error:
             raise UserError(
                 f"The answer from {self.location} lacks {error}. Is it an older agenteye?"
             ) from None
 
-    def _cut_off(self) -> UserError:
-        return UserError(f"The answer from {self.location} was cut off.")
 
+class _Body(RawIOBase):
+    """A reply as it arrives. By itself, it would find its lines 8 KB at a time."""
 
-def _lines_of(reply: HTTPResponse) -> Iterator[bytes]:
-    """The last one has no line break. `readline` would take them in 8 KB at a time."""
-    begun: list[bytes] = []
-    while chunk := reply.read1(_CHUNK_BYTES):
-        for piece in BytesIO(chunk):
-            begun.append(piece)
-            if piece.endswith(b"\n"):
-                yield b"".join(begun)
-                begun.clear()
-    yield b"".join(begun)
+    def __init__(self, reply: HTTPResponse) -> None:
+        self._reply = reply
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._reply.read1(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def close(self) -> None:
+        self._reply.close()
+        super().close()
 
 
 def _checked(url: str) -> str:

@@ -3,6 +3,9 @@
 An answer is one document, `{"result": ...}`. A list in it comes in lines of some rows each, so that it can be
 read as it arrives. After a failure on the way come the lines `failed` and `{"error": ...}`, so that no parser
 takes the document for whole.
+
+Only private queries give rows of bytes, in UTF-8. Escaping would double their cost, so each comes as it is,
+between a line `#SIZE` and a line break.
 """
 
 import json
@@ -44,14 +47,15 @@ def answer_lines(answer: object) -> Iterator[bytes]:
         yield encode({"result": answer}) + b"\n"
         return
     rows: list[bytes] = []
-    start, size = LIST_START, 0
-    for row in map(encode, answer):
+    start, size, comma = LIST_START, 0, b""
+    for row in answer:
         if size > _LINE_BYTES:
-            yield start + b",".join(rows) + b",\n"
+            yield start + comma.join(rows) + (comma and b",\n")
             start, rows, size = b"", [], 0
-        rows.append(row)
-        size += len(row)
-    yield start + b",".join(rows) + b"\n" + LIST_END
+        text, comma = (b"#%d\n%b\n" % (len(row), row), b"") if type(row) is bytes else (encode(row), b",")
+        rows.append(text)
+        size += len(text)
+    yield start + comma.join(rows) + (comma and b"\n") + LIST_END
 
 
 def error_line(error: Exception) -> bytes:

@@ -68,6 +68,8 @@ def _only_reading(db: sqlite3.Connection, authorise: Callable[..., int]) -> Iter
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
+        if code == "SQLITE_TOOBIG":
+            raise UserError("SQL error: a value is too big for the memory that a query gets.") from None
         if "is prohibited" in str(error):
             raise UserError(f"A read key's SQL sees only the views. {_VIEWS}") from None
         if code in _NOT_READING or "cannot modify" in str(error) or "not authorized" in str(error):
