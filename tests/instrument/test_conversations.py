@@ -160,6 +160,15 @@ def test_a_history_may_be_trimmed_but_not_differ(hello, provider, read):
     assert told(read()) == [[hello, "Second", "Three"], ["Four"]]
 
 
+def test_results_that_each_follow_their_call(hello, provider, read):
+    provider.will(Say("", tools={"track": {}, "weigh": {}}))
+    create, history = gpt(provider.url).responses.create, [{"role": "user", "content": hello}]
+    for call in create(model="gpt-5", input=history).output:
+        history += [call, {"type": "function_call_output", "call_id": call.call_id, "output": "Done"}]
+    create(model="gpt-5", input=history)
+    assert [(it.turns, it.model_calls, it.tool_calls) for it in read().sessions()] == [(1, 2, 2)]
+
+
 def test_a_history_that_is_compacted_during_a_tool_call(hello, provider, read):
     def track(parcel):
         conversation.messages[0] = {"role": "user", "content": "A summary."}

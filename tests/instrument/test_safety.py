@@ -3,6 +3,7 @@
 import json
 
 import httpx2
+import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,8 +18,6 @@ SECRET = "hunter2hunter2"
 
 
 def mocked(body, content_type="application/json"):
-    import openai
-
     transport = httpx2.MockTransport(
         lambda _: httpx2.Response(200, headers={"content-type": content_type}, content=body)
     )
@@ -114,6 +113,21 @@ def test_a_fault_of_ours_stays_out_of_the_app(provider, events, monkeypatch, log
 def test_a_reply_that_is_no_json(events):
     mocked(b"<h1>Sign in</h1>", "text/html").chat.completions.create(model="gpt-5", messages=MESSAGES)
     assert events[2]["error"] == "the reply is not JSON: <h1>Sign in</h1>"
+
+
+def test_an_error_inside_a_stream_that_comes_byte_by_byte(events):
+    chunks = [*speak.chat(Say(), "gpt-5", 1)[1][:3], {"error": {"message": "Overloaded"}}]
+    body = b"".join(map(speak._server_sent, chunks)).replace(b"\n", b"\r\n")
+    client = mocked((bytes([byte]) for byte in body), "text/event-stream")
+    with pytest.raises(openai.APIError):
+        list(client.chat.completions.create(model="gpt-5", messages=MESSAGES, stream=True))
+    reply = events[2]
+    assert (reply["content"][0]["text"], reply["error"], reply["error_reply"]) == (
+        "It is ",
+        "Overloaded",
+        chunks[-1],
+    )
+    assert "time_to_first_chunk_ms" in reply
 
 
 AWKWARD = st.lists(

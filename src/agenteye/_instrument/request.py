@@ -109,6 +109,16 @@ class Request:
                 (reply if message.role == "assistant" else added).insert(0, message)
         return self._ending
 
+    def results(self, expected: int) -> list[ToolResult]:
+        """The newest tool results. Some apps put each right after its call, and so only one at the end."""
+        results = self.ending.results
+        if len(results) != 1 or expected == 1:
+            return results
+        messages = map(read_message, islice(self._newest_messages(), 2 * expected))
+        parts = (part for message in messages for part in message.parts)
+        earlier = [part for part in parts if type(part) is ToolResult and part.id not in ("", results[0].id)]
+        return earlier[::-1] + results
+
     def _newest_messages(self) -> Iterator[Any]:
         """The messages from the last one back, each parsed only when it is asked for."""
         text, count = self._messages_json, 0

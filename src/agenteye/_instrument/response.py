@@ -47,7 +47,8 @@ class Response:
     def add(self, piece: bytes) -> bool:
         """Return whether the reply is known to be whole."""
         self._pieces.append(piece)
-        if self._first_chunk_ms is None and (self._decompress or _has_output(piece)):
+        # The mark of output may straddle pieces.
+        if self._first_chunk_ms is None and (self._decompress or _has_output(b"".join(self._pieces[-8:]))):
             self._first_chunk_ms = milliseconds_since(self._start_ns)
         return self._last_event is not None and piece.find(self._last_event) >= 0 and piece.endswith(b"\n\n")
 

@@ -50,7 +50,9 @@ def note_recorded(tool_use: Event) -> None:
 
 def record_results(session_id: str, request: Request) -> None:
     """A tool is taken to last from the reply to this request, unless the user has had a say in between."""
-    for result in request.ending.results if session_id in _unrecorded else ():
+    if session_id not in _unrecorded:
+        return
+    for result in request.results(expected=len(unrecorded(session_id))):
         asked = _take(session_id, "id", result.id) or _take(session_id, "name", result.name)
         if asked is None:
             continue
