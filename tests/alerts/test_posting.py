@@ -5,9 +5,15 @@ import json
 import pytest
 
 import agenteye
+from agenteye._base.quantities import MINUTE
+from agenteye._collector.alerting import Alerting
+from agenteye._store.database import Store
+from agenteye._store.destinations.alert_state import changing_states
 from tests.backends import Sink, free_port, wait_for
 from tests.collector.rig import collector, once, spool
 from tests.commands import run
+from tests.kit import NOW, turn
+from tests.kit import spool as publish
 
 SECRET_PATH = "/services/T0/B0/xoxo"
 SLACK_REPLY = 200, {"Content-Type": "text/html"}, b"ok"
@@ -88,6 +94,72 @@ def test_a_dead_webhook_holds_up_no_other(home, waiting):
             rules.write(f'[second]\nif = "wait_age > 1ms"\nwebhook = "{hook.url}"\n')
         with collector("--local", HOOK=f"http://127.0.0.1:{free_port()}"):
             wait_for(lambda: hook.notices, "the other rule's notice")
+
+
+class Watched:
+    """A rule on the failure rate, which is judged after each step as by a collector that has just started."""
+
+    def __init__(self, home, hook, more=""):
+        self.home, self.hook, self.turns = home, hook, 0
+        self.write(more)
+
+    def write(self, more):
+        self.home.mkdir(exist_ok=True)
+        rule = f'[failing]\nif = "failure_rate > 50%"\nwebhook = "{self.hook.url}"\n{more}'
+        (self.home / "alerts.toml").write_text(rule)
+
+    def after(self, *outcomes, minutes=0):
+        for outcome in outcomes:
+            self.turns += 1
+            publish(self.home, turn(NOW - 9, NOW - 8, outcome=outcome, session=f"s{self.turns}"))
+        with Store(self.home) as store:
+            with changing_states(store) as states:
+                for state in filter(lambda state: "differs_since" in state, states.values()):
+                    state["differs_since"] -= minutes * MINUTE
+            alerting = Alerting(self.home, None)
+            alerting.step(store)
+            alerting.finish()
+        return self.hook.states()
+
+
+def test_a_rate_at_its_limit_is_told_once_and_its_end_when_that_has_lasted(home):
+    with Webhook() as hook:
+        rule = Watched(home, hook)
+        for outcome in ("failed", "success") * 3:
+            assert rule.after(outcome, minutes=3) == ["firing"]
+        assert rule.after(minutes=4) == ["firing"]
+        assert rule.after(minutes=1) == ["firing", "ok"]
+
+
+def test_for_sets_how_long_either_change_must_last(home):
+    with Webhook() as hook:
+        rule = Watched(home, hook, 'for = "10m"')
+        assert rule.after("failed") == rule.after("success", minutes=11) == rule.after("failed") == []
+        assert rule.after(minutes=9) == []
+        assert rule.after(minutes=1) == rule.after("success") == rule.after(minutes=9) == ["firing"]
+        assert rule.after(minutes=1) == ["firing", "ok"]
+
+
+@pytest.mark.parametrize("silence", ['window = "1s"', "min_sessions = 2"])
+def test_an_alert_is_not_resolved_because_traffic_stopped(home, silence):
+    with Webhook() as hook:
+        rule = Watched(home, hook, 'for = "0s"')
+        assert rule.after("failed") == ["firing"]
+        rule.write(f'for = "0s"\n{silence}')
+        assert rule.after() == ["firing"]
+        rule.write('for = "0s"')
+        assert rule.after("success") == ["firing", "ok"]
+
+
+def test_discord_gets_content_within_its_limit_that_pings_nobody(home):
+    with Webhook() as hook:
+        rule = f'if = "cost_usd > 20"\nwebhook = "{hook.url}/api/webhooks/1/token"\n'
+        home.mkdir(exist_ok=True)
+        (home / "alerts.toml").write_text(f'[spend]\n{rule}[long]\nsearch = "{"a" * 2000}"\n{rule}')
+        run("alerts", "--test")
+    short, long = hook.notices
+    assert "The rule is cost_usd > 20." in short["content"]
+    assert (len(long["content"]), short["allowed_mentions"]) == (2000, {"parse": []})
 
 
 def test_a_trial_message(waiting):

@@ -1,5 +1,6 @@
 """Tell whether each rule holds now, and put that in words that are safe to post."""
 
+import html
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -20,6 +21,8 @@ LOCAL_DASHBOARD = "http://127.0.0.1:4747"
 _MOST_NAMES = 5
 _MOST_ENVIRONMENTS = 100_000
 _LONGEST_NAME = 60
+_LONGEST_IN_DISCORD = 2000
+_SUPPRESS_EMBEDS = 4
 _HEADINGS = {"firing": "Alert", "ok": "Resolved", "test": "Test of"}
 
 
@@ -36,6 +39,7 @@ class AlertRow:
     summary: str = ""  # The value in words, or what is wrong with the rule.
     names: list[str] = field(default_factory=list)
     link: str | None = None
+    is_measured: bool = True  # False with nothing to measure, or with fewer sessions than the rule asks for.
 
 
 def judge_all(reader: Explorer, file: RuleFile, dashboard: str | None = None) -> list[AlertRow]:
@@ -54,6 +58,12 @@ def notice(row: AlertRow) -> dict[str, Any]:
     text = f"{_HEADINGS[row.state]} {row.rule}: {row.summary}{names}. The rule is {row.condition}."
     escaped = f"{text} {row.link}".replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return {"text": escaped, **vars(row), "timestamp": format_timestamp(now())}
+
+
+def for_discord(message: dict[str, Any]) -> dict[str, Any]:
+    """Discord shows `content`. It is told to ping nobody, and not to open the link for a preview."""
+    content = html.unescape(message["text"])[:_LONGEST_IN_DISCORD]
+    return message | {"content": content, "allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
 
 def _judge(reader: Explorer, rule: Rule, dashboard: str) -> AlertRow:
@@ -86,6 +96,7 @@ def _judge(reader: Explorer, rule: Rule, dashboard: str) -> AlertRow:
         summary=f"{condition.name} is {value or 'unknown'}" + (f" over the last {window}" if window else ""),
         names=[_harmless(name) for name in dict.fromkeys(reading.names) if name][:_MOST_NAMES],
         link=_link(dashboard + figure.page, rule, window),
+        is_measured=has_enough and reading.value is not None,
     )
 
 

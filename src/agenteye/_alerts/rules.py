@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any, cast
 
 from agenteye._base.errors import UserError
-from agenteye._base.quantities import parse_age
+from agenteye._base.quantities import MINUTE, parse_age
 from agenteye._base.toml_file import parse_toml, read_file
 from agenteye._model.conditions import Condition, parse_condition
 from agenteye._model.filters import FilterKeywords, Filters
 
 FILE_NAME = "alerts.toml"
 DEFAULT_WINDOW = "1h"
+SETTLING = 5 * MINUTE
 
 _FILTERS = tuple(name for name in FilterKeywords.__annotations__ if name not in ("since", "until", "tz"))
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("if", "window", "webhook"), str),
+    **dict.fromkeys(("if", "window", "for", "webhook"), str),
     "min_sessions": int,
     **dict.fromkeys(_FILTERS, str | list),
     "where": str | list | dict,
@@ -34,9 +35,19 @@ class Rule:
     name: str
     condition: Condition
     window: str
+    lasting: int | None  # Its `for`, in microseconds.
     min_sessions: int  # With fewer in the window, the rule does not hold.
     filters: FilterKeywords
     webhook: str | None = field(repr=False)  # A URL, or `$NAME` for the variable that holds one.
+
+    def settling_time(self, *, holds: bool) -> int:
+        """For how many microseconds it must hold, or not hold, before that is told.
+
+        By default bad news goes at once, and good news must last. The age of a wait does not hover.
+        """
+        if self.lasting is not None:
+            return self.lasting
+        return 0 if holds or self.condition.name == "wait_age" else min(SETTLING, parse_age(self.window))
 
     def webhook_url(self) -> str | None:
         variable = re.fullmatch(r"\$\{?(\w+)\}?", self.webhook or "")
@@ -116,6 +127,7 @@ def _rule(name: str, table: object) -> Rule:
         name=name,
         condition=parse_condition(table["if"], example='"cost_usd > 20"'),
         window=window,
+        lasting=parse_age(table["for"]) if "for" in table else None,
         min_sessions=table.get("min_sessions", 0),
         filters=filters,
         webhook=table.get("webhook"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import sqlite3
 import threading
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ import orjson
 from agenteye._alerts.rules import FILE_NAME, Rule, RuleFile, read_rules
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
+from agenteye._base.quantities import now
 from agenteye._collector.backoff import Backoff
 from agenteye._collector.registry import folder_lock
 from agenteye._collector.reply import Outcome, Reply
@@ -28,6 +30,8 @@ if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of
 LOCK_NAME = "alerts.lock"
 TIMEOUT = 10
 MAX_UNSENT = 100  # For one rule. It is even, so that a "firing" notice is never dropped without its "ok".
+
+_is_discords = re.compile(r"/api/(v\d+/)?webhooks/").search  # Of a path, so that a proxy's will do.
 
 log = logging.getLogger("agenteye")
 
@@ -46,6 +50,10 @@ def webhook_of(rule: Rule) -> Endpoint | None:
 
 def post(webhook: Endpoint, message: dict[str, Any]) -> Reply:
     """All of a webhook's URL is a secret, so the body of a refusal, which may quote it, is dropped."""
+    from agenteye._alerts.judging import for_discord
+
+    if _is_discords(webhook.address.url.path or ""):
+        message = for_discord(message)
     reply = webhook.post(orjson.dumps(message), None)
     return reply._replace(reason=reply.reason.partition(":")[0]) if reply.reason.startswith("HTTP") else reply
 
@@ -98,21 +106,30 @@ class Alerting:
             if row.state == "wrong":
                 _warn_of(row.rule, row.summary)
         states = read_states(store)
-        changed = [
-            row for row in rows if row.state != "wrong" and (row.state == "firing") != _holds(states, row)
-        ]
+        sound = [row for row in rows if row.state != "wrong"]
         gone = [name for name in states if not self._file.may_have(name)]
-        if changed or gone:
+        if gone or any(_differs(states, row) or "differs_since" in states.get(row.rule, ()) for row in sound):
             with changing_states(store) as states:
                 for name in gone:
                     del states[name]
-                for row in changed:
-                    self._note_change(states.setdefault(row.rule, RuleState(holds=False, unsent=[])), row)
+                for row in sound:
+                    self._settle(states, row)
         for name in self._file.rules:
             is_posting = name in self._posters and self._posters[name].is_alive()
             if self._webhook(name) and name in states and states[name]["unsent"] and not is_posting:
                 self._posters[name] = threading.Thread(target=self._post_unsent, args=[name], daemon=True)
                 self._posters[name].start()
+
+    def _settle(self, states: dict[str, RuleState], row: AlertRow) -> None:
+        """Tell of a change once it has lasted."""
+        state = states.setdefault(row.rule, RuleState(holds=False, unsent=[]))
+        since = state.pop("differs_since", now())
+        if not _differs(states, row):
+            return
+        if now() - since < self._file.rules[row.rule].settling_time(holds=row.state == "firing"):
+            state["differs_since"] = since
+        else:
+            self._note_change(state, row)
 
     def _note_change(self, state: RuleState, row: AlertRow) -> None:
         from agenteye._alerts.judging import notice
@@ -165,8 +182,9 @@ class Alerting:
                 backoff.wait(Reply(Outcome.UNAVAILABLE, f"cannot note what was posted ({error})"))
 
 
-def _holds(states: dict[str, RuleState], row: AlertRow) -> bool:
-    return row.rule in states and states[row.rule]["holds"]
+def _differs(states: dict[str, RuleState], row: AlertRow) -> bool:
+    """From what was last told. That traffic has stopped is no evidence that a rate is back to normal."""
+    return row.is_measured and (row.state == "firing") != (row.rule in states and states[row.rule]["holds"])
 
 
 def _warn_of(name: str, mistake: str) -> None:

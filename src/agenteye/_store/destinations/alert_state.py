@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import orjson
 
@@ -10,7 +10,8 @@ from agenteye._store.database import Store
 
 
 class RuleState(TypedDict):
-    holds: bool
+    holds: bool  # As it was last told.
+    differs_since: NotRequired[int]  # From when on it has been judged otherwise, without a break.
     unsent: list[dict[str, Any]]  # Oldest first.
 
 
