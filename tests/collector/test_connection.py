@@ -10,7 +10,7 @@ from agenteye._collector.address import RemoteAddress
 from agenteye._collector.otel_variables import traces_address
 from tests.backends import Sink
 from tests.collector.rig import Ingest, collector, destinations, once, record_tools, spool, tools
-from tests.commands import run
+from tests.commands import refusal, run
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,26 @@ def test_a_labelled_destination_has_a_key_of_its_own():
     assert [(path, headers["Authorization"]) for path, headers, _ in ingest.requests] == [
         ("/", "Bearer european")
     ]
+
+
+@pytest.mark.parametrize(
+    ("option", "variable"),
+    [
+        ("--otlp", "OTEL_EXPORTER_OTLP_HEADERS"),
+        ("--otlp", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
+        ("--forward", "AGENTEYE_KEY"),
+        ("--clickhouse", "CLICKHOUSE_PASSWORD"),
+    ],
+)
+def test_two_hosts_never_share_a_key_without_a_label(monkeypatch, option, variable):
+    with Sink() as sink:
+        other = sink.url.replace("127.0.0.1", "localhost")
+        once(option, sink.url, option, other)
+        monkeypatch.setenv(variable, "key=SECRET")
+        said = refusal("collect", "--once", option, sink.url, option, other)
+        assert f"${variable} would go to both 127.0.0.1 and localhost" in said
+        assert "SECRET" not in said
+        once(option, sink.url, option, f"{other}#other")
 
 
 @pytest.mark.parametrize(("given", "sent"), [("none", None), ("GZIP", "gzip"), ("deflate", "deflate")])

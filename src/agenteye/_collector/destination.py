@@ -21,6 +21,7 @@ class Destination(ABC):
 
     kind: ClassVar[str]  # Names its feed, in `delivery.FEEDS`.
     endpoint: Endpoint
+    key_variable: str | None = None  # The variable from which it took a credential, if it did.
     batch_bytes = 1_000_000  # Within what nginx takes by default. It may change from batch to batch.
     batch_records = 2000
     pause: float = 0  # Seconds for which records gather, once it has caught up.

@@ -23,6 +23,7 @@ class Forward(Destination):
         address = RemoteAddress.parse(url, source)
         variable = f"AGENTEYE_KEY{address.suffix}"
         key = os.environ.get(variable, "").strip()
+        self.key_variable = f"${variable}" if key and not address.url.auth else None
         self.endpoint = Endpoint(
             address,
             {"content-type": "application/x-ndjson"},

@@ -54,12 +54,13 @@ def attribute_length_limit() -> int | None:
     return int(text) if text else None
 
 
-def headers(suffix: str) -> dict[str, str]:
+def headers(suffix: str) -> tuple[str, dict[str, str]]:
+    """The variable that gives them, and the headers."""
     source, text = exporter_variable(f"HEADERS{suffix}")
     found: dict[str, str] = {}
     for name, value in _pairs(source, text).items():
         found |= header(name, value, source)
-    return found
+    return source, found
 
 
 def timeout() -> float:

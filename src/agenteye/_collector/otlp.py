@@ -38,12 +38,10 @@ class Otlp(Destination):
         if self._compression:
             headers["content-encoding"] = self._compression
         address = otel_variables.traces_address(url)
+        variable, credentials = otel_variables.headers(address.suffix)
+        self.key_variable = variable if credentials else None
         self.endpoint = Endpoint(
-            address,
-            headers,
-            otel_variables.headers(address.suffix),
-            timeout=otel_variables.timeout(),
-            tls=otel_variables.tls(),
+            address, headers, credentials, timeout=otel_variables.timeout(), tls=otel_variables.tls()
         )
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:

@@ -52,7 +52,20 @@ def choose(
                 f"{name} is given twice. If those are two accounts, end the URLs with #one and #two."
             )
         seen.add((kind, fingerprint))
+    _refuse_shared_keys(chosen)
     return chosen
+
+
+def _refuse_shared_keys(destinations: Sequence[Destination]) -> None:
+    """A variable without a label was meant for one host, and nothing says which."""
+    hosts: dict[str, str | None] = {}
+    for destination in destinations:
+        variable, url = destination.key_variable, destination.endpoint.address.url
+        if variable and not url.fragment and hosts.setdefault(variable, url.host) != url.host:
+            raise UserError(
+                f"{variable} would go to both {hosts[variable]} and {url.host}. End the URL that is not to"
+                f" get it with a label, such as #other. That one then reads only {variable}_OTHER."
+            )
 
 
 def from_environment() -> Destination:

@@ -58,7 +58,7 @@ class ClickHouse(Destination):
     pause = 2
 
     def __init__(self, url: str, *, cluster: str | None, content: bool) -> None:
-        self.endpoint, database = connect(url, {"content-encoding": "zstd"})
+        self.endpoint, database, self.key_variable = connect(url, {"content-encoding": "zstd"})
         self.batch_bytes = _CONTENT_BYTES_AT_ONCE if content else sys.maxsize
         self._layout = TableLayout(database, cluster)
         self._encoder = RowEncoder(content=content)

@@ -22,7 +22,7 @@ class Fleet:
     """Every request is a GET, which ClickHouse runs as read-only whatever its user may do."""
 
     def __init__(self, url: str) -> None:
-        self._endpoint, self._database = connect(url, {})
+        self._endpoint, self._database, _ = connect(url, {})
 
     def query(self, sql: str) -> tuple[list[str], Iterator[SqlRow]]:
         """The names of the result's columns, and its rows."""
