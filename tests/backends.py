@@ -205,8 +205,11 @@ def _running(command, ready, **options):
 
 @contextmanager
 def clickhouse():
-    """Run the real engine, from chdb, behind a stand-in for its HTTP interface, and give the URL."""
-    python, port = installed("chdb", "bin/python"), free_port()
+    """Run the real engine, from chdb, behind a stand-in for its HTTP interface, and give the URL.
+
+    $CLICKHOUSE_ENGINE names another environment than `chdb`.
+    """
+    python, port = installed(os.environ.get("CLICKHOUSE_ENGINE", "chdb"), "bin/python"), free_port()
     with tempfile.TemporaryDirectory() as folder:
         command = [python, Path(__file__).with_name("clickhouse_front.py"), str(port), folder]
         with _running(command, lambda: _is_listening(port)):
