@@ -15,6 +15,7 @@ for name in sys.argv[1:] or (
     "collector",
     "clickhouse",
     "serve",
+    "remote",
     "dashboard",
 ):
     print(f"\n## {name}", flush=True)

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 
 import pandas
@@ -174,6 +175,39 @@ def test_threads_may_share_a_reader(home):
     for thread in threads:
         thread.join()
     assert counts == [2] * 8
+
+
+def test_threads_may_share_an_iterator_while_others_query(home):
+    spool(home, [each for number in range(1000) for each in tool(number, number + 1, call=str(number))])
+    store = agenteye.open()
+    spans, rows = store.iter_spans(), store.iter_sql("SELECT id FROM spans")
+    first = next(rows).id  # Its cursor is open from here on.
+
+    def read_some(_):
+        assert store.stats([])[0].calls == store.sql("SELECT count(*) AS n FROM spans")[0].n == 1000
+        return [span.id for span in spans]
+
+    with ThreadPoolExecutor(4) as pool:
+        ids = [id_ for some in pool.map(read_some, range(8)) for id_ in some]
+    assert sorted(ids) == sorted([first, *(row.id for row in rows)])
+
+
+def test_the_start_of_an_id_finds_only_a_random_one(home):
+    trace_id, random_uuid = "4bf92f3577b34da6a3ce929d0e0e4736", "9f1c2d3e-aaaa-4bbb-8ccc-1234567890ab"
+    timed_uuid, counted = "0190a1b2-c3d4-7e5f-8a6b-1234567890ab", "1234567890123456"
+    for id_ in trace_id, random_uuid, timed_uuid, counted, "customer-17":
+        spool(home, turn(0, 1, session=id_))
+    store = agenteye.open()
+    for id_ in trace_id, random_uuid:
+        assert store.session(id_[:6]).session_id == id_
+    for start, id_ in (
+        ("customer-1", "customer-17"),
+        (timed_uuid[:8], timed_uuid),
+        (counted[:8], counted),
+        ("4b", trace_id),
+    ):
+        with pytest.raises(UserError, match=f"no session '{start}'.* Did you mean '{id_}'"):
+            store.transcript(start)
 
 
 def test_a_tree_reads_the_same_in_pages(home):

@@ -115,7 +115,6 @@ class Log(Subject):
     """Events, by their ids."""
 
     rows = query_of(events.events_by_id)
-    last_id = query_of(events.last_event_id)
     last_erasure = query_of(events.last_erasure)
     failed_among = query_of(events.failed_among)
 

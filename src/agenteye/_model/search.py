@@ -13,14 +13,15 @@ _MOST_LAYERS = 4  # Of JSON text within JSON text.
 _MOST_WORDS = 4  # That the quick test looks for.
 _PASSAGE_REACH = 60  # Characters on each side of a match.
 
-# What a keyboard has for each of these. Case folding leaves a dot above the i that it makes of İ.
+# What a keyboard has for each of these.
 _AS_TYPED = {
     **dict.fromkeys("‘’‚‛ʼ‹›", "'"),
     **dict.fromkeys("“”„‟«»「」『』〝〞〟", '"'),
     **dict.fromkeys("‐‒–—−", "-"),
-    **dict.fromkeys(["ı", "i\u0307"], "i"),
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufe0f\ufeff", ""),  # Invisible.
 }
+
+_UNTYPED = re.compile(f"[{''.join(_AS_TYPED)}]")
 
 _ASCII = bytes(range(128))
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++')
@@ -34,9 +35,8 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    for shown, typed in _AS_TYPED.items():
-        text = text.replace(shown, typed)
-    return text
+    text = text.replace("ı", "i").replace("i\u0307", "i")  # Case folding leaves a dot above the i of İ.
+    return _UNTYPED.sub(lambda shown: _AS_TYPED[shown[0]], text)
 
 
 class Search:

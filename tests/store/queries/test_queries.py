@@ -87,7 +87,7 @@ def test_paging_and_following_miss_nothing_at_one_instant(home):
         some, cursor = store.log.ids_after(0, limit=4)
         rest, cursor = store.log.ids_after(cursor, limit=4)
         assert second + first == list(store.log.rows(some + rest)) == store.events()
-        assert (len(some + rest), cursor) == (7, store.log.last_id())
+        assert (len(some + rest), cursor) == (7, max(row.id for row in store.events()))
 
 
 def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
