@@ -110,6 +110,8 @@ def test_a_body_past_the_limit_is_refused_in_bounded_memory(shared, path, header
 
 def test_a_request_of_countless_lines_is_refused(shared):
     assert shared.post("/events", b"x\n" * 250_001).status == 413
+    crowded = shared.post("/events", b'{"timestamp": "2026-04-01T12:00:00Z"}\n' * 50_001)
+    assert (crowded.status, b"share their timestamps" in crowded.data) == (413, True)
 
 
 def sending_slowly(running, path, length):

@@ -178,6 +178,7 @@ class EventRow:
     type: str
     environment: str
     imported: int  # 1 if it came from `agenteye import`.
+    provisional: int  # 1 if it is of a received trace that is not whole yet, and so will be replaced.
     line: str  # As recorded.
 
     @property

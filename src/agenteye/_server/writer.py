@@ -25,7 +25,8 @@ from agenteye._store.traces.states import State
 from agenteye._store.traces.trace_events import CHUNK_BYTES
 
 MAX_LINES = 250_000
-MAX_AT_ONE_TIME = 50_000  # Lines of a request. The store must sort those of one session all together.
+# A session's events with one timestamp are sorted all together, and again whenever more come.
+CROWD, MAX_IN_CROWDS = 1000, 50_000
 TRANSACTION_SECONDS = 0.1  # No further request joins a transaction that has lasted this long.
 LOCK_WAIT_MS = 3000  # For another process's transaction.
 RETRY_SECONDS = 0.1
@@ -176,5 +177,8 @@ def _check_lines(data: bytes) -> None:
     count = data.count(b"\n")
     if count > MAX_LINES:
         raise Refused(413, f"A request may have {MAX_LINES:,} lines at most. Send smaller batches.")
-    if count > MAX_AT_ONE_TIME and max(Counter(_timestamps_in(data)).values(), default=0) > MAX_AT_ONE_TIME:
-        raise Refused(413, f"A request may have {MAX_AT_ONE_TIME:,} lines with one timestamp at most.")
+    crowds = Counter(_timestamps_in(data)).values() if count > MAX_IN_CROWDS else ()
+    if sum(size for size in crowds if size > CROWD) > MAX_IN_CROWDS:
+        raise Refused(
+            413, f"Over {MAX_IN_CROWDS:,} of these lines share their timestamps. Send smaller batches."
+        )

@@ -110,7 +110,8 @@ TRACES = """
 CREATE TABLE traces (
     id INTEGER PRIMARY KEY, trace_id TEXT UNIQUE, state TEXT, has_root INTEGER, merged_into INTEGER,
     held_spans INTEGER, held_bytes INTEGER, shown_spans INTEGER, earlier_session TEXT,
-    received_at INTEGER, rests_until INTEGER, wake_at INTEGER, span_keys BLOB, final_events BLOB
+    ended_at INTEGER, received_at INTEGER, rests_until INTEGER, wake_at INTEGER,
+    span_keys BLOB, final_events BLOB
 );
 CREATE INDEX waking_traces ON traces (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX merged_traces ON traces (merged_into) WHERE merged_into IS NOT NULL;
@@ -156,7 +157,7 @@ CREATE TABLE backlog (
 VIEWS = f"""
 CREATE VIEW events AS
 SELECT e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type, e.environment,
-    e.origin = {Origin.IMPORTED} AS imported, agenteye_line(e.session, e.id) AS line,
-    e.origin = {Origin.PROVISIONAL} AS provisional
+    e.origin = {Origin.IMPORTED} AS imported, e.origin = {Origin.PROVISIONAL} AS provisional,
+    agenteye_line(e.session, e.id) AS line
 FROM event_rows e JOIN session_rows s ON s.key = e.session;
 """

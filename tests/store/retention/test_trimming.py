@@ -6,11 +6,12 @@ import pytest
 
 import agenteye
 from agenteye._store import pacing
-from agenteye._store.derivation import deriving
+from agenteye._store.derivation import backlog, deriving
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
 from tests.collector.rig import once
-from tests.kit import DAY, NOW, START, event, has, indexed, model, session, spool, tool, tree, turn
+from tests.commands import command
+from tests.kit import DAY, NOW, START, event, has, indexed, jsonl, model, session, spool, tool, tree, turn
 from tests.store.random_events import any_event
 from tests.store.retention.erasure.remains import remains
 
@@ -61,6 +62,35 @@ def test_old_turns_go_with_their_words_and_the_rest_adds_up(home, tmp_path, monk
     with agenteye.open() as reader:
         assert len(reader.sessions(where="user_id=u-17")) == 1
         assert [row.input[:3] for row in reader.turns()] == ["new", "Bab", "Bab", "Bab"]
+
+
+def test_a_trimmed_session_keeps_its_beginning_whatever_has_it_derived_again(home):
+    first = turn(0, 1, agent="first", environment="prod", user_id="u-17")
+    with indexed(home, first, turn(NOW - 9, NOW - 8, user_id="u-18"), turn(NOW, NOW + 1)) as store:
+        began = {name: session(home)[name] for name in ("started_at", "agent_id", "environment", "fields")}
+        assert prune(store, before(DAY)).events == 2
+        has(session(home, tool(2 * DAY, 2 * DAY + 1, user_id="u-19")), **began, events=6)
+        store.db.execute("UPDATE meta SET value = 0 WHERE name = 'rules'")
+    has(session(home), **began, events=6)
+    assert "Erased 1 session" in command("erase", "--where", "user_id=u-17", "--yes")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_events_may_come_while_a_session_is_derived_again(home, tmp_path, monkeypatch, seed):
+    for name, value in ("CHUNK_EVENTS", 7), ("CHECKPOINT_EVENTS", 8), ("_TRANSACTION_SECONDS", 0):
+        monkeypatch.setattr(deriving, name, value)
+    dice = random.Random(seed)
+    events = [any_event(dice) | {"session_id": "s"} for _ in range(120)]
+    with indexed(home, events[:100]) as store:
+        indexer = Indexer(store)
+        backlog.hold(store.db, store.value("SELECT key FROM session_rows"))
+        backlog.release(store.db)
+        for line in jsonl(events[100:]).splitlines():
+            with store.transaction():
+                for _ in range(dice.randrange(5)):
+                    deriving.derive_backlog(store, indexer.prepare(), 30)
+                indexer.add_in_transaction([line], "memory")
+    assert session(home) == session(tmp_path, events)
 
 
 def test_a_step_stays_for_its_recent_child_and_a_score_goes_with_its_step(home):

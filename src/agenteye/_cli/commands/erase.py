@@ -42,7 +42,8 @@ def erase(
         if selection.sessions and not yes:
             confirm(f"Erase {plural(len(selection.sessions), 'session')} for good?", "erased")
         elif not (selection.sessions or erasing.is_unfinished(store)):
-            for sentence in erasing.erase(store, selection).left:  # Pruning may have left something.
+            # Pruning may have left something. Broken lines that hold the value go only with consent.
+            for sentence in erasing.erase(store, selection if yes else Selection({})).left:
                 _say(f"Not cleaned: {sentence}.")
             raise UserError(
                 f"No session in {store.base_dir} matches. Only what earlier deletions had left was cleaned."

@@ -56,6 +56,7 @@ TABLES = {
             "type": _WORD,
             "environment": _WORD,
             "imported": _FLAG,
+            "provisional": _FLAG,
             "line": _LINE,
         },
         hidden={"held_parts": "Array(Tuple(UInt32, UInt32))"} | _VERSION,

@@ -65,11 +65,13 @@ def withdraw_events(store: Store, key: int, ids: list[int], kind: Kind | None, c
     is_all = not store.value(f"SELECT 1 FROM event_rows WHERE session = ? AND id NOT {AMONG}", key, chosen)
     since = store.value(f"SELECT min(at) FROM event_rows WHERE id {AMONG}", chosen)
     changes.note_withdrawal(db, ids, whole_session=key if is_all else None)
-    _delete_events(store, key, ids, kind)
+    if kind:
+        _record(store, key, ids, kind)
     if is_all:
         _delete_session_rows(store, [key])
         _delete_rest(store, [key])
     else:  # Only from the start is nothing left of them, not even a label.
+        _delete_events(store, key, ids)
         deriving.derive_again(store, key, 0 if kind is Kind.ERASE else since, cost_of)
 
 
@@ -80,7 +82,8 @@ def trim_events(store: Store, key: int, ids: list[int]) -> None:
     )
     store.db.execute(f"INSERT OR IGNORE INTO beginnings {remember}", [key])
     changed_rows.keep_totals(store, key, ids)
-    _delete_events(store, key, ids, Kind.TRIM)
+    _record(store, key, ids, Kind.TRIM)
+    _delete_events(store, key, ids)
 
 
 def delete_rejected_lines(pacer: Pacer, is_chosen: Callable[[bytes, int], bool]) -> int:
@@ -108,13 +111,14 @@ def _save_unlisted(store: Store, keys: list[int]) -> None:
     store.db.execute("INSERT OR REPLACE INTO meta VALUES ('unlisted', ?)", [json_text(keys)])
 
 
-def _delete_events(store: Store, key: int, ids: list[int], kind: Kind | None) -> None:
+def _record(store: Store, key: int, ids: list[int], kind: Kind) -> None:
+    query = f"""SELECT session_id, (SELECT max(at) FROM event_rows WHERE id {AMONG})
+        FROM session_rows WHERE key = ?"""
+    records.note(store.db, kind, store.db.execute(query, (json_text(ids), key)))
+
+
+def _delete_events(store: Store, key: int, ids: list[int]) -> None:
     db, chosen = store.db, json_text(ids)
-    if kind:
-        until = f"(SELECT max(at) FROM event_rows WHERE id {AMONG})"
-        records.note(
-            db, kind, db.execute(f"SELECT session_id, {until} FROM session_rows WHERE key = ?", (chosen, key))
-        )
     deriving.delete_steps(db, AMONG, chosen)
     db.execute(f"DELETE FROM score_rows WHERE id {AMONG}", [chosen])
     store.lines.delete_events(key, ids)

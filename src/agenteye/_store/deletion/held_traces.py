@@ -24,10 +24,20 @@ def of_only(db: sqlite3.Connection, session_ids: Collection[str]) -> dict[int, s
     return dict(db.execute(query, [json_text(list(traces))] * 2))
 
 
-def forget(db: sqlite3.Connection, traces: list[int]) -> None:
-    """Remove traces, with the content that they hold."""
+def ended_before(db: sqlite3.Connection, session: int, before: int, most: int) -> list[int]:
+    """Some old traces of a session alone, of which every span is in its final events."""
+    query = """SELECT t.id FROM session_rows CROSS JOIN trace_sessions USING (session_id)
+        CROSS JOIN traces t ON t.id = trace
+        WHERE key = ? AND ended_at < ? AND provisional IS NULL AND shown_spans = held_spans
+            AND (SELECT count(*) FROM trace_sessions WHERE trace = t.id) = 1 LIMIT ?"""
+    return [trace for (trace,) in db.execute(query, (session, before, most))]
+
+
+def forget(db: sqlite3.Connection, traces: list[int]) -> int:
+    """Remove traces, with the content that they hold, and return how many."""
     ids = [json_text(traces)]
     for table in "held_spans", "held_calls", "trace_sessions":
         db.execute(f"DELETE FROM {table} WHERE trace {AMONG}", ids)
     for column in "id", "merged_into":
         db.execute(f"DELETE FROM traces WHERE {column} {AMONG}", ids)
+    return len(traces)

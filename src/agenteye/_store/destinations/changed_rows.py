@@ -64,7 +64,7 @@ _SCORE_TOTALS = """(SELECT json_group_array(json_array(name, total, count)) FROM
 _QUERIES = {
     "events": f"""
         SELECT e.id AS local_id, e.id, {iso("e.at")} AS timestamp, s.session_id, e.agent_id, e.type,
-            e.environment, 0 AS imported
+            e.environment, 0 AS imported, 0 AS provisional
         FROM event_rows e JOIN session_rows s ON s.key = e.session WHERE e.id {AMONG}""",
     "spans": f"""
         SELECT p.id AS local_id, {derived.SPAN_COLUMNS}, {_SPAN_LAPSE}

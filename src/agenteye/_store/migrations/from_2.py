@@ -38,7 +38,7 @@ ALTER TABLE tombstones RENAME TO old_tombstones;
 INSERT INTO traces SELECT id, trace_id,
     CASE WHEN NOT held_spans THEN 'released' WHEN is_final THEN 'final' ELSE 'running' END,
     NOT lacks_root, merged_into, held_spans, held_bytes, iif(is_stale, 0, held_spans), earlier_session,
-    received_at, rests_until, wake_at, span_keys, CAST('{{}}' AS BLOB) FROM old_traces;
+    received_at, received_at, rests_until, wake_at, span_keys, CAST('{{}}' AS BLOB) FROM old_traces;
 INSERT INTO trace_sessions SELECT trace, session_id, is_final, iif(is_final, NULL, events)
     FROM old_trace_sessions JOIN old_traces ON id = trace;
 

@@ -259,13 +259,8 @@ def _drop_extras(pacer: Pacer, max_size: int) -> None:
     store = pacer.store
     idle = f"""SELECT id FROM traces WHERE wake_at IS NOT NULL AND state = '{State.FINAL}'
         AND shown_spans = held_spans AND NOT EXISTS (SELECT 1 FROM trace_sessions WHERE trace = id) LIMIT ?"""
-
-    def forget_traces(rows: int) -> int:
-        traces = [id_ for (id_,) in store.db.execute(idle, [1 + rows // 4])]
-        held_traces.forget(store.db, traces)
-        return len(traces)
-
-    pacer.repeat(forget_traces)
+    db = store.db
+    pacer.repeat(lambda rows: held_traces.forget(db, [id_ for (id_,) in db.execute(idle, [1 + rows // 4])]))
     count = store.value("SELECT count(*) FROM deletions")
     if count * _RECORD_BYTES > _RECORDS_SHARE * max(max_size, 10**7):
         middle = store.value("SELECT at FROM deletions ORDER BY at LIMIT 1 OFFSET ?", count // 2)

@@ -6,7 +6,7 @@ Steps go before their parents, so what stays is always a whole tree. The session
 from functools import partial
 
 from agenteye._store.database import Store
-from agenteye._store.deletion import deleting
+from agenteye._store.deletion import deleting, held_traces
 from agenteye._store.derivation import backlog
 from agenteye._store.pacing import Pacer
 from agenteye._store.queries.conditions import of_its_step
@@ -38,6 +38,10 @@ def trim(pacer: Pacer, key: int, before: int, newest: int) -> int:
     count = 0
     while deleted := pacer.transact(partial(_trim_some, pacer.store, key, before, newest)):
         count += deleted
+    db = pacer.store.db
+    pacer.repeat(
+        lambda rows: held_traces.forget(db, held_traces.ended_before(db, key, before, 1 + rows // 4))
+    )
     return count
 
 

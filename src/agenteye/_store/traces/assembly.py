@@ -122,6 +122,7 @@ class Assembler:
         spans = list(new.values())
         are_all = not trace.held_spans
         trace.received_at = now()
+        trace.ended_at = max(trace.ended_at, *(span.end_ns // 1000 for span in spans))
         if any(span.parent_span_id is None and span.trace_id == trace.trace_id for span in spans):
             trace.has_root, trace.rests_until = True, 0
         elif not (trace.has_root or trace.is_stale()):
@@ -268,9 +269,10 @@ class Assembler:
         db.execute("DELETE FROM held_spans WHERE trace = ?", [trace.id])
         db.execute("DELETE FROM held_calls WHERE trace = ?", [trace.id])
         named = sessions - {trace.trace_id}
-        released = Trace(trace.id, trace.trace_id, State.RELEASED, trace.has_root, span_keys=trace.span_keys)
-        released.earlier_session = named.pop() if len(named) == 1 else None
-        self._save(released)
+        trace.earlier_session = named.pop() if len(named) == 1 else None
+        trace.state, trace.final_events = State.RELEASED, b"{}"
+        trace.held_spans = trace.held_bytes = trace.shown_spans = 0
+        self._save(trace)
 
     def _save(self, trace: Trace) -> None:
         trace.wake_at = self._due_at(trace)

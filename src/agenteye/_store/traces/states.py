@@ -44,6 +44,7 @@ class Trace:
     held_bytes: int = 0
     shown_spans: int = 0  # How many of those its events show.
     earlier_session: str | None = None  # That of the spans that it no longer holds.
+    ended_at: int = 0  # When its last span did, by its sender's clock.
     received_at: int = 0
     rests_until: int = 0  # It is not converted again before then.
     wake_at: int | None = None  # When there will be something to do for it.

@@ -84,7 +84,8 @@ class TraceEvents:
     def _withdraw(self, session_id: str, marks: set[str]) -> None:
         if not marks:
             return
-        self.flush()
+        if self._origin is Origin.PROVISIONAL:  # They may be among the lines that wait.
+            self.flush()
         store, key = self._store, self._key_of(session_id)
         timestamps = {parse_time(timestamp): timestamp for timestamp, _ in map(str.split, marks)}
         query = f"SELECT id, at FROM event_rows WHERE session = ? AND at {AMONG} AND origin = ? ORDER BY at"
@@ -98,7 +99,7 @@ class TraceEvents:
     def _move_scores(self, earlier: str, session_id: str) -> None:
         """Scores follow a trace to its true session, if they are all that is left of the earlier one."""
         store, key = self._store, self._key_of(earlier)
-        if not key or store.value("SELECT events FROM session_rows WHERE key = ?", key):
+        if store.value("SELECT 1 FROM event_rows WHERE session = ? AND type != 'score'", key):
             return
         query = f"SELECT id FROM event_rows WHERE session = ? AND type = 'score' AND {IS_RECORDED}"
         scores = dict(read_lines(store, [id_ for (id_,) in store.db.execute(query, [key])]))

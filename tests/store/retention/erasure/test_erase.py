@@ -196,6 +196,72 @@ def test_a_new_conversation_may_use_an_erased_id(home, old, new):
     assert (stored(home), spooled(home)) == ([], [])
 
 
+def in_trace(number, events, *, span=None, parent=None):
+    ids = {"trace_id": number and f"{number:032x}", "span_id": span, "parent_span_id": parent}
+    return [each | {name: id_ for name, id_ in ids.items() if id_} for each in events]
+
+
+@pytest.mark.parametrize("has_traces", [True, False])
+def test_what_an_event_belongs_to_decides_and_not_when_it_comes(home, has_traces):
+    def run_of(number, start, word):
+        trace, root = number * has_traces, f"{number}" * 16
+        call = tool(LATER + number, LATER + number + 0.5, input=word)
+        call = in_trace(trace, call, span=f"{number}a" * 8, parent=root)
+        return in_trace(trace, turn(start, LATER + 9), span=root), call
+
+    (known, its_call), (unseen, unseen_call) = run_of(1, 0, "Lovelace"), run_of(2, 5, "Lovelace")
+    new, new_call = run_of(3, LATER, "Babbage")
+    spool(home, known[:1])
+    erase(home, "s")
+    score = event(LATER + 20, "score", name="n", value=1, comment="Lovelace", span_id="1" * 16)
+    indexed(home, new_call, unseen_call, new, its_call, unseen, known, [score]).close()
+    assert sorted(command("events", "--json").splitlines()) == sorted(
+        jsonl(new + new_call).decode().splitlines()
+    )
+
+
+def test_an_event_from_a_clock_that_was_ahead_stays_erased_and_bars_nothing(home):
+    ahead = [event(LATER + 9 * HOUR, "note", text="Lovelace")]
+    spool(home, turn(0, 1) + ahead)
+    erase(home, "s")
+    indexed(home, turn(LATER, LATER + 1), ahead).close()
+    assert [row["type"] for row in rows("events")] == ["agent_start", "agent_end"]
+
+
+def test_replays_and_judges_go_with_their_original_whenever_they_come(home):
+    def copy(id_, start=0, **of):
+        return turn(start, start + 1, session=id_, goal="Lovelace", **of)
+
+    scored = event(2, "score", name="n", value=1, given_in="by-hand")
+    early = copy("judge", judge_of="replay") + copy("replay", replay_of="s") + copy("early", judge_of="late")
+    spool(home, [*turn(0, 1), scored, *early, *turn(0, 1, session="by-hand")])
+    said = command("erase", "--session", "s", "--yes")
+    assert "Erased 3 sessions" in said
+    assert "may quote them. To erase those too, pass them to --session: by-hand" in said
+    of_new = turn(LATER + 1, LATER + 2) + copy("of-new", LATER + 3, judge_of="s")
+    indexed(home, copy("later", LATER, judge_of="late") + copy("late", LATER, replay_of="s"), of_new).close()
+    assert stored(home) == ["by-hand", "of-new", "s"]
+
+
+def test_an_id_with_a_nul_is_no_other_id(home):
+    spool(home, turn(0, 1, session="a", user_id="ann") + turn(0, 1, session="a\0b", user_id="ann\0b"))
+    erase(home, where=["user_id=ann\0b"])
+    assert stored(home) == ["a"]
+
+
+def test_erasing_cleans_what_pruning_left_and_creates_no_folder(home):
+    assert "No session" in refusal("erase", "--where", "user_id=GONE", "--yes")
+    assert not home.exists()
+    dice = random.Random(1)
+    users = [dice.choice(["stays", "GONE"]) for _ in range(3000)]
+    ids = [f"{dice.getrandbits(60):x}-{user}" for user in users]
+    spool(home, [each for id_ in ids for each in turn(*[NOW * id_.endswith("stays")] * 2, session=id_)])
+    once("--local", "--keep", "1d")
+    assert remains(home, "GONE")
+    assert "No session" in refusal("erase", "--where", "user_id=GONE", "--yes")
+    assert not remains(home, "GONE")
+
+
 def test_serve_accepts_erased_events_and_keeps_nothing_of_them(home):
     secret = {"gen_ai__tool__call__arguments": '"Lovelace"'}
     lines = jsonl(turn(0, 1, session="ada-lines", goal="Lovelace"))

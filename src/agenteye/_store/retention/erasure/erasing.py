@@ -73,6 +73,8 @@ def is_unfinished(store: Store) -> bool:
 
 def erase(store: Store, selection: Selection) -> Erased:
     pacer, erased = Pacer(store), Erased()
+    if not store.path.exists():
+        return erased
     ids = list(selection.sessions)
     while ids:
         del ids[: pacer.transact(partial(_commit_to, store, ids))]
