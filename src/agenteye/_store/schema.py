@@ -150,8 +150,12 @@ CREATE TABLE beginnings (
 
 -- See `derivation/backlog.py`.
 CREATE TABLE backlog (
-    session INTEGER PRIMARY KEY, derived_until INTEGER, last_sent INTEGER, held_until INTEGER
+    session INTEGER PRIMARY KEY, derived_until INTEGER, last_sent INTEGER, held_until INTEGER,
+    same_until INTEGER, unsent_changes TEXT
 );
+CREATE TRIGGER repeated_change BEFORE INSERT ON changes
+WHEN NEW.view != 'events' AND (SELECT same_until FROM backlog WHERE session = NEW.session)
+BEGIN SELECT RAISE(IGNORE); END;
 """
 
 VIEWS = f"""

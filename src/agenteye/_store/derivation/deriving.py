@@ -24,7 +24,7 @@ from agenteye._model.sessions.summary import SessionState
 from agenteye._store import derived
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.database import Store
-from agenteye._store.derivation import totals
+from agenteye._store.derivation import backlog, totals
 from agenteye._store.derivation.derived_rows import Lines, RowWriter, StoredPast, TimedEvent
 from agenteye._store.destinations import changes, outbox
 from agenteye._store.text import read_events, read_lines
@@ -84,23 +84,26 @@ def derive_backlog(store: Store, cost_of: CostOf, most_rows: int) -> None:
     """In a transaction, do some of the backlog. It deletes no more than about so many rows."""
     db, rows, done = store.db, RowWriter(store, cost_of), []
     deadline = time.monotonic() + _TRANSACTION_SECONDS
-    due = """SELECT session, session_id, derived_until, last_sent
+    due = """SELECT session, session_id, derived_until, last_sent, same_until
         FROM backlog CROSS JOIN session_rows ON key = session WHERE held_until <= ?"""
     while found := db.execute(due, [now()]).fetchone():
-        key, session_id, after, last_sent = found
+        key, session_id, after, last_sent, same_until = found
         session = _SessionDeriver(store, rows, key, session_id, {}, last_sent=last_sent)
         if after is None:
             after = None if session.clear(most_rows) else -1
             db.execute("UPDATE backlog SET derived_until = ?, held_until = 0 WHERE session = ?", (after, key))
             break
         events, is_last = stored_events(store, key, after)
+        if events and 0 < same_until <= events[-1][1]:
+            db.execute("UPDATE backlog SET same_until = 0 WHERE session = ?", [key])
         session.advance(session.checkpoint_before(_END_OF_TIME), events, is_whole=is_last and after < 0)
+        if same_until or not is_last:
+            rows.flush()  # While `same_until` holds, and before the next chunk asks for these rows.
         if is_last:
             done.append(key)
-            db.execute("DELETE FROM backlog WHERE session = ?", [key])
+            backlog.remove(db, key)
         else:
             db.execute("UPDATE backlog SET derived_until = ? WHERE session = ?", (events[-1][1], key))
-            rows.flush()  # The next chunk may ask for these rows.
         if time.monotonic() > deadline:
             break
     rows.flush()
@@ -131,12 +134,17 @@ class _SessionDeriver:
     def leave_to_backlog(self, earliest: int) -> bool:
         """If the session is in the backlog, see to it that this takes in the events from a time on."""
         row = self._db.execute("SELECT derived_until FROM backlog WHERE session = ?", [self._key]).fetchone()
-        if row and row[0] is not None and earliest <= row[0]:
+        if row is None:
+            return False
+        self._db.execute(
+            "UPDATE backlog SET same_until = min(same_until, ?) WHERE session = ?", (earliest, self._key)
+        )
+        if row[0] is not None and earliest <= row[0]:
             start = self._rewind(earliest)
             if start.state:
                 self._replay(start, [], is_behind=True)
             self._db.execute("UPDATE backlog SET derived_until = ? WHERE session = ?", (start.at, self._key))
-        return row is not None
+        return True
 
     def extend(self, events: list[TimedEvent]) -> None:
         """Add new events to a session that is stored."""
