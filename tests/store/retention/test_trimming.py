@@ -7,9 +7,13 @@ import pytest
 import agenteye
 from agenteye._store import pacing
 from agenteye._store.derivation import backlog, deriving
+from agenteye._store.destinations import changes, cursors
+from agenteye._store.destinations.feed import Feed
 from agenteye._store.ingest.indexing import Indexer
+from agenteye._store.retention import trimming
 from agenteye._store.retention.pruning import Criteria, prune
 from tests.collector.rig import once
+from tests.collector.test_clickhouse_rows import follow
 from tests.commands import command
 from tests.kit import DAY, NOW, START, event, has, indexed, jsonl, model, session, spool, tool, tree, turn
 from tests.store.random_events import any_event
@@ -91,6 +95,24 @@ def test_events_may_come_while_a_session_is_derived_again(home, tmp_path, monkey
                     deriving.derive_backlog(store, indexer.prepare(), 30)
                 indexer.add_in_transaction([line], "memory")
     assert session(home) == session(tmp_path, events)
+
+
+def test_a_copy_gets_what_was_unsent_at_a_trim_and_nothing_again(home):
+    with indexed(home) as store:
+        feed, copy = Feed(store, *cursors.register(store, [(changes.KIND, "", "")])), {}
+        indexed(home, turn(0, 1), turn(2 * DAY, 2 * DAY + 1)).close()
+        follow(feed, copy)
+        feed.save()
+        indexed(home, turn(NOW, NOW + 1)).close()
+        assert trimming.trim(pacing.Pacer(store), 1, before(DAY).before, newest=6) == 2
+        backlog.release(store.db)
+        with store.transaction():
+            deriving.derive_backlog(store, Indexer(store).prepare(), 100)
+        follow(feed, copy)  # The session's steps are all missing now.
+        Indexer(store).refresh()
+        later = follow(feed, {})
+        assert [key[0] for key in later].count("spans") == 1
+        assert [row["turns"] for key, row in later.items() if key[0] == "sessions"] == [3]
 
 
 def test_a_step_stays_for_its_recent_child_and_a_score_goes_with_its_step(home):
