@@ -99,7 +99,9 @@ function showAll() {
     if (problem || said.matches(".alarm")) said.value = problem ?? "";
     said.classList.toggle("alarm", Boolean(problem));
     const draft = sessionStorage.getItem(draftKey(form.dataset));
-    if (draft !== null && draft !== form.elements.note.value) form.elements.note.value = draft;
+    if (draft === null || draft === form.elements.note.value) continue;
+    form.elements.note.value = draft;
+    if (hasNewNote(form) && !problem) said.value = "This note is not saved yet.";
   }
   const notice = document.getElementById("unsaved");
   notice.hidden = !problems.size;
@@ -148,7 +150,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target.closest(".rating");
   if (!form) return;
   event.preventDefault();
-  form.querySelector("button").focus();
+  form.focus(); // Not a button, which one more Enter would press.
   if (chosenIn(form)) rate(form, chosenIn(form));
   else form.querySelector("output").value = "Now press g for good, or b for bad.";
 });
