@@ -433,9 +433,11 @@ def test_show_and_export_open_a_session_by_any_of_its_names(home, server, tmp_pa
     spool(home, [*busy_session("it's one"), *busy_session("it's two"), *turn(99, 100, session="newest")])
     server.collect("--content")
     elsewhere = "--clickhouse", server.url, "--home", tmp_path / "empty"
-    for name in "it's one", "it's t", "last":
+    for name in "it's one", "last":
         assert command("export", name, *elsewhere) == command("export", name)
-    assert command("show", "it's o", "--transcript", *elsewhere) == command("show", "it's o", "--transcript")
+    transcript = "show", "it's one", "--transcript"
+    assert command(*transcript, *elsewhere) == command(*transcript)
+    assert "Did you mean" in refusal("show", "it's o", *elsewhere)
     assert "Several sessions" in refusal("show", "it", *elsewhere)
     assert "no session" in refusal("show", "none", *elsewhere)
     assert not (tmp_path / "empty").exists()

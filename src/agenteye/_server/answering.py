@@ -59,7 +59,7 @@ def _listen(requests: SimpleQueue[bytes]) -> None:
 
 def _answer(home: Path, name: str, given: dict[str, Any]) -> Iterator[bytes]:
     if name not in QUERIES:
-        public = ", ".join(sorted(known for known in QUERIES if "." not in known))
+        public = ", ".join(sorted(known for known in QUERIES if "." not in known and known[0] != "_"))
         raise UserError(f"This server has no query {name!r}. It has {public}.")
     method = QUERIES[name]
     hints = get_type_hints(method)

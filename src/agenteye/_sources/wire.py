@@ -148,4 +148,5 @@ def zone_name(zone: tzinfo | None) -> str:
         name = os.environ.get("TZ", "").removeprefix(":") or os.path.realpath("/etc/localtime")
         if name.rpartition("zoneinfo/")[2] in available_timezones():
             return name.rpartition("zoneinfo/")[2]
-    return getattr(zone, "key", None) or datetime.now().astimezone(zone).strftime("%z")
+    known = getattr(zone, "key", None) or getattr(zone, "zone", None)  # The second is pytz's.
+    return known or datetime.now().astimezone(zone).strftime("%z")

@@ -15,6 +15,7 @@ from agenteye._cli.fleet import ClickHouseUrl, reading_session
 from agenteye._cli.options import Home, Server, SessionName
 from agenteye._cli.output import note
 from agenteye._cli.packages import require
+from agenteye._reports.page import html_lines
 
 _HTML = "Make one HTML file with the conversation and the timeline, which opens offline."
 _MASK = "Mask credentials, as `redact=mask_secrets` does."
@@ -36,7 +37,6 @@ def export(
     if html:
         require("agenteye export --html", {"jinja2": "jinja2", "starlette": "starlette"})
         from agenteye._dashboard.export import file_name
-        from agenteye._reports.page import html_lines
 
     with reading_session(session, home, server, clickhouse) as (reader, row):
         if html and output is None and sys.stdout.isatty():

@@ -39,11 +39,14 @@ _IS_ACTIVE = f"{SESSION_STATUS} IN ('running', 'waiting')"
 
 def narrowed(store: Store, filters: Filters, limit: int | None = None) -> Filters:
     """The same filters, made quicker for a query that would otherwise search every event."""
-    if not filters.search or filters != Filters(search=filters.search, zone=filters.zone):
+    others = replace(filters, search="", since=None, environment=None)
+    if not filters.search or others != Filters(zone=filters.zone):
         return filters
-    most = _FEW_SESSIONS
-    if limit is None:
-        most = max(most, int(_MOST_NARROWED * store.value("SELECT count(*) FROM session_rows")))
+    many = int(_MOST_NARROWED * store.value("SELECT count(*) FROM session_rows"))
+    recent = "SELECT count(*) FROM session_rows WHERE last_at >= ?"
+    if filters.since is not None and store.value(recent, filters.since) <= many:
+        return filters
+    most = _FEW_SESSIONS if limit is not None else max(_FEW_SESSIONS, many)
     keys = text.few_sessions_with(store, filters.search, most)
     if keys is None:
         return filters
