@@ -251,6 +251,17 @@ def test_a_tool_call_counts_once_in_any_scope(scope, tool, hello, provider, read
     assert (session.tool_calls, turn.tool_calls, turn.model_calls, turn.input) == (2, 2, 3, hello)
 
 
+def test_a_tool_result_returns_to_its_turn_after_another_in_the_session(hello, provider, read):
+    def track(parcel):
+        Chat(provider.url).say("Is this parcel's number valid?")
+        return "Oslo"
+
+    provider.will(TRACK)
+    with agenteye.session():
+        Chat(provider.url, track).say(hello)
+    assert sorted((turn.model_calls, turn.tool_calls) for turn in read().turns()) == [(1, 0), (2, 1)]
+
+
 def test_a_session_scope_decides_the_session(hello, provider, read):
     conversation = Chat(provider.url)
     for session_id, question in ("a", hello), ("a", "Two"), ("b", "Three"):

@@ -18,7 +18,7 @@ from agenteye._record.durations import MOST_OPEN, forget_oldest
 _MOST_COMPARED = 128  # Of the newest messages. With MOST_OPEN replies, their hashes take 20 MB.
 _MOST_ALIKE = 256  # Replies in the same words.
 _MOST_DIGESTS = 100_000
-_NO_IDS = hash(())
+_NO_IDS = hash("")  # Where the provider gave tool calls none, a framework may make some up.
 _INSTRUCTIONS = "system", "developer"
 
 
@@ -35,7 +35,7 @@ class _Exchange:
 
 _exchanges: dict[int, list[_Exchange]] = {}  # By the words of the reply.
 _sessions: dict[str, tuple[str, str | None]] = {}  # With the user, by the id of a response or a conversation.
-_order: dict[_Exchange, int] = {}  # Oldest first, each with its key in `_exchanges`.
+_order: dict[_Exchange, None] = {}  # Oldest first.
 _digests: dict[int, int] = {}  # By the hash of a message's JSON, that of its words.
 for _table in _exchanges, _sessions, _order:
     fork.in_child(_table.clear)
@@ -48,16 +48,22 @@ def remember(session_id: str, request: Request, response: Event) -> None:
         _sessions[response["response_id"]] = session_id, request.user
     if len(_sessions) > MOST_OPEN:
         forget_oldest(_sessions)
-    reply = read_parts(response.get("content"))
-    exchange = _Exchange(session_id, request.user, _history(request.messages), _call_ids(reply))
-    key = _order[exchange] = _words_of(reply)
-    _exchanges[key] = [*_exchanges.get(key, ())[1 - _MOST_ALIKE :], exchange]
+    words, call_ids = _hashes_of(read_parts(response.get("content")))
+    exchange = _Exchange(session_id, request.user, _history(request.messages), call_ids)
+    alike = _exchanges.setdefault(words, [])
+    alike.append(exchange)
+    del alike[:-_MOST_ALIKE]
+    _order[exchange] = None
     if len(_order) > MOST_OPEN:
-        forget_oldest(_order)
-        for key, alike in _exchanges.copy().items():
-            _exchanges[key] = [exchange for exchange in alike if exchange in _order]
-            if not _exchanges[key]:
-                del _exchanges[key]
+        _forget_oldest_exchanges()
+
+
+def _forget_oldest_exchanges() -> None:
+    forget_oldest(_order)
+    for words, alike in _exchanges.copy().items():
+        alike[:] = [exchange for exchange in alike if exchange in _order]
+        if not alike:
+            _exchanges.pop(words, None)
 
 
 def session_continued_by(request: Request) -> str | None:
@@ -66,11 +72,12 @@ def session_continued_by(request: Request) -> str | None:
     if request.continues and (named := _sessions.get(request.continues)):
         session_id, earlier_user = named
         return session_id if may_be_same(user, earlier_user) else None
-    reply = [part for message in ending.reply for part in message.parts]
-    if not ending.reply or not (alike := _exchanges.get(_words_of(reply))):
+    if not ending.has_reply:
         return None
-    history = _history(request.messages[: -len(ending.reply) - len(ending.added)])
-    call_ids = _call_ids(reply)
+    words, call_ids = _hashes_of(ending.reply)
+    if not (alike := _exchanges.get(words)):
+        return None
+    history = _history(request.messages[: -ending.length])
     alike = [each for each in alike if may_be_same(user, each.user) and each.call_ids in (_NO_IDS, call_ids)]
     # An app may drop its oldest messages. It may also go back to ask again, but going on is likelier.
     fitting = [exchange for exchange in alike if exchange.history == history]
@@ -87,15 +94,16 @@ def may_be_same(user: str | None, other: str | None) -> bool:
     return user is None or other is None or user == other
 
 
-def _call_ids(parts: list[Part]) -> int:
-    """Where the provider gave tool calls no ids, a framework may make some up."""
-    return hash(tuple(part.id for part in parts if type(part) is ToolCall and part.id))
-
-
-def _words_of(parts: list[Part]) -> int:
-    """Clients resend a reply in other blocks than it came in, and may leave out its thinking."""
-    text = "".join(part.text for part in parts if type(part) is Text)
-    return hash(("".join(text.split()), *(part.name for part in parts if type(part) is ToolCall)))
+def _hashes_of(reply: list[Part]) -> tuple[int, int]:
+    """Of its words, and of its tool calls' ids. Clients resend it in other blocks, or without its thinking."""
+    text, names, ids = "", [], []
+    for part in reply:
+        if type(part) is Text:
+            text += part.text
+        elif type(part) is ToolCall:
+            names.append(part.name)
+            ids.append(part.id)
+    return hash(("".join(text.split()), *names)), hash("".join(ids))
 
 
 def _history(messages: Sequence[Any]) -> "array[int]":

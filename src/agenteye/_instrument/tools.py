@@ -38,7 +38,7 @@ def note_asked(place: Place, response: Event) -> None:
             forget_oldest(_unrecorded)
 
 
-def unrecorded(session_id: str) -> list[Asked]:
+def _unrecorded_in(session_id: str) -> list[Asked]:
     return _unrecorded.get(session_id, [])
 
 
@@ -52,7 +52,7 @@ def record_results(session_id: str, request: Request) -> None:
     """A tool is taken to last from the reply to this request, unless the user has had a say in between."""
     if session_id not in _unrecorded:
         return
-    for result in request.results(expected=len(unrecorded(session_id))):
+    for result in request.results(expected=len(_unrecorded_in(session_id))):
         asked = _take(session_id, "id", result.id) or _take(session_id, "name", result.name)
         if asked is None:
             continue
@@ -69,7 +69,7 @@ def record_results(session_id: str, request: Request) -> None:
 
 
 def _take(session_id: str, field: str, value: object) -> Asked | None:
-    calls = unrecorded(session_id)
+    calls = _unrecorded_in(session_id)
     for asked in calls.copy():
         if value and getattr(asked, field) == value:
             calls.remove(asked)

@@ -15,7 +15,7 @@ from agenteye._instrument.request import Request
 from agenteye._instrument.routes import EMBEDDINGS
 from agenteye._instrument.steps import Step
 from agenteye._model.messages import blocks
-from agenteye._model.messages.model import ToolCall
+from agenteye._model.messages.model import ToolCall, ToolResult
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._record import recorder
 from agenteye._record.durations import MOST_OPEN, forget_oldest
@@ -128,13 +128,12 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
         if earlier.is_retried_by(request):
             return earlier.go_on()
         ending = request.ending
-        answered = {result.id for result in ending.results}
-        askers = [asked.place for asked in tools.unrecorded(session_id) if asked.id in answered]
-        earlier = next((asker for asker in askers if isinstance(asker, Turn)), earlier)
-        tools.record_results(session_id, request)
+        if ending.results:
+            tools.record_results(session_id, request)
+            earlier = _turn_answered_by(ending.results[-1], earlier)
         if not (ending.has_user_message or (session and ending.may_be_prefill)):
             return earlier.go_on()
-        if ending.reply:
+        if ending.has_reply:
             deferred.release(earlier)
     if place is None or session_id not in (None, place.session_id):
         place = Place(session_id or new_trace_id(), NO_FIELDS)
@@ -145,7 +144,7 @@ def _session_continued_by(request: Request) -> str | None:
     if session_id := conversations.session_continued_by(request):
         return session_id
     # An agent may compact its history in the middle of a turn. The call that it answers still has its id.
-    parts = [part for message in request.ending.reply for part in message.parts]
+    parts = request.ending.reply
     calls = [(part.id, part.name, part.arguments) for part in parts if type(part) is ToolCall and part.id]
 
     def has_asked(turn: Turn) -> bool:
@@ -154,6 +153,15 @@ def _session_continued_by(request: Request) -> str | None:
 
     turn = _only_open_turn(has_asked) if calls else None
     return turn.session_id if turn else None
+
+
+def _turn_answered_by(result: ToolResult, latest: Turn) -> Turn:
+    """Other turns of the session may have begun since the one that asked."""
+
+    def has_asked(turn: Turn) -> bool:
+        return turn.session_id == latest.session_id and any(it["id"] == result.id for it in turn.tool_calls)
+
+    return latest if has_asked(latest) else _only_open_turn(has_asked) or latest
 
 
 def _only_open_turn(fits: Callable[[Turn], bool]) -> Turn | None:

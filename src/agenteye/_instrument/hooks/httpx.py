@@ -104,7 +104,8 @@ def _follow(httpx: ModuleType, response: Any, call: Call, tap: type) -> None:
 
 
 def _by_name(headers: Any) -> dict[bytes, bytes]:
-    return {name.lower(): value for name, value in headers.raw}
+    """The headers themselves are slow to search."""
+    return {lower_case: value for _, lower_case, value in headers._list}
 
 
 def _decompressed(httpx: ModuleType, encoding: bytes, body: bytes) -> bytes:
