@@ -95,7 +95,7 @@ def may_be_same(user: str | None, other: str | None) -> bool:
 
 
 def _hashes_of(reply: list[Part]) -> tuple[int, int]:
-    """Of its words, and of its tool calls' ids. Clients resend it in other blocks, or without its thinking."""
+    """Of its words, and of its tool calls' ids. A client may resend it in other blocks, less its thinking."""
     text, names, ids = "", [], []
     for part in reply:
         if type(part) is Text:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from itertools import dropwhile
 from types import ModuleType
@@ -20,8 +21,8 @@ class ImportWatcher:
     def start(self) -> None:
         sys.meta_path.insert(0, self)
         for name in self._names:
-            if (module := sys.modules.get(name)) is not None:
-                self._action(name, module)
+            if sys.modules.get(name) is not None:
+                self._action(name, import_module(name))  # This waits, if another thread is still loading it.
 
     def stop(self) -> None:
         if self in sys.meta_path:

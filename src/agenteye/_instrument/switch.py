@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from importlib import import_module
 from inspect import iscoroutinefunction, signature
+from threading import RLock
 from types import ModuleType
 from typing import Any, Self
 
@@ -32,24 +33,28 @@ _HOOKS = {
     "openai.resources.responses.responses": "unseen",
 }
 
+_users: set["Instrumentation"] = set()
+_switching = RLock()
+
 
 class Instrumentation:
     """What `instrument()` returns. As a `with` block, it is undone at the end."""
 
     def __init__(self) -> None:
-        _users.append(self)
-        if recorder.watcher is None:
-            recorder.watcher = _Hooks()
-            hand_down("instrument", _ForWorkers())
+        with _switching:
+            _users.add(self)
+            if recorder.watcher is None:
+                recorder.watcher = _Hooks()
+                hand_down("instrument", _ForWorkers())
 
     def undo(self) -> None:
         """Stop recording new calls, unless another `instrument()` still holds."""
-        if self in _users:
-            _users.remove(self)
-        if not _users and isinstance(hooks := recorder.watcher, _Hooks):
-            recorder.watcher = None
-            hooks.remove()
-            hand_down("instrument", None)
+        with _switching:
+            _users.discard(self)
+            if not _users and isinstance(hooks := recorder.watcher, _Hooks):
+                recorder.watcher = None
+                hooks.remove()
+                hand_down("instrument", None)
 
     def __enter__(self) -> Self:
         return self
@@ -68,9 +73,6 @@ class _ForWorkers:
 def _start_in_worker() -> _ForWorkers:
     Instrumentation()
     return _ForWorkers()
-
-
-_users: list[Instrumentation] = []
 
 
 class _Hooks:
@@ -114,12 +116,7 @@ class _Hooks:
         try:
             import_module(f"agenteye._instrument.hooks.{_HOOKS[name]}").install(module, self._patch)
         except Exception as error:
-            warn(
-                name,
-                "instrument() cannot hook this version of %s, whose calls are not recorded: %r",
-                name,
-                error,
-            )
+            warn(name, "instrument() cannot hook this version of %s, and misses its calls: %r", name, error)
 
     def _patch(self, owner: type, name: str, wrap: Callable[[Function], Function]) -> None:
         key = owner, name
