@@ -251,6 +251,14 @@ def test_a_tool_call_counts_once_in_any_scope(scope, tool, hello, provider, read
     assert (session.tool_calls, turn.tool_calls, turn.model_calls, turn.input) == (2, 2, 3, hello)
 
 
+def test_a_decorated_tool_that_runs_before_the_stream_has_ended(hello, provider, read):
+    provider.will(TRACK)
+    with gemini(provider.url) as client:
+        conversation = client.chats.create(model="gemini-2.5-flash", config={"tools": [agenteye.tool(track)]})
+        list(conversation.send_message_stream(hello))
+    assert [(it.turns, it.model_calls, it.tool_calls) for it in read().sessions()] == [(1, 2, 1)]
+
+
 def test_a_tool_result_returns_to_its_turn_after_another_in_the_session(hello, provider, read):
     def track(parcel):
         Chat(provider.url).say("Is this parcel's number valid?")

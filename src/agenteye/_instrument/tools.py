@@ -27,13 +27,19 @@ class Asked(NamedTuple):
 
 
 _unrecorded: dict[str, list[Asked]] = {}  # By session, newest reply first.
+# By session, while a reply is on its way: the tools that have run already, as Gemini's client runs them.
+_recorded_early: dict[str, list[str]] = {}
 fork.in_child(_unrecorded.clear)
+fork.in_child(_recorded_early.clear)
 
 
 def note_asked(place: Place, response: Event) -> None:
+    early = _recorded_early.pop(place.session_id, ())
     if type(content := response.get("content")) is list and (calls := blocks.tool_uses(content)):
         asked = [Asked(call.get("id"), call.get("name"), call.get("input"), place, now()) for call in calls]
         _unrecorded[place.session_id] = (asked + _unrecorded.pop(place.session_id, []))[:_MOST_IN_SESSION]
+        for name in early:
+            _take(place.session_id, "name", name)
         if len(_unrecorded) > _MOST_SESSIONS:
             forget_oldest(_unrecorded)
 
@@ -44,12 +50,14 @@ def _unrecorded_in(session_id: str) -> list[Asked]:
 
 def note_recorded(tool_use: Event) -> None:
     """The app or a framework has recorded a call. Its id is the model's only if the caller passed that on."""
-    session_id = tool_use["session_id"]
-    _ = _take(session_id, "id", tool_use["tool_call_id"]) or _take(session_id, "name", tool_use["tool_name"])
+    session_id, name = tool_use["session_id"], tool_use["tool_name"]
+    if not (_take(session_id, "id", tool_use["tool_call_id"]) or _take(session_id, "name", name)):
+        _recorded_early.get(session_id, []).append(name)
 
 
 def record_results(session_id: str, request: Request) -> None:
     """A tool is taken to last from the reply to this request, unless the user has had a say in between."""
+    _recorded_early[session_id] = []
     if session_id not in _unrecorded:
         return
     for result in request.results(expected=len(_unrecorded_in(session_id))):

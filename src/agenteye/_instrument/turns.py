@@ -32,6 +32,7 @@ class Turn(Place):
     """A turn that no scope stands for, and the place of its calls."""
 
     tool_calls: Sequence[dict[str, Any]] = ()  # Those of its latest reply.
+    is_calling = False  # A reply is on its way.
     _failed_request: int | None = None  # Its hash, while a retry may make it good.
 
     def __init__(self, session: Place, user: str | None, *, has_own_session: bool) -> None:
@@ -44,6 +45,7 @@ class Turn(Place):
 
     def note_response(self, request: Request, response: Event, at: int | None) -> None:
         """End the turn, unless a retry or a tool's result may follow."""
+        self.is_calling = False
         if "error" in response:
             self._failed_request = _hash_of(request)
             patience = _PATIENCE_IF_REFUSED if response.get("http_status") in _REFUSED else _PATIENCE_SECONDS
@@ -83,17 +85,21 @@ def place_of(request: Request, scope: Place | None) -> Place:
     place = _place_in_trace(scope) or scope
     if request.route.api is EMBEDDINGS:
         return place or Place(new_trace_id(), NO_FIELDS)
-    if place is not None and (place.agent_id or place.span_id):
-        tools.record_results(place.session_id, request)
-        return place
-    turn = _turn_of(request, place)
+    if place is None or not (place.agent_id or place.span_id):
+        place = _turn_of(request, place)
+        _note_call_in(place)
+    tools.record_results(place.session_id, request)
+    return place
+
+
+def _note_call_in(turn: Turn) -> None:
+    turn.is_calling = True
     _latest_here.set(turn)
     _latest.pop(turn.session_id, None)
     _latest[turn.session_id] = turn
     for table in _latest, _open:
         if len(table) > MOST_OPEN:
             forget_oldest(table)
-    return turn
 
 
 def turn_that_asked_for(tool_name: str, scope: Place | None) -> Turn | None:
@@ -101,7 +107,8 @@ def turn_that_asked_for(tool_name: str, scope: Place | None) -> Turn | None:
 
     def has_asked(turn: Turn) -> bool:
         is_in_scope = scope is None or scope.session_id == turn.session_id
-        return is_in_scope and any(call["name"] == tool_name for call in turn.tool_calls)
+        is_mid_stream = turn is here and turn.is_calling
+        return is_in_scope and (is_mid_stream or any(call["name"] == tool_name for call in turn.tool_calls))
 
     here = _latest_here.get()
     return here if here and has_asked(here) else _only_open_turn(has_asked)
@@ -129,7 +136,6 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
             return earlier.go_on()
         ending = request.ending
         if ending.results:
-            tools.record_results(session_id, request)
             earlier = _turn_answered_by(ending.results[-1], earlier)
         if not (ending.has_user_message or (session and ending.may_be_prefill)):
             return earlier.go_on()
