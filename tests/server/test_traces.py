@@ -6,6 +6,7 @@ import re
 import tracemalloc
 
 import pytest
+import zstandard
 
 import agenteye
 from agenteye._spans.formats.otlp_json import read_otlp_json
@@ -29,7 +30,6 @@ from tests.server.rig import (
     steps,
     tool_span,
 )
-from tests.store.retention.erasure.remains import remains
 
 WHOLE = [("chat", "agent", "planner", "success", None), ("chat", "tool", "search", "success", "planner")]
 
@@ -126,10 +126,14 @@ def test_erasing_one_session_of_a_shared_trace_leaves_the_other_whole(home, rece
 
     receiving.send(own(2, "Lovelace"), own(3, "bob"), then_wait=10 * SECOND)
     run("erase", "--session", "Lovelace", "--yes")
-    assert not remains(home, "Lovelace")
+    held = receiving.store.db.execute("SELECT spans FROM held_spans").fetchall()
+    assert [b"Lovelace" in zstandard.decompress(spans) for (spans,) in held] == [False]
     receiving.send(model_span(4, 2), own(5, "Lovelace"), own(6, "bob"), span(9), then_wait=10 * SECOND)
     assert query(home, "SELECT session_id, events FROM sessions") == [("bob", 4)]
     assert receiving.count("outbox") == 2
+    run("erase", "--session", "bob", "--yes")
+    receiving.send(own(7, "bob"), own(8, "carl"), then_wait=10 * SECOND)
+    assert query(home, "SELECT session_id, events FROM sessions") == [("carl", 2)]
 
 
 def test_retention_waits_until_a_running_trace_has_been_delivered(home, receiving):

@@ -8,7 +8,6 @@ does not depend on the order of arrival, events that come in order cost no deriv
 import sqlite3
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import orjson
@@ -136,9 +135,8 @@ class _SessionDeriver:
         row = self._db.execute("SELECT derived_until FROM backlog WHERE session = ?", [self._key]).fetchone()
         if row is None:
             return False
-        self._db.execute(
-            "UPDATE backlog SET same_until = min(same_until, ?) WHERE session = ?", (earliest, self._key)
-        )
+        differs = "UPDATE backlog SET same_until = min(same_until, ?) WHERE session = ?"
+        self._db.execute(differs, (earliest, self._key))
         if row[0] is not None and earliest <= row[0]:
             start = self._rewind(earliest)
             if start.state:
@@ -175,10 +173,9 @@ class _SessionDeriver:
     def clear(self, most_rows: int) -> bool:
         """Delete some of what was derived, and return whether more is left."""
         db, key = self._db, self._key
-        if steps := db.execute(
-            "SELECT id FROM span_rows WHERE session = ? LIMIT ?", (key, most_rows)
-        ).fetchall():
-            withdraw_steps(db, AMONG, json_text([id_ for (id_,) in steps]))
+        some = "SELECT id FROM span_rows WHERE session = ? LIMIT ?"
+        if steps := [id_ for (id_,) in db.execute(some, (key, most_rows))]:
+            withdraw_steps(db, AMONG, json_text(steps))
             return True
         tables = "checkpoints", "turn_history", "labels"
         return any(derived.delete_some(db, table, [key], most_rows) for table in tables)
@@ -205,28 +202,23 @@ class _SessionDeriver:
             derivation = checkpoint.restore(start.state, past, is_behind=is_behind)
         elif beginning:
             beginning.started_at = min(beginning.started_at, events[0][1])
-            derivation = Derivation(replace(beginning), past)
+            derivation = Derivation(beginning, past)
             derivation.labels.update((name, text_of(value)) for name, value in beginning.fields.items())
         else:
             _, at, first = events[0]
             derivation = Derivation(SessionState(first["environment"], first["agent_id"], at), past)
         session = derivation.session
-        before = session.events
+        before, first_agent = session.events, session.agent_id
         for id_, at, event in events:
             try:
                 derivation.add(id_, at, event)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 # A bug in deriving one session must not keep every other event out of the store.
-                warn(
-                    "derive",
-                    "event %d of session %r is left out of its figures: %r",
-                    id_,
-                    self._session_id,
-                    error,
-                )
+                message = "event %d of session %r is left out of its figures: %r"
+                warn("derive", message, id_, self._session_id, error)
         derivation.finish()
         if beginning:
-            session.agent_id = beginning.agent_id  # And not that of the first turn that is left.
+            session.agent_id = first_agent  # And not that of the first turn that is left.
         self._rows.add_derivation(
             self._key, self._session_id, derivation, events, self._lines, self._last_sent
         )

@@ -26,7 +26,7 @@ _SESSION_BYTES = 500
 _LEAST_SHARE = 0.25  # Of a size limit. Sessions may have this much, whatever else the store holds.
 _RECORD_BYTES = 50
 _RECORDS_SHARE = 0.05  # Of a size limit, for the records of what was deleted.
-_HEADROOM = 0.02  # Of a size limit, so that the next few events do not pass it again.
+_HEADROOM = 0.05  # Of a size limit, so that the next few events do not pass it again.
 # Only this share of an excess is deleted at first. Sessions' sizes are estimates, so the store is measured
 # again before the rest goes.
 _FIRST_SHARE = 0.7
@@ -150,9 +150,8 @@ class _Plan:
         spanning = "SELECT key, events FROM session_rows WHERE started_at < ? AND +last_at >= ?"
         for key, events in db.execute(spanning, (before - min(HOUR, most_slack), before)).fetchall():
             overdue = before - min(most_slack, HOUR * max(1, events // _EVENTS_AN_HOUR))
-            if key not in self.whole and trimming.old_events(
-                self._store, key, overdue, self._newest_event, most_steps=1
-            ):
+            has_overdue = trimming.old_events(self._store, key, overdue, self._newest_event, most_steps=1)
+            if has_overdue and key not in self.whole:
                 self._add_cut(key, before)
 
     def add_oldest(self, *, after: int, share: float, most_sessions: int) -> int | None:
@@ -235,13 +234,12 @@ class _Plan:
         A session stays if it has just had an event, or has spans that its events do not show yet.
         """
         db, some = self._store.db, keys[: 1 + rows // 4]
-        arrived = db.execute(
-            "SELECT max(id), +session FROM event_rows WHERE id > ? GROUP BY 2", [self._checked]
-        )
-        for id_, key in arrived:
+        arrived = "SELECT max(id), +session FROM event_rows WHERE id > ? GROUP BY 2"
+        for id_, key in db.execute(arrived, [self._checked]):
             self._checked = max(id_, self._checked)
             self._active.add(key)
-        busy = self._active | {key for (key,) in db.execute(_AWAITING_SPANS, [json_text(some)])}
+        awaiting = () if self._criteria.force else db.execute(_AWAITING_SPANS, [json_text(some)])
+        busy = self._active | {key for (key,) in awaiting}
         idle = [key for key in some if key not in busy]
         return len(some), deleting.unlist_sessions(self._store, idle, records.Kind.PRUNE)
 

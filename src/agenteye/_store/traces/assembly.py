@@ -17,6 +17,7 @@ import orjson
 
 from agenteye._base.quantities import SECOND, now
 from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.own_spans import is_own
 from agenteye._store.database import Store
 from agenteye._store.deletion import deleting, erasure, held_traces, tombstones
 from agenteye._store.ingest.indexing import Indexer
@@ -76,7 +77,9 @@ class Assembler:
         for span in spans:
             by_trace[span.trace_id].append(span)
         for trace_id in tombstones.find(self._store.db, by_trace):
-            tombstones.count_refused(self._store.db, len(by_trace.pop(trace_id)))
+            own = list(filter(is_own, by_trace[trace_id]))  # They name their session, which may be another.
+            tombstones.count_refused(self._store.db, len(by_trace[trace_id]) - len(own))
+            by_trace[trace_id] = own
         # A trace of one span may be the twin of a call in another, which must know that before it is final.
         for trace_id, some in sorted(by_trace.items(), key=lambda item: len(item[1]) > 1):
             self._add_to(self._trace_named(trace_id), some, more_follow)
@@ -164,13 +167,9 @@ class Assembler:
 
     def _go_on_with(self, job: Conversion) -> None:
         """Since the last slice, its trace may have gained spans, or been merged or erased."""
-        query = (
-            f"{_SELECT} WHERE (id, trace_id, shown_spans, final_events) = (?, ?, ?, ?) AND held_spans >= ?"
-        )
-        then = job.trace
-        row = self._store.db.execute(
-            query, (then.id, then.trace_id, then.shown_spans, then.final_events, then.held_spans)
-        ).fetchone()
+        same = "id = ? AND trace_id = ? AND shown_spans = ? AND final_events = ? AND held_spans >= ?"
+        then = attrgetter("id", "trace_id", "shown_spans", "final_events", "held_spans")(job.trace)
+        row = self._store.db.execute(f"{_SELECT} WHERE {same}", then).fetchone()
         if row is None:
             self._abandon_large_job()
             return
@@ -193,7 +192,7 @@ class Assembler:
         if now() >= trace.received_at + self._patience[state] or trace.held_spans >= MAX_HELD_SPANS:
             state = State.FINAL
         final_events, erased = orjson.loads(trace.final_events), self._erased_sessions(conversion)
-        if erased and erased == draft.sessions():
+        if erased and erased >= draft.sessions() | self._events.final_sessions(trace.id) - {trace.trace_id}:
             self._erase(trace, conversion)
             return
         if erased:
@@ -221,10 +220,9 @@ class Assembler:
     def _erased_sessions(self, conversion: Conversion) -> set[str]:
         """The sessions of a trace that were erased after it began."""
         erased = set()
+        as_event = {"type": "trace", "trace_id": conversion.trace.trace_id}
         for session_id, tombstone in tombstones.find(self._store.db, conversion.draft.sessions()).items():
-            if tombstone.claims(
-                conversion.began_at, {"type": "trace", "trace_id": conversion.trace.trace_id}
-            ):
+            if tombstone.claims(conversion.began_at, as_event):
                 self._events.flush()
                 erasure.settle(self._store, tombstone, self._indexer.prepare())
                 erased.add(session_id)
@@ -262,7 +260,7 @@ class Assembler:
 
     def _release(self, trace: Trace) -> None:
         db = self._store.db
-        sessions = self._events.sessions_of(trace.id)
+        sessions = self._events.final_sessions(trace.id)
         if not sessions:  # It had nothing to do with agents.
             held_traces.forget(db, [trace.id])
             return

@@ -47,22 +47,19 @@ class TraceEvents:
         new = [line for line in draft.lines if is_final or line.mark not in had[line.session_id]]
         for line_bytes in draft.take(new):
             self._add(line_bytes, Origin.RECORDED if is_final else Origin.PROVISIONAL)
-        if left and len(now_in := self.sessions_of(trace) - left) == 1:
+        if left and len(now_in := (sessions or self.final_sessions(trace)) - left) == 1:
             for session_id in left:
                 self._move_scores(session_id, *now_in)
 
     def hand_over(self, guest: int, host: int) -> None:
-        marks, query = (
-            self._provisional(host),
-            "SELECT session_id FROM trace_sessions WHERE trace = ? AND has_final",
-        )
+        marks = self._provisional(host)
         for session_id, more in self._provisional(guest).items():
             marks[session_id] |= more
-        self._save(host, marks, final_in={id_ for (id_,) in self._store.db.execute(query, [guest])})
+        self._save(host, marks, final_in=self.final_sessions(guest))
         self._store.db.execute("DELETE FROM trace_sessions WHERE trace = ?", [guest])
 
-    def sessions_of(self, trace: int) -> set[str]:
-        query = "SELECT session_id FROM trace_sessions WHERE trace = ?"
+    def final_sessions(self, trace: int) -> set[str]:
+        query = "SELECT session_id FROM trace_sessions WHERE trace = ? AND has_final"
         return {session_id for (session_id,) in self._store.db.execute(query, [trace])}
 
     def flush(self) -> None:
