@@ -17,6 +17,7 @@ from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
+import grpc
 import urllib3
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
@@ -28,7 +29,7 @@ from benchmarks.bridge import same_spans
 from benchmarks.harness import expect_delivered, table
 from benchmarks.workload import SPANS_PER_RUN
 from tests.backends import phoenix, wait_for
-from tests.server.rig import JSON, PROTOBUF, agent_span, bearer, model_span, query, request_of, server
+from tests.server.rig import EXPORT, JSON, PROTOBUF, agent_span, bearer, model_span, query, request_of, server
 
 BATCH = 512  # Spans in a request, as the SDK's batch processor sends them. It cuts some traces in two.
 SENDERS = 20
@@ -64,6 +65,23 @@ def send(url, headers, bodies):
         list(senders.map(deliver, bodies))
 
 
+def send_by_grpc(running, bodies):
+    """As `send`, with a connection for each sender. The client packs each body itself."""
+    metadata = [("authorization", f"Bearer {running.write_key}")]
+
+    def deliver(share):
+        own_connection = [("grpc.use_local_subchannel_pool", 1)]
+        address = running.grpc_url.partition("://")[2]
+        with grpc.insecure_channel(address, own_connection, grpc.Compression.Gzip) as channel:
+            for body in share:
+                while error := channel.unary_unary(EXPORT).future(body, metadata=metadata).exception():
+                    assert error.code() is grpc.StatusCode.UNAVAILABLE, error
+                    time.sleep(2)
+
+    with ThreadPoolExecutor(SENDERS) as senders:
+        list(senders.map(deliver, (bodies[start::SENDERS] for start in range(SENDERS))))
+
+
 def usage(pid):
     """CPU seconds so far, and peak MB."""
     times = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
@@ -71,10 +89,10 @@ def usage(pid):
     return sum(map(int, times)) / 100, int(peak) / 1024
 
 
-def time_intake(pid, url, headers, bodies, spans, count_stored):
+def time_intake(pid, send_all, spans, count_stored):
     """Spans a second until all can be queried, spans a CPU second, and peak MB."""
     cpu_before, started = usage(pid)[0], time.perf_counter()
-    send(url, headers, bodies)
+    send_all()
     while count_stored() < spans:
         time.sleep(0.05)
     seconds = time.perf_counter() - started
@@ -88,27 +106,35 @@ def count_rows(path, rows):
         return db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
 
 
+def time_ours(protocol, bodies, spans):
+    with tempfile.TemporaryDirectory() as home, server("--grpc-port", 0, home=home) as running:
+        if protocol == "gRPC":
+            send_all = partial(send_by_grpc, running, list(map(gzip.decompress, bodies)))
+        else:
+            send_all = partial(send, f"{running.url}/v1/traces", bearer(running.write_key), bodies)
+        count = partial(count_rows, f"{home}/store.db", "spans")
+        figures = time_intake(running.process.pid, send_all, spans, count)
+        stored = query(home, "SELECT sum(turns + model_calls + tool_calls) FROM sessions")
+        expect_delivered(stored, [(spans,)])
+    return figures
+
+
 def beside_phoenix():
     (warm_up,), warm_spans = requests(1, 30)
     bodies, spans = requests(2 * OUR_REQUESTS)[0][:OUR_REQUESTS], OUR_REQUESTS * BATCH
     with phoenix() as peer:
         count = partial(count_rows, peer.folder / "phoenix.db", "spans")
-        time_intake(peer.pid, peer.traces_url, {}, [warm_up], warm_spans, count)
+        to_peer = partial(send, peer.traces_url, {})
+        time_intake(peer.pid, partial(to_peer, [warm_up]), warm_spans, count)
         some = PHOENIX_REQUESTS * BATCH
         theirs = time_intake(
-            peer.pid, peer.traces_url, {}, bodies[:PHOENIX_REQUESTS], some, lambda: count() - warm_spans
+            peer.pid, partial(to_peer, bodies[:PHOENIX_REQUESTS]), some, lambda: count() - warm_spans
         )
-    with tempfile.TemporaryDirectory() as home, server(home=home) as running:
-        count = partial(count_rows, f"{home}/store.db", "spans")
-        to_us = partial(
-            time_intake, running.process.pid, f"{running.url}/v1/traces", bearer(running.write_key)
-        )
-        ours = to_us(bodies, spans, count)
-        expect_delivered(
-            query(home, "SELECT sum(turns + model_calls + tool_calls) FROM sessions"), [(spans,)]
-        )
-    rows = [["Phoenix", some, *theirs], ["agenteye", spans, *ours]]
-    rows.append(["agenteye / Phoenix", "", *(a / b for a, b in zip(ours, theirs, strict=True))])
+    rows = [["Phoenix", some, *theirs]]
+    for protocol in "HTTP", "gRPC":
+        ours = time_ours(protocol, bodies, spans)
+        rows.append([f"agenteye, {protocol}", spans, *ours])
+        rows.append(["÷ Phoenix", "", *(a / b for a, b in zip(ours, theirs, strict=True))])
     header = ["", "spans", "spans a second", "spans a CPU second", "peak MB"]
     table(f"OTLP from {SENDERS} senders, until every span can be queried", header, rows)
 

@@ -17,6 +17,7 @@ from tests.collector.rig import Collector
 from tests.commands import COMMAND, ROOT
 
 CAPTURES = ROOT / "tests/spans/captures"
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 JSON = {"Content-Type": "application/json"}
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 START_NS = time.time_ns() - 600 * 10**9
@@ -33,6 +34,7 @@ class Server(Collector):
         self.url = process.stdout.readline().rpartition(" on ")[2].strip()
         assert self.url, self.log
         self.link = process.stdout.readline().removeprefix("Open ").strip()
+        self.grpc_url = process.stdout.readline().partition("gRPC to ")[2].strip(".\n")
         self.port = urlsplit(self.url).port
         name = f"{time.time_ns()}"
         self.write_key, self.read_key = (

@@ -8,7 +8,7 @@ only cookie there opens the static files. On a public host, the key is a cookie 
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
@@ -112,7 +112,9 @@ class Guard:
         if path.startswith("/static/") and self._has_static_pass(request):
             return None
         token = request.query_params.get("token")
-        secret = bearer_token(request) or unquote(request.cookies.get(_cookie_name("key", request), ""))
+        secret = bearer_token(request.headers) or unquote(
+            request.cookies.get(_cookie_name("key", request), "")
+        )
         if token is not None:
             token = self._tickets.pop(token, token)
             if not secret or self._find_key(token):
@@ -178,8 +180,8 @@ class Guard:
         return secrets.compare_digest(offered.encode(), self._static_pass.encode())
 
 
-def bearer_token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
     return unquote(token.strip()) if scheme.lower() == "bearer" else ""
 
 

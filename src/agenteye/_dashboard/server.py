@@ -60,7 +60,7 @@ def http_server(app: ASGIApp, **options: Any) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def listen(port: int | None, host: str = HOST) -> socket.socket:
+def listen(port: int | None, host: str = HOST, port_option: str = "--port") -> socket.socket:
     """Bind the given port. With none given, bind the usual one or else any that is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -69,7 +69,7 @@ def listen(port: int | None, host: str = HOST) -> socket.socket:
         if port is None:
             return listen(0, host)
         reason = (error.strerror or "").partition(" (while")[0]
-        option = "--port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        option = port_option if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
         raise UserError(f"Cannot listen on {host}:{port}: {reason}. Choose another with {option}.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
     return listener

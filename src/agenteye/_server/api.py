@@ -44,7 +44,7 @@ class Api:
             await Response(wire.error_line(refusal), refusal.status, headers)(scope, receive, send)
 
     async def _arguments_of(self, request: Request) -> object:
-        key = self._find_key(bearer_token(request))
+        key = self._find_key(bearer_token(request.headers))
         if key is None:
             message = "Send a read key, as Authorization: Bearer KEY. See `agenteye keys`."
             raise Refused(401, message, {"WWW-Authenticate": "Bearer"})

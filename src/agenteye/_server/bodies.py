@@ -66,19 +66,29 @@ async def body_of(request: Request, folder: Path) -> AsyncIterator[Body]:
     if encoding not in _ENCODINGS:
         raise Refused(415, "The Content-Encoding must be gzip, deflate or none at all.")
     _check_size(int(request.headers.get("content-length", 0)))
+    async with kept(request.stream(), folder) as file:
+        yield Body(file, encoding)
+
+
+@asynccontextmanager
+async def kept(chunks: AsyncIterator[bytes], folder: Path) -> AsyncIterator[IO[bytes]]:
     with SpooledTemporaryFile(MEMORY_BYTES, dir=str(folder)) as file:
         try:
-            async with asyncio.timeout(SILENCE_SECONDS) as silence:
-                async for chunk in request.stream():
-                    _check_size(file.tell() + len(chunk))
-                    file.write(chunk)
-                    silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
-            file.flush()
+            await _copy(chunks, file)
         except (TimeoutError, ClientDisconnect):
             raise Refused(408, "The body did not arrive whole.", {"Connection": "close"}) from None
         except OSError as error:
             raise unavailable(f"The body cannot be kept now: {error.strerror}.") from None
-        yield Body(file, encoding)
+        yield file
+
+
+async def _copy(chunks: AsyncIterator[bytes], file: IO[bytes]) -> None:
+    async with asyncio.timeout(SILENCE_SECONDS) as silence:
+        async for chunk in chunks:
+            _check_size(file.tell() + len(chunk))
+            file.write(chunk)
+            silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+    file.flush()
 
 
 def _check_size(size: int) -> None:

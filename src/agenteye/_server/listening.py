@@ -17,10 +17,17 @@ _is_prefix = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII).fullmatch
 
 
 class Listening:
-    """Checks the options, and binds the port."""
+    """Checks the options, and binds the ports."""
 
     def __init__(
-        self, host: str, port: int, *, public_url: str | None, tls_cert: Path | None, tls_key: Path | None
+        self,
+        host: str,
+        port: int,
+        *,
+        grpc_port: int | None,
+        public_url: str | None,
+        tls_cert: Path | None,
+        tls_key: Path | None,
     ) -> None:
         if public_url is None and not _is_loopback(host):
             raise UserError(
@@ -31,9 +38,21 @@ class Listening:
         public_site = None if public_url is None else _site_at(public_url)
         self.tls = _tls(tls_cert, tls_key)
         self.socket = listen(port, host)
-        name = f"[{host}]" if ":" in host else host
-        self.url = f"{'https' if self.tls else 'http'}://{name}:{self.socket.getsockname()[1]}"
+        self._name = f"[{host}]" if ":" in host else host
+        origin = f"{'https' if self.tls else 'http'}://{self._name}"
+        self.url = f"{origin}:{self.socket.getsockname()[1]}"
         self.site = public_site or Site(self.url)
+
+        self._grpc_socket = None if grpc_port is None else listen(grpc_port, host, "--grpc-port")
+        self.grpc_url = self._grpc_socket and f"{origin}:{self._grpc_socket.getsockname()[1]}"
+        # The private key and the certificate chain, as grpcio wants them.
+        self.pem = ((tls_key or tls_cert).read_bytes(), tls_cert.read_bytes()) if tls_cert else None
+
+    def free_grpc_port(self) -> str:
+        """grpcio takes no socket, so the port is held only until it binds it. Return the address."""
+        assert self._grpc_socket is not None
+        with self._grpc_socket as held:
+            return f"{self._name}:{held.getsockname()[1]}"
 
 
 def _is_loopback(host: str) -> bool:

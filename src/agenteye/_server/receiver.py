@@ -1,15 +1,18 @@
 """`POST /events` and `POST /v1/traces`: who may send, and the replies of the two protocols."""
 
 import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
+from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from agenteye._dashboard.guard import FindKey, bearer_token
-from agenteye._server.bodies import Refused, body_of, unavailable
+from agenteye._server.bodies import Body, Refused, body_of, unavailable
 from agenteye._server.span_requests import SpanReader, read_json, read_protobuf
 from agenteye._server.writer import Receipt, Upload, UploadWriter
 
@@ -25,7 +28,7 @@ class Receiver:
     def __init__(self, writer: UploadWriter, find_key: FindKey, base_dir: Path) -> None:
         self._writer = writer
         self._find_key = find_key
-        self._base_dir = base_dir
+        self.base_dir = base_dir
         self._waiting = 0
 
     async def respond(self, request: Request) -> Response:
@@ -35,7 +38,8 @@ class Receiver:
 
     async def _take_events(self, request: Request) -> Response:
         try:
-            receipt = await self._store(request, self._sender_of(request), None)
+            sender = self.sender_of(request.headers)
+            receipt = await self.store(body_of(request, self.base_dir), sender, None)
         except Refused as refusal:
             return JSONResponse({"error": str(refusal)}, refusal.status, refusal.headers)
         return JSONResponse({"accepted": receipt.accepted, "skipped": receipt.rejected})
@@ -43,23 +47,27 @@ class Receiver:
     async def _take_spans(self, request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            sender = self._sender_of(request)
+            sender = self.sender_of(request.headers)
             if request.scope["path"] != "/v1/traces":
                 raise Refused(
                     404, "Events go to /events. Of OTLP, agenteye takes traces only, at /v1/traces."
                 )
             if media_type not in (_JSON, _PROTOBUF):
                 raise Refused(415, f"The Content-Type must be {_PROTOBUF} or {_JSON}.")
-            receipt = await self._store(request, sender, read_json if media_type == _JSON else read_protobuf)
+            read_spans = read_json if media_type == _JSON else read_protobuf
+            receipt = await self.store(body_of(request, self.base_dir), sender, read_spans)
         except Refused as refusal:
             if media_type == _JSON:
                 return JSONResponse({"message": str(refusal)}, refusal.status, refusal.headers)
             body = Status(message=str(refusal)).SerializeToString()
             return Response(body, refusal.status, refusal.headers, _PROTOBUF)
-        return _otlp_success(receipt, media_type)
+        if media_type == _JSON:
+            return JSONResponse(MessageToDict(otlp_reply(receipt)))
+        return Response(otlp_reply(receipt).SerializeToString(), media_type=_PROTOBUF)
 
-    def _sender_of(self, request: Request) -> str:
-        key = self._find_key(bearer_token(request))
+    def sender_of(self, headers: Mapping[str, str]) -> str:
+        """The name of a request's write key."""
+        key = self._find_key(bearer_token(headers))
         if key is None:
             message = "Send a write key, as Authorization: Bearer KEY. See `agenteye keys`."
             raise Refused(401, message, {"WWW-Authenticate": "Bearer"})
@@ -67,11 +75,13 @@ class Receiver:
             raise Refused(403, "That is a read key, which sends nothing.")
         return key.name
 
-    async def _store(self, request: Request, sender: str, read_spans: SpanReader | None) -> Receipt:
+    async def store(
+        self, arriving: AbstractAsyncContextManager[Body], sender: str, read_spans: SpanReader | None
+    ) -> Receipt:
         """Return once the body is on disk."""
         if self._waiting >= MAX_WAITING:
             raise unavailable("The store is behind.")
-        async with body_of(request, self._base_dir) as body:
+        async with arriving as body:
             upload = Upload(body, sender, read_spans)
             self._waiting += 1
             try:
@@ -86,13 +96,9 @@ class Receiver:
                 upload.receipt.cancel()
 
 
-def _otlp_success(receipt: Receipt, media_type: str) -> Response:
-    message = f"The first span that was rejected: {receipt.first_rejection}."
-    if media_type == _JSON:
-        partial = {"rejectedSpans": str(receipt.rejected), "errorMessage": message}
-        return JSONResponse({"partialSuccess": partial} if receipt.rejected else {})
+def otlp_reply(receipt: Receipt) -> ExportTraceServiceResponse:
     reply = ExportTraceServiceResponse()
     if receipt.rejected:
         reply.partial_success.rejected_spans = receipt.rejected
-        reply.partial_success.error_message = message
-    return Response(reply.SerializeToString(), media_type=_PROTOBUF)
+        reply.partial_success.error_message = f"The first span that was rejected: {receipt.first_rejection}."
+    return reply

@@ -1,12 +1,15 @@
 """Run the receiver, the API and the pages beside the collector's daemon, and route requests to them."""
 
+import asyncio
 import logging
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
+import uvicorn
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -21,6 +24,7 @@ from agenteye._dashboard.watcher import Watcher
 from agenteye._keys import Key, Keys
 from agenteye._server import api, receiver
 from agenteye._server.listening import Listening
+from agenteye._server.misdirected import ExplainingProtocol
 from agenteye._server.priority import PagePriority
 from agenteye._server.writer import UploadWriter
 from agenteye._store.database import Store
@@ -59,20 +63,22 @@ def _receive(
     writer = UploadWriter(store, options.unfinished_after, priority.give_way)
     writer.catch_up()
     with Watcher(store.base_dir) as watcher:
+        uploads = receiver.Receiver(writer, find_key, store.base_dir)
         router = _Router(
             listening.site.prefix,
-            receiver.Receiver(writer, find_key, store.base_dir),
+            uploads,
             api.Api(watcher, find_key, sql_seconds),
             Guard(create_app(watcher), find_key, listening.site, _ADVICE),
             priority,
         )
-        server = http_server(router, timeout_keep_alive=KEEP_ALIVE_SECONDS)
+        server = http_server(router, http=ExplainingProtocol, timeout_keep_alive=KEEP_ALIVE_SECONDS)
         server.config.load()
         server.config.ssl = listening.tls
-        http = threading.Thread(target=server.run, args=[[listening.socket]], daemon=True)
+        announce = partial(_announce, store.base_dir, listening, keys, token)
+        answering = _answer(server, uploads, listening, announce)
+        http = threading.Thread(target=asyncio.run, args=[answering], daemon=True)
         http.start()
         try:
-            _announce(store.base_dir, listening, keys, token)
             while http.is_alive():
                 server.should_exit = stopping.is_set()
                 writer.work(patience=0.1)
@@ -84,11 +90,25 @@ def _receive(
     writer.finish(give_up_on_roots=options.final)
 
 
+async def _answer(
+    server: uvicorn.Server, uploads: receiver.Receiver, listening: Listening, announce: Callable[[], None]
+) -> None:
+    """HTTP and gRPC share one event loop, and so one `Receiver`."""
+    async with AsyncExitStack() as stack:
+        if listening.grpc_url:
+            from agenteye._server.grpc_receiver import receiving_grpc
+
+            await stack.enter_async_context(receiving_grpc(uploads, listening))
+        announce()
+        await server.serve([listening.socket])
+
+
 def _announce(base_dir: Path, listening: Listening, keys: Keys, token: LinkToken | None) -> None:
     url = listening.site.origin + listening.site.prefix
     print(f"Serving {base_dir} on {listening.url}")
     print(f"Open {link(url, token.secret) if token else url + '/'}")
-    print(f"Events go to {url}/events, and OTLP to {url}/v1/traces.", flush=True)
+    grpc = f", or over gRPC to {listening.grpc_url}" if listening.grpc_url else ""
+    print(f"Events go to {url}/events, and OTLP to {url}/v1/traces{grpc}.", flush=True)
     scopes = {key.scope for key in keys.all()}
     if "write" not in scopes:
         log.warning("Nobody can send yet. Make a key with `agenteye keys add hosts --scope write`.")

@@ -21,6 +21,9 @@ def serve(
         str, Option(metavar="ADDRESS", help="The address to listen on. Off loopback, give --public-url too.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The port; 0 takes a free one.")] = 4747,
+    grpc_port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Take OTLP over gRPC too, usually on 4317.")
+    ] = None,
     public_url: Annotated[
         str | None, Option(metavar="URL", help="Where people reach it, like https://example.com/eye.")
     ] = None,
@@ -40,13 +43,17 @@ def serve(
     It removes this machine's spool files only with --local or a destination, and ignores $AGENTEYE_URL.
     """
     require("agenteye serve", PACKAGES)
+    if grpc_port is not None:
+        require("--grpc-port", {"grpc": "grpcio"})
     from agenteye._server import running
     from agenteye._server.listening import Listening
 
     base_dir = resolve_base_dir(home)
     options = given.for_daemon(once=False, takes_spool=given.says_where)
     destinations = given.destinations()
-    listening = Listening(host, port, public_url=public_url, tls_cert=tls_cert, tls_key=tls_key)
+    listening = Listening(
+        host, port, grpc_port=grpc_port, public_url=public_url, tls_cert=tls_cert, tls_key=tls_key
+    )
     options = replace(options, dashboard=listening.site.origin + listening.site.prefix)
     collect.log_to_stderr()
     if left := running.serve(base_dir, listening, destinations, options, sql_timeout):
