@@ -47,6 +47,30 @@ def test_credentials_are_masked_and_still_sent(provider, events):
 
 
 @pytest.mark.parametrize(
+    "access",
+    [
+        {"authentication": {"type": "api_key", "key": SECRET}},
+        {"authConfig": {"apiKeyConfig": {"apiKeyString": SECRET}}},
+        {"headers": [{"name": "X-Tenant", "value": SECRET}]},
+        {"env": [{"name": "DB_PASSWORD", "value": SECRET}]},
+        {"properties": {"password": {"type": "string", "default": SECRET}}},
+    ],
+)
+def test_credentials_in_other_places(access, provider, events):
+    gpt(provider.url).responses.create(model="gpt-5", input=QUESTION, extra_body={"source": access})
+    assert "[masked]" in json.dumps(events[1]["parameters"])
+    assert SECRET not in json.dumps(events)
+
+
+def test_a_schema_is_no_secret(provider, events):
+    optional = {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None}
+    schema = {"type": "object", "properties": dict.fromkeys(("password", "headers", "api_key"), optional)}
+    tools = [{"name": "sign_in", "input_schema": schema}]
+    claude(provider.url).messages.create(**CLAUDE, tools=tools)
+    assert events[1]["tools"] == tools
+
+
+@pytest.mark.parametrize(
     "setting",
     [
         {"record_content": False},

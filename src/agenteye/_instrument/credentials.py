@@ -1,48 +1,60 @@
 """Mask the credentials in parameters and tool definitions, which the app never chose to record."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from agenteye._base.encoding import to_json
-from agenteye._model.masking import mask_secrets
-from agenteye._model.secrets import MASK
+from agenteye._model.secrets import MASK, is_secret_name, mask_text
+
+# What gets a provider into another server is secret under any name: all below these keys, and a URL's query.
+_gives_access = re.compile(r"(?i)(headers|authentication|auth_?config|connection_?string)$").search
+_is_address = re.compile(r"(?i)(url|uri|endpoint)$").search
+_EXAMPLES = "default", "const", "enum", "examples"
 
 
 def without_credentials(value: Any) -> Any:
     """The value itself if it has none. An app sends the same few again and again, so they are remembered."""
-    masked = _masked(to_json(value)) if value else None
+    masked = _masked_json(to_json(value))
     return value if masked is None else orjson.loads(masked)
 
 
 @lru_cache(maxsize=64)
-def _masked(text: bytes) -> bytes | None:
-    masked = to_json(mask_secrets({"value": _with_access_masked(orjson.loads(text))})["value"])
+def _masked_json(text: bytes) -> bytes | None:
+    masked = to_json(_masked(orjson.loads(text)))
     return None if masked == text else masked
 
 
-def _with_access_masked(value: Any) -> Any:
-    """What gets a provider into another server is secret under any name: its headers, and a URL's query."""
+def _masked(value: Any, key: str = "") -> Any:
+    if key and (is_secret_name(key) or _gives_access(key)):
+        return _all_masked(value)
+    match value:
+        case str() if "?" in value and _is_address(key):
+            return f"{mask_text(value.partition('?')[0])}?{MASK}"
+        case str():
+            return mask_text(value)
+        case list():
+            return [_masked(item) for item in value]
+        case {"name": str(name), "value": _} if is_secret_name(name):
+            return value | {"value": MASK}
+        case dict():
+            mask = _masked_property if key == "properties" else _masked
+            return {name: mask(item, name) for name, item in value.items()}
+    return value
+
+
+def _masked_property(schema: Any, name: str) -> Any:
+    """A tool may have a parameter called `password`. Its schema is no secret, but its default is."""
+    if not isinstance(schema, dict):
+        return _masked(schema, name)
+    return {key: _masked(item, name if key in _EXAMPLES else key) for key, item in schema.items()}
+
+
+def _all_masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _all_masked(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_access_masked(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    masked: dict[str, Any] = {}
-    for key, item in value.items():
-        if (
-            key.lower().endswith("headers")
-            and isinstance(item, dict)
-            and _are_texts(item)
-            and "type" not in item
-        ):
-            masked[key] = dict.fromkeys(item, MASK)
-        elif key.lower().endswith(("url", "uri", "endpoint")) and isinstance(item, str) and "?" in item:
-            masked[key] = f"{item.partition('?')[0]}?{MASK}"
-        else:
-            masked[key] = _with_access_masked(item)
-    return masked
-
-
-def _are_texts(entries: dict[str, Any]) -> bool:
-    return all(isinstance(item, str) for item in entries.values())
+        return list(map(_all_masked, value))
+    return MASK if value and isinstance(value, str) else value
