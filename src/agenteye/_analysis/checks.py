@@ -74,7 +74,8 @@ MISTAKES = {
     "secret": (
         "fault",
         "Events that bring in a secret",
-        "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then erase the sessions.",
+        "Leave it out, or call agenteye.configure(redact=agenteye.mask_secrets). Then erase the sessions. "
+        "Import logs with --mask.",
     ),
     "possible-secret": (
         "warning",

@@ -29,6 +29,8 @@ _KEY_FIELDS = {
     "human_input": ("response", "user_id"),
     "human_pause": ("reason", "user_id"),
     "human_interrupt": ("reason", "user_id", "at_step"),
+    "compaction": ("details",),
+    "api_retry": ("details",),
 }
 _SEPARATOR = " · "
 
@@ -56,7 +58,7 @@ def gist(event: Event, width: int = 200) -> str:
         values: list[Any] = [failure_text(event)]
     elif type_ == "model_request":
         values = _said(items_of(event.get("messages"))[-1:], width)
-    elif type_ == "model_response":
+    elif type_ in ("model_response", "reply_without_usage"):
         values = _said(event.get("content"), width)
     elif type_ in _KEY_FIELDS:
         values = [without_images(event.get(name)) for name in _KEY_FIELDS[type_]]

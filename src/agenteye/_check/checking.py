@@ -12,7 +12,7 @@ from agenteye._base.wording import one_line
 from agenteye._check.leaks import LeakCheck
 from agenteye._model.filters import Filters
 from agenteye._model.secrets import mask_text
-from agenteye._model.vocabulary import PAIR_ID
+from agenteye._model.vocabulary import CODING_AGENT, PAIR_ID
 from agenteye._record.spool.folder import Folder
 from agenteye._record.unread_spans import read_unread
 from agenteye._store.database import Store
@@ -26,6 +26,9 @@ _DEAD_OPENERS = f"SELECT opener FROM span_rows p WHERE session = ? AND status = 
 _IS_PAIRED = f"""(
     SELECT count(*) = count(DISTINCT iif(p.opener AND p.closer, nullif(p.span_id, ''), NULL))
     FROM span_rows p WHERE p.session = s.key AND p.kind IN {tuple(PAIR_ID)})"""
+# Nobody instrumented a coding agent's log, so it can have no other mistakes than leaks.
+_IS_LOGGED = f"json_extract(s.fields, '$.{CODING_AGENT}') IS NOT NULL"
+_LEAKS = ("secret", "possible-secret")
 _STRAY_SCORES = """
     SELECT s.session_id, c.name, c.span_id FROM score_rows c JOIN session_rows s ON s.key = c.session
     WHERE (s.events = 0 OR (c.span_id != '' AND c.span = 0))"""
@@ -61,14 +64,14 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     where = for_sessions(store, filters)
     # Indexing has cleared away the buffers of writers that died.
     is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
-    chosen = (
-        f"SELECT key, session_id, last_at, {_IS_PAIRED} FROM session_rows s WHERE {where} ORDER BY started_at"
-    )
-    for key, session_id, last_at, is_paired in store.db.execute(chosen, where.values):
+    chosen = f"""SELECT key, session_id, last_at, {_IS_PAIRED}, {_IS_LOGGED}
+        FROM session_rows s WHERE {where} ORDER BY started_at"""
+    for key, session_id, last_at, is_paired, is_logged in store.db.execute(chosen, where.values):
         report.sessions += 1
         may_go_on = is_recording and last_at > now() - SILENCE_LIMIT
         for code, example in _session_mistakes(store, key, report, may_go_on=may_go_on, is_paired=is_paired):
-            yield code, f"session {session_id}: {example}"
+            if not is_logged or code in _LEAKS:
+                yield code, f"session {session_id}: {example}"
     if not report.events:
         yield (
             "no-events",

@@ -14,6 +14,7 @@ DIRECTIONS = ("higher", "lower")
 # The environments of runs that no user had, and the session fields that name the session which each is about.
 JUDGE, JUDGE_OF = "judge", "judge_of"
 REPLAY, REPLAY_OF = "replay", "replay_of"
+CODING_AGENT = "coding_agent"  # The session field that names the tool from whose log a session was read.
 
 ENVELOPE = ("timestamp", "session_id", "agent_id", "type", "environment")
 SPAN_IDS = ("trace_id", "span_id", "parent_span_id")
@@ -32,6 +33,7 @@ BILLABLE_COUNTS = (
     "other_model_tokens",  # Used by a second model within the call, such as an advisor. No part of the four.
     "unexplained_tokens",  # Reported, but in no count that we know. No part of the four either.
     "other_tool_calls",  # Of billed tools that have no count above, such as Google Maps.
+    "placeholder_counts",  # How many of the four were logged too early, and are only a lower bound.
 )
 # What chooses among prices. `billed_by` is the provider, where the reply tells and the model's name does not.
 BILLING_LABELS = ("service_tier", "speed", "inference_geo", "billed_by")
@@ -95,6 +97,7 @@ ANNOTATIONS = (
 STANDARD_FIELDS = {type_: frozenset((*ENVELOPE, *names, *ANNOTATIONS)) for type_, names in FIELDS.items()}
 STANDARD_FIELDS["model_response"] |= {*BILLING_DETAILS, "other_choices", "echoed_messages"}
 STANDARD_FIELDS["model_request"] |= {"previous_response_id"}  # The `response_id` of the call it continues.
+STANDARD_FIELDS["model_request"] |= {"prompt_is_partial"}  # More was sent than was logged, such as tools.
 # What `instrument()` sees on the wire. What a scope's request lacked of it comes on the response.
 STANDARD_FIELDS["model_request"] |= {"parameters", "input"}
 STANDARD_FIELDS["model_response"] |= {"parameters", "input", "reply", "error_reply", "provider_request_id"}

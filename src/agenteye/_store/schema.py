@@ -16,7 +16,7 @@ class Origin(IntEnum):
 
     RECORDED = 0  # Here, or by a sender.
     IMPORTED = 1  # From a file that a user has named.
-    PROVISIONAL = 2  # From a trace that is not whole. It is withdrawn, and its final form gets a new id.
+    PROVISIONAL = 2  # From a trace or log that may go on. It is withdrawn, and its final form gets a new id.
 
 
 # Conditions on `event_rows`.
@@ -142,6 +142,12 @@ CREATE TABLE tombstones (
     digest INTEGER PRIMARY KEY, erased_at INTEGER, knows_parts INTEGER, open_runs INTEGER, reopened_at INTEGER
 );
 CREATE TABLE erased_parts (digest INTEGER PRIMARY KEY);
+
+-- What was taken from coding agents' logs, so that it is not taken again once it is deleted.
+CREATE TABLE log_files (
+    path INTEGER PRIMARY KEY, stamp TEXT, with_content INTEGER, log INTEGER, parent INTEGER
+);
+CREATE TABLE log_steps (span INTEGER PRIMARY KEY, session INTEGER, stored INTEGER, with_content INTEGER);
 
 -- How a session began, once its first events may have been trimmed. Derivation starts from this.
 CREATE TABLE beginnings (

@@ -26,6 +26,10 @@ _FIXES = {
     "message": "Only append to the history: send earlier messages exactly as they were.",
     "dropped": "Shorten the history seldom and by much, so that its start stays the same between cuts.",
     "same": "Check that what is not recorded stays the same too: tool_choice, thinking and the API key.",
+    "setup": "Connect servers and change settings before a session begins, or just after a compaction.",
+    "rewind": "Rewinding or editing a long conversation pays again for all that follows the change.",
+    "pause": "Before a long pause, compact the conversation. After one, start anew if you need little of it.",
+    "unlogged": "The log does not say why. A change of tools, settings or system prompt does this.",
     "counts": "Something early in the request changes. Record content to see what.",
 }
 
@@ -37,6 +41,15 @@ class _Miss(NamedTuple):
     fix: str
     least_calls: int = 1  # A finding needs at least this many such misses in a session.
     least_share: float = 0  # They must also be at least this share of the agent's calls.
+
+
+# By the reason that Anthropic gives, and Claude Code logs. Its other reasons say only that it cannot tell.
+_TOLD_MISSES = {
+    "model_changed": _Miss("the model changed (model_changed)", _FIXES["model"]),
+    "tools_changed": _Miss("the tools changed (tools_changed)", _FIXES["setup"]),
+    "system_changed": _Miss("the system prompt changed (system_changed)", _FIXES["setup"]),
+    "messages_changed": _Miss("earlier messages changed (messages_changed)", _FIXES["rewind"]),
+}
 
 
 def cache_breaks(evidence: Evidence) -> Iterator[Symptom]:
@@ -130,6 +143,8 @@ def _has_expired(call: ModelCall, link: CallLink) -> bool:
 
 def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
     """Why a call missed the cache, or None if the user could not have avoided it."""
+    if call.miss_reason in _TOLD_MISSES:
+        return _TOLD_MISSES[call.miss_reason]
     pays_to_write = bool(call.usage.cache_write_tokens)
     if link.is_shortened:
         # Shortening a history now and then is worth a miss. It is a problem only if call after call pays to
@@ -145,7 +160,8 @@ def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
     if _has_expired(call, link) and not difference:
         lifetime = _lifetime(link.previous)
         rules = UNKNOWN_RULES if lifetime and lifetime.least >= HOUR else cache_rules(call.model)
-        return _Miss(_EXPIRED, rules.how_to_keep) if link.previous.cached_tokens else None
+        fix = _FIXES["pause"] if call.is_partial else rules.how_to_keep
+        return _Miss(_EXPIRED, fix) if link.previous.cached_tokens else None
     if link.evidence == "prompt":
         return None
     if not pays_to_write:
@@ -153,6 +169,9 @@ def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
     if link.evidence == "counts":
         least_calls = 1 if link.previous.usage.cache_read_tokens else 2
         return _Miss("the cache is written again instead of read", _FIXES["counts"], least_calls)
+    if call.is_partial:
+        told = f" ({call.miss_reason})" if call.miss_reason else ""
+        return _Miss(f"the cache is written again instead of read{told}", _FIXES["unlogged"])
     return _Miss("the cache is written again, though the recorded request only grew", _FIXES["same"])
 
 
@@ -162,7 +181,7 @@ def _describe(calls: list[ModelCall], miss: _Miss, *, is_every_call: bool) -> st
     how_often = "on every call" if is_every_call and len(calls) > 1 else f"on {plural(len(calls), 'call')}"
     if miss.cause == _EXPIRED:
         return f"{miss.cause} {how_often}, after {duration_text((calls[0].at - link.previous.at) / 1000)}"
-    if link.difference is None:
+    if link.difference is None or calls[0].miss_reason in _TOLD_MISSES:
         return f"{miss.cause} {how_often}"
     excerpt = link.difference.after or link.difference.before
     return f"{link.difference.description} {how_often}" + (f' ("{excerpt}")' if excerpt else "")

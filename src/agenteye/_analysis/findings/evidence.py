@@ -46,6 +46,8 @@ class ModelCall:
     tools_before: tuple[ToolRun, ...] = ()  # What ran since its run's last call.
     ended_at: int | None = None
     stop_reason: str = ""
+    miss_reason: str = ""  # Why it missed the cache, as its provider says.
+    is_partial: bool = False  # Its request is known to have held more than was recorded.
     tool_calls: int = 0
     usage: Usage = field(default_factory=Usage)
     rates: TokenRates | None = None

@@ -60,6 +60,7 @@ class _Gatherer:
         self._transcript = Transcript()
         self._known: WeakKeyDictionary[Request, _Known] = WeakKeyDictionary()
         self._open_calls: dict[int, ModelCall] = {}  # By step.
+        self._latest_calls: dict[int, ModelCall] = {}  # By run.
         self._open_runs: dict[int, ToolRun] = {}  # By the number of the call's entry.
         self._tools_since: defaultdict[int, list[ToolRun]] = defaultdict(list)  # By the run that called them.
         self._large: dict[int, LargeItem] = {}  # By key.
@@ -84,13 +85,18 @@ class _Gatherer:
                 self._origins[hash(entry.text)] = placed.step_id
             # A call that only a history holds was made before this session.
             if entry.kind == "call" and type_ != "model_request":
-                self._add_tool_run(entry, placed, asked_by=call)
+                self._add_tool_run(entry, placed, asked_by=call or self._streaming_in(placed.parent_id))
             elif entry.kind == "result" and entry.answers in self._open_runs:
                 self._add_result(self._open_runs.pop(entry.answers), entry, placed)
         if type_ == "tool_use":
             run = self._open_runs.get(self._transcript.call_number(placed.step_id))
             if run:
                 run.step_id = placed.step_id
+
+    def _streaming_in(self, run_id: int) -> ModelCall | None:
+        """The run's latest model call, if it is still open. A tool may start before its reply has ended."""
+        call = self._latest_calls.get(run_id)
+        return call if call and call.ended_at is None else None
 
     def _begin(self, placed: PlacedEvent, request: Request | None) -> ModelCall:
         event = placed.event
@@ -103,9 +109,11 @@ class _Gatherer:
             provider=text_of(event.get("provider") or ""),
             max_tokens=count_of(event.get("max_tokens")),
             lifetime=asked_lifetime(event),
+            is_partial=event.get("prompt_is_partial") is True,
             tools_before=tuple(self._tools_since.pop(placed.parent_id, ())),
         )
         self.evidence.model_calls.append(call)
+        self._latest_calls[call.run_id] = call
         for run in call.tools_before:
             run.read_by = call
         if request is not None and request.items:
@@ -119,6 +127,7 @@ class _Gatherer:
         call.model = text_of(event.get("model") or call.model)
         call.provider = text_of(event.get("provider") or call.provider)
         call.stop_reason = text_of(event.get("stop_reason") or "")
+        call.miss_reason = text_of(event.get("cache_miss_reason") or "")
         if usage := usage_of(event):
             call.usage = usage
             call.rates = self._rates_of(call.model, call.provider, call.at, usage)
@@ -144,9 +153,12 @@ class _Gatherer:
                 name: call.sizes[name] for name in (TOOL_DEFINITIONS, SYSTEM_PROMPT)
             } | call.added_sizes
             call.link = call.link._replace(is_shortened=True)
-        elif request.is_chained and call.link:
+        elif request.is_chained and call.link and not call.is_partial:
             return  # It has its share of them from the call before.
         size = sum(call.sizes.values())
+        if call.is_partial:  # Each text gets no more than the usual tokens for its size.
+            call.sizes[NOT_RECORDED] = max(tokens * _CHARACTERS_A_TOKEN - size, 0)
+            return
         if tokens - _LEAST_UNRECORDED_TOKENS <= size * 2 / _CHARACTERS_A_TOKEN or NOT_RECORDED in call.sizes:
             return
         items = (*request.tools, *request.system, *request.items)
