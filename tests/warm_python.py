@@ -132,11 +132,10 @@ def _exit_status():
     return 0
 
 
-class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
-    block_on_close = False
-
-
 def _serve(address):
+    class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):  # Windows has neither.
+        block_on_close = False
+
     for part in _PARTS:
         package = import_module(f"agenteye.{part}")
         for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
@@ -149,7 +148,7 @@ def _serve(address):
         for name in templates.list_templates(["html"]):
             templates.get_template(name)
     gc.freeze()
-    with _Server(address, _Command) as server:
+    with Server(address, _Command) as server:
         threading.Thread(target=lambda: (os.read(0, 1), server.shutdown()), daemon=True).start()
         print("ready", flush=True)
         server.serve_forever(poll_interval=0.1)

@@ -4,10 +4,14 @@ import gc
 import sys
 
 from agenteye._base.errors import UserError
+from agenteye._base.platforms import system
 from agenteye._cli.packages import require
+
+_PACKAGES = "typer", "rich", "genai-prices", "zstandard", "filelock"
 
 
 def main() -> None:
+    system.prepare_streams()
     match sys.argv[1:]:  # `run` needs no extra, and must not parse its command's options.
         case ["run", *rest]:
             _launch(rest)
@@ -17,10 +21,7 @@ def main() -> None:
             _launch([option, *rest])
     gc.set_threshold(200_000)  # Importing and indexing make many objects and few cycles.
     try:
-        require(
-            "The command line",
-            {"typer": "typer", "rich": "rich", "genai_prices": "genai-prices", "zstandard": "zstandard"},
-        )
+        require("The command line", {name.replace("-", "_"): name for name in _PACKAGES})
         from agenteye._cli.app import run
 
         sys.exit(run())

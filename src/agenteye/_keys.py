@@ -3,7 +3,6 @@
 They have a file of their own, so that a key can be checked and revoked while the store is busy or damaged.
 """
 
-import fcntl
 import hashlib
 import os
 import re
@@ -19,9 +18,12 @@ import orjson
 from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
 from agenteye._base.log import warn
+from agenteye._base.platforms import system
 from agenteye._store.database import explained
+from agenteye._store.folder_lock import folder_lock
 
 FILE_NAME = "keys.json"
+LOCK_NAME = "keys.lock"
 
 KeyScope = Literal["read", "write"]
 
@@ -66,7 +68,7 @@ class Keys:
         """By the file as it is now. If that cannot be read, no key works."""
         try:
             stat = self._path.stat()
-            version = stat.st_ino, stat.st_size, stat.st_ctime_ns
+            version = stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns
             if version != self._known_version:
                 self._known, self._known_version = self._read(), version
         except FileNotFoundError:
@@ -89,29 +91,22 @@ class Keys:
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Key]]:
         """Changes take turns, and each is on disk whole or not at all."""
-        with explained(self._path):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = os.open(self._path.parent, os.O_RDONLY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX)
-                keys = self._read()
-                yield keys
-                self._write(keys, owner=os.fstat(folder))
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        with folder_lock(self._path.parent, LOCK_NAME, wait=True), explained(self._path):
+            keys = self._read()
+            yield keys
+            self._write(keys)
 
-    def _write(self, keys: dict[str, Key], owner: os.stat_result) -> None:
+    def _write(self, keys: dict[str, Key]) -> None:
         draft = self._path.with_suffix(".tmp")
         draft.unlink(missing_ok=True)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            if os.geteuid() == 0:  # After `sudo agenteye keys`, the server's user must still read it.
-                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+            system.copy_owner(self._path.parent.stat(), file.fileno())
             entries = {hash_: key._asdict() for hash_, key in keys.items()}
             file.write(orjson.dumps(entries, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path)
+        system.sync_folder(self._path.parent)
 
 
 def digest(secret: str) -> str:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from agenteye._base.clock import EPOCH, MICROSECOND
 from agenteye._base.errors import UserError
+from agenteye._base.platforms import system
 
 Moment = str | date | timedelta  # A length of time means that long ago. A datetime is a date too.
 Zone = tzinfo | None  # None is this machine's zone, as in `datetime.astimezone`.
@@ -107,7 +108,7 @@ def parse_zone(zone: str | tzinfo) -> Zone:
         return zone
     name = zone.strip().lower()
     if name == "local":
-        return None
+        return system.local_zone()
     if name in ("utc", "z"):
         return UTC
     if offset := re.fullmatch(r"(?:utc)?([+-])([01]?\d):?([0-5]\d)?", name):

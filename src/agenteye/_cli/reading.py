@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agenteye._base.errors import UserError
+from agenteye._base.platforms import system
 from agenteye._base.wording import plural
 from agenteye._cli.options import FILTERS
 from agenteye._cli.output import Column, Format, Limited, note, print_rows
@@ -76,10 +77,10 @@ def explained_output() -> Iterator[None]:
     try:
         yield
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would complain.
     except OSError as error:
-        raise UserError(f"{error.filename or 'Output'}: {error.strerror}.") from error
+        if not system.is_broken_pipe(error):
+            raise UserError(f"{error.filename or 'Output'}: {error.strerror}.") from error
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would complain.
     except UnicodeEncodeError as error:
         raise UserError(f"{error.object!r} is not valid UTF-8.") from error
 

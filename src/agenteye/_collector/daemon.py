@@ -11,13 +11,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from agenteye._base.errors import UserError
+from agenteye._base.platforms import system
 from agenteye._base.wording import plural
 from agenteye._collector import registry
 from agenteye._collector.alerting import Alerting
@@ -124,7 +124,7 @@ class _Daemon:
         self._draining = threading.Event()
         self._delivered = threading.Event()
         self._deadline = math.inf
-        for number in signal.SIGTERM, signal.SIGINT:
+        for number in system.STOP_SIGNALS:
             signal.signal(number, lambda number, _frame: self._inbox.put(number))
 
     def collect(self, store: Store, destinations: Sequence[Destination]) -> list[str]:
@@ -182,22 +182,24 @@ class _Daemon:
 
     def _supervise(self) -> None:
         """Return when every thread has ended, at the deadline, or at Ctrl-C during the drain."""
-        with suppress(queue.Empty):
-            while self._threads:
-                draining = self._draining.is_set()
-                time_left = max(0, self._deadline - time.monotonic()) if draining else None
-                message = self._inbox.get(timeout=time_left)
-                if isinstance(message, BaseException):
-                    raise message
-                if message is None:
-                    self._threads -= 1
-                    if self._threads == len(self._tasks):  # Periodic tasks never end before the others.
-                        self._delivered.set()
-                elif draining and message == signal.SIGINT:
+        while self._threads:
+            try:  # Never for long, since on Windows no signal ends a wait.
+                message = self._inbox.get(timeout=max(0, min(self._deadline - time.monotonic(), 0.5)))
+            except queue.Empty:
+                if time.monotonic() >= self._deadline:
                     return
-                else:
-                    log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
-                    self._drain(self._options.drain_timeout)
+                continue
+            if isinstance(message, BaseException):
+                raise message
+            if message is None:
+                self._threads -= 1
+                if self._threads == len(self._tasks):  # Periodic tasks never end before the others.
+                    self._delivered.set()
+            elif self._draining.is_set() and message == signal.SIGINT:
+                return
+            else:
+                log.info("Stopping, after a drain of %g seconds at most.", self._options.drain_timeout)
+                self._drain(self._options.drain_timeout)
 
     def _receive(self, source: Source, store: Store) -> None:
         source(store, self._draining)

@@ -1,6 +1,7 @@
 """Answer in a process apart from the server's, which can be ended whatever a query is doing."""
 
-import signal
+import faulthandler
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -29,10 +30,11 @@ def run(home: Path | str, seconds: int, tool: Tool, page: RowRange, arguments: d
 
 @contextmanager
 def _reading(home: Path | str, seconds: int) -> Iterator[Explorer]:
-    """The system ends this process when its time is up, even if the server is gone by then."""
-    signal.alarm(seconds)
-    try:
-        with Explorer(home, live=False) as reader:
-            yield reader
-    finally:
-        signal.alarm(0)
+    """This process ends when its time is up, even if it holds the GIL, and the server is gone by then."""
+    with open(os.devnull, "w") as nowhere:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        try:
+            with Explorer(home, live=False) as reader:
+                yield reader
+        finally:
+            faulthandler.cancel_dump_traceback_later()

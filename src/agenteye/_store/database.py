@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ FILE_NAME = "store.db"
 DAMAGE_MARK = "store.db.damaged"  # Left by whichever process finds damage, for the collector to see.
 FULL_DISK = 2**20  # With fewer bytes free than this, a failure to write is put down to that.
 DISK_IS_FULL = "its disk is full"
+OLDEST_SQLITE = (3, 34)  # That of RHEL 9.
 LOCK_TIMEOUT = 120  # Seconds to wait for another process's transaction.
 
 
@@ -32,6 +34,7 @@ class Store:
         self.events_dir = base_dir / "events"
         self._functions: set[Callable[..., Any]] = set()
         self._failure: BaseException | None = None  # Of a function, which SQLite reports without its cause.
+        _refuse_old_sqlite()
         with explained(self.path):
             if base_dir.is_file():
                 raise UserError(f"{base_dir} is a file, not a folder.")
@@ -202,6 +205,14 @@ class Store:
                 time.sleep(0.01)
 
 
+def _refuse_old_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise UserError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and reading needs 3.34 or later. Use one that"
+            " brings its own, as from uv or conda-forge. Recording works on any."
+        )
+
+
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
     """Turn what goes wrong with the store's file into a message for the user."""
@@ -227,7 +238,7 @@ def cause_of(error: Exception, path: Path) -> str:
     """Why the store could not be written. On a disk that is quite full, SQLite says only "disk I/O error"."""
     name = getattr(error, "sqlite_errorname", "")
     with suppress(OSError):
-        is_vague, disk = name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")), os.statvfs(path.parent)
-        if name == "SQLITE_FULL" or (is_vague and disk.f_bavail * disk.f_frsize < FULL_DISK):
+        is_vague = name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN"))
+        if name == "SQLITE_FULL" or (is_vague and shutil.disk_usage(path.parent).free < FULL_DISK):
             return DISK_IS_FULL
     return str(error)

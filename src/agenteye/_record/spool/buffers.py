@@ -9,24 +9,25 @@ import os
 from contextlib import suppress
 from operator import is_not
 from os import write
-from time import monotonic
+from time import perf_counter
 
 from orjson import JSONDecodeError, loads
 
 from agenteye._base.interruptions import raise_if_interruption
 from agenteye._base.log import warn
+from agenteye._base.platforms import system
 from agenteye._model.content import withhold_content
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._record.line import encode_line
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, own_writer_id, whole_lines
-from agenteye._record.spool.locks import looks_foreign
 from agenteye._record.spool.recovery import recover
 from agenteye._record.spool.space import NearlyFull, measure_space
 from agenteye._record.stats import counts
 
 SEALED = -1
 _TRUSTED_SECONDS = 0.00005  # Too short for a host to close our descriptor and open files up to its number.
+_looks_foreign = system.looks_foreign
 
 
 class Buffer:
@@ -117,13 +118,12 @@ class FileBuffer(Buffer):
         descriptor, temporary = folder.create(".new")
         self._descriptor = locks.keep(descriptor)
         self._path = temporary
-        # Locked before it has a name that others recover. Windows, which has no flock, renames no open file.
-        locks.try_lock(self._descriptor)
+        locks.try_lock(self._descriptor)  # Before it has a name that others recover.
         path = temporary.removesuffix(".new") + ".buffer"
         try:
             os.rename(temporary, path)
             self._path = path
-        except PermissionError:
+        except PermissionError:  # On Windows, a virus scanner has it open.
             pass
         except OSError:
             locks.release(self._descriptor)
@@ -131,7 +131,7 @@ class FileBuffer(Buffer):
 
     def append(self, line: bytes) -> bool:
         # Before the reservation: a signal handler that flushed between that and the write would wait for us.
-        if monotonic() >= self._trusted_until:
+        if perf_counter() >= self._trusted_until:
             self._seal_if_lost()
         size = len(line)
         self.size += size
@@ -155,13 +155,13 @@ class FileBuffer(Buffer):
 
     def _seal_if_lost(self) -> None:
         try:
-            is_lost = looks_foreign(self._descriptor) and not self._descriptor.is_ours()
+            is_lost = _looks_foreign(self._descriptor) and not self._descriptor.is_ours()
         except OSError as error:
             raise_if_interruption(error)
             is_lost = True
         if is_lost:
             self.limit = SEALED
-        self._trusted_until = monotonic() + _TRUSTED_SECONDS
+        self._trusted_until = perf_counter() + _TRUSTED_SECONDS
 
     def is_complete(self) -> bool:
         return not self._descriptor.is_ours() or os.fstat(self._descriptor).st_size >= self.size

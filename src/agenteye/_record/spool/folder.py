@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from agenteye._base import fork
 from agenteye._base.clock import format_timestamp
+from agenteye._base.platforms import system
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 
 BUFFERS = ".buffers"  # Other collectors take any *.jsonl directly in events/, so unfinished files stay below.
 MARKERS = ".writers"
 
-_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND
 
 _writer_id: str
 _named_at = 0
@@ -72,10 +73,10 @@ class Folder(NamedTuple):
     def create(self, suffix: str) -> tuple[int, str]:
         path = join(self.buffers, new_stem(_writer_id) + suffix)
         try:
-            descriptor = os.open(path, _CREATE, self.file_mode)
+            descriptor = system.open_file(path, _CREATE, self.file_mode)
         except FileNotFoundError:
             self.make_folders()
-            descriptor = os.open(path, _CREATE, self.file_mode)
+            descriptor = system.open_file(path, _CREATE, self.file_mode)
         if self.file_mode != 0o600:  # The umask may have taken from it.
             with suppress(OSError):
                 os.chmod(path, self.file_mode)

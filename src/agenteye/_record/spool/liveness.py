@@ -13,6 +13,7 @@ from io import FileIO
 from typing import Literal
 
 from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.platforms import system
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import MARKERS, Folder, own_writer_id, remove
 
@@ -37,7 +38,7 @@ def writer_state(events_dir: EventsDir, writer: str) -> WriterState:
     from before a reboot, and a volume without locks.
     """
     try:
-        descriptor = os.open(os.path.join(events_dir, MARKERS, writer), os.O_RDONLY)
+        descriptor = system.open_file(os.path.join(events_dir, MARKERS, writer), os.O_RDONLY)
     except FileNotFoundError:
         return "exited"
     except OSError:

@@ -3,6 +3,7 @@
 import os
 
 from agenteye._base.log import warn
+from agenteye._base.platforms import system
 from agenteye._record.spool import locks
 from agenteye._record.spool.folder import Folder, new_stem, remove, whole_lines
 from agenteye._record.spool.liveness import limit_markers, writer_of, writer_state
@@ -38,7 +39,7 @@ def _recover(folder: Folder, name: str) -> bool:
         remove(path)
     if suffix not in (".buffer", ".claimed") and not (suffix == ".new" and _is_silent(folder, path)):
         return False
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = system.open_file(path, os.O_RDONLY)
     try:
         is_free = locks.try_lock(descriptor)
         if not (_is_silent(folder, path) if is_free is None else is_free):

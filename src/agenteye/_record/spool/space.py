@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from agenteye._base.interruptions import raise_if_interruption
+from agenteye._base.platforms import system
 
 LOW_SHARE = 0.05
 LOW_BYTES = 1024**3
@@ -30,21 +31,20 @@ AMPLE = Space(for_content=float("inf"), for_events=float("inf"), is_low_on_inode
 def measure_space(folder: str) -> Space:
     """The space on the disk that holds a folder, or will. A disk that does not tell has ample."""
     try:
-        disk = os.statvfs(folder)
+        size, free, inodes, free_inodes = system.measure_disk(folder)
     except FileNotFoundError:
         parent = os.path.dirname(folder)
         return AMPLE if parent == folder else measure_space(parent)
-    except (AttributeError, OSError) as error:  # Windows has no statvfs.
+    except (AttributeError, OSError) as error:  # A sandbox may have no statvfs.
         raise_if_interruption(error)
         return AMPLE
-    if not disk.f_blocks:
+    if not size:
         return AMPLE
-    free = disk.f_bavail * disk.f_frsize
-    low = min(disk.f_blocks * disk.f_frsize * LOW_SHARE, LOW_BYTES)
-    few_inodes = disk.f_files * LOW_SHARE  # None at all on a file system that makes them as needed.
-    is_out_of_inodes = disk.f_favail < min(few_inodes * RESERVE_SHARE, MOST_RESERVED_INODES)
+    low = min(size * LOW_SHARE, LOW_BYTES)
+    few_inodes = inodes * LOW_SHARE  # None at all on a file system that makes them as needed.
+    is_out_of_inodes = free_inodes < min(few_inodes * RESERVE_SHARE, MOST_RESERVED_INODES)
     return Space(
         for_content=free - low,
         for_events=0 if is_out_of_inodes else free - low * RESERVE_SHARE,
-        is_low_on_inodes=disk.f_favail < few_inodes,
+        is_low_on_inodes=free_inodes < few_inodes,
     )

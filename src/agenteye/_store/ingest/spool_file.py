@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from agenteye._base.platforms import system
 from agenteye._model.lines import BadLine, parse_event
 
 READ_BYTES = 512 * 1024
@@ -38,7 +39,7 @@ class SpoolFile:
     def chunks(self) -> Iterator[tuple[int, list[bytes]]]:
         """Some lines at a time, after the number of the first. An error in reading sets `problem`."""
         try:
-            with open(self._path, "rb") as file:
+            with open_to_read(self._path) as file:
                 stamp, is_tracked = stamp_of(file.fileno()), may_grow(self._name)
                 size, count, checksum = self._skip_known(file)
                 for lines in _read_lines(file):
@@ -70,6 +71,11 @@ class SpoolFile:
         return 0, 0, 0
 
 
+def open_to_read(path: str | Path) -> BinaryIO:
+    """Meanwhile its writer can still publish the file, and a collector remove it."""
+    return open(path, "rb", opener=system.open_file)
+
+
 def _read_lines(file: BinaryIO) -> Iterator[list[bytes]]:
     """Only the very last may lack its line break. The file's own `readlines` is slow for long lines."""
     begun: list[bytes] = []  # The pieces of a line whose end has yet to be read.
@@ -94,7 +100,7 @@ def is_being_written(path: Path) -> bool:
     if not may_grow(path.name):
         return False
     try:
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             if time.time() - os.fstat(file.fileno()).st_mtime > WRITING_SECONDS:
                 return False
             (last,) = deque(file, maxlen=1) or [b"\n"]

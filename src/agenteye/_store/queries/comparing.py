@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import compress
-from sqlite3 import Cursor
+from sqlite3 import Cursor, sqlite_version_info
 from typing import Any
 
 from agenteye._analysis import comparison
@@ -300,7 +300,8 @@ class Side:
         chosen = f"""
             SELECT *, status IN ('failed', 'unfinished') AS failure_rate FROM {self._table}
             WHERE status != 'running' AND {self._has_case}"""
-        return self._scratch.fetch(f"WITH chosen AS NOT MATERIALIZED ({chosen}) {query}")
+        hint = "NOT MATERIALIZED" if sqlite_version_info >= (3, 35) else ""  # Before that, none ever was.
+        return self._scratch.fetch(f"WITH chosen AS {hint} ({chosen}) {query}")
 
 
 def _where_known(

@@ -74,7 +74,7 @@ def summaries_query(steps: str, keys: Sequence[str], *, by_callee: bool) -> str:
     """
     key = "".join(f"key{place}, " for place in range(len(keys)))
     return f"""
-        WITH steps AS MATERIALIZED (
+        WITH steps AS (
             SELECT {as_keys(keys)} p.session, p.turn, iif(p.id != p.turn AND p.span_id != '', (
                 SELECT span_id FROM score_rows WHERE session = p.session AND span_id = p.span_id
             ), NULL) AS scored_span, min(p.started_at) AS at

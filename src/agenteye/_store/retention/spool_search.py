@@ -11,6 +11,7 @@ from agenteye._record.spool.folder import BUFFERS
 from agenteye._store.database import Store
 from agenteye._store.deletion import records
 from agenteye._store.ingest.indexing import spool_files
+from agenteye._store.ingest.spool_file import open_to_read
 
 _CACHED_SESSIONS = 50_000
 _PRUNING = (records.Kind.PRUNE, records.Kind.TRIM)
@@ -34,7 +35,7 @@ def event_of(line: bytes) -> tuple[int, Event] | None:
 
 def events_in(path: Path) -> Iterator[tuple[int, Event]]:
     """A file that is gone, or cannot be read, has none."""
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), open_to_read(path) as file:
         yield from filter(None, map(event_of, file))
 
 

@@ -26,7 +26,7 @@ DYING = """if True:
 
     def count(frame, kind, function):
         global calls
-        if kind == "c_call" and function.__name__ in ("execute", "fsync", "replace", "unlink", "pwrite"):
+        if kind == "c_call" and function.__name__ in ("execute", "fsync", "replace", "unlink", "write"):
             calls += 1
             if calls == last:
                 os.kill(os.getpid(), signal.SIGKILL)

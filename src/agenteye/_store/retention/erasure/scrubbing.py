@@ -15,6 +15,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+from agenteye._base.platforms import system
 from agenteye._store import derived
 from agenteye._store.database import Store
 from agenteye._store.pacing import REST_SECONDS
@@ -61,29 +62,35 @@ def _scrub_pages(store: Store, numbers: range) -> None:
     descriptor = _descriptor_of(store.path, store.path.stat().st_ino)
     for number in _tree_pages(descriptor, size, numbers):
         offset = (number - 1) * size
-        page = os.pread(descriptor, size, offset)
+        page = _read(descriptor, size, offset)
         kind, cells, content_start = struct.unpack_from(">B2xHH", page)
         if kind not in _HEADER_BYTES:
             raise sqlite3.DatabaseError(f"page {number} is not what its pointer map says")
         start, end = _HEADER_BYTES[kind] + 2 * cells, min(content_start or size, size)
         if page.count(0, start, end) < end - start:
-            os.pwrite(descriptor, bytes(end - start), offset + start)
+            os.lseek(descriptor, offset + start, os.SEEK_SET)
+            os.write(descriptor, bytes(end - start))
     os.fsync(descriptor)
 
 
 def _tree_pages(descriptor: int, size: int, numbers: range) -> Iterator[int]:
     """Those of the pages that hold rows or keys. Each pointer map tells of the pages up to the next."""
-    usable = size - os.pread(descriptor, 1, _RESERVED_BYTES_AT)[0]
+    usable = size - _read(descriptor, 1, _RESERVED_BYTES_AT)[0]
     stride, lock_page = usable // _MAP_ENTRY_BYTES + 1, _LOCK_BYTE // size + 1
     for place in range(2 + (numbers.start - 2) // stride * stride, numbers.stop, stride):
         map_page = place + (place == lock_page)
-        kinds = os.pread(descriptor, size, (map_page - 1) * size)[::_MAP_ENTRY_BYTES]
+        kinds = _read(descriptor, size, (map_page - 1) * size)[::_MAP_ENTRY_BYTES]
         for number, kind in zip(range(map_page + 1, place + stride), kinds, strict=False):
             if kind in _IN_A_TREE and number in numbers:
                 yield number
 
 
+def _read(descriptor: int, size: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
 @cache
 def _descriptor_of(path: Path, _inode: int) -> int:
     """It is never closed: that would lift every lock that SQLite has on the file in this process."""
-    return os.open(path, os.O_RDWR)
+    return system.open_file(path, os.O_RDWR)

@@ -5,14 +5,14 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from agenteye._base.platforms import system
 from agenteye._record.spool.folder import Folder, remove
 from agenteye._record.spool.liveness import writer_of, writer_state
 from agenteye._record.spool.recovery import recover
 from agenteye._store.database import Store
-from agenteye._store.ingest.spool_file import FileRead, is_being_written, stamp_of
+from agenteye._store.ingest.spool_file import FileRead, is_being_written, open_to_read, stamp_of
 from agenteye._store.retention.spool_search import published_files, unpublished_files
 
 BUFFER_TIMEOUT = 2  # Seconds. A writer publishes twice a second, unless it is stuck or told otherwise.
@@ -60,7 +60,7 @@ class SpoolCleaner:
         return True
 
     def _holds_erased(self, path: Path) -> bool:
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             return any(map(self._is_erased, file))
 
     def _replace(self, path: Path) -> bool:
@@ -73,26 +73,25 @@ class SpoolCleaner:
         stamp, status = stamp_of(path), path.stat()
         descriptor, draft = Folder(str(path.parent), status.st_mode & 0o666).create(".part")
         try:
-            with open(descriptor, "ab") as copy, path.open("rb") as original:
+            with open(descriptor, "ab") as copy, open_to_read(path) as original:
                 checksum = lines = 0
                 for line in original:
                     if not self._is_erased(line):
                         copy.write(line)
                         checksum, lines = zlib.crc32(line, checksum), lines + 1
                 size = copy.tell()
+                system.copy_owner(status, descriptor)
                 copy.flush()
                 os.fsync(descriptor)
             if stamp_of(path) not in (stamp, ""):
                 return False
             if size:
-                with suppress(OSError):  # If root erases, the collector must still be able to read it.
-                    os.chown(draft, status.st_uid, status.st_gid)
                 os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
                 new = _new_path(path, checksum)
                 read = FileRead(new.name, stamp_of(Path(draft)), size, lines, checksum)
                 self._pass_on_indexed(path.name, stamp, read)
                 os.replace(draft, new)
-                _sync(path.parent)
+                system.sync_folder(path.parent)
         finally:
             remove(draft)
         path.unlink(missing_ok=True)
@@ -111,11 +110,3 @@ def _new_path(path: Path, checksum: int) -> Path:
     parts = _name_parts(path.name)
     assert parts
     return path.with_name(f"{parts[1]}-e{checksum:08x}{parts[2] or ''}.jsonl")
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
