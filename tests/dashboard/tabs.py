@@ -54,9 +54,10 @@ class Tab:
             with suppress(Error):
                 return self.texts(selector) == list(texts)
 
-        with suppress(TimeoutError):
+        try:
             wait_for(has_them, selector, 30)
-        assert self.texts(selector) == list(texts)
+        except TimeoutError:
+            raise AssertionError(f"{selector} shows {self.texts(selector)}, and not {texts}") from None
 
 
 class ChromiumTab(Tab):

@@ -139,8 +139,8 @@ def test_signing_in_leads_on_and_a_revoked_key_says_so(tab, team, host):
     tab.click("#sign-in button")
     tab.shows("#top [aria-current]", "Errors")
 
-    tab.run("(document.querySelector('#top [aria-current]').remove(), history.back())")
-    tab.shows("#top [aria-current]", "Errors")  # With no form to resend.
+    tab.run("(document.body.id = 'left', history.back())")
+    tab.shows("body:not(#left) #top [aria-current]", "Errors")  # With no form to resend.
     tab.goto(f"{site}/sign-in?next=%2Ffindings")
     tab.shows("#top [aria-current]", "Findings")
     tab.shows("#liveness", "Live")

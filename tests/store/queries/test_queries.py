@@ -165,6 +165,12 @@ def test_open_and_answered_waits(home):
 def test_quantities_as_people_type_them():
     assert parse_age("1h30m") == parse_age("90m") == parse_age("1.5h") == 5400 * 10**6
     assert parse_time("2026-04-01") == parse_time("2026-04-01 02:00+02:00") == 1775001600 * 10**6
+    assert parse_age("90 min") == parse_age("1 hour 30 minutes ago") == parse_age("90m")
+    assert parse_time("9:05") == parse_time("today") + parse_age("9h5m")
+    assert parse_time("yesterday 14:30") == parse_time("14:30") - parse_age("1 day")
+    for text in "1 month", "25:00", "today 9":
+        with pytest.raises(UserError, match=text):
+            parse_time(text)
     assert parse_time("2d") > START * 10**6
     assert [parse_size(text) for text in ("12", "1.5 GB", "2KiB", "5m")] == [
         12,
@@ -186,6 +192,11 @@ def test_search_takes_its_text_literally_however_the_line_spells_it(home, escape
     line = json.dumps(event(0, "note", text='id 订单_1 is "OK" in C:\\Tmp'), ensure_ascii=escaped)
     with explorer(home, line.encode()) as store:
         assert len(store.sessions(search=search)) == count
+
+
+def test_a_category_may_read_like_a_length_of_time(home):
+    with explorer(home, [*turn(0, 1), event(2, "score", name="promised", value="2 days")]) as store:
+        assert [len(store.sessions(where=f"promised={days} days")) for days in (2, 3)] == [1, 0]
 
 
 def test_groups_that_are_lumped_add_up(home):

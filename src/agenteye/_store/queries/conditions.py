@@ -384,11 +384,17 @@ class ScoreName(NamedTuple):
 
     def _of(self, owned: str) -> str:
         where, name, conditions = self.test.where, self.test.name, self.test.conditions
-        numeric = [each for each in conditions if each.is_ordering or parse_amount(each.value)]
+        numeric = [each for each in conditions if each.is_ordering or _is_no_category(each.value)]
         terms = [Predicate(where, numeric).of_number(mean_score(where, name, owned))]
         if not conditions[0].is_ordering:
             terms.append(has_score(where, [name], f"{owned} AND {self.test.of_text('c.category')}"))
         return any_of(terms)
+
+
+def _is_no_category(value: str) -> bool:
+    """A score is never a length of time, so "2 days" can only be a category."""
+    amount = parse_amount(value)
+    return amount is not None and amount.unit != "ms"
 
 
 def mean_score(where: Where, name: str, owned: str) -> str:
