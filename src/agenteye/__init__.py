@@ -4,9 +4,11 @@ PYTEST_DONT_REWRITE, or pytest would warn that `agenteye run` has imported its p
 """
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from agenteye import event, testing
+from agenteye._base.errors import Diverged
 from agenteye._base.version import __version__
 from agenteye._model.masking import mask_secrets
 from agenteye._record.configure import configure
@@ -25,10 +27,12 @@ from agenteye._record.stats import Stats, stats
 
 if TYPE_CHECKING:
     from agenteye._instrument.switch import Instrumentation
+    from agenteye._replay.run import Patterns, Replay
     from agenteye.read import Reader
 
 # Without `open`, so that `from agenteye import *` leaves the built-in one alone.
 __all__ = [
+    "Diverged",
     "Place",
     "Stats",
     "__version__",
@@ -44,6 +48,7 @@ __all__ = [
     "mask_secrets",
     "model",
     "propagate",
+    "replay",
     "resume",
     "score",
     "session",
@@ -61,6 +66,35 @@ def instrument() -> "Instrumentation":
     from agenteye._instrument.switch import Instrumentation
 
     return Instrumentation()
+
+
+def replay(
+    case: str | os.PathLike[str],
+    *,
+    live_from: int | None = None,
+    ignore: "Patterns" = (),
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    live_tools: Iterable[str] = (),
+    fields: Mapping[str, Any] | None = None,
+) -> "Replay":
+    """Within a `with` block, answer this process's model calls and tools from a recorded session.
+
+    Args:
+        case: A file that `agenteye export` wrote, or a session's id.
+        live_from: Ask the real model from this turn on, where 1 is the first and -1 the last.
+        ignore: Regular expressions for text that varies from run to run, such as a clock.
+        tools: By a tool's name, a function to call in its place.
+        live_tools: The names of tools that may really run.
+        fields: Custom fields for the replay's events, over the app's own.
+
+    Raises:
+        Diverged: In the block and again at its end, if the app departs from the recording.
+        agenteye.read.UserError: The recording cannot be read, is cut or has no content.
+    """
+    from agenteye._replay.case import find_case
+    from agenteye._replay.run import Replay
+
+    return Replay(find_case(case), live_from, ignore, tools or {}, live_tools, fields or {})
 
 
 def open(home: str | os.PathLike[str] | None = None, *, key: str | None = None) -> "Reader":

@@ -25,10 +25,12 @@ _NOT_MERGED = frozenset((*ENVELOPE, "request_id", "duration_ms"))
 class Answer(NamedTuple):
     """What a client gets in place of the provider's response."""
 
-    status: int
+    status: int  # 0 if no response comes.
     headers: Mapping[str, str]
     body: bytes
     fields: Mapping[str, Any] = {}  # For the `model_response`, over those that are read from the body.
+    broken_by: tuple[str, str] | None = None  # The name and message of the exception that follows the body.
+    delay: float = 0  # Seconds in which an async caller may give up.
 
 
 # Asked before each call is sent. It returns None to let the call go, or raises to refuse it.
@@ -39,6 +41,8 @@ class Call:
     """A hook calls `answer`, then `respond` and `add` as the response comes, and `end` or `drop` at last."""
 
     step: Step | None = None  # None if the call is not recorded, or has ended.
+    # A responder may set it. It then sees the real response before the caller does, and may raise.
+    vet: Callable[[Event], None] | None = None
     _response: Response | None = None
     _answer: Answer | None = None
     _awaits_own_response = False
@@ -63,6 +67,12 @@ class Call:
     def answer(self) -> Answer | None:
         self._answer = responder(self) if responder else None
         return self._answer
+
+    def submit_to_vet(self, status: int, content_type: str, body: bytes) -> None:
+        if (vet := self.vet) is not None:
+            response = Response(self.request.route.api, status, content_type, None, self._start_ns)
+            response.add(body)
+            vet(response.fields(None) or {})
 
     def respond(
         self,
@@ -146,7 +156,8 @@ class Call:
         """What the provider said wins, but for the cost."""
         self._awaits_own_response = False
         for name, value in own.items():
-            if name == "cost_usd" or (name not in self.fields and name not in _NOT_MERGED):
+            is_real_cost = name == "cost_usd" and self._answer is None
+            if is_real_cost or (name not in self.fields and name not in _NOT_MERGED):
                 self.fields[name] = value
         if self.step is None:
             deferred.release(self)

@@ -43,7 +43,7 @@ def flush(due_before: float = UNTIL_EXIT) -> None:
             release(owner)
 
 
-def _release_all() -> None:
+def release_all() -> None:
     for _ in range(2):  # Ending a call may hold its turn's closer.
         for owner in list(_held):
             release(owner)
@@ -52,9 +52,9 @@ def _release_all() -> None:
 def _start_watching() -> None:
     global _is_watched
     _is_watched = True
-    atexit.register(_release_all)
+    atexit.register(release_all)
     if multiprocessing := sys.modules.get("multiprocessing.util"):  # Its workers skip atexit.
-        multiprocessing.Finalize(None, _release_all, exitpriority=-40)
+        multiprocessing.Finalize(None, release_all, exitpriority=-40)
     if not fork.is_uwsgi_master():
         start_thread(_watch, "agenteye-instrument")
 

@@ -120,7 +120,7 @@ class Run:
             self.outcomes[task.judge.name, future.result() if error is None else "raised"] += 1
         if done and self.max_cost is not None and not self.stopped:
             self.publish()
-            self.stopped = _limit_reached(self.spent(), self.max_cost)
+            self.stopped = limit_reached(self.spent(), self.max_cost)
 
 
 def _is_a_judges(turn: TurnRow) -> bool:
@@ -133,7 +133,7 @@ def _key_of(turn: TurnRow) -> int:
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest())
 
 
-def _limit_reached(spent: StatsRow | None, max_cost: float) -> str | None:
+def limit_reached(spent: StatsRow | None, max_cost: float) -> str | None:
     """A call of unknown cost could have been any amount. One that was refused has no usage, and no bill."""
     if spent is None:
         return None

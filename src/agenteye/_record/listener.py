@@ -1,6 +1,6 @@
-"""The slots through which the OpenTelemetry bridge and `instrument()` see the recorder."""
+"""The slots through which the OpenTelemetry bridge, `instrument()` and a replay see the recorder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from agenteye._model.vocabulary import Event
@@ -48,3 +48,16 @@ class Watcher(Protocol):
 
     def flush(self) -> None:
         """Write what is held back."""
+
+
+class Interceptor(Protocol):
+    """A replay, which decides whether tools run."""
+
+    def stand_in(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """What to call in place of a decorated tool's function."""
+
+    def enter_tool(self, name: str) -> None:
+        """Raise unless a tool that is no decorated function may run."""
+
+    def relabel(self, event: Event) -> Event:
+        """The event as it is to be recorded. The argument is not changed."""

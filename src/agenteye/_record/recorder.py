@@ -13,13 +13,14 @@ from agenteye._model.vocabulary import (
     BLANKS,
     DEFAULT_AGENT,
     FIELDS,
+    REPLAY_OF,
     RESERVED,
     Event,
     refuse_reserved,
 )
 from agenteye._record import settings
 from agenteye._record.line import encode_line
-from agenteye._record.listener import Listener, Watcher
+from agenteye._record.listener import Interceptor, Listener, Watcher
 from agenteye._record.open_steps import AGENT_EVENTS, count_agent, count_call, open_agents
 from agenteye._record.place import PLACE, Place, current
 from agenteye._record.privacy import as_recorded, is_sampled
@@ -33,6 +34,7 @@ _WATCHED = frozenset({"model_request", "model_response", "tool_use"})
 
 listener: Listener | None = None
 watcher: Watcher | None = None  # While `instrument()` is on.
+interceptor: Interceptor | None = None  # From the first replay on.
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
 
 
@@ -122,8 +124,10 @@ def record(
             _add_shared_fields(event, place.fields)
         span_ids = span_ids or _span_ids_under(place, event)
 
+    if interceptor is not None:
+        event = interceptor.relabel(event)
     if config.alters_events:
-        if not is_sampled(event["session_id"], config.sample_rate):
+        if not is_sampled(event["session_id"], config.sample_rate) and REPLAY_OF not in event:
             counts.drop("sampled_out")
             return event
         _add_shared_fields(event, config.fields)
@@ -161,6 +165,8 @@ def converted_line(event: Event) -> bytes:
     if not (uses_files and is_sampled(event["session_id"], config.sample_rate)):
         return b""
     event = event | {"environment": config.environment}
+    if interceptor is not None:
+        event = interceptor.relabel(event)
     _add_shared_fields(event, config.fields)
     return encode_line(as_recorded(event, config))
 

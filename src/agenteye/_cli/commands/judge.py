@@ -1,5 +1,6 @@
 """The `judge` command."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, get_args
 
@@ -11,6 +12,7 @@ from agenteye._cli.loading import error_text, load_function
 from agenteye._cli.options import Home, Server, filtered
 from agenteye._cli.output import note
 from agenteye._cli.reading import note_nothing, progress, reading
+from agenteye._explorer import Explorer
 from agenteye._judging.judge import Judge, record_as_judge
 from agenteye._judging.run import Outcome, Run
 from agenteye._model.conditions import parse_amount
@@ -38,21 +40,35 @@ def judge(
     server: Server = None,
 ) -> None:
     """Score each finished turn that lacks a function's score. Exit with 1 if it raised, or was stopped."""
-    share, dollars = _share(sample), None if max_cost is None else _dollars(max_cost)
+    share, limit = _share(sample), None if max_cost is None else dollars(max_cost)
     with reading(home, server) as reader:
         judges = load_judges(functions, better)  # Not sooner: they may configure another folder.
-        with (
-            recording_into(reader) as publish,
-            progress("Judging", "turns") as advance,
-            suppress(KeyboardInterrupt),
-        ):
-            run_id = record_as_judge()
-            run = Run(reader, judges, filters, run_id, publish, _note_error, advance, share, jobs, dollars)
-            run.go(follow=follow)
-        _print_summary(run)
-        if not run.outcomes:
-            note_nothing(reader, "finished turns without that score", filters)
-    raise Exit(1 if run.stopped or any(outcome == "raised" for _, outcome in run.outcomes) else 0)
+        with recording_into(reader) as publish:
+            is_done = run_judges(reader, judges, filters, publish, jobs, limit, share=share, follow=follow)
+    raise Exit(0 if is_done else 1)
+
+
+def run_judges(
+    reader: Explorer,
+    judges: list[Judge],
+    filters: FilterKeywords,
+    publish: Callable[[], None],
+    jobs: int,
+    max_cost: float | None,
+    *,
+    share: float = 1.0,
+    follow: bool = False,
+) -> bool:
+    """Print what came of it, and return whether no judge raised or was stopped."""
+    with progress("Judging", "turns") as advance, suppress(KeyboardInterrupt):
+        run = Run(
+            reader, judges, filters, record_as_judge(), publish, _note_error, advance, share, jobs, max_cost
+        )
+        run.go(follow=follow)
+    _print_summary(run)
+    if not run.outcomes:
+        note_nothing(reader, "finished turns without that score", filters)
+    return not (run.stopped or any(outcome == "raised" for _, outcome in run.outcomes))
 
 
 def load_judges(functions: list[str], better: Direction | None = None) -> list[Judge]:
@@ -88,7 +104,7 @@ def _share(text: str) -> float:
     return share
 
 
-def _dollars(text: str) -> float:
+def dollars(text: str) -> float:
     amount = parse_amount(text)
     if amount is None or amount.unit not in ("", "$") or amount.number <= 0:
         raise UserError(f"--max-cost takes dollars above 0, like 5 or 0.50, not {text!r}.")

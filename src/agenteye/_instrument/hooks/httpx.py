@@ -8,10 +8,12 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from agenteye._instrument.call import Call
+from agenteye._instrument import call as calls
+from agenteye._instrument.call import Answer, Call
 from agenteye._instrument.faults import contained
 from agenteye._instrument.hooks import Function, Patch
 from agenteye._instrument.hooks.taps import Tap
@@ -19,6 +21,8 @@ from agenteye._instrument.request import Request
 from agenteye._instrument.routes import INTERACTIONS, MESSAGES, UNREAD, Route, route_of
 
 _names_a_client = re.compile(rb"litellm|\w*OpenAI/").match
+_OF_OTHER_CLIENTS = "/chat", "/generate", "/embed", "/rerank"  # Such as Ollama's and Cohere's.
+_names_a_model = re.compile(rb'"model" ?:').search
 _asks_a_model = re.compile(rb'"(model|messages|input|prompt)" ?:').search
 
 
@@ -32,9 +36,11 @@ def install(httpx: ModuleType, patch: Patch) -> None:
             if (call := _begin(request)) is None:
                 return send(client, request)
             with call:
-                response = _answer(httpx, request, call) or send(client, request)
-            _follow(httpx, response, call, sync_tap)
-            return response
+                answer = call.answer()
+                response = _answered(httpx, request, answer) if answer else send(client, request)
+                if call.vet:
+                    response.read()
+            return _passed_on(httpx, response, call, sync_tap)
 
         return send_and_record
 
@@ -43,9 +49,13 @@ def install(httpx: ModuleType, patch: Patch) -> None:
             if (call := _begin(request)) is None:
                 return await send(client, request)
             with call:
-                response = _answer(httpx, request, call) or await send(client, request)
-            _follow(httpx, response, call, async_tap)
-            return response
+                answer = call.answer()
+                if answer and answer.delay:
+                    await import_module("anyio").sleep(answer.delay)  # httpx needs it too.
+                response = _answered(httpx, request, answer) if answer else await send(client, request)
+                if call.vet:
+                    await response.aread()
+            return _passed_on(httpx, response, call, async_tap)
 
         return send_and_record
 
@@ -55,11 +65,18 @@ def install(httpx: ModuleType, patch: Patch) -> None:
 
 @contained
 def _begin(request: Any) -> Call | None:
-    if request.method != "POST" or (route := route_of(str(request.url))) is None:
+    if request.method != "POST":
+        return None
+    route = route_of(str(request.url))
+    if route is None and calls.responder and request.url.path.endswith(_OF_OTHER_CLIENTS):
+        route = Route(UNREAD, request.url.path, None, None)
+    if route is None:
         return None
     headers = _by_name(request.headers)
     body = getattr(request, "_content", b"")  # An upload has none until it is read.
-    if not _is_from_a_client(route, headers, body):
+    # What only looks like a model call is not recorded, but a responder must not let it pass.
+    is_suspect = calls.responder and (route.model or _names_a_model(body))
+    if not (is_suspect or _is_from_a_client(route, headers, body)):
         return None
     retries = headers.get(b"x-stainless-retry-count", b"")
     return Call(Request(route, body, int(retries) + 1 if retries.isdigit() else 1))
@@ -75,11 +92,28 @@ def _is_from_a_client(route: Route, headers: dict[bytes, bytes], body: bytes) ->
     return is_client and (route.api is UNREAD or route.model is not None or bool(_asks_a_model(body)))
 
 
-def _answer(httpx: ModuleType, request: Any, call: Call) -> Any:
-    if (answer := call.answer()) is None:
-        return None
+def _answered(httpx: ModuleType, request: Any, answer: Answer) -> Any:
     stream = httpx.ByteStream(answer.body)
+    if answer.broken_by:
+        name, message = answer.broken_by
+        kind: Any = getattr(httpx, name, None)
+        is_known = isinstance(kind, type) and issubclass(kind, httpx.RequestError)
+        error = (kind if is_known else httpx.ReadError)(message, request=request)
+        if not answer.status:
+            raise error
+        stream = type("Breaking", (_Breaking, httpx.ByteStream), {})(answer.body, error)
     return httpx.Response(answer.status, headers=answer.headers, stream=stream, request=request)
+
+
+def _passed_on(httpx: ModuleType, response: Any, call: Call, tap: type) -> Any:
+    try:
+        if call.vet:
+            call.submit_to_vet(
+                response.status_code, response.headers.get("content-type", ""), response.content
+            )
+    finally:  # A reply that is withheld has been paid for all the same.
+        _follow(httpx, response, call, tap)
+    return response
 
 
 @contained
@@ -115,6 +149,21 @@ def _decompressed(httpx: ModuleType, encoding: bytes, body: bytes) -> bytes:
     with suppress(httpx.DecodingError):
         pieces.extend(response.iter_bytes())
     return b"".join(pieces)
+
+
+class _Breaking:
+    """A body after which the connection fails."""
+
+    def __init__(self, body: bytes, error: Exception) -> None:
+        self._body, self._error = body, error
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._body
+        raise self._error
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._body
+        raise self._error
 
 
 class _SyncTap(Tap):

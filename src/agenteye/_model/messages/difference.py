@@ -79,8 +79,8 @@ def _in_tools(before: list[Item], after: list[Item]) -> Difference:
         return Difference("tool", f"the tool {removed[0]} is removed", "", "", same_size)
     if old != new:
         return Difference("tool order", "the order of the tools changes", "", "", same_size)
-    excerpts = _excerpts(before[place].text, after[place].text)
-    return Difference("tool", f"the definition of the tool {new[place]} changes", *excerpts, same_size)
+    shown = excerpts(before[place].text, after[place].text)
+    return Difference("tool", f"the definition of the tool {new[place]} changes", *shown, same_size)
 
 
 def _in_system(before: str, after: str, tools_size: int) -> Difference:
@@ -90,7 +90,7 @@ def _in_system(before: str, after: str, tools_size: int) -> Difference:
     is_value = _VALUE.sub("#", lines[0]) == _VALUE.sub("#", lines[1])
     same_size = tools_size + sum(len(text) + 1 for text in new[:line])
     description = f"the system prompt changes at line {line + 1}"
-    return Difference("system", description, *_excerpts(*lines), same_size, is_value)
+    return Difference("system", description, *excerpts(*lines), same_size, is_value)
 
 
 def _in_messages(earlier: Request, request: Request) -> Difference:
@@ -102,8 +102,8 @@ def _in_messages(earlier: Request, request: Request) -> Difference:
     if place == len(request.items) or request.known < len(earlier.items) + len(earlier.reply) - 1:
         gone = one_line(earlier.items[place].text, _EXCERPT)
         return Difference("dropped", f"the history is shortened at message {number}", gone, "", same_size)
-    excerpts = _excerpts(earlier.items[place].text, request.items[place].text)
-    return Difference("message", f"message {number} changes", *excerpts, same_size)
+    shown = excerpts(earlier.items[place].text, request.items[place].text)
+    return Difference("message", f"message {number} changes", *shown, same_size)
 
 
 def _same_start(first: str, second: str) -> int:
@@ -111,7 +111,7 @@ def _same_start(first: str, second: str) -> int:
     return bisect(range(1, len(first) + 1), False, key=lambda length: not second.startswith(first[:length]))
 
 
-def _excerpts(before: str, after: str) -> tuple[str, str]:
+def excerpts(before: str, after: str) -> tuple[str, str]:
     """Both texts around the first character that differs."""
     at = _same_start(before, after)
     start = 0 if at < _EXCERPT * 2 // 3 else at - _EXCERPT // 3

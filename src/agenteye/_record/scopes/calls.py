@@ -1,8 +1,9 @@
 """The tool and hook scopes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import monotonic_ns
 from typing import Any, overload
+from weakref import WeakKeyDictionary
 
 from agenteye._base.coercion import Id, as_id
 from agenteye._model.vocabulary import Event
@@ -11,6 +12,9 @@ from agenteye._record.durations import milliseconds_since
 from agenteye._record.exceptions import as_error
 from agenteye._record.place import Place
 from agenteye._record.scopes.decorator import Function, NamedScope
+
+# The tools that a replay can answer for, with their names.
+decorated_tools: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()
 
 
 class CallScope(NamedScope):
@@ -50,7 +54,17 @@ class Tool(CallScope):
     _name_field = "tool_name"
     _id_field = "tool_call_id"
 
+    def _intercepted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def intercepted(*args: Any, **kwargs: Any) -> Any:
+            replay = recorder.interceptor
+            return (function if replay is None else replay.stand_in(name, function))(*args, **kwargs)
+
+        decorated_tools[intercepted] = name
+        return intercepted
+
     def _around(self, outer: Place | None) -> Place:
+        if recorder.interceptor is not None and not self._is_decorator:
+            recorder.interceptor.enter_tool(self._required_name())
         if recorder.watcher is not None and (outer is None or not (outer.agent_id or outer.span_id)):
             outer = recorder.watcher.place_of_tool(self._required_name(), outer) or outer
         return super()._around(outer)

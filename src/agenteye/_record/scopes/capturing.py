@@ -27,7 +27,7 @@ class Items(list[Any]):
 
     def keep(self, item: object) -> None:
         if len(self) <= MOST_ITEMS:
-            self.append(plain(item, _converter_for) if len(self) < MOST_ITEMS else "…[more items]")
+            self.append(plain(item, converter_for) if len(self) < MOST_ITEMS else "…[more items]")
 
 
 class Answer:
@@ -61,12 +61,12 @@ def structured(value: Any) -> Any:
     except (JSONEncodeError, MemoryError):
         config = settings.current()
         if config.record_content and (config.enabled or recorder.divert):
-            return coerce(value, set(), _converter_for)
+            return coerce(value, set(), converter_for)
     return value
 
 
 @lru_cache(maxsize=512)
-def _converter_for(kind: type) -> Converter | None:
+def converter_for(kind: type) -> Converter | None:
     """A `repr` that the class's author wrote may hide anything, so such an object is written as that text."""
     if kind in (set, frozenset, deque):
         return list

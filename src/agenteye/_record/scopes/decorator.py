@@ -1,7 +1,7 @@
 """Scopes that also wrap functions."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
 from types import CoroutineType
@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from agenteye._base.coercion import as_id
 from agenteye._model.vocabulary import refuse_reserved
+from agenteye._record import recorder
 from agenteye._record.scopes.block import Block
 from agenteye._record.scopes.capturing import Arguments, Items, Keywords, argument_namer, structured
 from agenteye._record.scopes.generators import LAZY, Run, relay, relay_async, relay_started
@@ -29,6 +30,7 @@ class NamedScope(Scope):
     _name: str | None = None
     _input: Any = None
     _capture: bool
+    _is_decorator = False
     _kept_as: Callable[[], Any] = Items  # A tool's items stay apart: they may be lines, or names of files.
 
     def __call__(self, function: Function) -> Function:
@@ -40,9 +42,9 @@ class NamedScope(Scope):
         # Under another decorator, a coroutine or generator function looks plain, and returns before its work.
         lazy = LAZY if any(test(inspect.unwrap(function)) for test in _GENERATOR_TESTS) else {CoroutineType}
         kind, capture = type(self), self._capture
-        template = vars(self) | {
-            "_name": self._name or getattr(function, "__name__", type(function).__name__)
-        }
+        name = self._name or getattr(function, "__name__", type(function).__name__)
+        template = vars(self) | {"_name": name, "_is_decorator": True}
+        intercepted = self._intercepted(name, function)
         name_arguments = argument_namer(function) if capture else None
 
         def scope_for(args: Arguments, kwargs: Keywords) -> NamedScope:
@@ -58,7 +60,7 @@ class NamedScope(Scope):
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
-                result = function(*args, **kwargs)
+                result = (function if recorder.interceptor is None else intercepted)(*args, **kwargs)
                 if type(result) in lazy:
                     return scope._stay_open_for(result)
                 if capture:
@@ -67,7 +69,7 @@ class NamedScope(Scope):
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
-                result = await cast(Awaitable[Any], function(*args, **kwargs))
+                result = await (function if recorder.interceptor is None else intercepted)(*args, **kwargs)
                 if capture:
                     scope._keep_result(result)
                 return result
@@ -76,10 +78,14 @@ class NamedScope(Scope):
         if is_kind(inspect.iscoroutinefunction, function):
             wrapper = call_async
         elif is_kind(inspect.isgeneratorfunction, function):
-            wrapper = relay(function, run_for)
+            wrapper = relay(intercepted, run_for)
         elif is_kind(inspect.isasyncgenfunction, function):
-            wrapper = relay_async(function, run_for)
+            wrapper = relay_async(intercepted, run_for)
         return cast(Function, wraps(function)(wrapper))
+
+    def _intercepted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, or one that lets a replay answer for it."""
+        return function
 
     def _named(self, name: Any) -> Any:
         """Take the name. Under a bare `@tool` it is the function, which is then wrapped."""

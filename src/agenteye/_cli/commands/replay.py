@@ -1,0 +1,209 @@
+"""The `replay` command."""
+
+import os
+import re
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from agenteye._base.errors import UserError
+from agenteye._base.inert import printable
+from agenteye._base.wording import one_line, plural, total_cost_text
+from agenteye._cli.commands.judge import dollars, load_judges, run_judges
+from agenteye._cli.loading import error_text, load_function
+from agenteye._cli.options import Home, Server
+from agenteye._cli.output import note
+from agenteye._cli.reading import progress, reading
+from agenteye._explorer import Explorer
+from agenteye._judging.run import limit_reached
+from agenteye._model.rows import as_dict
+from agenteye._model.vocabulary import refuse_reserved
+from agenteye._record.settings import resolve_base_dir
+from agenteye._replay import case as cases
+from agenteye._replay.playing import Job, Player, Result, play_all
+from agenteye._replay.run import LIVE, compiled
+from agenteye._replay.safety import refusing_all
+from agenteye._sources.recording import recording_into
+from agenteye.read import StatsRow
+
+_CASES = "Exported files, folders of them, or sessions' ids."
+_FUNCTION = "Like app:answer_turn. It is called with each turn's session id and input."
+_LIVE_FROM = "Ask the real model from this turn on. 1 is the first, and -1 the last."
+_MAX_COST = "Stop once live calls have cost this much, or the cost of one is unknown."
+_JOBS = "How many cases to run at once. Default: one for each core. With 1, breakpoint() works."
+
+Repeated = list[str] | None
+
+
+def replay(
+    names: Annotated[list[str], Argument(metavar="CASE...", help=_CASES)],
+    function: Annotated[str, Argument(metavar="MODULE:FUNCTION", help=_FUNCTION)],
+    live_from: Annotated[int | None, Option(metavar="TURN", help=_LIVE_FROM)] = None,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="Run each case so many times.")] = 1,
+    field: Annotated[Repeated, Option(metavar="NAME=VALUE", help="Put this field on the replays.")] = None,
+    ignore: Annotated[Repeated, Option(metavar="REGEX", help="Text that may vary, such as a clock.")] = None,
+    tool: Annotated[
+        Repeated, Option(metavar="NAME=MODULE:FUNCTION", help="Call this fake for a tool.")
+    ] = None,
+    live_tool: Annotated[Repeated, Option(metavar="NAME", help="Let this tool really run.")] = None,
+    judge: Annotated[Repeated, Option(metavar="MODULE:FUNCTION", help="Score the replays' turns.")] = None,
+    max_cost: Annotated[str | None, Option(metavar="USD", help=_MAX_COST)] = None,
+    jobs: Annotated[int | None, Option(min=1, max=1000, metavar="N", help=_JOBS)] = None,
+    home: Home = None,
+    server: Server = None,
+) -> None:
+    """Run your code on recorded sessions, with no model and no tool. Exit with 1 unless all pass."""
+    limit, fields = None if max_cost is None else dollars(max_cost), _pairs("--field", field)
+    _check_options(live_from, ignore or [], fields)
+    player = Player(
+        function,
+        _pairs("--tool", tool),
+        live_from,
+        ignore or [],
+        live_tool or [],
+        fields,
+        load_function,
+        error_text,
+    )
+    if server is None and all(map(cases.is_path, names)):
+        home = resolve_base_dir(home)  # Files need no server, even if one is set.
+    with ExitStack() as stack:
+        reader = stack.enter_context(reading(home, server))
+        runs = [job for name in names for job in _jobs(name, reader) for _ in range(repeat)]
+        reader, publish = _record_into(reader, stack)
+        with refusing_all("while a judge was imported"):
+            judges = load_judges(judge or [])
+        player.load_app()
+        budget = _Budget(reader, publish, limit)
+        verdicts = _play(player, runs, jobs or os.cpu_count() or 1, budget)
+        publish()
+        print(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()))
+        if live_from is not None:
+            spent = budget.spent()
+            cost = f", {total_cost_text(as_dict(spent))}" if spent else ""
+            print(f"{plural(spent.model_calls if spent else 0, 'live model call')}{cost}")
+        is_good = verdicts["passed"] == len(runs)
+        if budget.stopped:
+            note(f"Stopped, since {budget.stopped}.")
+        elif judges and budget.sessions:
+            left = limit and limit - ((spent.cost_usd or 0) if (spent := budget.spent()) else 0)
+            is_good &= run_judges(reader, judges, {"session": budget.sessions}, publish, jobs or 1, left)
+    raise Exit(0 if is_good else 1)
+
+
+class _Budget:
+    """What the live calls of all cases have cost, as the store prices them."""
+
+    def __init__(self, reader: Explorer, publish: Callable[[], None], limit: float | None) -> None:
+        self._reader, self._publish, self._limit = reader, publish, limit
+        self.sessions: list[str] = []
+        self.stopped: str | None = None
+
+    def spent(self) -> StatsRow | None:
+        ended = [f"{LIVE}=true", "duration_ms>=0"]
+        calls = self.sessions and self._reader.stats(
+            [], session=self.sessions, type="model_request", where=ended
+        )
+        return calls[0] if calls else None
+
+    def stop_reason(self) -> str | None:
+        if self._limit is not None and not self.stopped:
+            self._publish()
+            self.stopped = limit_reached(self.spent(), self._limit)
+        return self.stopped and f"A live call was not sent, since {self.stopped}."
+
+
+def _play(player: Player, runs: list[Job], at_once: int, budget: _Budget) -> Counter[str]:
+    """A single case runs in this process, where a debugger is."""
+    if len(runs) == 1:
+        result = player.play(runs[0], budget.stop_reason, budget.sessions.append)
+        _print(result, is_live=player.live_from is not None, width=0)
+        return Counter([result.verdict])
+    verdicts: Counter[str] = Counter()
+    width = max(len(job.name) for job in runs)
+    affordable = takewhile(lambda _: not budget.stopped, runs)
+    results = play_all(player, affordable, at_once, budget.stop_reason, budget.sessions.append)
+    with progress("Replaying", "cases") as advance, closing(results):  # type: ignore[type-var]
+        for result in results:
+            verdicts[result.verdict] += 1
+            if advance.on_screen:
+                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _print(result, is_live=player.live_from is not None, width=width)
+            advance(verdicts.total(), len(runs))
+    return verdicts + Counter({"not run": len(runs) - verdicts.total()})
+
+
+def _print(result: Result, *, is_live: bool, width: int) -> None:
+    tools = (
+        f"  tools: {one_line(', '.join(result.tools), 80) or 'none'}" if is_live and result.session_id else ""
+    )
+    line = f"{result.verdict:8}  {result.name:{width}}  {(result.session_id or '')[:12]}{tools}"
+    details = textwrap.indent(_as_options(result.detail), "    ").splitlines()
+    print("\n".join(printable(each.rstrip()) for each in [line, *details]), flush=True)
+
+
+def _as_options(message: str) -> str:
+    """The advice of `agenteye.replay()`, in this command's words."""
+    for keyword, option in _OPTIONS.items():
+        message = re.sub(keyword, option, message)
+    return message
+
+
+_OPTIONS = {
+    r"\blive_from=(?=\d)": "--live-from ",
+    r'\blive_tools=\["(.*?)"\]': r"--live-tool \1",
+    r'\btools=\{"(.*?)": fake\}': r"--tool \1=MODULE:FUNCTION",
+    r"\bas ignore=": "as --ignore",
+}
+
+
+def _jobs(name: str, reader: Explorer) -> Iterator[Job]:
+    path = Path(name)
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.name.endswith(cases.SUFFIXES))
+        if not files:
+            raise UserError(f"{name} holds no .jsonl file. Write some with `agenteye export --to {name}`.")
+        yield from (Job(str(file), file) for file in files)
+    elif path.exists():
+        yield Job(name, path)
+    elif cases.is_path(name):
+        raise UserError(f"There is no file {name}.")
+    else:
+        yield Job(name, cases.stored_lines(reader, name))
+
+
+def _record_into(reader: Explorer, stack: ExitStack) -> tuple[Explorer, Callable[[], None]]:
+    """Beside the originals, unless their server takes nothing from us."""
+    try:
+        return reader, stack.enter_context(recording_into(reader))
+    except UserError as error:
+        if reader.is_local:
+            raise
+        local = stack.enter_context(reading(resolve_base_dir(None)))
+        note(f"The replays are recorded in {local.location}. {error}")
+        return _record_into(local, stack)
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts or ()]
+    for name, equals, value in pairs:
+        if not (name and value):
+            raise UserError(f"{option} takes a name, = and a value, not {name + equals + value!r}.")
+    return {name: value for name, _, value in pairs}
+
+
+def _check_options(live_from: int | None, ignore: list[str], fields: dict[str, str]) -> None:
+    compiled(ignore)
+    if live_from == 0:
+        raise UserError("--live-from takes a turn, where 1 is the first and -1 the last, not 0.")
+    try:
+        refuse_reserved(fields, shared=True)
+    except ValueError as error:
+        raise UserError(f"{error}.") from None

@@ -1,0 +1,188 @@
+"""Replay cases through an app's function, each in a process of its own."""
+
+import asyncio
+import inspect
+import multiprocessing
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from agenteye._base.errors import Diverged, UserError
+from agenteye._record import recorder, settings
+from agenteye._record.configure import configure
+from agenteye._replay import case as cases
+from agenteye._replay.run import Replay
+from agenteye._replay.safety import refusing_all
+
+Verdict = Literal["passed", "diverged", "raised", "refused", "stopped"]
+StopReason = Callable[[], str | None]  # Asked before each live call.
+
+# A fork saves importing the app again, but is safe only on Linux.
+_processes: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+class Job(NamedTuple):
+    name: str
+    source: Path | list[bytes]  # A file, or the lines of a stored session.
+
+
+class Result(NamedTuple):
+    name: str
+    verdict: Verdict
+    detail: str = ""
+    session_id: str | None = None  # Of the replay, if it began.
+    tools: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Player:
+    """Functions go by their names, so that it can be sent to a new process."""
+
+    function: str
+    fakes: dict[str, str]
+    live_from: int | None
+    ignore: list[str]
+    live_tools: list[str]
+    fields: dict[str, str]
+    load: Callable[[str], Callable[..., Any]]
+    describe: Callable[[BaseException], str]
+
+    def load_app(self) -> tuple[Callable[..., Any], dict[str, Callable[..., Any]]]:
+        """Importing the app may configure another folder, or even set it to work."""
+        home = settings.current().base_dir
+        with refusing_all("while the app was imported. Put such code under `if __name__ == '__main__'`"):
+            functions = self.load(self.function), {name: self.load(it) for name, it in self.fakes.items()}
+        configure(base_dir=home, enabled=True, spool=True)
+        return functions
+
+    def play(self, job: Job, stop_reason: StopReason, on_begin: Callable[[str], None]) -> Result:
+        answer, fakes = self.load_app()
+        try:
+            is_file = isinstance(job.source, Path)
+            case = cases.from_file(job.source) if is_file else cases.from_lines(job.name, job.source)  # type: ignore[arg-type]
+            run = Replay(case, self.live_from, self.ignore, fakes, self.live_tools, self.fields)
+        except UserError as error:
+            return Result(job.name, "refused", str(error).removeprefix(f"{job.name} "))
+        on_begin(run.session_id)
+        stops: list[str | None] = []
+
+        def before_live_call() -> str | None:
+            stops.append(stop_reason())
+            return stops[-1]
+
+        run.before_live_call = before_live_call
+        verdict: Verdict = "passed"
+        try:
+            with run:
+                _answer_turns(run, answer)
+            detail = ""
+        except Diverged as error:
+            verdict, detail = "stopped" if any(stops) else "diverged", str(error)
+        except (Exception, SystemExit) as error:
+            verdict, detail = "raised", self.describe(error)
+        return Result(job.name, verdict, detail, run.session_id, tuple(each.name for each in run.tool_calls))
+
+
+def _answer_turns(run: Replay, answer: Callable[..., Any]) -> None:
+    """A turn that failed in the recording too may be history that later turns build on."""
+    first_error = None
+    with asyncio.Runner() as loop:  # One for all turns, since an async client is bound to its loop.
+        for turn in run.turns:
+            try:
+                result = answer(run.session_id, turn.input)
+                if inspect.isawaitable(result) or inspect.isasyncgen(result):
+                    result = loop.run(_awaited(result))
+                if inspect.isgenerator(result):
+                    deque(result, maxlen=0)
+            except Exception as error:
+                if not turn.failed or isinstance(error, Diverged):
+                    raise
+                if turn.number >= (run.first_live_turn or 0):
+                    first_error = first_error or error
+        if tasks := asyncio.all_tasks(loop.get_loop()):  # Jobs in the background, which closing would cancel.
+            loop.run(asyncio.to_thread(run.wait_for_unmade, lambda: not all(task.done() for task in tasks)))
+    if first_error:
+        raise first_error
+
+
+async def _awaited(result: Any) -> Any:
+    result = await result if inspect.isawaitable(result) else result
+    return [item async for item in result] if inspect.isasyncgen(result) else result
+
+
+def play_all(
+    player: Player,
+    jobs: Iterable[Job],
+    at_once: int,
+    stop_reason: StopReason,
+    on_begin: Callable[[str], None],
+) -> Iterator[Result]:
+    """Each result as it comes. A process that dies costs its own case only."""
+    running: dict[Connection, tuple[Job, Any]] = {}
+    waiting = iter(jobs)
+    try:
+        while True:
+            while len(running) < at_once and (job := next(waiting, None)):
+                ours, theirs = _processes.Pipe()
+                process = _processes.Process(target=_work, args=(player, job, theirs, at_once == 1))
+                process.start()
+                theirs.close()
+                running[ours] = job, process
+            if not running:
+                return
+            ready = wait([*running, *(process.sentinel for _, process in running.values())])
+            for pipe, (job, process) in list(running.items()):
+                if pipe not in ready and process.sentinel not in ready:
+                    continue
+                match message := _next_message(pipe):
+                    case ("begun", session_id):
+                        on_begin(session_id)
+                    case "may I spend":
+                        pipe.send(stop_reason())
+                    case _:
+                        process.join()
+                        del running[pipe]
+                        pipe.close()
+                        yield message or Result(
+                            job.name, "raised", f"Its process exited with {process.exitcode}."
+                        )
+    finally:
+        for _, process in running.values():
+            process.kill()
+
+
+def _next_message(pipe: Connection) -> Any:
+    with suppress(EOFError, OSError):
+        return pipe.recv() if pipe.poll() else None
+    return None
+
+
+def _work(player: Player, job: Job, pipe: Connection, has_terminal: bool) -> None:
+    if has_terminal:
+        with suppress(OSError):
+            sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115  For `breakpoint()`.
+    lock = threading.Lock()
+
+    def stop_reason() -> str | None:
+        recorder.flush()
+        with lock:
+            pipe.send("may I spend")
+            reason: str | None = pipe.recv()
+        return reason
+
+    # What outlives the replay's block is refused too, until the process is gone.
+    with suppress(KeyboardInterrupt), refusing_all("after the end of its replay"):
+        result = player.play(job, stop_reason, lambda session_id: pipe.send(("begun", session_id)))
+        recorder.flush()
+        with lock:
+            pipe.send(result)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
