@@ -145,7 +145,7 @@ CREATE TABLE erased_parts (digest INTEGER PRIMARY KEY);
 
 -- What was taken from coding agents' logs, so that it is not taken again once it is deleted.
 CREATE TABLE log_files (
-    path INTEGER PRIMARY KEY, stamp TEXT, with_content INTEGER, log INTEGER, parent INTEGER
+    path INTEGER PRIMARY KEY, stamp TEXT, kept INTEGER, log INTEGER, parent INTEGER
 );
 CREATE TABLE log_steps (span INTEGER PRIMARY KEY, session INTEGER, stored INTEGER, with_content INTEGER);
 

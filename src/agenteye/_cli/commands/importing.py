@@ -9,11 +9,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.inert import printable
 from agenteye._base.wording import one_line, plural
 from agenteye._cli.options import Home
 from agenteye._cli.output import note
 from agenteye._cli.reading import opened_store, progress, report_problems
-from agenteye._cli.text import printable
 from agenteye._store.database import Store
 from agenteye._store.ingest.log_import import LogImport, LogsImported
 
@@ -64,6 +64,8 @@ def _report_logs(imported: LogsImported) -> None:
     _report_unread(imported.unread)
     if skipped := imported.skipped:
         print(printable(f"Skipped {plural(len(skipped), 'file')} with no known work, such as {skipped[0]}."))
+    if count := imported.less_private:
+        note(f"An earlier import kept more of {plural(count, 'log')}, and that stays. See `agenteye erase`.")
     if imported.events:
         note("Costs are the API's list prices, not what a subscription charges.")
 

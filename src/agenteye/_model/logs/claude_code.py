@@ -13,6 +13,7 @@ from agenteye._model.logs.session import (
 )
 from agenteye._model.logs.thread import HARNESS, Reply, Thread
 from agenteye._model.replies.anthropic import read_message
+from agenteye._model.usage import count_of
 
 TOOL = "claude-code"
 _SUB_AGENT = "subagent"
@@ -34,7 +35,8 @@ def identify(record: Record, file_stem: str) -> Identity | None:
         return None
     session_id, at = record["sessionId"], time_of(record)
     if file_stem.startswith("agent-") or (record.get("isSidechain") and not _is_uuid(file_stem)):
-        return Identity(TOOL, f"{session_id}/{record.get('agentId') or file_stem}", session_id, at)
+        agent_id = record.get("agentId") or file_stem.removeprefix("agent-")
+        return Identity(TOOL, f"{session_id}/{agent_id}", session_id, at)
     own_id = file_stem if _is_uuid(file_stem) else session_id
     return Identity(TOOL, own_id, None, at, is_copy=own_id != session_id or "forkedFrom" in record)
 
@@ -156,8 +158,9 @@ class Reader:
             thread.fields = thread.fields or _fields_of(record)
             reply = thread.begin_reply(reply_id)
         thread.say([block for block in map(_readable, blocks) if block and block not in reply.content])
-        output = (message.get("usage") or {}).get("output_tokens")
-        if output is not None and output >= reply.fields.get("output_tokens", 0):
+        output = count_of((message.get("usage") or {}).get("output_tokens"))
+        most = reply.fields.get("output_tokens", -1)
+        if output is not None and (output > most or (output == most and not reply.fields["stop_reason"])):
             reply.fields = _response_fields(message)
         self._call_tools(thread, reply_id, blocks)
 

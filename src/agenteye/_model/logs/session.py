@@ -10,6 +10,8 @@ from agenteye._model.vocabulary import CODING_AGENT, Event
 
 Record = dict[str, Any]  # A line of a log.
 
+_END_OF_TIME = 2**57  # In microseconds, thousands of years from now.
+
 
 class Identity(NamedTuple):
     """What the start of a log tells."""
@@ -68,7 +70,10 @@ def span_id_of(key: str) -> str:
 
 
 def time_of(record: Record) -> int:
-    return (datetime.fromisoformat(record["timestamp"]) - EPOCH) // MICROSECOND
+    at = (datetime.fromisoformat(record["timestamp"]) - EPOCH) // MICROSECOND
+    if not 0 < at < _END_OF_TIME:
+        raise ValueError("timestamp out of range")
+    return at
 
 
 def text_in(content: Any) -> str:

@@ -36,9 +36,10 @@ class Thread:
         self.reply: Reply | None = None
         self.has_answered = False  # Its last word asked for no tool.
         self._session = session
-        self._events = session.final
+        self._events: list[Event] = []
         self._runs = session.runs.setdefault(log_id, [])
         self._parent_log = parent_log
+        self._is_placed = parent_log is None  # Otherwise the call that started it may be logged yet.
         self._clock = 0
         self._turn: Place | None = None  # Of a sub-agent, the step that started it.
         self._run: Place | None = None
@@ -51,6 +52,7 @@ class Thread:
             self._turn = None
         elif delegation := self._session.take_delegation(prompt, self.now):
             self._turn, self.agent_id = delegation
+            self._is_placed = True
         self._begin_run(key, self.now, goal=prompt or None)
 
     def hear(self, role: str, content: Any) -> None:
@@ -96,9 +98,10 @@ class Thread:
         self.previous_id = reply.id
 
     def call_tool(self, key: str, block: Record) -> Place:
-        name, call = block["name"], Place(span_id_of(key), self.agent_id, self._tick())
-        self._calls[block["id"]] = call, name
-        fields = {"tool_name": name, "tool_call_id": block["id"], "input": block.get("input")}
+        name, call_id = str(block["name"]), str(block["id"])
+        call = Place(span_id_of(key), self.agent_id, self._tick())
+        self._calls[call_id] = call, name
+        fields = {"tool_name": name, "tool_call_id": call_id, "input": block.get("input")}
         self._add("tool_use", call.started_at, call.span_id, self._run, **fields)
         return call
 
@@ -142,11 +145,14 @@ class Thread:
     def finish(self, *, is_quiet: bool) -> None:
         """At the end of the log. `is_quiet` says that nothing has been added to it for long."""
         has_usage = self.reply is None or bool(self.reply.fields)
-        if not (is_quiet and self.has_answered and has_usage):
-            self._events = self._session.provisional
+        final = len(self._events) if self._is_placed or is_quiet else 0
         self.end_reply()
         if self.has_answered:
             self.end_run()
+        if is_quiet and self.has_answered and has_usage:
+            final = len(self._events)
+        self._session.final += self._events[:final]
+        self._session.provisional += self._events[final:]
 
     def _begin_run(self, key: str, at: int, goal: str | None = None) -> None:
         """Work that no prompt began, as after a notification, resumes the turn before it."""
@@ -186,7 +192,10 @@ class Thread:
         }
         if parent:
             event["parent_span_id"] = parent.span_id
-        self._events.append(event | {name: value for name, value in fields.items() if value is not None})
+        for name, value in fields.items():
+            if value is not None:
+                event[name] = value
+        self._events.append(event)
 
 
 def _result_fields(output: Any, outcome: str) -> Event:

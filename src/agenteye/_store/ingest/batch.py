@@ -4,9 +4,12 @@ import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
+import orjson
+
 from agenteye._base.quantities import now
 from agenteye._model.lines import BadLine
-from agenteye._model.vocabulary import Event
+from agenteye._model.vocabulary import MAX_LINE_BYTES, Event
+from agenteye._record.line import encode_line
 from agenteye._store.database import Store
 from agenteye._store.text import Line
 
@@ -60,3 +63,16 @@ class Batch:
                 sessions[event["session_id"]].append((at, event, line, form, source, number))
         self.lines += len(lines)
         self.size += sum(map(len, lines))
+
+    def add_events(self, events: list[tuple[int, Event]], source: str) -> None:
+        """Events that agenteye made itself, with their times. They need no parsing, and resend nothing."""
+        for at, event in events:
+            try:
+                line = bytes(memoryview(orjson.dumps(event)))  # orjson's own result holds on to spare memory.
+            except orjson.JSONEncodeError:
+                line = b""
+            if 0 < len(line) < MAX_LINE_BYTES:
+                self.sessions[event["session_id"]].append((at, event, line, line, source, 0))
+                self.parsed += 1
+            else:
+                self.add([encode_line(event)], source, 0)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agenteye._base.encoding import to_json
 from agenteye._model.pricing import CostOf
+from agenteye._model.vocabulary import Event
 from agenteye._record.spool.recovery import recover
 from agenteye._store.database import DAMAGE_MARK, Store
 from agenteye._store.derivation import upkeep
@@ -131,6 +132,14 @@ class Indexer:
         self._begin(recovering=False)
         self._batch.add(lines, source, first_number)
         self._count(self._store_batch(origin))
+        return self._result
+
+    def add_events_in_transaction(self, events: list[tuple[int, Event]], source: str) -> Indexed:
+        """The same for an import's own events."""
+        self._begin(recovering=False)
+        for start in range(0, len(events), BATCH_LINES):
+            self._batch.add_events(events[start : start + BATCH_LINES], source)
+            self._count(self._store_batch(Origin.IMPORTED))
         return self._result
 
     def prepare(self) -> CostOf:

@@ -26,8 +26,11 @@ READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error, zstandard.ZstdError)
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.zst")
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".zst": zstandard.open}
 _MOST_PREAMBLE = 1000  # Lines of titles and snapshots before a log says whose it is.
-_TAIL_BYTES = 2**16
+_END_BYTES = 2**16  # So much is read to see how a file begins or ends.
+_MAX_FIRST_BYTES = 2**20
+_MAX_LINE_BYTES = 256 * 10**6
 _ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError)
+_looks_like_a_log = re.compile(r'"(parentUuid|sessionId|leafUuid|messageId|session_meta)"').search
 _times_in = re.compile(rb'"timestamp": ?"([^"]+)"').findall
 
 
@@ -42,8 +45,8 @@ class Log:
         """Oldest first. A copy begins at the same time as its original, but was made later and goes on."""
         with open(self.path, "rb") as file:
             made_at = getattr(os.fstat(file.fileno()), "st_birthtime", 0)
-            file.seek(max(self.size - _TAIL_BYTES, 0))
-            last_time = max(_times_in(file.read(_TAIL_BYTES)), default=b"")
+            file.seek(max(self.size - _END_BYTES, 0))
+            last_time = max(_times_in(file.read(_END_BYTES)), default=b"")
         return self.identity.started_at, self.identity.is_copy, made_at, last_time, self.size
 
     def read_into(self, session: LoggedSession) -> list[str]:
@@ -68,30 +71,45 @@ def files_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterable[str]
 
 
 def identify(path: Path) -> Identity | None:
+    if not _looks_like_a_log(_head(path)):
+        return None  # This spares large files of spans a parsing.
     for _, record in islice(_records(path), _MOST_PREAMBLE):
-        if record is not None and "session_id" in record and "sessionId" not in record:
-            break  # An event.
         for format_ in FORMATS.values():
             with suppress(*_ODD_SHAPE):
-                if identity := format_.identify(record, path.name.partition(".")[0]):
-                    return identity  # type: ignore[no-any-return]
+                identity: Identity | None = format_.identify(record, path.name.partition(".")[0])
+                if identity:
+                    return identity
     return None
 
 
 def first_record(path: Path) -> Record:
-    return next((record for _, record in _records(path)), None) or {}
+    """Empty unless the file begins with a line of JSON that is cheap to parse."""
+    record = _parsed(_head(path, _MAX_FIRST_BYTES).lstrip().partition("\n")[0])
+    return record if isinstance(record, dict) else {}
+
+
+def _head(path: Path, size: int = _END_BYTES) -> str:
+    with _opened(path) as file:
+        head = file.read(size)
+    return head.decode(json.detect_encoding(head), "ignore")
+
+
+def _opened(path: Path) -> io.BufferedReader:
+    return io.BufferedReader(_OPENERS.get(path.suffix, io.FileIO)(path, "rb"), _END_BYTES)
 
 
 def _records(path: Path) -> Iterator[tuple[int, Record | None]]:
     """Each line's number and object, or None if it is damaged. A last line may still be being written."""
-    with io.BufferedReader(_OPENERS.get(path.suffix, io.FileIO)(path, "rb"), 2**16) as file:
+    with _opened(path) as file:
         encoding = json.detect_encoding(file.peek(4)[:4])
         lines: IO[Any] = file if encoding == "utf-8" else io.TextIOWrapper(file, encoding, "replace")
-        for number, line in enumerate(lines, 1):
+        number = 0
+        while line := lines.readline(_MAX_LINE_BYTES):
+            number += 1
             record = _parsed(line)
             if isinstance(record, dict):
                 yield number, record
-            elif line.strip() and line[-1:] == ("\n" if isinstance(line, str) else b"\n"):
+            elif line.strip() and line[-1] in ("\n", ord("\n")):
                 yield number, None
 
 

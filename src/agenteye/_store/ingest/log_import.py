@@ -4,6 +4,7 @@ import os
 import stat
 from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,17 @@ from agenteye._model.logs.session import Identity, LoggedSession
 from agenteye._store.database import Store
 from agenteye._store.deletion.records import digest
 from agenteye._store.ingest import log_files
-from agenteye._store.ingest.indexing import BATCH_BYTES, BATCH_LINES, Indexer, Progress
+from agenteye._store.ingest.indexing import BATCH_BYTES, Progress
 from agenteye._store.ingest.log_files import READ_ERRORS, Log
-from agenteye._store.ingest.log_steps import claim_new_lines
+from agenteye._store.ingest.log_steps import StepWriter
 from agenteye._store.ingest.span_files import is_telemetry
-from agenteye._store.schema import Origin
 from agenteye._store.statuses import SILENCE_LIMIT
+
+
+class _Kept(IntEnum):
+    NO_CONTENT = 0
+    MASKED = 1
+    ALL = 2
 
 
 @dataclass
@@ -25,9 +31,10 @@ class LogsImported:
     logs: int = 0  # Found, changed or not.
     events: int = 0  # New ones.
     erased: int = 0
+    less_private: int = 0  # Logs of which an earlier import kept what this one hides.
     unread: list[str] = field(default_factory=list)  # The places of lines that were not understood.
     others: list[Path] = field(default_factory=list)  # Files that may hold events or spans.
-    skipped: list[Path] = field(default_factory=list)  # Files in folders that hold nothing known.
+    skipped: list[Path] = field(default_factory=list)  # Files that hold nothing known.
     refused: list[str] = field(default_factory=list)
 
 
@@ -36,7 +43,7 @@ class _Row(NamedTuple):
 
     path: int
     stamp: str
-    with_content: bool
+    kept: int  # The most that any import kept.
     log: int
     parent: int | None
 
@@ -52,9 +59,8 @@ class _File(NamedTuple):
 class LogImport:
     def __init__(self, store: Store, *, content: bool, mask: bool) -> None:
         self._store = store
-        self._indexer = Indexer(store)
-        self._content = content
-        self._mask = mask
+        self._writer = StepWriter(store, content=content, mask=mask)
+        self._kept = _Kept.NO_CONTENT if not content else _Kept.MASKED if mask else _Kept.ALL
         self._rows: dict[int, _Row] = {}
         self._result = LogsImported()
 
@@ -63,7 +69,7 @@ class LogImport:
         result = self._result = LogsImported()
         self._rows = {row[0]: _Row(*row) for row in self._store.db.execute("SELECT * FROM log_files")}
         files = self._find(paths)
-        result.logs = len(files)
+        result.logs, result.less_private = len(files), sum(file.row.kept > self._kept for file in files)
         changed = self._changed_sessions(files)
         total = sum(log.size for logs, _ in changed for log in logs)
         sessions: list[LoggedSession] = []
@@ -90,7 +96,7 @@ class LogImport:
                 try:
                     if path != "-" and (file := self._as_log(path)):
                         files[file.row.path] = file
-                    elif not is_folder or _holds_events_or_spans(Path(path)):
+                    elif _may_hold_events_or_spans(Path(path), is_named=not is_folder):
                         result.others.append(Path(path))
                     else:
                         result.skipped.append(Path(path))
@@ -106,18 +112,16 @@ class LogImport:
         if not stat.S_ISREG(status.st_mode):  # A pipe can be read only once.
             return None
         is_quiet = status.st_mtime_ns // 1000 < now() - SILENCE_LIMIT
-        key, stamp = (
-            digest(ascii(os.path.abspath(path))),
-            f"{status.st_size} {status.st_mtime_ns} {is_quiet:d}",
-        )
-        row = self._rows.get(key)
-        if row and row.stamp == stamp and row.with_content >= self._content:
+        stamp = f"{status.st_size} {status.st_mtime_ns} {is_quiet:d}"
+        row = self._rows.get(key := digest(ascii(os.path.abspath(path))))
+        if row and row.stamp == stamp and (row.kept or not self._kept):
             return _File(path, status.st_size, is_quiet, row, None)
         identity = log_files.identify(Path(path))
         if identity is None:
             return None
         parent = digest(identity.parent_id) if identity.parent_id else None
-        row = self._rows[key] = _Row(key, stamp, self._content, digest(identity.log_id), parent)
+        kept = max(row.kept if row else 0, int(self._kept))
+        row = self._rows[key] = _Row(key, stamp, kept, digest(identity.log_id), parent)
         return _File(path, status.st_size, is_quiet, row, identity)
 
     def _changed_sessions(self, files: list[_File]) -> list[tuple[list[Log], list[_Row]]]:
@@ -151,21 +155,11 @@ class LogImport:
 
     def _store_all(self, sessions: list[LoggedSession], rows: list[_Row]) -> None:
         """In one transaction with the notes of what was read, so that a kill loses and repeats nothing."""
-        lines: dict[Origin, list[bytes]] = {Origin.IMPORTED: [], Origin.PROVISIONAL: []}
         with self._store.transaction() as db:
-            cost_of = self._indexer.prepare()
-            for session in sessions:
-                new = claim_new_lines(self._store, session, cost_of, content=self._content, mask=self._mask)
-                lines[Origin.IMPORTED] += new[0]
-                lines[Origin.PROVISIONAL] += new[1]
-            for origin, some in lines.items():
-                for start in range(0, len(some), BATCH_LINES):
-                    indexed = self._indexer.add_in_transaction(
-                        some[start : start + BATCH_LINES], "log", origin
-                    )
-                    self._result.events += indexed.events
-                    self._result.erased += indexed.erased
+            indexed = self._writer.add(sessions)
             db.executemany("REPLACE INTO log_files VALUES (?, ?, ?, ?, ?)", rows)
+        self._result.events += indexed.events
+        self._result.erased += indexed.erased
 
     def _refuse(self, error: Exception, path: object = None) -> None:
         path, why = getattr(error, "filename", None) or path, getattr(error, "strerror", None) or error
@@ -185,6 +179,9 @@ def _logs_of(family: list[tuple[int, _File]]) -> list[Log]:
     return [logs[key] for key in sorted(logs)]
 
 
-def _holds_events_or_spans(path: Path) -> bool:
+def _may_hold_events_or_spans(path: Path, *, is_named: bool) -> bool:
+    """A named file is given the benefit of the doubt, unless it is a log with only titles and snapshots."""
     record = log_files.first_record(path) if path.is_file() else {}
-    return record.keys() >= {"timestamp", "session_id", "type"} or is_telemetry(record)
+    if record.keys() >= {"timestamp", "session_id", "type"} or is_telemetry(record):
+        return True
+    return is_named and not ("type" in record and record.keys() & {"leafUuid", "messageId", "sessionId"})
