@@ -37,6 +37,7 @@ POLL_SECONDS = 0.25
 HOUSEKEEPING_SECONDS = 10
 ALERT_SECONDS = 2
 SEAL_SECONDS = 60
+KEEP_UP_SECONDS = 3
 TASK_SHARE = 0.05  # The share of time that a periodic task may take. A slower one runs less often.
 
 log = logging.getLogger("agenteye")
@@ -223,5 +224,5 @@ class _Daemon:
             if last:
                 task.finish()
                 return
-            rest = 0 if must_keep_up else (time.monotonic() - started) / TASK_SHARE
-            self._delivered.wait(max(task.seconds, rest))
+            rest = max(task.seconds, (time.monotonic() - started) / TASK_SHARE)
+            self._delivered.wait(KEEP_UP_SECONDS if must_keep_up else rest)
