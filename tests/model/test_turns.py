@@ -130,6 +130,32 @@ def test_the_next_turn_shows_which_reply_was_the_answer(home):
     assert texts(home) == [("Hi", "Hello."), ("Bye", "Bye."), ("Give me a password", None)]
 
 
+@pytest.mark.parametrize("goal", [None, "Hilf dem Kunden"])
+@pytest.mark.parametrize("answer", ["Unterwegs.", "Es ist seit Montag unterwegs. " * 6])
+def test_a_lone_turn_is_told_from_the_calls_that_quote_it_whatever_their_length(home, answer, goal):
+    question = "Wo ist mein Paket?"
+    with agenteye.agent("support", goal=goal):
+        ask(f"Ist das sicher? <m>{question}</m>", "Unbedenklich")
+        with agenteye.agent("responder"):
+            ask(question, answer, system="Hilf.")
+        ask(f"Titel für: {question}", "Anfrage zum Verbleib eines Pakets")
+        ask([said("user", question), said("assistant", answer), said("user", "Notiz?")], "Eilig.", system="N")
+    assert texts(home) == [(question, answer)]
+
+
+@pytest.mark.parametrize("summary", [None, "Replied"])
+def test_where_the_evidence_ties_no_reply_is_the_answer(home, summary):
+    with agenteye.agent("support", session_id="s") as run:
+        ask("Where is it?", "Ask the depot.")
+        ask("About: Where is it? / Ask the depot.", "A summary, or else the answer that was planned. " * 3)
+        run.summary = summary
+    with agenteye.agent("support", session_id="s", goal="Report") as run:
+        ask("Write part one.", "The first part.")
+        ask("Write part two.", "The second part, which is much longer than the first.")
+        run.summary = summary
+    assert texts(home) == [("Where is it?", summary), ("Report", summary)]
+
+
 def test_what_was_captured_comes_first_and_then_a_goal_and_summary_that_calls_hold(home):
     @agenteye.agent(capture=True, session_id="s")
     def support(user_id, words):

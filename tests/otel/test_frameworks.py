@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import agenteye
 from examples.mock_models import ANSWER, mock_models
 from tests.backends import installed
 from tests.record.programs import published
@@ -158,6 +159,28 @@ def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework)
     ]
     told = python("-m", "agenteye", "show", "slow", "--transcript")
     assert [told.count(words) for words in (QUESTION, "get_weather(", ANSWER)] == [1, 1, 1], told
+
+
+def test_turn_text_and_findings_are_the_same_through_a_framework(python, home):
+    code = """
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+def saying(*parts, **reply):
+    remaining = iter(parts)
+    return FunctionModel(lambda *_: ModelResponse([next(remaining)], **reply))
+
+calls = [ToolCallPart("get_weather", {"city": "Paris"}) for _ in range(3)]
+with agenteye.agent("service"):
+    Agent(saying(TextPart("I see no harm.")), name="guard").run_sync(f"Is this safe? {QUESTION}")
+    Agent(saying(*calls, TextPart("Sunny.")), name="forecaster", tools=[get_weather]).run_sync(QUESTION)
+    Agent(saying(TextPart("The user was"), finish_reason="length"), name="notes").run_sync("Sum up.")
+"""
+    python("-c", INSTALL + lines_for("Pydantic AI") + code)
+    with agenteye.open(home) as store:
+        assert [(turn.input, turn.output) for turn in store.turns()] == [(QUESTION, "Sunny.")]
+        found = {(finding.kind, finding.agent_id) for finding in store.diagnose()}
+    assert found == {("loop", "forecaster"), ("truncated", "notes")}
 
 
 def test_litellm_s_calls_count_once_each_with_its_own_cost(python, home):

@@ -12,7 +12,7 @@ from agenteye._store.schema import iso
 
 # Raise it with any change to these tables, to a checkpoint's fields or to what is derived from an event,
 # findings included. Every session is then derived again from its lines.
-RULES_VERSION = 6
+RULES_VERSION = 7
 
 # The columns of sessions and turns that add up their steps.
 TOTALS = {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from agenteye._model.failure import is_failure
 from agenteye._model.messages.items import SYSTEM_ROLES
 from agenteye._model.messages.model import ToolCall
-from agenteye._model.messages.reading import items_of, newest_text, read_parts, reply_text, role_and_text
+from agenteye._model.messages.reading import items_of, read_parts, reply_text, role_and_text
 from agenteye._model.vocabulary import Event
 
 _KEPT = 1000  # Characters at each end of a text. Exchanges are saved with every checkpoint.
@@ -49,18 +49,31 @@ class Exchange:
     is_carried: bool = False  # It goes on from an earlier turn's answer, or a later turn goes on from it.
     is_interactive: bool = False  # It was streamed, or has sent tools' results.
     calls_tools: bool = False  # Its latest reply does.
-    is_verdict: bool = (
-        False  # Its reply is for a program: a label, JSON, or a tool call that nothing answers.
-    )
+    is_verdict: bool = False  # Its reply is for a program: a label, JSON, or an unanswered tool call.
+    is_aside: bool = False  # It is about another exchange, as a guardrail or a title is.
+    is_passed_over: bool = False  # It failed, and the turn went on without it.
+    is_review: bool = False  # It quotes another's question and reply: to sum them up, or to improve on them.
     reply: str = ""
     reply_event: int = 0
     is_cut_off: bool = False
+    has_failed: bool = False  # Its latest call has.
     response_id: object = None
 
     @property
     def is_dialogue(self) -> bool:
         # The history of a classifier is its examples.
         return self.is_interactive or (self.has_history and not self.is_verdict)
+
+    def relate_to(self, earlier: "Exchange", sent: Sent) -> None:
+        """Note whether either of two in one turn only talks about the other. A verdict may lead anywhere."""
+        earlier.is_passed_over = earlier.has_failed
+        if quotes(earlier.question, self.question):
+            earlier.is_aside = True
+        elif quotes(self.question, earlier.question):
+            self.is_review |= quotes(self.question, earlier.reply)
+            self.is_aside |= not (earlier.is_verdict or self.is_review)
+        elif sent.question and not earlier.is_verdict and earlier.is_answered_in(sent):
+            self.is_aside, self.has_history = True, False
 
     def is_answered_in(self, sent: Sent) -> bool:
         """Whether a request holds or names its reply."""
@@ -89,7 +102,7 @@ class Exchange:
         exchange = replace(self) if sent.question and self.reply else self
         exchange.call, exchange.run = call, run
         exchange.is_interactive |= self.calls_tools
-        exchange.calls_tools = False
+        exchange.calls_tools = exchange.is_passed_over = False
         exchange.is_verdict &= bool(self.reply)
         return exchange
 
@@ -102,7 +115,8 @@ class Exchange:
         self.is_verdict = (
             bool(_is_label(self.reply)) if self.reply else self.calls_tools and not self.is_interactive
         )
-        if not is_failure(response):  # Its retry names the response before.
+        self.has_failed = is_failure(response)
+        if not self.has_failed:  # Its retry names the response before.
             self.is_interactive |= "time_to_first_chunk_ms" in response and not self.is_verdict
             self.response_id = response.get("response_id")
 
@@ -134,12 +148,6 @@ def _checksum(prompt: str | None) -> int:
     return zlib.crc32(prompt[:_OPENING].encode().translate(None, _DIGITS)) if prompt else 0
 
 
-def new_exchange(id_: int, request: Event, sent: Sent, call: int, run: int, *, is_own: bool) -> Exchange:
-    question = excerpt(sent.question or newest_text(request.get("messages"), "user") or "")
-    has_history = sent.last_reply is not None or bool(sent.previous_response_id)
-    return Exchange(call, call, run, is_own, sent.prompt, sent.opening, question, id_, has_history)
-
-
 def excerpt(text: str) -> str:
     return text if len(text) <= 2 * _KEPT else text[:_KEPT] + text[-_KEPT:]
 
@@ -149,7 +157,7 @@ def is_same(first: str, second: str) -> bool:
 
 
 def holds(text: str, held: str) -> bool:
-    return held.strip() in text and (is_same(text, held) or quotes(text, held))
+    return is_same(text, held) or quotes(text, held)
 
 
 def quotes(text: str, quoted: str) -> bool:

@@ -1,15 +1,15 @@
 """Choose a turn's question and answer from all that was said in it.
 
 Each is, in this order: what the caller captured; a goal or summary that a model call holds too; that of
-the conversation; the goal or summary.
+the conversation; the goal or summary. If nothing shows which exchange is the conversation, none is.
 """
 
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 from agenteye._base.encoding import to_json
-from agenteye._model.sessions.exchanges import Exchange, Sent, excerpt, holds, new_exchange, quotes, read_sent
+from agenteye._model.messages.reading import newest_text
+from agenteye._model.sessions.exchanges import Exchange, Sent, excerpt, holds, quotes, read_sent
 from agenteye._model.sessions.turn_text import input_of, output_of
 from agenteye._model.vocabulary import Event
 
@@ -52,15 +52,20 @@ class Talk:
             self.told, self.is_output = Words(excerpt(text), id_), event.get("output") is not None
 
     def add_request(self, id_: int, request: Event, sent: Sent, call: int, run: int) -> Exchange:
-        earlier = self._continued_by(sent, run)
-        if earlier:
+        if earlier := self._continued_by(sent, run):
             exchange = earlier.continued(sent, call, run)
         else:
-            exchange = new_exchange(id_, request, sent, call, run, is_own=run == self.turn)
+            question = excerpt(sent.question or newest_text(request.get("messages"), "user") or "")
+            has_history = sent.last_reply is not None or bool(sent.previous_response_id)
+            is_own = run == self.turn
+            exchange = Exchange(
+                call, call, run, is_own, sent.prompt, sent.opening, question, id_, has_history
+            )
+            for other in self.exchanges:
+                exchange.relate_to(other, sent)
         if exchange is not earlier:
             if len(self.exchanges) == _MOST_EXCHANGES:
-                main, _ = self._conversation()
-                self.exchanges.remove(min((e for e in self.exchanges if e is not main), key=self._rank))
+                self.exchanges.remove(min(self.exchanges, key=self._rank))
             self.exchanges.append(exchange)
         return exchange
 
@@ -74,21 +79,23 @@ class Talk:
     def conclusion(self) -> Conclusion:
         if not self.exchanges:
             return Conclusion(self.asked, self.told, bool(self.told) or self.has_hidden_reply)
-        main, stands_out = self._conversation()
-        is_sure = main.is_carried or main.is_dialogue or stands_out or self._holds_told(main)
+        likeliest = self._likeliest()
+        main = likeliest[-1]
+        is_proven = main.is_carried or main.is_dialogue or self._holds_told(main)
+        is_tied = likeliest[0].thread != main.thread and not (main.is_carried or self._holds_told(main))
         is_reply = bool(main.reply) and not main.calls_tools and (main.is_dialogue or not main.is_verdict)
-        question, answer = self._question(main, is_sure=is_sure), self._answer(main, is_sure=is_sure)
-        return Conclusion(question, answer, is_reply or bool(self.told))
+        is_doubtful = (
+            main.is_review or main.is_aside or (main.is_verdict and (self.told or self.follows_an_answer))
+        )
+        conversation = None if is_tied or (is_doubtful and not is_proven) else main
+        question = self._question(main if conversation else likeliest[0], is_conversation=bool(conversation))
+        return Conclusion(question, self._answer(conversation), is_reply or bool(self.told))
 
-    def _conversation(self) -> tuple[Exchange, bool]:
-        """The likeliest exchange, and whether the evidence sets it apart from all others."""
-        likeliest = self.exchanges
-        if len(likeliest) > 1:
-            ranks = list(map(self._rank, likeliest))
-            best = max(ranks)
-            likeliest = [exchange for exchange, rank in zip(likeliest, ranks, strict=True) if rank == best]
-        main = reduce(_likelier, likeliest)
-        return main, not main.is_verdict and all(other.thread == main.thread for other in likeliest)
+    def _likeliest(self) -> list[Exchange]:
+        if len(self.exchanges) == 1:
+            return self.exchanges
+        ranks = list(map(self._rank, self.exchanges))
+        return [exchange for exchange, rank in zip(self.exchanges, ranks, strict=True) if rank == max(ranks)]
 
     def _continued_by(self, sent: Sent, run: int) -> Exchange | None:
         newest_first = self.exchanges[::-1]
@@ -99,15 +106,16 @@ class Talk:
 
     def _rank(self, exchange: Exchange) -> tuple[bool, ...]:
         """The evidence that it is the conversation, strongest first."""
-        is_dialogue = exchange.is_dialogue
         return (
             self._holds_told(exchange),
             exchange.is_carried,
-            is_dialogue and exchange.is_own,
+            exchange.is_dialogue and exchange.is_own,
+            exchange.is_dialogue or not exchange.is_aside,
             not exchange.is_verdict,
+            not exchange.is_passed_over,
             exchange.is_own,
-            is_dialogue,
-            exchange.is_own and self._holds_asked(exchange),
+            exchange.is_dialogue,
+            self._holds_asked(exchange) and not any(other.is_review for other in self.exchanges),
         )
 
     def _holds_asked(self, exchange: Exchange) -> bool:
@@ -116,39 +124,29 @@ class Talk:
     def _holds_told(self, exchange: Exchange) -> bool:
         return self.told is not None and holds(exchange.reply, self.told.text)
 
-    def _question(self, main: Exchange, *, is_sure: bool) -> Words | None:
+    def _question(self, main: Exchange, *, is_conversation: bool) -> Words | None:
         asked = self.asked
         if asked and self.is_input:  # Of several arguments, the one that was sent as the user's message.
             sent = (each for each in self.exchanges if to_json(each.question).decode() in asked.text)
             return next((Words(each.question, each.question_event) for each in sent if each.question), asked)
         # A goal that a framework took from the first prompt may be a guardrail's.
-        if asked and not quotes(asked.text, main.question):
-            is_from_user = is_sure and (main.is_own or main.is_carried or main.has_history)
-            if not is_from_user or any(map(self._holds_asked, self.exchanges)):
-                return asked
-        for earlier in self.exchanges[: self.exchanges.index(main)]:
-            is_built_on = not (main.has_history or earlier.is_verdict) and quotes(
-                main.question, earlier.reply
-            )
-            if is_built_on or quotes(main.question, earlier.question):
-                main = earlier
-                break
-        return Words(main.question, main.question_event) if main.question else asked
+        is_goal_a_prompt = asked is not None and quotes(asked.text, main.question)
+        if not is_goal_a_prompt and any(map(self._holds_asked, self.exchanges)):
+            return asked
+        # The user's own words are those that a template wraps.
+        source = next((each for each in self.exchanges if quotes(main.question, each.question)), main)
+        is_repeated = any(
+            each.thread != source.thread and holds(each.question, source.question) for each in self.exchanges
+        )
+        is_subtask = not (main.is_own or main.is_carried or main.has_history or is_goal_a_prompt)
+        is_from_user = is_repeated or (is_conversation and not (asked and is_subtask))
+        return Words(source.question, source.question_event) if source.question and is_from_user else asked
 
-    def _answer(self, main: Exchange, *, is_sure: bool) -> Words | None:
+    def _answer(self, conversation: Exchange | None) -> Words | None:
         told = self.told
-        is_whole_in_reply = told is not None and main.reply.startswith(told.text)  # A summary may be cut.
-        if told and (self.is_output or not is_sure or (self._holds_told(main) and not is_whole_in_reply)):
+        if self.is_output or not (conversation and conversation.reply):
             return told
-        is_refused = self.follows_an_answer and main.is_verdict and not is_sure
-        return Words(main.reply, main.reply_event) if main.reply and not is_refused else told
-
-
-def _likelier(earlier: Exchange, later: Exchange) -> Exchange:
-    """Of two with equal evidence."""
-    if earlier.thread == later.thread or earlier.run != later.run:
-        return later  # It went on, or one sub-agent handed over to the next.
-    if quotes(earlier.question, later.question):
-        return later
-    # A title, a note or a check is no longer than what it is about. An answer is longer than its plan.
-    return later if len(later.reply) > 2 * len(earlier.reply) else earlier
+        # A summary may be a part of the reply, or only its start, cut off.
+        if told and self._holds_told(conversation) and not conversation.reply.startswith(told.text):
+            return told
+        return Words(conversation.reply, conversation.reply_event)
