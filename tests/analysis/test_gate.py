@@ -56,8 +56,9 @@ def test_cases_that_crash_before_their_score_leave_no_verdict(home):
 
 
 @pytest.mark.parametrize(("crashes", "status"), [(3, 0), (4, 2)])
-def test_a_tenth_of_the_paired_cases_may_be_missing(home, crashes, status):
+def test_a_tenth_of_the_cases_may_be_missing(home, crashes, status):
     record(crashing(crashes))
+    assert f"{crashes} of 30 in B" in run(*COMPARE, "--fail-if", "ok<-5%", status=status).stdout
     assert f"{crashes} cases missing from B" in run(*PAIRED, "--fail-if", "ok<-5%", status=status).stdout
 
 
@@ -115,8 +116,19 @@ def test_a_clear_change_without_a_direction_is_a_rise(home):
 
 def test_an_interval_of_shares_stays_possible(home):
     record(lambda is_new, task: agenteye.score("helpful", 0.9 * (is_new == task)), tasks=2)
-    for metric in "helpful", "failure_rate":
-        has(row_of(metric, *PAIRED), low=-1, high=1)
+    has(row_of("helpful", *PAIRED), a=0.45, low=-0.45, high=0.55)
+    has(row_of("failure_rate", *PAIRED), a=0, low=0, high=1)
+
+
+def test_a_cost_cannot_fall_by_more_than_all(home):
+    def work(is_new, task):
+        with agenteye.model("gpt-4o") as call:
+            call.usage(cost_usd=0.01 if is_new or task else 3)
+
+    record(work, tasks=3)
+    for command in COMPARE, PAIRED:
+        row = row_of("cost_usd", *command)
+        assert row["low"] == -row["a"]
 
 
 def test_a_replay_pairs_with_its_original(home):

@@ -71,12 +71,21 @@ def compare(
     for metric in (*scores, *FIGURES):
         observed_a, observed_b = a.of(metric), b.of(metric)
         row = row_of(metric, observed_a, observed_b)
-        if observed_a.is_share and observed_b.is_share and row.low is not None and row.high is not None:
-            row.low, row.high = max(row.low, -1.0), min(row.high, 1.0)
+        _keep_possible(row, observed_a, observed_b)
         row.direct("lower" if metric in FIGURES else directions.get(metric))
         check_coverage(row, a.turns, observed_a.covered, b.turns, observed_b.covered)
         rows.append(row)
     return rows
+
+
+def _keep_possible(row: ComparisonRow, a: Observations, b: Observations) -> None:
+    """What is never negative cannot fall by more than all of it, and a share cannot rise past 1."""
+    if row.a is None or row.low is None or row.high is None:
+        return
+    if min(a.totals) >= 0 and min(b.totals) >= 0:
+        row.low = max(row.low, 0 - row.a)
+    if a.is_share and b.is_share:
+        row.high = min(row.high, 1 - row.a)
 
 
 def add_causes(rows: Iterable[ComparisonRow], shares_a: Shares, shares_b: Shares) -> None:

@@ -1,13 +1,13 @@
 """Whether both sides of a comparison were seen alike. A release that crashes before it is scored was not."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from agenteye._analysis import confidence
 from agenteye._analysis.comparison_row import ComparisonRow
-from agenteye._analysis.confidence import Sample
+from agenteye._analysis.confidence import Sample, t_quantile
 
 MOST_LEFT_OUT = 0.1
 _SPARSE = 2 / 3  # A score that neither side has for more of its cases is feedback, which comes by chance.
@@ -56,8 +56,8 @@ def _uneven_shares(a: Sample, b: Sample) -> str | None:
     share_a, share_b = a.mean(), b.mean()
     if min(share_a, share_b) >= (1 - MOST_LEFT_OUT) * max(share_a, share_b):
         return None
-    estimate = confidence.independent(a, b, is_rate=True)
-    if estimate.low is not None and estimate.high is not None and estimate.low <= 0 <= estimate.high:
+    if_alike = Sample([*a.totals, *b.totals], [*a.counts, *b.counts]).spread() * (1 / len(a) + 1 / len(b))
+    if abs(share_a - share_b) <= t_quantile(max(len(a) + len(b) - 2, 1)) * math.sqrt(if_alike):
         return None
     return f"{share_a:.1%} of A's turns have it, and {share_b:.1%} of B's"
 
