@@ -72,6 +72,7 @@ _SECRET_PATH = (
     rb"://(?:hooks\.slack\.com/\w{1,20}+/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)"
     rb"(\d++:[\w-]{20,}+|[\w/-]{20,}+)"
 )
+_SQL_LOGIN = rb"identified (?:with \w{1,40}+ )?by (?:password )?\\{0,7}+['\"]([^'\"\n]{0,200}[^'\"\n\\])"
 _BEARER = rb"bearer(?:[ \t]++|%20)((?=[a-z]*+(?:\d|[._~+/=-][\w=])|[a-z]{20})[\w.~+/=-]{6,}+)"
 _BASIC = rb"basic(?:[ \t]++|%20)([a-z\d+/]{4,}+={0,2})"
 _AUTHORIZATION = rb"authorization[\\\"':=, ]{1,12}+(?:b[\"'])?(?:basic|bearer|token) ++([\w.~+/=-]++)"
@@ -117,7 +118,7 @@ _GAPS = (
     rb">(?=[^<>]{1,512}+</)",  # <password>x</password>
     rb"</t[dh]>\s{0,40}+<td[^<>]{0,80}+>",
     # password=x, "password": "x", password: str = "x"
-    rb"\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|[:=])(?!=)"
+    rb"\\{0,7}+[\"']?[\]*]{0,2}+[ \t]{0,40}+(?::[ \t]*+[a-z\[\]| ]{3,30}+(?<= )=|=>|:?=|:|\xef\xbc\x9a)(?!=)"
     rb"\*{0,2}+[ \t]*+",
     # The name is itself a value, as in `name: PASSWORD` above `value: x`.
     rb"(?:</\w{1,20}+>)?%b(?:type%b[\\\"']{0,8}+\w{1,20}+%b)?(?:parameter)?value%b"
@@ -125,7 +126,7 @@ _GAPS = (
     rb"(?<=password) (?=')",  # As in SQL.
     # Prose and code have these too, so the value must look made up: a long word of letters and digits.
     rb"(?: (?:is |-> )?|%b)(?=[\\\"']{0,8}+%b)" % (_NEXT_ITEM, _MADE_UP),
-    rb"(?P<cell>)(?=[`*\"]{0,2}+(?:(?<!auth0) ?(?:\||\xe2\x94\x82|\r?\n)|  |\t|,\S))",  # In a table.
+    rb"(?P<cell>)(?=[`*\"]{0,2}+(?:(?<!auth0) ?(?:\||\xe2\x94\x82|\r?\n)|  |\t|[,;]\S))",  # In a table.
 )
 _ASSIGNMENT = rb"(?:word|w?d|phrase|_?code|orization)?s?%b(?P<gap>%b)" % (
     _NAME_TAIL.encode(),
@@ -267,6 +268,8 @@ def _find_secrets(data: bytes) -> list[Range]:
     for pair in _compiled(_VALUE_BEFORE_NAME).finditer(lower) if assignments else ():
         if is_secret_name(data[pair.start(2) : pair.end(2)].decode()):
             secrets.append(pair.span(1))
+    if lower.find(b"identified ") >= 0:
+        secrets += (login.span(1) for login in _compiled(_SQL_LOGIN).finditer(lower))
     if lower.find(b"--") >= 0:
         secrets += _named_secrets(_FLAG, data, lower)
     if _DASH in data:

@@ -15,6 +15,7 @@ _CELLS = {
     b"\t": rb"(?:^|\t)([^\t]*+)",
     b"  ": rb"(\S++(?: \S++)*+)",
     b",": rb'(?:^|,)("[^"]*+"|[^,]*+)',
+    b";": rb'(?:^|;)("[^"]*+"|[^;]*+)',
 }
 _NAME = rb"[`*\"]{0,2}[A-Za-z_][\w.-]*+(?: [\w.-]++){0,2}[`*\"]{0,2}"
 _HEADING = rb"[`*\"]{0,2}[A-Za-z_#][A-Za-z_. -]{0,40}+[`*\"]{0,2}|"
@@ -46,7 +47,7 @@ def labelled_cells(data: bytes, name_end: int) -> list[Range]:
         return []
     # Code has commas and runs of spaces too.
     beside = b"".join(texts[column + 1 : column + 2])
-    is_code = (divider == b"," and not is_first) or (divider == b"  " and b" " in beside)
+    is_code = (divider in b",;" and not is_first) or (divider == b"  " and b" " in beside)
     return [cells[column + 1]] if beside and not is_code else []
 
 
@@ -81,4 +82,4 @@ def _column(data: bytes, start: int, divider: bytes, headings: list[Range], colu
 
 
 def _is_prose(line: bytes, divider: bytes) -> bool:
-    return divider == b"," and b", " in line and b'"' not in line
+    return divider in b",;" and divider + b" " in line and b'"' not in line
