@@ -50,6 +50,7 @@ def found(home, events):
         ),
         (RUN + model(1, 2, usage={"time_to_first_chunk_ms": 9}), {"stream-without-usage": 1}),
         (RUN + model(1, 2, usage={"error": "APITimeoutError"}), {"ended-without-usage": 1}),
+        (RUN + model(1, 2, usage={"response_id": "r", "stop_reason": "queued"}), {"ended-without-usage": 1}),
         (RUN + model(1, 2, usage={"error": "RateLimitError: slow down"}), {}),
         (RUN + model(1, 2, usage={"web_searchs": 1, "seed": 7}), {"field-typo": 1, "no-usage": 1}),
         (
@@ -89,6 +90,9 @@ def test_each_mistake_is_found_and_nothing_else(home, events, expected):
             event(10, "score", **SCORE, span_id="a" * 16),
             event(11, "score", **SCORE),
         ],
+        RUN
+        + model(1, 2, usage={"response_id": "r", "stop_reason": "queued"})
+        + model(3, 4, usage={"response_id": "r", "input_tokens": 5}),
         [*turn(0, 2, "waiting"), tool(1, 2)[0]],
         [
             *RUN,

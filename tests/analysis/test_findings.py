@@ -411,6 +411,15 @@ def test_a_truncated_reply(diagnose, reason):
     assert finding.wasted_usd == pytest.approx(100 * FRESH + 1000 * OUTPUT)
 
 
+def test_a_reply_that_is_fetched_again_wastes_nothing_more(diagnose):
+    session = Session(caching=None)
+    for _ in range(3):
+        usage = {"input_tokens": 100, "output_tokens": 1000}
+        session.ask([say("user", "Write")], "Once upon", stop_reason="length", response_id="r", **usage)
+    (finding,) = diagnose(session)
+    assert finding.wasted_usd == pytest.approx(100 * FRESH + 1000 * OUTPUT)
+
+
 @pytest.mark.parametrize("caching", ["explicit", None])
 def test_what_filled_the_context_adds_up_to_what_was_billed(tmp_path, caching):
     session = work(Session(caching=caching), 8, each=fetch_a_page)

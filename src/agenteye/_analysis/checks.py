@@ -8,6 +8,7 @@ from itertools import islice
 
 from agenteye._base.encoding import text_of
 from agenteye._model.failure import meaning_of, outcome_of, status_of
+from agenteye._model.sessions.bills import QUEUED
 from agenteye._model.sessions.pairing import Pairing, Step
 from agenteye._model.usage import usage_of
 from agenteye._model.vocabulary import (
@@ -145,51 +146,60 @@ _has_uuid = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORE
 
 
 class SessionCheck:
-    """`is_paired` says that each step is known to be whole and to have its own span id."""
-
-    def __init__(self, *, is_paired: bool = False) -> None:
-        self._is_paired = is_paired
+    def __init__(self) -> None:
         self._pairing = Pairing()
         self._unclosed: dict[Step, None] = {}  # Oldest first. A step's state is whether its process died.
         self._newest: dict[tuple[str, str, str | None], Step] = {}  # By kind, agent and id.
         self._asked: set[int] = set()  # The hashes of the same, for every wait.
         self._overlapped: set[Step] = set()
+        self._queued: dict[str, Mistake] = {}  # By response id, until the reply is fetched.
         self._agent_ids: set[str] = set()
         self._started: set[str] = set()
         self._orphans: Counter[str] = Counter()  # By a parent_id that had not started yet.
         self._first_orphans: dict[str, str] = {}
 
-    def add(self, events: Iterable[tuple[int, int, Event]], dead: Container[int]) -> Iterator[Mistake]:
-        """Check a session's next events, each with its id and time. `dead` has openers whose process died."""
-        for id_, _, event in events:
+    def add(self, events: Iterable[Event]) -> Iterator[Mistake]:
+        """Check each of a session's next events by itself."""
+        for event in events:
             type_ = event["type"]
             self._agent_ids.add(event["agent_id"])
             if type_ in FIELDS:
                 yield from _typos(type_, tuple(event))
                 if event.get("outcome", "success") != "success":
                     yield from _check_outcome(event)
-            if type_ == "model_response" and str(event.get("content_withheld")).startswith("ANTHROPIC_"):
-                yield "spans-without-content", _describe(event)
-            if type_ == "model_response" and usage_of(event) is None:
-                yield _why_no_usage(event), _describe(event)
-            if not self._is_paired:
-                yield from self._pair(event, has_died=id_ in dead)
+            if type_ == "model_response":
+                yield from self._check_response(event)
             elif type_ == "agent_start":
                 self._note_start(event)
 
-    def _pair(self, event: Event, *, has_died: bool) -> Iterator[Mistake]:
-        if event["type"] in OPENS:
-            opener = {name: event[name] for name in _KEPT_OF_OPENER if name in event}
-            step = self._pairing.add(opener)
-            if step.opener is opener:  # Otherwise the event repeats the question of an open wait.
-                step.state = has_died
-                yield from self._opened(step, opener)
-            if len(self._unclosed) > _MOST_UNCLOSED:
-                yield from self._give_up_oldest()
-        elif event["type"] in CLOSES:
-            yield from self._closed(self._pairing.add(event), event)
+    def _check_response(self, response: Event) -> Iterator[Mistake]:
+        if str(response.get("content_withheld")).startswith("ANTHROPIC_"):
+            yield "spans-without-content", _describe(response)
+        response_id = str(response.get("response_id") or "")
+        self._queued.pop(response_id, None)
+        if usage_of(response):
+            return
+        if response_id and response.get("stop_reason") in QUEUED:
+            self._queued[response_id] = _why_no_usage(response), _describe(response)
+        else:
+            yield _why_no_usage(response), _describe(response)
+
+    def pair(self, events: Iterable[tuple[int, int, Event]], dead: Container[int]) -> Iterator[Mistake]:
+        """Match openers and closers. Each has its id and time, and `dead` has those whose process died."""
+        for id_, _, event in events:
+            if event["type"] in OPENS:
+                opener = {name: event[name] for name in _KEPT_OF_OPENER if name in event}
+                step = self._pairing.add(opener)
+                if step.opener is opener:  # Otherwise the event repeats the question of an open wait.
+                    step.state = id_ in dead
+                    yield from self._opened(step, opener)
+                if len(self._unclosed) > _MOST_UNCLOSED:
+                    yield from self._give_up_oldest()
+            elif event["type"] in CLOSES:
+                yield from self._closed(self._pairing.add(event), event)
 
     def finish(self, may_go_on: bool) -> Iterator[Mistake]:
+        yield from self._queued.values()
         yield from self._left_open(may_go_on)
         yield from self._check_agents()
 
@@ -197,9 +207,7 @@ class SessionCheck:
         key = _key(step.kind, opener)
         earlier = self._newest.get(key)
         self._unclosed[step], self._newest[key] = None, step
-        if step.kind == "agent":
-            self._note_start(opener)
-        elif step.kind in WAITS:
+        if step.kind in WAITS:
             self._asked.add(hash(key))
         if earlier and not (earlier.abandoned or earlier.state or _told_apart(earlier, opener)):
             if step.kind == "agent" or key[2] is None:
@@ -302,7 +310,7 @@ def _typos(type_: str, names: tuple[str, ...]) -> list[Mistake]:
 
 
 def _why_no_usage(response: Event) -> str:
-    if status_of(response) != "success" or response.get("stop_reason") in ("queued", "in_progress"):
+    if status_of(response) != "success" or response.get("stop_reason") in QUEUED:
         return "ended-without-usage"
     is_streamed = "time_to_first_chunk_ms" in response or response.get("stream") is True
     return "stream-without-usage" if is_streamed else "no-usage"

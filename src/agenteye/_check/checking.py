@@ -9,7 +9,7 @@ from typing import Any
 from agenteye._analysis.checks import MISTAKES, Mistake, SessionCheck
 from agenteye._base.quantities import now
 from agenteye._base.wording import one_line
-from agenteye._check.leaks import LeakCheck
+from agenteye._check.leaks import LeakCheck, is_clean
 from agenteye._model.filters import Filters
 from agenteye._model.secrets import mask_text
 from agenteye._model.vocabulary import CODING_AGENT, PAIR_ID
@@ -20,8 +20,10 @@ from agenteye._store.derivation.deriving import stored_events
 from agenteye._store.derived import SPAN_DIED
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.statuses import SILENCE_LIMIT
+from agenteye._store.text import skim_session
 
 _DEAD_OPENERS = f"SELECT opener FROM span_rows p WHERE session = ? AND status = 'open' AND {SPAN_DIED}"
+_IS_SHORT = "s.events <= 50"
 # Whether each of a session's pairs is whole and has a span id of its own, as those of scopes do.
 _IS_PAIRED = f"""(
     SELECT count(*) = count(DISTINCT iif(p.opener AND p.closer, nullif(p.span_id, ''), NULL))
@@ -64,12 +66,18 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
     where = for_sessions(store, filters)
     # Indexing has cleared away the buffers of writers that died.
     is_recording = any(Path(Folder(str(store.events_dir), 0o600).buffers).glob("*.buffer"))
-    chosen = f"""SELECT key, session_id, last_at, {_IS_PAIRED}, {_IS_LOGGED}
+    chosen = f"""SELECT key, session_id, events, last_at, {_IS_SHORT} AND {_IS_PAIRED}, {_IS_LOGGED}
         FROM session_rows s WHERE {where} ORDER BY started_at"""
-    for key, session_id, last_at, is_paired, is_logged in store.db.execute(chosen, where.values):
+    for key, session_id, events, last_at, is_simple, is_logged in store.db.execute(chosen, where.values):
         report.sessions += 1
+        report.events += events
         may_go_on = is_recording and last_at > now() - SILENCE_LIMIT
-        for code, example in _session_mistakes(store, key, report, may_go_on=may_go_on, is_paired=is_paired):
+        found = (
+            _short_session_mistakes(store, key)
+            if is_simple
+            else _session_mistakes(store, key, may_go_on=may_go_on)
+        )
+        for code, example in found:
             if not is_logged or code in _LEAKS:
                 yield code, f"session {session_id}: {example}"
     if not report.events:
@@ -89,16 +97,25 @@ def _mistakes(store: Store, filters: Filters, report: Report) -> Iterator[Mistak
         yield "unread-span", f"{span.name!r} from {span.library!r}"
 
 
-def _session_mistakes(
-    store: Store, key: int, report: Report, *, may_go_on: bool, is_paired: bool
-) -> Iterator[Mistake]:
-    check, leaks = SessionCheck(is_paired=is_paired), LeakCheck()
-    dead = () if is_paired else {opener for (opener,) in store.db.execute(_DEAD_OPENERS, [key])}
+def _session_mistakes(store: Store, key: int, *, may_go_on: bool) -> Iterator[Mistake]:
+    check, leaks = SessionCheck(), LeakCheck()
+    dead = {opener for (opener,) in store.db.execute(_DEAD_OPENERS, [key])}
     after, is_last = -1, False
     while not is_last:
         events, is_last = stored_events(store, key, after)
-        report.events += len(events)
-        yield from check.add(events, dead)
+        yield from check.pair(events, dead)
         after = events[-1][1] if events else after
-        yield from leaks.add(event for _, _, event in events)
+        fields = [event for _, _, event in events]
+        yield from check.add(fields)
+        yield from leaks.add(fields)
     yield from check.finish(may_go_on)
+
+
+def _short_session_mistakes(store: Store, key: int) -> Iterator[Mistake]:
+    """Of one whose steps are whole, so that neither exact times nor ids matter."""
+    events = skim_session(store, key)
+    check = SessionCheck()
+    yield from check.add(events)
+    if not is_clean(events):
+        yield from LeakCheck().add(events)
+    yield from check.finish(may_go_on=False)

@@ -35,7 +35,7 @@ class LeakCheck:
         """Nearly all events are clean, and that is far quicker to tell of many at once."""
         remaining = map(self._without_repeats, events)
         while batch := list(islice(remaining, _BATCH)):
-            if not _is_clean(batch):
+            if not is_clean(batch):
                 yield from filter(None, map(_leak, batch))
 
     def _without_repeats(self, event: Event) -> Event:
@@ -46,11 +46,7 @@ class LeakCheck:
     def _unseen(self, name: str, value: object) -> list[Any]:
         """What earlier requests did not hold, without its inline files."""
         self._new = []
-        items = value if isinstance(value, list) else [value]
-        if len(items) == 1 and name == "messages":  # It has no history.
-            self._note(items[0])
-        else:
-            self._readers[name](items)
+        self._readers[name](value if isinstance(value, list) else [value])
         return self._new
 
     def _note(self, item: object) -> None:
@@ -60,7 +56,7 @@ class LeakCheck:
             self._new.append(item if len(text) < _SHORTEST_FILE else orjson.loads(_BASE64.sub(b"", text)))
 
 
-def _is_clean(events: list[Event]) -> bool:
+def is_clean(events: list[Event]) -> bool:
     together = {"events": events}
     try:
         return mask_secrets(together) is together

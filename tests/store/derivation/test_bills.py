@@ -12,6 +12,18 @@ def call(at, response_id, output_tokens=1000, name="gpt-4o"):
     return model(at, at + 1.5, name, usage, request_id=str(at))
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_a_queued_reply_lacks_usage_only_until_it_is_fetched(home, order):
+    def queued(at, response_id):
+        return model(at, at + 1, usage={"response_id": response_id, "stop_reason": "queued"})
+
+    others = [event for n in range(150) for event in call(10 + n, f"r{n}")]  # Enough for a checkpoint.
+    files = [queued(0, "a") + queued(2, "a") + queued(4, "never fetched"), others, call(200, "a")]
+    for place in order:
+        row = session(home, files[place])
+    assert (row["calls_without_usage"], row["cost_usd"]) == (1, pytest.approx(151 * 0.26))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_calls_with_the_same_response_id_model_and_usage_are_billed_once(home, seed):
     billed = [call(0, "a"), call(2, "a", 2000), call(3, "a", name="gpt-4.1"), call(4, None), call(5, None)]

@@ -27,7 +27,8 @@ from agenteye._model.messages.items import SYSTEM_ROLES, value_key
 from agenteye._model.messages.model import Media, ToolCall, ToolResult
 from agenteye._model.model_names import canonical_model
 from agenteye._model.pricing import TokenRatesOf
-from agenteye._model.usage import count_of, usage_of
+from agenteye._model.sessions.bills import bill_of
+from agenteye._model.usage import NOT_BILLED, count_of, usage_of
 
 _LARGE_SIZE = 30_000  # Characters. Nothing shorter has enough tokens to be bloat.
 _LEAST_GROWTH_SHARE = 0.75
@@ -64,6 +65,7 @@ class _Gatherer:
         self._open_runs: dict[int, ToolRun] = {}  # By the number of the call's entry.
         self._tools_since: defaultdict[int, list[ToolRun]] = defaultdict(list)  # By the run that called them.
         self._large: dict[int, LargeItem] = {}  # By key.
+        self._bills: set[int] = set()
         self._result_keys = ResultKeys()
         self._origins: dict[int, int] = {}  # The step that first recorded each large text, by its hash.
 
@@ -129,7 +131,9 @@ class _Gatherer:
         call.stop_reason = text_of(event.get("stop_reason") or "")
         call.miss_reason = text_of(event.get("cache_miss_reason") or "")
         if usage := usage_of(event):
-            call.usage = usage
+            bill = bill_of(event, canonical_model(call.model), usage)
+            call.usage = NOT_BILLED if bill and bill in self._bills else usage
+            self._bills.add(bill)
             call.rates = self._rates_of(call.model, call.provider, call.at, usage)
             call.lifetime = call.lifetime or billed_lifetime(usage)
         if call.link and not call.usage.cache_write_tokens:

@@ -5,24 +5,42 @@ from hashlib import blake2b
 from agenteye._base.encoding import to_json
 from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.steps import StepState
-from agenteye._model.usage import NOT_BILLED, usage_of
+from agenteye._model.usage import NOT_BILLED, Usage, usage_of
 from agenteye._model.vocabulary import Event
+
+_MOST_QUEUED = 100
+QUEUED = ("queued", "in_progress")  # The stop reasons of a background call that has not ended.
+
+
+def bill_of(response: Event, model: str = "", usage: Usage | None = None) -> int:
+    """A number that replies share if they have the same id, model and token counts. 0 without an id."""
+    if not response.get("response_id"):
+        return 0
+    identity = to_json([response["response_id"], model, usage and usage[:4]])
+    return int.from_bytes(blake2b(identity, digest_size=8).digest(), signed=True)
 
 
 class Bills:
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: Past, changed: dict[int, StepState]) -> None:
         self._past = past
+        self._changed = changed
         self._seen: set[int] = set()
+        self.queued: list[StepState] = []  # Their usage comes when the reply is fetched.
 
     def charge(self, call: StepState, response: Event) -> None:
-        """Give a call its usage, unless an earlier one had the same response id, model and token counts."""
+        """Give a call its usage, unless another call of the session accounts for it."""
         call.usage = usage_of(response)
-        if call.usage is None or not response.get("response_id"):
+        if not response.get("response_id"):
             return
-        identity = to_json([response["response_id"], call.model, call.usage[:4]])
-        bill = int.from_bytes(blake2b(identity, digest_size=8).digest(), signed=True)
-        if bill in self._seen or self._past.has_bill(bill):
-            call.usage = NOT_BILLED
-        else:
-            call.bill = bill
-            self._seen.add(bill)
+        for earlier in [each for each in self.queued if each.bill == bill_of(response)]:
+            earlier.usage, self._changed[earlier.id] = NOT_BILLED, earlier
+            self.queued.remove(earlier)
+        if call.usage:
+            bill = bill_of(response, call.model, call.usage)
+            if bill in self._seen or self._past.has_bill(bill):
+                call.usage = NOT_BILLED
+            else:
+                call.bill = bill
+                self._seen.add(bill)
+        elif call.stop_reason in QUEUED:
+            call.bill, self.queued = bill_of(response), [*self.queued[1 - _MOST_QUEUED :], call]

@@ -51,7 +51,7 @@ class Derivation:
     def __init__(self, session: SessionState, past: Past) -> None:
         self.session = session
         self._ended = EndedSteps(past)
-        self._bills = Bills(past)
+        self.bills = Bills(past, self._ended.changed)
         self.pairing = Pairing(self._ended.find)
         # Answered waits and closers without an opener, by kind and id: what a later event may belong to.
         self.recent: dict[tuple[str, str], StepState] = {}
@@ -300,7 +300,7 @@ class Derivation:
             call.stop_reason = text_of(response["stop_reason"])[:_MAX_WORD_LENGTH]
         if "provider" in call.fields:
             call.provider = text_of(call.fields["provider"])
-        self._bills.charge(call, response)
+        self.bills.charge(call, response)
         if "messages" in response:  # Some frameworks record the messages only on the response.
             self._read_request(step, call, call.closer, response)
         if _is_spoken(step):

@@ -8,7 +8,7 @@ Only a system prompt and tools that several sessions begin with are kept apart (
 
 from agenteye._store.text import blocks, shared
 from agenteye._store.text.prompts import Line
-from agenteye._store.text.reading import read_cut_lines, read_events, read_lines
+from agenteye._store.text.reading import read_cut_lines, read_events, read_lines, skim_session
 from agenteye._store.text.searching import brings_in, few_sessions_with, has_field, mentions
 from agenteye._store.text.writing import Addition, LineStore
 
@@ -26,4 +26,5 @@ __all__ = [
     "read_cut_lines",
     "read_events",
     "read_lines",
+    "skim_session",
 ]

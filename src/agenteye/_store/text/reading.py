@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from agenteye._model.lines import parse_event
+from agenteye._model.lines import parse_event, skim_event
 from agenteye._store.bulk import json_text
 from agenteye._store.text import deltas
 from agenteye._store.text.blocks import Blocks, Records
@@ -50,6 +50,14 @@ def read_events(store: Store, ids: Iterable[int]) -> Iterator[tuple[int, int, Ev
     for id_, line in store.lines.reader.each(ids):
         at, event = parse_event(line) if isinstance(line, bytes) else event_of(line)
         yield id_, at, event
+
+
+def skim_session(store: Store, key: int) -> list[Event]:
+    """All the events of a short session, for a reader that needs neither their ids nor their exact order."""
+    line_of, event_of = store.lines.reader.line, store.lines.parser.event_of
+    ids = store.db.execute("SELECT id FROM event_rows WHERE session = ? ORDER BY at", [key]).fetchall()
+    lines = filter(None, [line_of(key, id_) for (id_,) in ids])
+    return [skim_event(line) if isinstance(line, bytes) else event_of(line)[1] for line in lines]
 
 
 def whole(line: Line) -> bytes:
