@@ -118,6 +118,14 @@ def test_export_prune_and_import(audit, edit, fault, is_sealed_again):
         assert files or not fault or fault in text
 
 
+def test_exports_verify_beside_a_server_but_the_store_must_be_named(audit, monkeypatch):
+    audit.seal(approval("a"))
+    exported = audit.file(command("export", "a"))
+    monkeypatch.setenv("AGENTEYE_SERVER", "http://127.0.0.1:9")
+    assert "4 sealed events" in audit.verify(exported)
+    assert "$AGENTEYE_SERVER is set" in refusal("verify", audit.seals, "--public-key", audit.public_key)
+
+
 @pytest.mark.parametrize(
     ("statement", "fault"),
     [

@@ -15,7 +15,7 @@ from agenteye._sources.address import default_server
 DEFAULT_LIMIT = 50
 
 
-def _refuse_beside_server(context: Context, home: Path | None) -> Path | None:
+def refuse_beside_server(context: Context, home: Path | None) -> Path | None:
     """A command that has no --server would change a folder, where the user may mean the server."""
     is_local_only = context.parent and all(option.name != "server" for option in context.command.params)
     if home is None and is_local_only and default_server():
@@ -28,10 +28,8 @@ def _refuse_beside_server(context: Context, home: Path | None) -> Path | None:
 
 _HOME_HELP = "The folder to use, instead of $AGENTEYE_HOME or ~/.agenteye."
 _SERVER_HELP = "Read from this `agenteye serve`, with $AGENTEYE_READ_KEY. Default: $AGENTEYE_SERVER."
-Home = Annotated[
-    Path | None, Option("--home", metavar="DIR", help=_HOME_HELP, callback=_refuse_beside_server)
-]
-RecordingHome = Annotated[Path | None, Option("--home", metavar="DIR", help=_HOME_HELP)]  # Never a server.
+Home = Annotated[Path | None, Option("--home", metavar="DIR", help=_HOME_HELP, callback=refuse_beside_server)]
+UncheckedHome = Annotated[Path | None, Option("--home", metavar="DIR", help=_HOME_HELP)]
 Server = Annotated[str | None, Option("--server", metavar="URL", help=_SERVER_HELP)]
 Limit = Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="Show at most N; 0 shows all.")]
 SessionName = Annotated[

@@ -5,12 +5,12 @@ from typing import Annotated
 from typer import Argument
 
 from agenteye._cli.launch import launch
-from agenteye._cli.options import RecordingHome
+from agenteye._cli.options import UncheckedHome
 
 
 def run(
     command: Annotated[list[str], Argument(metavar="COMMAND...", help="Such as: python app.py")],
-    home: RecordingHome = None,
+    home: UncheckedHome = None,
 ) -> None:
     """Run a program, and record the model calls of every Python process in it.
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
+from agenteye._base.inert import printable
 from agenteye._base.wording import plural
-from agenteye._cli.options import Home
+from agenteye._cli.options import Home, UncheckedHome, refuse_beside_server
 from agenteye._cli.packages import require
 from agenteye._cli.reading import explained_output, opened_store
-from agenteye._cli.text import printable
 
 PACKAGES = {"cryptography": "cryptography"}
 Folder = Annotated[Path, Argument(metavar="DIR", help="The folder of seals.")]
@@ -31,13 +31,14 @@ def seal(
 
 
 def verify(
+    context: Context,
     folder: Folder,
     public_key: Annotated[Path, Option(metavar="FILE", help="The seals' public key, in PEM.")],
     files: Annotated[
         list[Path] | None,
         Argument(metavar="[FILE]...", help="Unmasked exports to check, in place of the store."),
     ] = None,
-    home: Home = None,
+    home: UncheckedHome = None,
 ) -> None:
     """Check that the store, or exported sessions, are as they were sealed. Exits 1 if they are not."""
     require("agenteye verify", PACKAGES)
@@ -48,7 +49,7 @@ def verify(
         if files:
             report = verify_exports(files, folder, public_key)
         else:
-            with opened_store(home) as store:
+            with opened_store(refuse_beside_server(context, home)) as store:
                 report = verify_store(store, folder, public_key)
         print(*map(printable, report.lines()), sep="\n")
         if files and report.fault_count:
