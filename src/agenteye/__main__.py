@@ -26,7 +26,7 @@ def main() -> None:
 
         sys.exit(run())
     except UserError as error:
-        from agenteye._cli.text import printable
+        from agenteye._base.inert import printable
 
         sys.exit(f"agenteye: {printable(str(error))}")
 

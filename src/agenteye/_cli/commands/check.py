@@ -2,11 +2,11 @@
 
 import typer
 
+from agenteye._base.inert import printable
 from agenteye._base.wording import plural
 from agenteye._cli import output
 from agenteye._cli.options import AsJson, Home, Server, filtered
 from agenteye._cli.reading import reading
-from agenteye._cli.text import printable
 from agenteye._reports import checks
 from agenteye.read import FilterKeywords
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.inert import printable
 from agenteye._base.quantities import parse_age, parse_size
 from agenteye._cli.options import Home, with_parameters
 from agenteye._cli.packages import require
-from agenteye._cli.text import printable
 from agenteye._record.settings import resolve_base_dir
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agenteye._base.errors import UserError
-from agenteye._cli.text import printable
+from agenteye._base.inert import printable
 
 SKILL = Path(__file__).parents[2] / "_skill" / "SKILL.md"
 

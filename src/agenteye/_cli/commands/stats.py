@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
+from agenteye._base.inert import printable
 from agenteye._base.wording import plural, total_cost_text
 from agenteye._cli import output
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit, Server, filtered
 from agenteye._cli.output import Row, print_rows, table_fits, table_parts
 from agenteye._cli.reading import note_nothing, reading
-from agenteye._cli.text import printable
 from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary, score_text
 from agenteye._explorer import dimension
 from agenteye._model.filters import split_names

@@ -14,8 +14,8 @@ from agenteye._analysis.comparison_text import (
     move_text,
     verdict_text,
 )
+from agenteye._base.inert import printable
 from agenteye._cli.output import Column, Row, print_rows
-from agenteye._cli.text import printable
 from agenteye.read import ChangeRow, ComparisonRow
 
 _CASES_SHOWN = 10

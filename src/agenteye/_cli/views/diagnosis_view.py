@@ -9,9 +9,9 @@ from agenteye._analysis.findings import gate
 from agenteye._analysis.findings.context_rows import ContextShare
 from agenteye._analysis.findings.finding import CauseGroup, Finding, by_cause
 from agenteye._base.errors import UserError
+from agenteye._base.inert import printable
 from agenteye._base.wording import cost_text, count_text, plural
 from agenteye._cli.output import Column, Limited, note, paint, print_rows
-from agenteye._cli.text import printable
 from agenteye._model.conditions import Condition
 from agenteye._model.rows import as_dict
 

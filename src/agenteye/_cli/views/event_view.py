@@ -6,7 +6,7 @@ from datetime import tzinfo
 from itertools import starmap
 
 from agenteye._analysis.gist import summary_line
-from agenteye._base.inert import CsvPrinter
+from agenteye._base.inert import CsvPrinter, printable
 from agenteye._cli.output import (
     KIND_COLOURS,
     Format,
@@ -16,7 +16,6 @@ from agenteye._cli.output import (
     terminal_width,
     width_of,
 )
-from agenteye._cli.text import printable
 from agenteye._cli.views.tables import Clock
 from agenteye._explorer import Explorer
 from agenteye._model.filters import kind_of

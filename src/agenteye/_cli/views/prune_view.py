@@ -2,8 +2,8 @@
 
 import shlex
 
+from agenteye._base.inert import printable
 from agenteye._base.wording import plural, size_text
-from agenteye._cli.text import printable
 from agenteye._store.database import Store
 from agenteye._store.retention.pruning import Pruned
 from agenteye._store.retention.spool_search import files_with_pruned_events

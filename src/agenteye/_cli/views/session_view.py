@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from agenteye._analysis import gist
 from agenteye._analysis.transcript.entry import Entry
 from agenteye._base import wording
+from agenteye._base.inert import printable
 from agenteye._cli.output import STATUS_COLOURS, Format, Limited, Row, note, one_more, paint, print_rows
-from agenteye._cli.text import printable
 from agenteye._cli.views import tables
 from agenteye._cli.views.transcript_view import print_entries
 from agenteye._explorer import Explorer

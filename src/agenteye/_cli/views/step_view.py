@@ -5,8 +5,8 @@ from typing import Any
 
 from agenteye._base import wording
 from agenteye._base.encoding import text_of
+from agenteye._base.inert import printable
 from agenteye._cli.output import STATUS_COLOURS, Format, paint, print_rows
-from agenteye._cli.text import printable
 from agenteye._cli.views.tables import Clock
 from agenteye._model.rows import SpanRow, StepEvents, as_dict
 from agenteye._model.vocabulary import ENVELOPE

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterable
 
 from agenteye._analysis.transcript.entry import Entry
+from agenteye._base.inert import printable
 from agenteye._base.wording import one_line
 from agenteye._cli.output import Format, Row, paint, print_rows
-from agenteye._cli.text import printable
 from agenteye._model.rows import as_dict
 
 _MAX_TOOL_TEXT = 2000
