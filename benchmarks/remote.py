@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.harness import table
+from benchmarks.store_conversations import record
 from benchmarks.store_events import write_spool
 from tests.commands import COMMAND
 from tests.server.rig import server
@@ -22,6 +23,8 @@ COMMANDS = (
     "events -n 0",
     "events -n 0 --json",
     "stats",
+    "diagnose",
+    "export run-0",
     "compare tenant_id acme globex",
     "sql 'SELECT * FROM spans' --json",
 )
@@ -56,6 +59,7 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as home:
         write_spool(Path(home), EVENTS)
+        record(home, "coding agent", sessions=1)
         with server(home=home) as running:
             for command in COMMANDS:
                 rounds = [

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Unpack
 
 from agenteye._analysis.findings.context_rows import Context, ContextShare
-from agenteye._analysis.findings.finding import Diagnosis, Finding
+from agenteye._analysis.findings.finding import Batch, Diagnosis, Finding
 from agenteye._analysis.transcript.entry import PlacedEvent
 from agenteye._base.buckets import Buckets
 from agenteye._model.filters import FilterKeywords, Filters
@@ -148,11 +148,18 @@ class Log(Subject):
 class Findings(Subject):
     """What `diagnose` finds."""
 
-    @query
     def diagnosis(self, *, progress: Progress | None = None, **filters: Unpack[FilterKeywords]) -> Diagnosis:
-        from agenteye._store.queries.findings import diagnosis
+        """They are ranked here, so that a server can send them as it finds them."""
+        from agenteye._store.queries.ranked_findings import RankedFindings
 
-        return diagnosis(self._store, Filters.parse(**filters), progress)
+        ranked = RankedFindings(self.batches(**filters), progress)
+        return Diagnosis(ranked, ranked.sessions)
+
+    @query
+    def batches(self, **filters: Unpack[FilterKeywords]) -> Iterator[Batch]:
+        from agenteye._store.queries.findings import diagnose_batches
+
+        return diagnose_batches(self._store, Filters.parse(**filters))
 
     @query
     def last_known(self, session_id: str) -> list[Finding]:

@@ -289,11 +289,12 @@ class Reader(Subject):
         self, session_id: str | None = None, *, limit: int | None = None, **filters: Unpack[FilterKeywords]
     ) -> list[Finding]:
         """What went wrong in one session, or in those that match: one row for each cause, costliest first."""
-        from agenteye._store.queries.findings import diagnosis
+        from agenteye._store.queries.findings import diagnose_batches
+        from agenteye._store.queries.ranked_findings import RankedFindings
 
         if session_id is not None:
             filters["session"] = [self.session(session_id).session_id]
-        return list(islice(diagnosis(self._store, Filters.parse(**filters)).findings, limit))
+        return list(islice(RankedFindings(diagnose_batches(self._store, Filters.parse(**filters))), limit))
 
     @query
     def context(self, session_id: str) -> Context:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import agenteye
+from agenteye._explorer import Explorer
 from agenteye._sources import wire
 from agenteye.read import Reader, UserError
 from tests.commands import refusal, rows, run
@@ -110,6 +111,22 @@ def test_python_gets_the_same_errors(team, remote, given):
     with pytest.raises(here.type) as there:
         remote.iter_spans(**given)
     assert str(there.value) == str(here.value)
+
+
+def test_a_remote_diagnosis_tells_its_progress(team):
+    told = []
+    with Explorer(team.url, key=team.read_key) as reader:
+        diagnosis = reader.findings.diagnosis(progress=lambda *counts: told.append(counts), where="release=a")
+    assert told == [(diagnosis.sessions, diagnosis.sessions)] == [(30, 30)]
+
+
+def test_rows_that_come_slowly_are_sent_before_the_rest_is_known(monkeypatch):
+    monkeypatch.setattr(wire, "_LINE_SECONDS", -1)
+    found = iter(range(5))
+    lines = wire.answer_lines(found)
+    first = next(lines)
+    assert next(found) == 2
+    assert json.loads(first + b"".join(lines)) == {"result": [0, 1, 3, 4]}
 
 
 def test_every_query_can_cross_the_wire():

@@ -15,6 +15,7 @@ from dataclasses import is_dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cache
 from itertools import cycle
+from time import monotonic
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 from zoneinfo import available_timezones
@@ -32,6 +33,7 @@ BREAK = b"\nfailed\n"
 MISTAKES = UserError, TypeError, ValueError
 
 _LINE_BYTES = 256 * 1024
+_LINE_SECONDS = 0.5  # Rows that come slowly do not wait until they fill a line.
 
 
 def encode(value: object) -> bytes:
@@ -48,10 +50,11 @@ def answer_lines(answer: object) -> Iterator[bytes]:
         return
     rows: list[bytes] = []
     start, size, comma = LIST_START, 0, b""
+    due = monotonic() + _LINE_SECONDS
     for row in answer:
-        if size > _LINE_BYTES:
+        if size > _LINE_BYTES or (rows and monotonic() > due):
             yield start + comma.join(rows) + (comma and b",\n")
-            start, rows, size = b"", [], 0
+            start, rows, size, due = b"", [], 0, monotonic() + _LINE_SECONDS
         text, comma = (b"#%d\n%b\n" % (len(row), row), b"") if type(row) is bytes else (encode(row), b",")
         rows.append(text)
         size += len(text)

@@ -59,6 +59,14 @@ class CauseGroup:
     example: Finding  # The costliest.
 
 
+class Batch(NamedTuple):
+    """The findings of the next sessions to be diagnosed."""
+
+    findings: list[Finding]
+    done: int  # Sessions so far,
+    total: int  # and in all.
+
+
 class Diagnosis(NamedTuple):
     findings: Iterable[Finding]  # Costliest first. They can be gone through more than once.
     sessions: int  # How many were diagnosed.

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import itemgetter
@@ -13,7 +13,7 @@ import orjson
 from agenteye._analysis.findings.context import shares_of
 from agenteye._analysis.findings.context_rows import ContextShare
 from agenteye._analysis.findings.evidence import DeadStep, Evidence
-from agenteye._analysis.findings.finding import Diagnosis, Finding, joined
+from agenteye._analysis.findings.finding import Batch, Finding, joined
 from agenteye._analysis.findings.gathering import gather
 from agenteye._analysis.findings.rules import diagnose
 from agenteye._analysis.findings.screening import CALL_EVENTS, CallFigures, needed_events
@@ -25,7 +25,6 @@ from agenteye._store.derived import SPAN_DIED
 from agenteye._store.prices import Prices
 from agenteye._store.queries.filters import for_sessions
 from agenteye._store.queries.placing import placed_events, placement
-from agenteye._store.queries.ranked_findings import RankedFindings
 from agenteye._store.queries.timeline import count_events
 
 PART_EVENTS = 50_000  # Evidence takes memory for each call, so a longer session is diagnosed in parts.
@@ -59,27 +58,19 @@ _DEAD_STEPS = f"""
 _full_parts: dict[bytes, bytes] = {}
 
 
-def diagnosis(
-    store: Store, filters: Filters, progress: Callable[[int, int], None] | None = None
-) -> Diagnosis:
-    """The findings of the sessions that match, costliest first, but for those wholly outside the period."""
+def diagnose_batches(store: Store, filters: Filters) -> Iterator[Batch]:
+    """The findings of the sessions that match, but for those wholly outside the period."""
     where = for_sessions(store, filters)
     keys = where.ids(f"SELECT key FROM session_rows s WHERE {where} ORDER BY s.started_at DESC")
     prices = Prices(store)
-
-    def all_findings() -> Iterator[Finding]:
-        for start in range(0, len(keys), _PAGE):
-            yield from _findings(store, list(keys[start : start + _PAGE]), prices)
-            if progress:
-                progress(min(start + _PAGE, len(keys)), len(keys))
-
     since, until = (at if at is None else format_timestamp(at) for at in (filters.since, filters.until))
-    in_period = (
-        finding
-        for finding in all_findings()
-        if (since is None or finding.last_at >= since) and (until is None or finding.first_at < until)
-    )
-    return Diagnosis(RankedFindings(in_period), len(keys))
+    for start in range(0, len(keys), _PAGE):
+        in_period = [
+            finding
+            for finding in _findings(store, list(keys[start : start + _PAGE]), prices)
+            if (since is None or finding.last_at >= since) and (until is None or finding.first_at < until)
+        ]
+        yield Batch(in_period, min(start + _PAGE, len(keys)), len(keys))
 
 
 def last_known(store: Store, session_id: str) -> list[Finding]:

@@ -2,12 +2,12 @@
 
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 
 import orjson
 
-from agenteye._analysis.findings.finding import Finding, sort_cost
+from agenteye._analysis.findings.finding import Batch, Finding, sort_cost
 
 _MEMORY_BYTES = 8 * 2**20  # More than this waits in a file that has no name.
 
@@ -15,14 +15,18 @@ _MEMORY_BYTES = 8 * 2**20  # More than this waits in a file that has no name.
 class RankedFindings:
     """They can be gone through more than once."""
 
-    def __init__(self, findings: Iterable[Finding]) -> None:
+    def __init__(self, batches: Iterable[Batch], progress: Callable[[int, int], None] | None = None) -> None:
+        self.sessions = 0
         self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         starts, costs = array("q"), array("d")
-        for finding in findings:
-            starts.append(self._file.tell())
-            costs.append(sort_cost(finding))
-            self._file.write(orjson.dumps(finding, option=orjson.OPT_APPEND_NEWLINE))
+        for findings, done, self.sessions in batches:
+            for finding in findings:
+                starts.append(self._file.tell())
+                costs.append(sort_cost(finding))
+                self._file.write(orjson.dumps(finding, option=orjson.OPT_APPEND_NEWLINE))
+            if progress:
+                progress(done, self.sessions)
         order = sorted(range(len(costs)), key=costs.__getitem__, reverse=True)
         self._starts = array("q", map(starts.__getitem__, order))
 
