@@ -122,7 +122,7 @@ def test_exports_verify_beside_a_server_but_the_store_must_be_named(audit, monke
     audit.seal(approval("a"))
     exported = audit.file(command("export", "a"))
     monkeypatch.setenv("AGENTEYE_SERVER", "http://127.0.0.1:9")
-    assert "4 sealed events" in audit.verify(exported)
+    assert "As sealed: 4 events" in audit.verify(exported)
     assert "$AGENTEYE_SERVER is set" in refusal("verify", audit.seals, "--public-key", audit.public_key)
 
 
