@@ -16,7 +16,7 @@ from agenteye._collector.clickhouse.schema import TABLES
 from benchmarks.harness import ROOT, count_lines, expect_delivered, table
 from benchmarks.store_conversations import record
 from benchmarks.store_events import write_spool
-from tests import backends
+from tests import backends, kit
 from tests.commands import run
 
 DAYS = 10
@@ -88,7 +88,7 @@ def sending(engine, name, folder):
 def multiply(engine, spans):
     """Copy the rows that are there, under new ids and over `DAYS` days, until there are so many spans."""
     copies = -(-spans // engine.number("SELECT count() FROM spans") // DAYS)
-    for view in "spans", "turns", "sessions":
+    for view in "spans", "waits", "turns", "sessions":
         name = TABLES[view].name
         times = [column for column, type_ in TABLES[view].columns.items() if "DateTime" in type_]
         engine.sql(f"CREATE TABLE seed ENGINE = Memory AS SELECT * FROM {name} FINAL")
@@ -124,10 +124,22 @@ def time_sending(engine):
     table("Sending, for each CPU second", ["workload", "content", *speeds, *sizes], rows)
 
 
+def write_waits(home):
+    """Waits for 2 spans in 100. Of those, 1 in 20 is open."""
+    events = []
+    for number in range(200):
+        wait = {"input_id": "q", "session": f"asks-{number}"}
+        events.append(kit.event(kit.NOW - 60, "human_wait", **wait))
+        if number % 20:
+            events.append(kit.event(kit.NOW - 30, "human_input", **wait))
+    kit.spool(home, events)
+
+
 def time_queries(engine, spans):
     engine.post("/", "DROP DATABASE IF EXISTS agenteye SYNC")
     with tempfile.TemporaryDirectory() as home:
         write_spool(home, 20_000)
+        write_waits(Path(home))
         collect(home, "--clickhouse", engine.url)
     multiply(engine, spans)
     counts = (engine.number(f"SELECT count() FROM {name}") for name in ("span_rows", "session_rows"))

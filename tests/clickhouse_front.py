@@ -10,7 +10,8 @@ Run it in the `chdb` environment: `clickhouse_front.py PORT FOLDER`. Of the inte
 The cluster `solo` is this engine alone. There is no Keeper, so a statement for it is parsed as it is, and
 then run without ON CLUSTER and without replication.
 
-Only `default` with no password and `fleet` with `open sesame` may sign in. A POST to /faults takes a list of
+Only `default` with no password, `fleet` with `open sesame`, and `limited` may sign in. The last has just the
+rights that the engine has granted it, which takes the newest engine. A POST to /faults takes a list of
 `[text, status, body]`: each answers, in the engine's place, the next statement that holds the text.
 /usage gives the CPU seconds of this process, and the bytes that it has been sent.
 """
@@ -19,8 +20,9 @@ import base64
 import json
 import re
 import sys
+import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -28,7 +30,7 @@ from urllib.parse import parse_qsl, urlsplit
 import chdb
 import zstandard
 
-PASSWORDS = {"default": "", "fleet": "open sesame"}
+PASSWORDS = {"default": "", "fleet": "open sesame", "limited": ""}
 NO_SETTINGS = ("query", "database", "default_format", "user", "password", "wait_end_of_query")
 STATUSES = {
     **dict.fromkeys(
@@ -39,21 +41,53 @@ STATUSES = {
 # A replica with the engine's own port is the engine, and is reached without a connection.
 CONFIG = """<clickhouse><tcp_port>{port}</tcp_port><remote_servers><solo><shard>
     <replica><host>127.0.0.1</host><port>{port}</port></replica>
-</shard></solo></remote_servers></clickhouse>"""
+</shard></solo></remote_servers>
+<user_directories><users_xml><path>{folder}/users.xml</path></users_xml><memory/></user_directories>
+<access_control_improvements>
+    <allow_impersonate_user>1</allow_impersonate_user>
+    <select_from_system_db_requires_grant>1</select_from_system_db_requires_grant>
+    <table_engines_require_grant>1</table_engines_require_grant>
+</access_control_improvements></clickhouse>"""
+USERS = """<clickhouse><profiles><default/></profiles><quotas><default/></quotas><users><default>
+    <password/><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    <access_management>1</access_management>
+</default></users></clickhouse>"""
 NEEDS_KEEPER = re.compile(r" ON CLUSTER 'solo'|Replicated|'/clickhouse/.*?', '\{replica\}', ")
 
-faults, sizes = [], []
+IS_OLD = chdb.__version__.startswith("3.")
+
+faults, sizes, turn = [], [], threading.Lock()
 
 
-def execute(statement, parameters, *, read_only):
-    with closing(chdb.connect(location)) as engine:  # Each connection has settings of its own.
+@contextmanager
+def connection(settings):
+    """Each has settings of its own. An old chdb has only one, so requests take turns and put them back."""
+    if not IS_OLD:
+        with closing(chdb.connect(location)) as engine:
+            yield engine
+        return
+    with turn:
+        try:
+            yield first_connection
+        finally:
+            first_connection.query("USE default")
+            for name in settings:
+                first_connection.query(f"SET {name} = DEFAULT")
+
+
+def execute(statement, parameters, user, *, read_only):
+    settings = {name: value for name, value in parameters.items() if name not in NO_SETTINGS}
+    with connection(settings) as engine:
+        if user == "limited":
+            engine.query("EXECUTE AS limited")
         if "database" in parameters:
             engine.query(f"USE `{parameters['database']}`")
-        for name, value in parameters.items():
-            if name not in NO_SETTINGS:
-                engine.query(f"SET {name} = '{value}'")
-        if read_only:
+        for name, value in settings.items():
+            engine.query(f"SET {name} = '{value}'")
+        if read_only and not IS_OLD:  # It cannot be put back.
             engine.query("SET readonly = 2")
+        elif read_only and not statement.startswith(("SELECT", "WITH", "--")):
+            raise RuntimeError("Code: 164. DB::Exception: Cannot execute query in readonly mode. (READONLY)")
         if " ON CLUSTER 'solo'" in statement:
             engine.query(f"EXPLAIN AST {statement}")
             statement = NEEDS_KEEPER.sub("", statement)
@@ -103,7 +137,7 @@ class Handler(BaseHTTPRequestHandler):
                 faults.remove(fault)
                 return status, reply.encode()
         try:
-            return 200, execute(statement, parameters, read_only=self.command == "GET")
+            return 200, execute(statement, parameters, user, read_only=self.command == "GET")
         except Exception as error:
             return status_of(str(error)), str(error).encode()
 
@@ -114,7 +148,8 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     port, folder = sys.argv[1:]
     config = Path(folder, "config.xml")
-    config.write_text(CONFIG.format(port=port))
+    config.write_text(CONFIG.format(port=port, folder=folder))
+    Path(folder, "users.xml").write_text(USERS)
     location = f"{folder}/data?config-file={config}"
-    with closing(chdb.connect(location)):  # The engine runs for as long as it has a connection.
+    with closing(chdb.connect(location)) as first_connection:  # The engine runs while it has one.
         ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()

@@ -1,5 +1,6 @@
 """Real collectors and commands, against the real engine."""
 
+import gzip
 import itertools
 import json
 import random
@@ -12,6 +13,7 @@ import agenteye
 from agenteye._collector.clickhouse.reading import Fleet
 from agenteye._store import derived
 from agenteye._store.database import Store
+from agenteye._store.deletion.deleting import withdraw_events
 from agenteye._store.ingest.indexing import Indexer
 from benchmarks.store_conversations import record
 from tests import backends
@@ -24,6 +26,9 @@ from tests.server import rig as serving
 VIEWS = ("events", "spans", "turns", "sessions", "scores")
 JSON_COLUMNS = ("fields", "earlier_fields", "scores")
 SPAN = "ab" * 8
+MANUAL = Path(ROOT, "docs/clickhouse.md")
+TTLS = re.findall(r"`(ALTER TABLE [^`]* TTL [^`]*)`", MANUAL.read_text())  # For one server, and a cluster.
+LAYOUTS = pytest.mark.parametrize("cluster", ["", "solo"])
 
 _numbers = itertools.count()
 
@@ -52,12 +57,35 @@ class Server:
     def collect(self, *arguments, **options):
         return once("--clickhouse", self.url, *arguments, **options)
 
+    def as_first_release(self, cluster):
+        """Make the tables as that did. On an old engine, it got no further than the view `sessions`."""
+        frozen = gzip.decompress(Path(ROOT, "tests/formats/clickhouse-1.json.gz").read_bytes())
+        for statement in json.loads(frozen)[cluster]:
+            try:
+                self.post("/", statement.replace("DATABASE_NAME", self.database))
+            except RuntimeError as error:
+                if "divide" not in str(error):
+                    raise
+                break
+
+    def limited_to(self, *grants):
+        """The URL for a user with just these rights."""
+        if [*map(int, self.post("/", "SELECT version()").split("."))] < [26, 11]:
+            pytest.skip("This engine has no EXECUTE AS.")
+        self.post("/", "CREATE USER OR REPLACE limited")
+        for grant in grants:
+            self.post("/", grant.replace("agenteye.", f"{self.database}.").replace("collector", "limited"))
+        return self.url.replace("://", "://limited@")
+
+    def mutations(self):
+        return self.column(f"SELECT table FROM system.mutations WHERE database = '{self.database}'")
+
     def written(self, table):
         """How many rows have been inserted, replaced ones too."""
         return self.column(f"SELECT count() FROM {table}")[0]
 
     def holds(self, text):
-        tables = (f"{view[:-1]}_rows" for view in VIEWS)
+        tables = (f"{view[:-1]}_rows" for view in (*VIEWS, "waits"))
         return any(text in json.dumps(self.sql(f"SELECT * FROM {table}")) for table in tables)
 
 
@@ -72,7 +100,7 @@ def server(engine):
     server = Server(engine)
     yield server
     server.fail()
-    server.post("/", f"DROP DATABASE IF EXISTS {server.database} SYNC")
+    server.post("/", f"DROP DATABASE IF EXISTS {server.database}")
 
 
 def assert_same_as_store(server, home):
@@ -92,6 +120,10 @@ def _comparable(row, offset):
         return value - offset if isinstance(value, int) and value > 2**40 and offset else value
 
     return [(name, plain(name, value)) for name, value in row.items()]
+
+
+def on(cluster):
+    return ["--clickhouse-cluster", cluster] if cluster else []
 
 
 def busy_session(session="s"):
@@ -166,10 +198,9 @@ def test_a_resend_a_repricing_and_new_rules_leave_one_row(home, server):
 def test_events_that_are_taken_back_disappear(home, server):
     spool(home, [*tool(0, 1), *tool(2, 3, call="wrong"), *turn(0, 1, session="wrong")])
     server.collect("--content")
-    with Store(home) as store, store.transaction() as db:
+    with Store(home) as store, store.transaction():
         for session, ids in (1, [3, 4]), (5, [5, 6]):
-            (since,) = db.execute("SELECT at FROM event_rows WHERE id = ?", ids[:1]).fetchone()
-            Indexer(store).remove_in_transaction(session, ids, since=since)
+            withdraw_events(store, session, ids, None, Indexer(store).prepare())
     server.collect("--content")
     assert server.column("SELECT count() FROM events") == [2]
     assert_same_as_store(server, home)
@@ -291,6 +322,142 @@ def test_erase_deletes_there_even_after_a_failure_and_spares_a_new_run(home, ser
     assert_same_as_store(server, home)
 
 
+def test_an_erasure_is_pending_until_its_rows_are_gone_and_holds_up_nothing(home, server):
+    spool(home, [*busy_session("ERASED"), *busy_session("kept")])
+    server.collect("--content")
+    server.sql("SYSTEM STOP MERGES event_rows")
+    command("erase", "--session", "ERASED", "--yes")
+    spool(home, turn(NOW + HOUR, NOW + HOUR + 1, session="ERASED"))
+    with collector("--clickhouse", server.url, "--content", "--drain-timeout", 0.5) as running:
+        wait_for(
+            lambda: server.column("SELECT count() FROM turns WHERE started_at > now()") == [1], "the new run"
+        )
+        running.stop()
+        assert "1 erasure pending" in running.log
+    assert "1 erasure pending" in command("status")
+    assert "Find a flight" in command("export", "ERASED", "--clickhouse", server.url)
+    assert len(server.mutations()) == len(set(server.mutations()))
+
+    server.sql(f"KILL MUTATION WHERE database = '{server.database}'")
+    server.sql("SYSTEM START MERGES event_rows")
+    server.collect("--content")  # It asks again, and spares the new run.
+    assert "up to date" in command("status")
+    assert_same_as_store(server, home)
+
+
+def test_a_mutation_that_fails_is_named(home, server):
+    spool(home, turn(0, 1))
+    server.collect()
+    server.sql("ALTER TABLE turn_rows DELETE WHERE throwIf(id > 0, 'broken') SETTINGS mutations_sync = 0")
+    command("erase", "--session", "s", "--yes")
+    with collector("--clickhouse", server.url) as running:
+        running.wait_for_log("mutation fails")
+    (state,) = destinations(home)
+    assert state["pending_erasures"] == 1
+    server.sql(f"KILL MUTATION WHERE database = '{server.database}' AND command LIKE '%broken%'")
+    server.collect()
+    assert server.written("turn_rows") == 0
+
+
+def test_while_a_replica_is_down_each_table_gets_one_mutation_and_sending_goes_on(home, server):
+    spool(home, busy_session("ERASED"))
+    server.collect(*on("solo"))
+    command("erase", "--session", "ERASED", "--yes")
+    spool(home, turn(0, 1))
+    late = ["event_rows_shard ON", 408, "Code: 159. DB::Exception: 1 unfinished hosts. (TIMEOUT_EXCEEDED)"]
+    down = ["clusterAllReplicas", 500, "Code: 279. DB::NetException: All connection tries failed."]
+    server.fail(late, ["score_rows_shard ON", 503, "restarting"], *[down] * 1000)
+    with collector("--clickhouse", server.url, *on("solo")) as running:
+        running.wait_for_log("cannot see whether an erasure is done")
+        wait_for(lambda: "s" in server.column("SELECT session_id FROM sessions"), "the later session")
+    others = "score", "session", "span", "turn", "wait"  # The fault took the first in the engine's place.
+    assert sorted(server.mutations()) == [f"{name}_rows_shard" for name in others]
+    assert "1 erasure pending" in command("status")
+
+
+@LAYOUTS
+def test_the_first_releases_tables_are_brought_up_to_date(home, server, tmp_path, cluster):
+    server.as_first_release(cluster)
+    wait = {"id": 1, "session_id": "old", "kind": "human", "status": "waiting", "opener_id": 1, "version": 1}
+    server.sql(f"INSERT INTO span_rows FORMAT JSONEachRow {json.dumps(wait)}")
+    retry = [*model(1, 2, usage={"error": "429"}, session="r"), *model(3, 4, session="r", attempt=2)]
+    spool(home, [*busy_session(), *turn(0, 5, session="r"), *retry])
+    server.collect("--content", *on(cluster))
+    assert server.column("SELECT session_id FROM waits ORDER BY id") == ["old", "s"]
+    assert server.column("SELECT count() FROM spans WHERE retried") == [1]
+    server.sql(f"INSERT INTO span_rows FORMAT JSONEachRow {json.dumps(wait | {'version': 2, 'removed': 1})}")
+    assert_same_as_store(server, home)
+
+
+@pytest.mark.parametrize(("cluster", "is_upgrade"), [("", True), ("solo", False)])
+def test_the_manuals_rights_are_enough(home, server, cluster, is_upgrade):
+    grants = re.findall(r"^(GRANT .*?);(.*)", MANUAL.read_text(), re.MULTILINE)
+    url = server.limited_to(*(grant for grant, remark in grants if cluster or "cluster" not in remark))
+    if is_upgrade:
+        server.as_first_release(cluster)
+    spool(home, [*busy_session(), *busy_session("ERASED")])
+    log = once("--clickhouse", url, "--content", *on(cluster))
+    command("erase", "--session", "ERASED", "--yes")
+    assert "WARNING" not in log + once("--clickhouse", url, "--content", *on(cluster))
+    assert_same_as_store(server, home)
+
+
+def test_without_the_right_to_upgrade_older_tables_still_get_rows_and_erasures(home, server):
+    url = server.limited_to("GRANT SELECT, INSERT, ALTER DELETE ON agenteye.* TO collector")
+    server.as_first_release("")
+    spool(home, [*busy_session(), *busy_session("ERASED")])
+    assert "ALTER ADD COLUMN" in once("--clickhouse", url)
+    command("erase", "--session", "ERASED", "--yes")
+    once("--clickhouse", url)
+    assert server.column("SELECT DISTINCT session_id FROM events") == ["s"]
+
+
+@LAYOUTS
+def test_a_wait_is_answered_from_another_host(home, server, tmp_path, cluster):
+    def ask(at, session, id_="q"):
+        return event(NOW + at, "human_wait", input_id=id_, session=session)
+
+    def answer(at, session, id_="q"):
+        return event(NOW + at, "human_input", input_id=id_, session=session)
+
+    asking = [
+        *(event(NOW - 90, "agent_start", session=name) for name in ("blocked", "half", "again")),
+        *(ask(-80, name) for name in ("blocked", "half", "again", "ended", "went on", "skewed", "stale")),
+        ask(-70, "half", "other"),
+        ask(-10, "again"),
+        event(NOW - 5, "note", session="blocked"),
+        *turn(NOW - 90, NOW - 79, session="ended", outcome="waiting"),
+        *turn(NOW - 90, NOW - 5, session="went on"),
+    ]
+    answering = [answer(-60, name) for name in ("blocked", "half", "again", "ended", "went on")]
+    answering += [answer(-81, "skewed"), answer(-HOUR, "stale"), *turn(NOW - 59, NOW - 58, session="ended")]
+    asking.append(ask(-80, "replayed"))
+    answering += [ask(-61, "replayed"), answer(-60, "replayed")]
+    asking += [ask(-9, "twice"), answer(-8, "twice"), ask(-7, "twice")]
+    for folder, events in (tmp_path, answering), (home, asking):
+        spool(folder, events)
+        server.collect("--home", folder, *on(cluster))
+
+    waiting = "SELECT DISTINCT session_id FROM {} WHERE status = 'waiting' ORDER BY session_id"
+    for view in "waits", "(SELECT * FROM spans WHERE ended_at IS NULL)", "sessions":
+        assert server.column(waiting.format(view)) == ["again", "half", "stale", "twice"]
+    assert server.column("SELECT count() FROM waits WHERE status = 'waiting'") == [4]
+    assert server.column("SELECT count() FROM sessions WHERE waiting_since IS NOT NULL") == [4]
+    statuses = "SELECT session_id || ' ' || status FROM {} WHERE status != 'waiting' ORDER BY 1"
+    settled = ["blocked running", "ended success", "went on success"]
+    assert sorted(set(server.column(statuses.format("turns")))) == settled
+    assert set(settled) < set(server.column(statuses.format("sessions")))
+
+
+def test_a_score_that_is_taken_back_disappears(home, server):
+    spool(home, busy_session())
+    server.collect("--content")
+    spool(home, [event(60, "score", name="helpful", value=None, span_id=SPAN)])
+    server.collect("--content")
+    assert server.column("SELECT name FROM scores") == ["tone"]
+    assert_same_as_store(server, home)
+
+
 def test_retention_waits_for_delivery(home, server):
     spool(home, turn(0, 10))
     server.fail(*[["INSERT", 503, "down"]] * 100)
@@ -338,12 +505,14 @@ def test_imported_events_stay_here(home, server, tmp_path):
 
 def test_serve_sends_a_trace_once_it_is_whole_and_prices_it(home, server):
     with serving.server("--clickhouse", server.url) as running:
-        running.send_spans(serving.model_span(2, 1))
+        running.send_spans(serving.model_span(2, 1), serving.model_span(2, 1, trace=2))
+        wait_for(lambda: serving.query(home, "SELECT 1 FROM events WHERE provisional"), "provisional events")
         running.send_spans(serving.agent_span(1))
         wait_for(lambda: serving.query(home, "SELECT 1 FROM turns"), "the trace")
         assert running.stop() == 0
     assert server.column("SELECT count() FROM spans WHERE cost_usd > 0") == [1]
     assert server.column("SELECT count() FROM spans") == [2]
+    assert server.column("SELECT DISTINCT session_id FROM events") == ["chat"]
 
 
 def test_odd_values_arrive(home, server):
@@ -459,9 +628,9 @@ def test_a_long_history_is_sent_about_once_and_comes_back_whole(home, server):
 def test_the_manuals_queries_run(home, server):
     spool(home, busy_session())
     server.collect()
-    queries = re.findall(r"```sql\n(.*?)```", Path(ROOT, "docs/clickhouse.md").read_text(), re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     assert queries
-    for query in queries:
+    for query in *queries, TTLS[0]:
         server.sql(query)
 
 
@@ -473,5 +642,6 @@ def test_on_a_cluster_rows_go_through_distributed_tables(home, server):
     server.collect("--content", "--clickhouse-cluster", "solo")
     assert_same_as_store(server, home)
     engines = server.column(f"SELECT engine_full FROM system.tables WHERE database = '{server.database}'")
-    assert sum("cityHash64(session_id)" in engine for engine in engines) == len(VIEWS)
+    assert sum("cityHash64(session_id)" in engine for engine in engines) == len(VIEWS) + 1
+    server.sql(TTLS[1].replace("NAME", "'solo'"))
     assert "needs --clickhouse" in refusal("collect", "--local", "--clickhouse-cluster", "solo")

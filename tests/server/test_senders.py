@@ -13,10 +13,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import agenteye
 import agenteye.otel
-from tests.backends import installed, require, rotel, wait_for
-from tests.collector.rig import line, once, publish
+from tests.backends import free_port, installed, require, rotel, wait_for
+from tests.collector.rig import collector, line, once, publish
 from tests.collector.test_spans import with_plain_events, with_scopes
-from tests.commands import ROOT
+from tests.commands import COMMAND, ROOT, python
 from tests.server.rig import bearer, lines, query, server, steps
 
 
@@ -136,3 +136,32 @@ def test_a_wait_asked_on_one_host_and_answered_on_another_is_one_wait(tmp_path, 
         once("--forward", f"{fresh.url}/events", "--home", tmp_path / str(host), AGENTEYE_KEY=fresh.write_key)
     waits = "SELECT kind, status, round(duration_ms / 1000.0) FROM spans"
     assert query(fresh.home, waits) == [("human", "success", 60)]
+
+
+def test_a_death_reaches_the_server_even_after_an_outage_and_spares_the_living(home, tmp_path):
+    script = """if True:
+        import agenteye, os, subprocess, sys
+        for id_ in map(str, range(120)):  # More than one request names.
+            agenteye.event.tool_use(session_id="killed", agent_id="a", tool_name="t", tool_call_id=id_)
+        with agenteye.session("killed"), agenteye.agent("a"), agenteye.tool("load"):
+            agenteye.flush()
+            subprocess.run(sys.argv[1:], check=True)
+            os.kill(os.getpid(), 9)"""
+    port, there = free_port(), tmp_path / "server"
+    forward = "--forward", f"http://127.0.0.1:{port}/events"
+    agenteye.event.agent_start(session_id="alive", agent_id="a")
+    agenteye.flush()
+    with server("--port", port, home=there) as running:
+        key = {"AGENTEYE_KEY": running.write_key}
+        python("-c", script, *COMMAND, "collect", "--once", *forward, status=-9, env=key)
+    with collector(*forward, **key) as unheard:
+        unheard.wait_for_log("cannot tell it of a process that died")
+    with server("--port", port, home=there):
+        once(*forward, **key)
+    statuses = "SELECT session_id, status, error, count(*) FROM spans GROUP BY 1, 2, 3"
+    assert query(there, statuses) == [
+        ("alive", "running", None, 1),
+        ("killed", "unfinished", "the process died", 122),
+    ]
+    assert lines(there) == lines(home)
+    once(*forward, **key)  # Nothing is left to tell, so it needs no server.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from agenteye._collector.reply import Reply
 from agenteye._store.database import Store
-from agenteye._store.destinations.feed import Refusal, Row
+from agenteye._store.destinations.feed import Feed, Refusal, Row
 
 if TYPE_CHECKING:  # A collector that sends nothing is spared the import of HTTP.
     from agenteye._collector.endpoint import Endpoint
@@ -32,6 +32,13 @@ class Destination(ABC):
     def may_go_out_of_turn(self, row: Row) -> bool:
         """Whether a row of the feed may serve as a probe."""
         return True
+
+    def follow_up(self, feed: Feed) -> str | None:
+        """Do what is due beyond the feed's records. It is called now and then, and before the sender ends.
+
+        Return None if nothing is left, and otherwise what is wrong, which is empty if it only takes time.
+        """
+        return None
 
     @abstractmethod
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:

@@ -62,10 +62,16 @@ class Endpoint:
         secrets = {secret for secret in (*address.secrets, *words) if len(secret) >= _SHORTEST_KEY}
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def post(self, body: bytes, read: Reader | None, parameters: Parameters | None = None) -> Reply:
+    def post(
+        self,
+        body: bytes,
+        read: Reader | None,
+        parameters: Parameters | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
         """Without `read`, any 2xx is an acceptance."""
         try:
-            with self._open("POST", parameters, body) as response:
+            with self._open("POST", parameters, body, headers) as response:
                 data = response.read(MAX_REPLY_BYTES)
         except ReadTimeoutError:
             seconds = self._pool.connection_pool_kw["timeout"]
@@ -94,15 +100,20 @@ class Endpoint:
         return UserError(f"{self.address.name}: {self._without_secrets(reason).rstrip('.')}.")
 
     def _open(
-        self, method: str, parameters: Parameters | None, body: bytes | None = None
+        self,
+        method: str,
+        parameters: Parameters | None,
+        body: bytes | None = None,
+        more_headers: Mapping[str, str] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         url = self._url
         if parameters:
             merged = {**dict(parse_qsl(url.query or "")), **parameters}
             given = {name: value for name, value in merged.items() if value is not None}
             url = url._replace(path=url.path or "/", query=urlencode(given))
+        headers = {**self._headers, **(more_headers or {})}
         return self._pool.urlopen(
-            method, url.url, body=body, headers=self._headers, redirect=False, preload_content=False
+            method, url.url, body=body, headers=headers, redirect=False, preload_content=False
         )
 
     def _without_secrets(self, reason: str) -> str:

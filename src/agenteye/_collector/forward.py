@@ -10,10 +10,14 @@ from agenteye._collector.endpoint import Endpoint, header
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._model.vocabulary import MAX_LINE_BYTES
 from agenteye._store.database import Store
-from agenteye._store.destinations.feed import Refusal, Row
+from agenteye._store.derivation import writers
+from agenteye._store.destinations.feed import Feed, Refusal, Row
 from agenteye._store.text import read_lines
 
 TIMEOUT = 30
+# It names steps whose process died, on a request with no lines. So another server has nothing to store.
+DIED_HEADER = "agenteye-died"
+_STEPS_AT_ONCE = 100  # Within the 8 KB that nginx allows a header.
 
 
 class Forward(Destination):
@@ -30,6 +34,7 @@ class Forward(Destination):
             header("authorization", f"Bearer {key}", f"${variable}") if key else {},
             timeout=TIMEOUT,
         )
+        self._told: set[int] = set()  # Openers' ids, since a session that goes on would bring them up again.
 
     def encode(self, store: Store, rows: list[Row]) -> tuple[list[Record], list[Refusal]]:
         fitting = [id_ for id_, size in rows if size < MAX_LINE_BYTES]
@@ -38,6 +43,22 @@ class Forward(Destination):
 
     def send(self, payloads: list[bytes]) -> Reply:
         return self.endpoint.post(b"\n".join([*payloads, b""]), _read_reply)
+
+    def follow_up(self, feed: Feed) -> str | None:
+        """Tell of the deaths in sessions that have changed. The feed's mark is a revision of the store."""
+        revision, steps = writers.dead_steps(feed.store, since=feed.followed_up)
+        due = [id_ for id_ in steps if id_ <= feed.cursor and id_ not in self._told]
+        for first in range(0, len(due), _STEPS_AT_ONCE):
+            some = due[first : first + _STEPS_AT_ONCE]
+            reply = self.endpoint.post(
+                b"", None, headers={DIED_HEADER: " ".join(map(steps.__getitem__, some))}
+            )
+            if reply.outcome in (Outcome.UNAVAILABLE, Outcome.SERVER_ERROR):
+                return f"cannot tell it of a process that died: {reply.reason}"
+            self._told.update(some)
+        if steps.keys() <= self._told:  # Or else an opener has yet to be sent.
+            feed.followed_up = revision
+        return None
 
 
 def _read_reply(body: bytes) -> Reply | None:

@@ -135,6 +135,8 @@ def forget(base_dir: Path, name: str) -> list[str]:
             cursors.forget(store, row["id"])
             missed = plural(state["behind"] + state["set_aside"], cursors.FEEDS[row["kind"]].unit)
             done.append(f"Forgot {row['name']}, which had yet to get {missed}.")
+            if state["pending_erasures"]:
+                done.append(f"It was not seen to carry out {plural(state['pending_erasures'], 'erasure')}.")
         return done
 
 
@@ -144,9 +146,12 @@ def undelivered(store: Store) -> Iterator[str]:
         if row["in_use"]:
             state, unit = cursors.progress(store, row), cursors.FEEDS[row["kind"]].unit
             counts = {"behind": state["behind"], "set aside": state["set_aside"]}
-            if short := [f"{plural(count, unit)} {how}" for how, count in counts.items() if count]:
+            short = [f"{plural(count, unit)} {how}" for how, count in counts.items() if count]
+            if state["pending_erasures"]:
+                short.append(f"{plural(state['pending_erasures'], 'erasure')} pending")
+            if short or row["last_error"]:
                 why = f" ({state['last_error']})" if state["last_error"] else ""
-                yield f"{row['name']} has {' and '.join(short)}{why}"
+                yield f"{row['name']} has {' and '.join(short) or 'something left'}{why}"
 
 
 def _entry(destination: Destination) -> tuple[str, str, str]:

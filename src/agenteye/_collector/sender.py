@@ -5,6 +5,7 @@ import random
 import sqlite3
 import sys
 import threading
+import time
 from collections.abc import Iterator
 
 from agenteye._base.log import warn
@@ -16,6 +17,9 @@ from agenteye._collector.triage import Triage
 from agenteye._store.destinations.feed import Feed, Refusal, Row
 
 SMALLEST_BATCH_BYTES = 16 * 1024
+# Seconds between follow-ups: the least, the most, and the most while the collector waits to end.
+SHORTEST_REST, LONGEST_REST, FINISHING_REST = 0.25, 30, 1
+FOLLOW_UP_SHARE = 0.02  # Of the time.
 
 log = logging.getLogger("agenteye")
 
@@ -34,6 +38,8 @@ class Sender:
         self._finishing = False
         self._bytes_accepted = sys.maxsize  # Until the destination finds a batch too large.
         self._batch_end = 0
+        self._left: str | None = None  # What the last follow-up returned.
+        self._followed_up_at = self._rest = 0.0
 
     def wake(self) -> None:
         self._more_stored.set()
@@ -55,10 +61,13 @@ class Sender:
             finishing = self._finishing
             self._prepare()
             newest = self._feed.newest()
-            if not self._deliver_next():
-                if finishing:
-                    return
-                self._more_stored.wait()
+            has_delivered = self._deliver_next()
+            is_ending = finishing and not has_delivered
+            self._follow_up(is_ending=is_ending)
+            if is_ending and self._left is None:
+                return
+            if not has_delivered:
+                self._more_stored.wait(SHORTEST_REST if finishing else None)
             elif self._feed.cursor >= newest:
                 self._hurrying.wait(self._destination.pause)
 
@@ -81,6 +90,22 @@ class Sender:
         self._save()
         return bool(rows)
 
+    def _follow_up(self, *, is_ending: bool) -> None:
+        """The longer it takes, and the longer something has been left, the less often it is done."""
+        started, rest = time.monotonic(), self._rest
+        if is_ending:
+            rest = 0 if self._left is None else min(rest, FINISHING_REST)
+        if started < self._followed_up_at + rest:
+            return
+        self._left = self._destination.follow_up(self._feed)
+        self._followed_up_at = time.monotonic()
+        rest = max(SHORTEST_REST, (self._followed_up_at - started) / FOLLOW_UP_SHARE)
+        self._rest = min(LONGEST_REST, rest if self._left is None else max(rest, 2 * self._rest))
+        self._feed.error = self._left or None
+        if self._left:
+            warn(f"follow-up of {self._name}", "%s: %s", self._name, self._left)
+        self._save()
+
     def _retry_set_aside(self) -> None:
         feed, after = self._feed, 0
         self._batch_end = feed.cursor
@@ -94,7 +119,7 @@ class Sender:
         refusals += self._triage.deliver(records, retrying=retrying)
         if len(refusals) < len(rows):
             self._backoff.end_outage()
-        self._feed.error = None
+        self._feed.error = self._left or None
         if refusals:
             count = plural(sum(refusal.counted for refusal in refusals), self._feed.kind.unit)
             log.warning("%s: set aside %s for --retry-rejected: %s", self._name, count, refusals[0].reason)

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from agenteye._collector.forward import DIED_HEADER
 from agenteye._dashboard.guard import FindKey, bearer_token
 from agenteye._server.bodies import Body, Refused, body_of, unavailable
 from agenteye._server.span_requests import SpanReader, read_json, read_protobuf
@@ -39,7 +40,8 @@ class Receiver:
     async def _take_events(self, request: Request) -> Response:
         try:
             sender = self.sender_of(request.headers)
-            receipt = await self.store(body_of(request, self.base_dir), sender, None)
+            dead_steps = request.headers.get(DIED_HEADER, "")
+            receipt = await self.store(body_of(request, self.base_dir), sender, None, dead_steps)
         except Refused as refusal:
             return JSONResponse({"error": str(refusal)}, refusal.status, refusal.headers)
         return JSONResponse({"accepted": receipt.accepted, "skipped": receipt.rejected})
@@ -76,13 +78,17 @@ class Receiver:
         return key.name
 
     async def store(
-        self, arriving: AbstractAsyncContextManager[Body], sender: str, read_spans: SpanReader | None
+        self,
+        arriving: AbstractAsyncContextManager[Body],
+        sender: str,
+        read_spans: SpanReader | None,
+        dead_steps: str = "",
     ) -> Receipt:
         """Return once the body is on disk."""
         if self._waiting >= MAX_WAITING:
             raise unavailable("The store is behind.")
         async with arriving as body:
-            upload = Upload(body, sender, read_spans)
+            upload = Upload(body, sender, read_spans, dead_steps)
             self._waiting += 1
             try:
                 self._writer.submit(upload)

@@ -19,6 +19,7 @@ from agenteye._server.bodies import Body, Refused, unavailable
 from agenteye._server.span_requests import SpanReader
 from agenteye._spans.formats.batch import SpanBatch
 from agenteye._store.database import Store, cause_of
+from agenteye._store.derivation import writers
 from agenteye._store.ingest.indexing import BATCH_BYTES, Indexer
 from agenteye._store.traces.assembly import Assembler
 from agenteye._store.traces.states import State
@@ -48,6 +49,7 @@ class Upload:
     body: Body
     sender: str  # The name of its key.
     read_spans: SpanReader | None  # None for event lines.
+    dead_steps: str = ""  # As `writers.dead_steps` names them.
     receipt: Future[Receipt] = field(default_factory=Future)
 
 
@@ -126,6 +128,7 @@ class UploadWriter:
         self._pause()
         try:
             if upload.read_spans is None:
+                writers.note_dead_steps(self._store.db, upload.dead_steps)
                 return self._add_lines(upload.body.read(), f"key {upload.sender}")
             return self._add_spans(upload.read_spans(upload.body.read()))
         except Refused as refusal:

@@ -28,7 +28,7 @@ def _open_steps(turn: str) -> str:
     return f"span_rows o WHERE o.session = s.key AND o.turn = {turn} AND o.status = 'open'"
 
 
-def _all_died(turn: str) -> str:
+def all_died(turn: str) -> str:
     """Whether a turn has open work, and none of it is in a process that may be alive."""
     return f"(SELECT min({died('o')}) FROM {_open_steps(turn)} AND o.kind NOT IN {WAITS})"
 
@@ -40,7 +40,7 @@ def of_session(now: str = NOW) -> str:
     return f"""CASE
     WHEN s.waiting_since > {now} - {WAIT_LIMIT} THEN 'waiting'
     WHEN s.status NOT IN ('running', 'waiting') THEN s.status
-    WHEN s.status = 'waiting' OR s.last_at < {now} - {SILENCE_LIMIT} OR {_all_died("s.latest_turn")}
+    WHEN s.status = 'waiting' OR s.last_at < {now} - {SILENCE_LIMIT} OR {all_died("s.latest_turn")}
         THEN 'unfinished'
     ELSE 'running' END"""
 
@@ -52,7 +52,7 @@ def of_turn(now: str = NOW) -> str:
     WHEN t.status NOT IN ('running', 'waiting') THEN t.status
     WHEN t.id = s.latest_turn AND (t.status = 'waiting' OR s.paused_at) THEN {of_session(now)}
     WHEN t.status = 'waiting' THEN iif({NEWEST_WAIT}, 'unfinished', 'success')
-    WHEN t.last_at < {now} - {SILENCE_LIMIT} OR {_all_died("t.id")} THEN 'unfinished'
+    WHEN t.last_at < {now} - {SILENCE_LIMIT} OR {all_died("t.id")} THEN 'unfinished'
     ELSE 'running' END"""
 
 

@@ -114,7 +114,7 @@ def _name_destinations(store: Store, keys: list[int], *, are_all: bool) -> None:
     for destination in cursors.known(store):
         name = destination["name"]
         if destination["kind"] == changes.KIND:
-            _say(f"Queued the deletion from {name}, which the collector carries out.")
+            _say(f"Queued the deletion from {name}, which the collector carries out. See `agenteye status`.")
         elif name in recipients:
             _say(f"Already sent to {name}, which keeps its own copy.")
         elif not are_all:

@@ -31,13 +31,14 @@ def print_status(report: Row) -> None:
 
 
 def _progress(destination: Row) -> str:
-    text = (
-        f"{plural(destination['behind'], FEEDS[destination['kind']].unit)} behind"
-        if destination["behind"]
-        else "up to date"
-    )
-    if destination["behind"] and destination["lag_ms"] is not None:
-        text += f", lag {duration_text(destination['lag_ms'])}"
+    states = []
+    if destination["behind"]:
+        states.append(f"{plural(destination['behind'], FEEDS[destination['kind']].unit)} behind")
+        if destination["lag_ms"] is not None:
+            states.append(f"lag {duration_text(destination['lag_ms'])}")
+    if destination["pending_erasures"]:
+        states.append(f"{plural(destination['pending_erasures'], 'erasure')} pending")
+    text = ", ".join(states) or "up to date"
     return text + (f", {destination['set_aside']:,} set aside" if destination["set_aside"] else "")
 
 

@@ -10,7 +10,8 @@ from agenteye._base.coercion import unused_key
 from agenteye._base.errors import UserError
 from agenteye._collector.clickhouse.connection import connect
 from agenteye._collector.clickhouse.histories import restore
-from agenteye._collector.clickhouse.schema import TABLES, literal
+from agenteye._collector.clickhouse.layout import literal
+from agenteye._collector.clickhouse.schema import TABLES
 from agenteye._model.rows import SqlRow
 from agenteye._model.sessions.naming import only_meant
 

@@ -14,12 +14,14 @@ from agenteye._collector.clickhouse.schema import TABLES
 from agenteye._collector.destination import Record
 from agenteye._model.content import WITHHELD, is_content, withhold_content
 from agenteye._model.failure import meaning_of
+from agenteye._model.vocabulary import CLOSES, OPENS, WAITS
 from agenteye._store.database import Store
 from agenteye._store.destinations.changed_rows import ViewRow, id_offset, read_rows
-from agenteye._store.destinations.changes import ERASURE
+from agenteye._store.destinations.changes import ERASURE, Erasure
 from agenteye._store.destinations.feed import Row
 from agenteye._store.text import read_cut_lines, read_events
 
+_WAIT_EVENTS = {type_ for type_, kind in (OPENS | CLOSES).items() if kind in WAITS}
 _SETTING = "--content"  # What a line without its content names as the cause.
 _TEXT_COLUMNS = frozenset({"goal", "input", "output", "comment"})
 # Columns that are content or not by their value, and the field and event type that each is judged as.
@@ -52,14 +54,17 @@ class RowEncoder:
         changes: defaultdict[str, list[RowChange]] = defaultdict(list)
         for change in map(RowChange._make, rows):
             changes[change.view].append(change)
-        for erasure in changes.pop(ERASURE, ()):
-            records.append((erasure.id, f"{ERASURE} {erasure.row}".encode()))
+        for change in changes.pop(ERASURE, ()):
+            erasure = Erasure.of(change.id, change.row, change.at)
+            records.append((change.id, " ".join(map(str, [ERASURE, *erasure])).encode()))
             self.shortener.forget()
         with store.snapshot():
             for view, of_view in changes.items():
                 prefix = f"{view} ".encode()
                 for row in self._versions(store, view, of_view):
                     records.append((row["version"], prefix + orjson.dumps(row)))
+                    if view == "spans" and (wait := _as_wait(row)):
+                        records.append((row["version"], b"waits " + orjson.dumps(wait)))
         return sorted(records)
 
     def _versions(self, store: Store, view: str, changes: list[RowChange]) -> Iterator[ViewRow]:
@@ -95,10 +100,17 @@ class RowEncoder:
                 events[id_]["line"] = to_json(withhold_content(event, _SETTING)).decode()
 
 
+def _as_wait(span: ViewRow) -> ViewRow | None:
+    """What `wait_rows` needs to hear of a span. A late event can make a wait the mere repeat of another."""
+    if "removed" in span or span["kind"] in WAITS:
+        return span
+    return span | {"removed": 1} if span["kind"] in _WAIT_EVENTS else None
+
+
 def _key_of_removed(store: Store, removal: RowChange) -> ViewRow:
     """The values by which ClickHouse knows the row."""
     id_, time = removal.row + id_offset(store), TABLES[removal.view].time
-    own = {"id": id_, time: format_timestamp(removal.at)} if time else {"part": id_}
+    own = {"part": id_} if removal.view == "sessions" else {"id": id_, time: format_timestamp(removal.at)}
     return {"session_id": removal.removed_from, **own}
 
 

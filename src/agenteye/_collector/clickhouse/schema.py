@@ -1,4 +1,4 @@
-"""The tables in ClickHouse, and the views that give one current row of each thing.
+"""The tables in ClickHouse.
 
 Rows are only ever inserted. Of those with one sorting key, ReplacingMergeTree keeps the highest `version`,
 or none if that is `removed`. It does so when it merges parts, and the views ask for the same with FINAL.
@@ -33,8 +33,7 @@ _TOTALS = {
     **dict.fromkeys(("calls_without_price", "calls_without_usage"), _COUNT),
 }
 _VERSION = {"version": _ID, "removed": _FLAG}
-_LAPSE = {"status_until": _MAYBE_TIME, "status_after": _WORD}
-_STATUS_NOW = "if(r.status_until <= now64(6), r.status_after, r.status)"
+_LAPSE = {"status_until": _MAYBE_TIME, "status_after": _WORD, "active_until": _MAYBE_TIME}
 
 
 class Table(NamedTuple):
@@ -42,7 +41,12 @@ class Table(NamedTuple):
     columns: dict[str, str]  # Those of its view, in order, with their types.
     hidden: dict[str, str]
     key: str
-    time: str | None  # The column by whose day it is partitioned.
+    time: str
+    is_daily: bool = True  # It is partitioned by the day of its `time`.
+
+    @property
+    def types(self) -> dict[str, str]:
+        return self.columns | self.hidden
 
 
 TABLES = {
@@ -116,7 +120,7 @@ TABLES = {
             "input_event_id": _LINK,
             "output_event_id": _LINK,
         },
-        hidden=_LAPSE | _VERSION,
+        hidden={"ended_to_wait": _FLAG} | _LAPSE | _VERSION,
         key="session_id, started_at, id",
         time="started_at",
     ),
@@ -141,7 +145,8 @@ TABLES = {
         },
         hidden={"part": _ID, "score_totals": "Array(Tuple(String, Float64, UInt64))"} | _LAPSE | _VERSION,
         key="session_id, part",
-        time=None,
+        time="started_at",
+        is_daily=False,
     ),
     "scores": Table(
         name="score_rows",
@@ -164,114 +169,21 @@ TABLES = {
     ),
 }
 
-
-def _of_first(value: str) -> str:
-    return f"argMinIf({value}, r.started_at, r.events > 0)"
-
-
-def _of_latest(value: str) -> str:
-    return f"argMaxIf(tuple({value}), r.last_event_at, r.events > 0).1"  # Alone, a NULL would be skipped.
-
-
-# How a session's columns follow from its parts'. The others are sums. A part with no events has only scores.
-_FROM_PARTS = {
-    "session_id": "r.session_id",
-    "status": _of_latest(_STATUS_NOW),
-    **{name: _of_first(f"r.{name}") for name in ("environment", "agent_id", "goal", "fields")},
-    **{name: _of_latest(f"r.{name}") for name in ("waiting_since", "outcome")},
-    "started_at": "minIf(r.started_at, r.events > 0)",
-    "last_event_at": "maxIf(r.last_event_at, r.events > 0)",
-    "cost_usd": "if(sum(r.cost_usd) > 0 OR count(r.cost_usd) = count(), sum(r.cost_usd), NULL)",
-}
-_SCORE_SUMS = "sumMap(r.score_totals.1, r.score_totals.2, r.score_totals.3)"
-_MEAN_SCORES = (
-    f"toJSONString(mapFromArrays({_SCORE_SUMS}.1, arrayMap(divide, {_SCORE_SUMS}.2, {_SCORE_SUMS}.3)))"
+# A second copy of the spans that are waits. They are few, so the open ones and their answers are soon found.
+_OF_WAITS = (
+    "id turn_id session_id agent_id environment kind name status started_at ended_at opener_id closer_id"
+)
+TABLES["waits"] = TABLES["spans"]._replace(
+    name="wait_rows",
+    columns={name: TABLES["spans"].columns[name] for name in _OF_WAITS.split()},
+    hidden={"asked_again_at": _MAYBE_TIME} | _LAPSE | _VERSION,
+    is_daily=False,
 )
 
-
-class TableLayout(NamedTuple):
-    """Where the tables are, and the statements that depend on that."""
-
-    database: str
-    cluster: str | None = None
-
-    def path(self, name: str) -> str:
-        return f"{identifier(self.database)}.{name}"
-
-    def creation(self) -> list[str]:
-        """Each may be run again, also by many hosts at once."""
-        statements = [f"CREATE DATABASE IF NOT EXISTS {identifier(self.database)}{self._on_cluster}"]
-        for view, table in TABLES.items():
-            statements.append(self._create_table(table))
-            if self.cluster:
-                statements.append(self._create_distributed(table))
-            select = _select(view, self.path(table.name))
-            statements.append(f"CREATE VIEW IF NOT EXISTS {self.path(view)}{self._on_cluster} AS {select}")
-        return statements
-
-    def existence(self) -> str:
-        """Whether `creation` has been run to its end."""
-        return f"EXISTS TABLE {self.path(list(TABLES)[-1])}"
-
-    def insertion(self, view: str) -> str:
-        return f"INSERT INTO {self.path(TABLES[view].name)} FORMAT JSONEachRow"
-
-    def erasure(self, digests: list[bytes]) -> list[str]:
-        """These rewrite the parts that hold the sessions, where DELETE FROM would only hide their rows."""
-        chosen = (
-            f"reinterpretAsInt64(substring(SHA256(session_id), 1, 8)) IN ({b', '.join(digests).decode()})"
-        )
-        return [
-            f"ALTER TABLE {self.path(self._holder(table))}{self._on_cluster} DELETE WHERE {chosen}"
-            for table in TABLES.values()
-        ]
-
-    def unfinished_erasures(self) -> str:
-        ours = f"system.mutations WHERE database = {literal(self.database)}"
-        return f"SELECT count() > 0 FROM {ours} AND NOT is_done"
-
-    @property
-    def _on_cluster(self) -> str:
-        return f" ON CLUSTER {literal(self.cluster)}" if self.cluster else ""
-
-    def _holder(self, table: Table) -> str:
-        """The table that holds the rows. On a cluster, that is one for each shard."""
-        return f"{table.name}_shard" if self.cluster else table.name
-
-    def _create_table(self, table: Table) -> str:
-        columns = ", ".join(f"{name} {type_}" for name, type_ in (table.columns | table.hidden).items())
-        engine = "ReplacingMergeTree(version, removed)"
-        if self.cluster:
-            in_keeper = literal(f"/clickhouse/tables/{{shard}}/{self.database}/{table.name}")
-            engine = f"ReplicatedReplacingMergeTree({in_keeper}, '{{replica}}', version, removed)"
-        partition = f"PARTITION BY toDate32({table.time})" if table.time else ""
-        return f"""CREATE TABLE IF NOT EXISTS {self.path(self._holder(table))}{self._on_cluster} ({columns})
-            ENGINE = {engine} {partition} ORDER BY ({table.key})"""
-
-    def _create_distributed(self, table: Table) -> str:
-        """Every version of a row reaches one shard, which is what lets FINAL find the current one."""
-        shards = ", ".join(map(literal, (self.cluster or "", self.database, self._holder(table))))
-        return f"""CREATE TABLE IF NOT EXISTS {self.path(table.name)}{self._on_cluster}
-            AS {self.path(self._holder(table))} ENGINE = Distributed({shards}, cityHash64(session_id))"""
-
-
-def _select(view: str, path: str) -> str:
-    names, rows = TABLES[view].columns, f"{path} AS r FINAL"
-    if view == "sessions":
-        values = {name: _FROM_PARTS.get(name, f"sum(r.{name})") for name in names} | {"scores": _MEAN_SCORES}
-        rows += " GROUP BY r.session_id HAVING sum(r.events) > 0"
-    else:
-        values = {name: _STATUS_NOW if name == "status" else f"r.{name}" for name in names}
-    if view == "scores":  # A later score, perhaps from another store, replaces an earlier one.
-        rows += (
-            " ORDER BY r.timestamp DESC, r.version DESC LIMIT 1 BY r.session_id, r.span_id, r.name, r.source"
-        )
-    return f"SELECT {', '.join(f'{value} AS {name}' for name, value in values.items())} FROM {rows}"
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-
-def identifier(name: str) -> str:
-    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+# What the first release's tables lack, besides `wait_rows`.
+ADDED_COLUMNS = {
+    "events": ["provisional"],
+    "spans": ["retried", "retry_id", "active_until"],
+    "turns": ["ended_to_wait", "active_until"],
+    "sessions": ["active_until"],
+}

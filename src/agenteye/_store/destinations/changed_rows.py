@@ -3,7 +3,8 @@
 Each row has its view's columns, and what a copy needs to go on without this store:
 
 - Ids have this store's random offset added, so those of two stores differ.
-- A status that time alone will change has `status_until` and `status_after`.
+- A status that time alone will change has `status_until` and `status_after`. One that is waiting has
+  `active_until`, if it would be running had another store its answer.
 - A session has a `part`, since other stores may hold other parts of it, and its scores as sums and counts.
 - Totals include the steps that retention has trimmed from this store.
 
@@ -34,27 +35,43 @@ def _stays_here(*event_ids: str) -> str:
     return f"EXISTS (SELECT 1 FROM event_rows WHERE id IN ({', '.join(event_ids)}) AND NOT {IS_RECORDED})"
 
 
-def _lapse(status_at: Callable[[str], str], *, active_at: str, waiting_since: str) -> str:
+def _lapse(status_at: Callable[[str], str], *, is_live: str, active_at: str, waiting_since: str) -> str:
     """When a status that is running or waiting ends if nothing more is recorded, and what follows it."""
     status, last = status_at(statuses.NOW), status_at(statuses.IN_THE_END)
+    silent_at = iso(f"({active_at} + {statuses.SILENCE_LIMIT})")
     return f"""CASE nullif({status}, {last})
-        WHEN 'running' THEN {iso(f"({active_at} + {statuses.SILENCE_LIMIT})")}
+        WHEN 'running' THEN {silent_at}
         WHEN 'waiting' THEN {iso(f"({waiting_since} + {statuses.WAIT_LIMIT})")}
-        END AS status_until, {last} AS status_after"""
+        END AS status_until, {last} AS status_after,
+        iif(s.waiting_since AND {is_live}, {silent_at}, NULL) AS active_until"""
 
 
 _NEXT_HEARTBEAT = f"(s.last_at / {changes.HEARTBEAT} + 1) * {changes.HEARTBEAT}"
 _SPAN_LAPSE = _lapse(
     statuses.of_span,
+    is_live=f"p.status = 'open' AND NOT {derived.SPAN_DIED}",
     active_at=_NEXT_HEARTBEAT,
     waiting_since="iif(p.kind = 'agent', s.waiting_since, p.started_at)",
 )
 _TURN_LAPSE = _lapse(
     statuses.of_turn,
+    is_live=f"t.status = 'running' AND {statuses.all_died('t.id')} IS NOT 1",
     active_at="t.last_at",
     waiting_since=f"coalesce({statuses.NEWEST_WAIT}, s.waiting_since)",
 )
-_SESSION_LAPSE = _lapse(statuses.of_session, active_at="s.last_at", waiting_since="s.waiting_since")
+_SESSION_LAPSE = _lapse(
+    statuses.of_session,
+    is_live=f"s.status = 'running' AND {statuses.all_died('s.latest_turn')} IS NOT 1",
+    active_at="s.last_at",
+    waiting_since="s.waiting_since",
+)
+
+# A store takes a question for a repeat while its wait is open, though another store may have the answer.
+_ASKED_AGAIN_AT = f"""CASE WHEN p.status = 'open' AND p.kind IN {statuses.WAITS} THEN (
+    SELECT {iso("max(at)")} FROM event_rows e WHERE e.session = p.session AND at > p.started_at AND CASE
+        WHEN type = iif(p.kind = 'human', 'human_wait', 'agent_pause') THEN p.name = json_extract(
+            agenteye_line(e.session, e.id), iif(p.kind = 'human', '$.input_id', '$.pause_id'))
+    END) END"""
 
 _SCORE_TOTALS = """(SELECT json_group_array(json_array(name, total, count)) FROM (
     SELECT name, total(value) AS total, count(*) AS count FROM score_rows
@@ -67,11 +84,11 @@ _QUERIES = {
             e.environment, 0 AS imported, 0 AS provisional
         FROM event_rows e JOIN session_rows s ON s.key = e.session WHERE e.id {AMONG}""",
     "spans": f"""
-        SELECT p.id AS local_id, {derived.SPAN_COLUMNS}, {_SPAN_LAPSE}
+        SELECT p.id AS local_id, {derived.SPAN_COLUMNS}, {_SPAN_LAPSE}, {_ASKED_AGAIN_AT} AS asked_again_at
         FROM span_rows p JOIN session_rows s ON s.key = p.session
         WHERE p.id {AMONG} AND NOT {_stays_here("p.opener", "p.closer")}""",
     "turns": f"""
-        SELECT t.id AS local_id, {derived.TURN_COLUMNS}, {_TURN_LAPSE},
+        SELECT t.id AS local_id, {derived.TURN_COLUMNS}, {_TURN_LAPSE}, t.status = 'waiting' AS ended_to_wait,
             (SELECT totals FROM trimmed_totals WHERE session = s.key AND turn = t.id) AS trimmed,
             {_stays_here("t.input_event", "t.output_event")} AS imported_text
         FROM {derived.TURN_TABLES} WHERE t.id {AMONG} AND NOT {_stays_here("t.id")}""",

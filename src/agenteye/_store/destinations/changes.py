@@ -23,6 +23,16 @@ ERASURE = "erasure"  # In place of a view's name. The change's `row` is then a d
 HEARTBEAT = MINUTE
 
 
+class Erasure(NamedTuple):
+    id: int  # Of its change.
+    digest: int
+    at: int  # The rows to be deleted have a version or a time up to this.
+
+    @classmethod
+    def of(cls, id_: int, digest: int, queued_at: int) -> "Erasure":
+        return cls(id_, digest, max(id_, queued_at))
+
+
 class _Source(NamedTuple):
     """The table behind a view, and its columns that identify a row, its session and its time."""
 
@@ -120,13 +130,17 @@ def resume(db: sqlite3.Connection) -> None:
     """Start or go on writing the log, if it has followers. A table that is made anew has no triggers."""
     if not followers(db):
         return
-    # A change's id is its row's version in a copy, so it must rise even after a backup was restored.
-    db.execute("INSERT INTO changes (id) SELECT max(?, ifnull(max(id), 0) + 1) FROM changes", [now()])
-    db.execute("DELETE FROM changes WHERE id = last_insert_rowid()")
+    _advance_to_now(db)
     db.execute("INSERT OR IGNORE INTO meta VALUES ('id_offset', ?)", [secrets.randbits(62)])
     for name, (when, statements) in _TRIGGERS.items():
         db.execute(f"DROP TRIGGER IF EXISTS {name}")
         db.execute(f"CREATE TRIGGER {name} {when} BEGIN {statements} END")
+
+
+def _advance_to_now(db: sqlite3.Connection) -> None:
+    """A change's id is its row's version in a copy, so it must rise even after a backup was restored."""
+    db.execute("INSERT INTO changes (id) SELECT max(?, ifnull(max(id), 0) + 1) FROM changes", [now()])
+    db.execute("DELETE FROM changes WHERE id = last_insert_rowid()")
 
 
 def note_every_row(db: sqlite3.Connection) -> None:
@@ -160,10 +174,20 @@ def queue_erasure(db: sqlite3.Connection, digests: dict[str, int]) -> None:
     """Have every copy delete some sessions, which are given by id."""
     if followers(db):
         among_ids(db, "DELETE FROM changes WHERE removed_from IN ({})", digests)
-        erasures = [(ERASURE, digest, now()) for digest in digests.values()]
-        db.executemany("INSERT INTO changes (view, row, session, at) VALUES (?, ?, 0, ?)", erasures)
+        queued = [(ERASURE, digest, now()) for digest in digests.values()]
+        _advance_to_now(db)  # So that the rows of a new run have later versions than that.
+        db.executemany("INSERT INTO changes (view, row, session, at) VALUES (?, ?, 0, ?)", queued)
 
 
-# The changes that every destination has had. The last one is kept, since it may be resent as a probe.
+def erasures(db: sqlite3.Connection, *, after: int, until: int, most: int) -> list[Erasure]:
+    query = "SELECT id, row, at FROM changes WHERE id > ? AND id <= ? AND view = ? ORDER BY id LIMIT ?"
+    return [Erasure.of(*row) for row in db.execute(query, (after, until, ERASURE, most))]
+
+
+# For a row `d` of `destinations`, the mark that `Feed.followed_up` keeps.
+FOLLOWED_UP = "ifnull((SELECT value FROM meta WHERE name = 'followed up by ' || d.id), 0)"
+
+# The changes that every destination is done with. The last one is kept, since it may be resent as a probe.
 DELIVERED = f"""changes WHERE id < (SELECT min(cursor) FROM destinations WHERE kind = '{KIND}')
+    AND (view != '{ERASURE}' OR id <= (SELECT min({FOLLOWED_UP}) FROM destinations d WHERE kind = '{KIND}'))
     AND id NOT IN (SELECT record FROM set_aside)"""

@@ -86,6 +86,7 @@ def forget(store: Store, destination: int) -> None:
     with store.transaction() as db:
         db.execute("DELETE FROM set_aside WHERE destination = ?", [destination])
         db.execute("DELETE FROM destinations WHERE id = ?", [destination])
+        db.execute("DELETE FROM meta WHERE name = ?", [f"followed up by {destination}"])
         changes.stop_unless_followed(db)
 
 
@@ -107,6 +108,7 @@ def progress(store: Store, row: dict[str, Any]) -> dict[str, Any]:
         "behind": store.value(f"SELECT count(*) {ahead}", row["cursor"]),
         "lag_ms": None if oldest is None else max(0, now() - oldest) // 1000,
         "set_aside": int(store.value(f"SELECT total(counted) FROM {set_aside(row['kind'])}", row["id"])),
+        "pending_erasures": _pending_erasures(store, row) if row["kind"] == changes.KIND else 0,
         "last_error": _last_error(store, row),
     }
 
@@ -176,6 +178,12 @@ def take_losses(store: Store) -> list[str]:
 def set_aside(kind: str) -> str:
     """A destination's set-aside records, apart from any that were deleted while they were being sent."""
     return f"set_aside CROSS JOIN {FEEDS[kind].records} r ON r.id = record WHERE destination = ?"
+
+
+def _pending_erasures(store: Store, row: dict[str, Any]) -> int:
+    mark = f"SELECT {changes.FOLLOWED_UP} FROM destinations d WHERE d.id = ?"
+    query = f"SELECT count(*) FROM changes WHERE id > ({mark}) AND view = '{changes.ERASURE}'"
+    return int(store.value(query, row["id"]))
 
 
 def _last_error(store: Store, row: dict[str, Any]) -> str | None:

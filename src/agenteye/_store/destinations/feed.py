@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from agenteye._store.database import Store
-from agenteye._store.destinations import cursors
+from agenteye._store.destinations import changes, cursors
 
 Row = tuple[Any, ...]  # A record's id, its size, and the other columns of its kind of feed.
 
@@ -22,12 +22,13 @@ class Feed:
     def __init__(self, store: Store, destination: int) -> None:
         self.store = store
         self._id = destination
-        state = "SELECT kind, cursor, last_error FROM destinations WHERE id = ?"
-        kind, self.cursor, self.error = store.db.execute(state, [destination]).fetchone()
+        state = f"SELECT kind, cursor, last_error, {changes.FOLLOWED_UP} FROM destinations d WHERE id = ?"
+        # The last is a number by which `Destination.follow_up` knows how far it has got.
+        kind, self.cursor, self.error, self.followed_up = store.db.execute(state, [destination]).fetchone()
         self.kind = cursors.FEEDS[kind]
         self._select = f"SELECT {', '.join(['id', 'size', *self.kind.columns])} FROM {self.kind.records}"
         self._set_aside = cursors.set_aside(kind)
-        self._saved = self.cursor, self.error
+        self._saved = self.cursor, self.error, self.followed_up
         self._cleared: list[int] = []
         self._refusals: list[Refusal] = []
         store.db.execute("PRAGMA synchronous = NORMAL")  # A save that a power cut undoes costs only a resend.
@@ -60,7 +61,8 @@ class Feed:
 
     def save(self) -> None:
         """If this fails, as on a full disk, the next call makes up for it."""
-        if (self.cursor, self.error) == self._saved and not self._cleared and not self._refusals:
+        state = self.cursor, self.error, self.followed_up
+        if state == self._saved and not self._cleared and not self._refusals:
             return
         with self.store.transaction() as db:
             db.executemany(
@@ -73,7 +75,8 @@ class Feed:
             )
             update = "UPDATE destinations SET cursor = ?, last_error = ? WHERE id = ?"
             db.execute(update, (self.cursor, self.error, self._id))
-        self._saved, self._cleared, self._refusals = (self.cursor, self.error), [], []
+            db.execute("REPLACE INTO meta VALUES (?, ?)", (f"followed up by {self._id}", self.followed_up))
+        self._saved, self._cleared, self._refusals = state, [], []
 
     def _batch(self, condition: str, parameters: Sequence[int], max_bytes: int, max_rows: int) -> list[Row]:
         """A row that is larger than `max_bytes` comes alone."""
