@@ -59,6 +59,29 @@ def test_only_what_is_typed_and_reaches_the_model_is_a_turn(folder):
     assert {"api_retry", "compaction", "harness"} <= {label for label, _ in transcript(ONE)}
 
 
+@pytest.mark.parametrize("tool", [Claude, Codex])
+def test_a_pause_between_turns_is_no_work(folder, tool):
+    log = tool(folder).turn("One")
+    log.lines = [line for line in log.lines if line.get("payload", {}).get("type") != "task_complete"]
+    log.second += 600
+    if tool is Claude:
+        log.user("Caveat", isMeta=True).line("system", subtype="compact_boundary")
+    _, turns = imported(log.turn("Two"))
+    assert all(2000 < turn.duration_ms < 10_000 for turn in turns)
+
+
+def test_a_reply_is_told_before_its_calls_and_a_prompt_once(folder):
+    log = Claude(folder).user("Never mind").user("<command-name>/go</command-name>").user("Go.", isMeta=True)
+    log.line("system", subtype="api_error").reply(text("Going."), call("a"), call("b"))
+    imported(log.result("a", "A").result("b", "B").reply(text("Gone.")))
+    assert [label for label, _ in transcript(ONE)] == [
+        *("goal", "outcome", "goal", "api_retry", "harness"),
+        *("assistant", "call", "call", "result Bash", "result Bash", "assistant"),
+    ]
+    (longest,) = rows("sql", "SELECT max(duration_ms) AS ms FROM spans WHERE kind = 'model'")
+    assert longest["ms"] == pytest.approx(3000, abs=1)
+
+
 def test_a_refusal_is_a_decision_and_only_a_failure_is_an_error(folder):
     claude = (
         Claude(folder).user("Clean").reply(call("a"), call("b")).result("a", "Exit code 1", is_error=True)

@@ -229,7 +229,7 @@ class Transcript:
         for start in self._goals.pop(turn_id, ()):
             self._placed, agent_id, goal = start, start.event["agent_id"], text_of(start.event["goal"])
             key = text_key("user", goal)
-            is_said = bool(added) and added[0].key == key
+            is_said = (bool(added) and added[0].key == key) or start.event.get("input") == goal
             if any(item.key == key for item in added[1:]):
                 continue  # It is told in its place, after the history.
             if not is_said and (agent_id, goal) in self._standing_goals:

@@ -1,6 +1,7 @@
 """Claude Code's logs: a line for each message, and for each block of a reply."""
 
 import re
+from typing import NamedTuple
 
 from agenteye._model.logs.session import (
     Delegation,
@@ -29,6 +30,14 @@ _command_parts = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL
 _purpose_in = re.compile(r"a(compact|prompt_suggestion)-|(aside_question)-").match  # An agent's id.
 
 
+class _Command(NamedTuple):
+    """A slash command, which is a turn only if it turns out to reach the model."""
+
+    key: str
+    message: Record
+    typed_at: int
+
+
 def identify(record: Record, file_stem: str) -> Identity | None:
     """A resumed log may begin with the old session's id, so a file's own name counts first."""
     if record.get("type") not in _CONVERSATION or not isinstance(record.get("sessionId"), str):
@@ -48,7 +57,7 @@ class Reader:
         self.threads = [self._new_thread(identity.log_id, identity.parent_id)]
         self._sidechains: dict[str, Thread] = {}  # Those inside this log, by the ids of their lines.
         self._last_replies: dict[str, Reply] = {}  # By the id of a line, the reply that it comes after.
-        self._command: tuple[str, str, int] | None = None  # A turn, if it turns out to reach the model.
+        self._command: _Command | None = None
 
     def add(self, record: Record) -> bool:
         """Return whether the line was understood, or is no work."""
@@ -117,9 +126,12 @@ class Reader:
                 thread.end_run()
             thread.hear(HARNESS, blocks)
         elif _is_command(text) and thread is self.threads[0] and not self._identity.parent_id:
-            self._command = key, " ".join(_command_parts(text)).strip() or text, thread.now
+            words = " ".join(_command_parts(text)).strip() or text
+            self._command = _Command(key, thread.hear(HARNESS, words), thread.now)
+            thread.fields = _fields_of(record)
         else:
-            self._command = None
+            if thread is self.threads[0]:
+                self._command = None
             thread.fields = _fields_of(record)
             thread.begin_turn(key, text)
             rewound_to = self._last_replies.get(record.get("parentUuid", ""))
@@ -128,16 +140,13 @@ class Reader:
             if injected := [block for block in blocks if block not in typed]:
                 thread.hear(HARNESS, injected)
             thread.hear("user", typed)
-        if self._command:
-            thread.fields = _fields_of(record)
 
     def _begin_command(self, thread: Thread) -> None:
         if self._command and thread is self.threads[0]:
-            (key, text, typed_at), self._command = self._command, None
+            (key, message, typed_at), self._command = self._command, None
             now, thread.now = thread.now, typed_at
-            thread.begin_turn(key, text)
-            thread.hear("user", text)
-            thread.now = now
+            thread.begin_turn(key, message["content"])
+            message["role"], thread.now = "user", now
 
     def _add_reply(self, thread: Thread, key: str, record: Record) -> None:
         message = record["message"]

@@ -18,7 +18,9 @@ class Reply:
     id: str
     request: Event
     asked_at: int
-    ended_at: int
+    shown_at: int  # When it ended, but before its first tool, which may start while the rest streams in.
+    ended_at: int = 0
+    calls_tools: bool = False
     content: list[Record] = field(default_factory=list)
     fields: Event = field(default_factory=dict)  # Of its response, once its usage is known.
 
@@ -34,7 +36,6 @@ class Thread:
         self.messages: list[Record] = []  # Those that no request has sent yet.
         self.previous_id: str | None = None  # Of the reply that the next request continues.
         self.reply: Reply | None = None
-        self.has_answered = False  # Its last word asked for no tool.
         self._session = session
         self._events: list[Event] = []
         self._runs = session.runs.setdefault(log_id, [])
@@ -43,11 +44,20 @@ class Thread:
         self._clock = 0
         self._turn: Place | None = None  # Of a sub-agent, the step that started it.
         self._run: Place | None = None
-        self._answer = ""
+        self._prompt = self._answer = ""
+        self._worked_until = 0
         self._calls: dict[str, tuple[Place, str]] = {}  # By id, the open tool calls and their names.
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether its last reply had words, and asked for no tool."""
+        return bool(self._answer)
 
     def begin_turn(self, key: str, prompt: str) -> None:
         self.end_run("success" if self.has_answered else "cancelled")
+        # A prompt that got no reply is its own turn's goal, and must not be told again in this one.
+        self.messages = [each for each in self.messages if not _only_says(each, self._prompt)]
+        self._prompt = prompt
         if self._parent_log is None:
             self._turn = None
         elif delegation := self._session.take_delegation(prompt, self.now):
@@ -55,9 +65,10 @@ class Thread:
             self._is_placed = True
         self._begin_run(key, self.now, goal=prompt or None)
 
-    def hear(self, role: str, content: Any) -> None:
+    def hear(self, role: str, content: Any) -> Record:
         self._tick()
         self.messages.append({"role": role, "content": content})
+        return self.messages[-1]
 
     def begin_reply(self, id_: str) -> Reply:
         """No log says when a request was sent, so that is taken to be right after the line before."""
@@ -67,34 +78,40 @@ class Thread:
         request = {"messages": self.messages, "previous_response_id": self.previous_id}
         if self.previous_id is None:
             request["system"] = self.system
-        self.messages, self._answer, self.has_answered = [], "", False
+        self.messages, self._answer = [], ""
         self._clock = (self._clock or self.now) + 1
         self.reply = Reply(id_, request, self._clock, self._tick())
         return self.reply
 
     def say(self, blocks: list[Record]) -> None:
-        assert self.reply is not None
-        self.reply.content += blocks
-        self.reply.ended_at = self._tick()
-        self._answer = text_in(self.reply.content)
-        self.has_answered = bool(self._answer) and all(b["type"] != "tool_use" for b in self.reply.content)
+        reply = self.reply
+        assert reply is not None
+        reply.content += blocks
+        reply.ended_at = self._tick()
+        if not reply.calls_tools:
+            reply.shown_at = reply.ended_at
+            reply.calls_tools = any(block["type"] == "tool_use" for block in blocks)
+        self._answer = "" if reply.calls_tools else text_in(reply.content)
 
     def end_reply(self) -> None:
         reply, self.reply = self.reply, None
         if reply is None:
             return
         span_id = span_id_of(reply.id)
-        if not reply.fields:  # With no usage it is no model call, but later requests do send it.
-            self._add("reply_without_usage", reply.ended_at, span_id, self._run, content=reply.content)
-            said = {"role": "assistant", "content": reply.content}
-            self.messages[:0] = *reply.request["messages"], said
+        if not reply.fields:  # It is no model call, so the next request takes over what it had sent.
+            self._add("reply_without_usage", reply.shown_at, span_id, self._run, content=reply.content)
+            calls = [block for block in reply.content if block["type"] == "tool_use"]
+            said = [{"role": "assistant", "content": calls}] if calls else []
+            self.messages[:0] = reply.request["messages"] + said
             return
         request = reply.request | {"model": reply.fields.get("model"), "prompt_is_partial": True}
         if self._run is None:
             request |= self.fields
         self._add("model_request", reply.asked_at, span_id, self._run, request_id=span_id, **request)
         response = reply.fields | {"content": reply.content, "response_id": reply.id}
-        self._add("model_response", reply.ended_at, span_id, self._run, request_id=span_id, **response)
+        if reply.ended_at > reply.shown_at:
+            response["duration_ms"] = (reply.ended_at - reply.asked_at) // 1000
+        self._add("model_response", reply.shown_at, span_id, self._run, request_id=span_id, **response)
         self.previous_id = reply.id
 
     def call_tool(self, key: str, block: Record) -> Place:
@@ -122,6 +139,8 @@ class Thread:
     def compact(self, key: str, details: Record) -> None:
         """What follows starts a new context."""
         self.end_reply()
+        if self.has_answered:
+            self.end_run()
         self.note("compaction", key, details=details or None)
         self.messages, self.previous_id = [], None
 
@@ -138,9 +157,9 @@ class Thread:
             if error:
                 self.note("error", f"{error} {self.now}", error_type="APIError", message=error)
             return
-        summary = self._answer if self.has_answered else None
-        self._clock = self._tick() if error else self._clock + 1
-        self._add("agent_end", self._clock, run.span_id, None, outcome=outcome, summary=summary, error=error)
+        at, summary = self._tick() if error else self._worked_until + 1, self._answer or None
+        self._clock = max(self._clock, at)
+        self._add("agent_end", at, run.span_id, None, outcome=outcome, summary=summary, error=error)
 
     def finish(self, *, is_quiet: bool) -> None:
         """At the end of the log. `is_quiet` says that nothing has been added to it for long."""
@@ -164,9 +183,9 @@ class Thread:
         self._clock = max(at, self._clock + 1, parent.started_at + 1 if parent else 0)
         run = self._run = Place(span_id_of(key), self.agent_id, self._clock)
         self._runs.append(run)
-        self.has_answered = False
+        self._answer = ""
         fields = {"parent_id": parent.agent_id} if parent else self.fields
-        self._add("agent_start", run.started_at, run.span_id, parent, goal=goal, **fields)
+        self._add("agent_start", run.started_at, run.span_id, parent, goal=goal, input=goal, **fields)
         if self._parent_log is None:
             self._turn = self._turn or run
 
@@ -196,6 +215,13 @@ class Thread:
             if value is not None:
                 event[name] = value
         self._events.append(event)
+        self._worked_until = max(self._worked_until, at)
+
+
+def _only_says(message: Record, prompt: str) -> bool:
+    content = message["content"]
+    is_one_text = isinstance(content, str) or (isinstance(content, list) and len(content) == 1)
+    return bool(prompt) and message["role"] == "user" and is_one_text and text_in(content) == prompt
 
 
 def _result_fields(output: Any, outcome: str) -> Event:
