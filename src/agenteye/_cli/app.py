@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from agenteye import __version__
+from agenteye._base.inert import printable
 from agenteye._cli.options import Home, refuse_second_home
-from agenteye._cli.text import printable
 
 # By name, in the order of the help, each command's module and function or group, and its summary.
 _COMMANDS = {

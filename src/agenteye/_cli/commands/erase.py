@@ -7,11 +7,11 @@ from typer import Option
 
 from agenteye._base.clock import format_timestamp
 from agenteye._base.errors import UserError
+from agenteye._base.inert import printable
 from agenteye._base.wording import one_line, plural
 from agenteye._cli.commands.maintenance import Yes, confirm
 from agenteye._cli.options import Home
 from agenteye._cli.reading import store_to_delete_from
-from agenteye._cli.text import printable
 from agenteye._store.database import Store
 from agenteye._store.destinations import changes, cursors
 from agenteye._store.retention.erasure import erasing, selecting

@@ -1,8 +1,8 @@
 """Print a folder's status."""
 
+from agenteye._base.inert import printable
 from agenteye._base.wording import duration_text, one_line, plural, size_text
 from agenteye._cli.output import Row, paint
-from agenteye._cli.text import printable
 from agenteye._store.destinations.cursors import FEEDS
 
 
