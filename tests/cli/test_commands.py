@@ -274,6 +274,14 @@ def test_home_picks_the_folder_before_or_after_the_command(home, tmp_path):
     assert len(rows("sessions", "--home", tmp_path)) == len(rows("--home", tmp_path, "sessions")) == 1
 
 
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["--help", "stats"]])
+def test_help_groups_the_commands_by_task_and_cuts_no_description(arguments):
+    text = run(*arguments, env={"COLUMNS": "50"}).stdout
+    tasks = ["Record", "Investigate", "Reproduce and test", "Compare", "Run for a team", "Audit"]
+    assert [line[:-1] for line in text.splitlines() if line[:1].isalpha() and line[-1] == ":"][1:] == tasks
+    assert "stats Sum up calls: failures, latency, tokens, cost and scores." in " ".join(text.split())
+
+
 def test_help_loads_only_what_it_needs():
     imported = run("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}

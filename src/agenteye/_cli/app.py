@@ -6,49 +6,71 @@ import os
 import sys
 from collections.abc import Container
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from agenteye import __version__
 from agenteye._base.inert import printable
 from agenteye._cli.options import Home, refuse_second_home
 
-# By name, in the order of the help, each command's module and function or group, and its summary.
-_COMMANDS = {
-    "run": ("run.run", "Run a program, and record its model calls."),
-    "sessions": ("sessions.sessions", "List sessions."),
-    "turns": ("sessions.turns", "List turns, with their questions and answers."),
-    "show": ("show.show", "Show one session, or one of its steps."),
-    "events": ("events.events", "Print the newest events."),
-    "tail": ("events.tail", "Follow new events."),
-    "stats": ("stats.stats", "Sum up calls: failures, latency, tokens, cost and scores."),
-    "errors": ("errors.errors", "Group failures by their cause."),
-    "diagnose": ("diagnose.diagnose", "Name what went wrong, why, and what it cost."),
-    "compare": ("compare.compare", "Tell whether B really differs from A."),
-    "waiting": ("sessions.waiting", "List open questions to people, and pauses."),
-    "oversight": ("oversight.oversight", "List who decided what."),
-    "sql": ("sql.sql", "Run read-only SQL."),
-    "score": ("score.score", "Score a session, a turn or a step."),
-    "replay": ("replay.replay", "Run your code on recorded sessions, offline."),
-    "judge": ("judge.judge", "Score finished turns with your own functions."),
-    "check": ("check.check", "Look for instrumentation mistakes."),
-    "export": ("transfer.export", "Print a session's events, or make a page or a test of it."),
-    "import": ("importing.import_", "Add events from files."),
-    "collect": ("collect.collect", "Move events into the store, and deliver them."),
-    "alerts": ("alerts.alerts", "Judge the alert rules now."),
-    "status": ("maintenance.status", "Show the folder, and each destination's lag."),
-    "prune": ("maintenance.prune", "Delete old sessions, and free the disk."),
-    "erase": ("erase.erase", "Remove sessions for good."),
-    "seal": ("seals.seal", "Add a signed seal over the new events."),
-    "verify": ("seals.verify", "Check the store, or exports, against their seals."),
-    "ui": ("ui.ui", "Open the dashboard."),
-    "serve": ("serve.serve", "Take events from other hosts, and serve a team."),
-    "keys": ("keys.app", "Manage the server's keys."),
-    "mcp": ("mcp.mcp", "Give a coding agent read-only tools."),
-    "demo": ("demo.demo", "Open the dashboard on example runs."),
-    "skill": ("skill.app", "Install the skill for coding agents."),
+# By task, in the order of the help: each command's name, its module and function or group, and its summary.
+_TASKS = {
+    "Record": {
+        "run": ("run.run", "Run a program, and record its model calls."),
+        "import": ("importing.import_", "Add events from files."),
+        "check": ("check.check", "Look for instrumentation mistakes."),
+        "status": ("maintenance.status", "Show the folder, and each destination's lag."),
+    },
+    "Investigate": {
+        "demo": ("demo.demo", "Open the dashboard on example runs."),
+        "ui": ("ui.ui", "Open the dashboard."),
+        "sessions": ("sessions.sessions", "List sessions."),
+        "turns": ("sessions.turns", "List turns, with their questions and answers."),
+        "show": ("show.show", "Show one session, or one of its steps."),
+        "events": ("events.events", "Print the newest events."),
+        "tail": ("events.tail", "Follow new events."),
+        "stats": ("stats.stats", "Sum up calls: failures, latency, tokens, cost and scores."),
+        "errors": ("errors.errors", "Group failures by their cause."),
+        "diagnose": ("diagnose.diagnose", "Name what went wrong, why, and what it cost."),
+        "waiting": ("sessions.waiting", "List open questions to people, and pauses."),
+        "sql": ("sql.sql", "Run read-only SQL."),
+        "mcp": ("mcp.mcp", "Give a coding agent read-only tools."),
+        "skill": ("skill.app", "Install the skill for coding agents."),
+    },
+    "Reproduce and test": {
+        "export": ("transfer.export", "Print a session's events, or make a page or a test of it."),
+        "replay": ("replay.replay", "Run your code on recorded sessions, offline."),
+    },
+    "Compare": {
+        "score": ("score.score", "Score a session, a turn or a step."),
+        "judge": ("judge.judge", "Score finished turns with your own functions."),
+        "compare": ("compare.compare", "Tell whether B really differs from A."),
+    },
+    "Run for a team": {
+        "serve": ("serve.serve", "Take events from other hosts, and serve a team."),
+        "keys": ("keys.app", "Manage the server's keys."),
+        "collect": ("collect.collect", "Move events into the store, and deliver them."),
+        "alerts": ("alerts.alerts", "Judge the alert rules now."),
+        "prune": ("maintenance.prune", "Delete old sessions, and free the disk."),
+    },
+    "Audit": {
+        "oversight": ("oversight.oversight", "List who decided what."),
+        "erase": ("erase.erase", "Remove sessions for good."),
+        "seal": ("seals.seal", "Add a signed seal over the new events."),
+        "verify": ("seals.verify", "Check the store, or exports, against their seals."),
+    },
 }
+_COMMANDS = {name: path for commands in _TASKS.values() for name, (path, _) in commands.items()}
+
+
+class _GroupedByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _COMMANDS))
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in commands.items()])
 
 
 def _agenteye(
@@ -66,8 +88,9 @@ def _agenteye(
 
 
 def build_app(loaded: Container[str] = _COMMANDS) -> typer.Typer:
-    """Commands are slow to import, so those that are not to be `loaded` get only their line of the help."""
+    """Commands are slow to import, so those that are not to be `loaded` are known only by name."""
     app = typer.Typer(
+        cls=_GroupedByTask,
         callback=_agenteye,
         invoke_without_command=True,
         add_completion=False,
@@ -75,9 +98,9 @@ def build_app(loaded: Container[str] = _COMMANDS) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for name, (path, summary) in _COMMANDS.items():
+    for name, path in _COMMANDS.items():
         if name not in loaded:
-            app.command(name, short_help=summary)(lambda: None)
+            app.command(name)(lambda: None)
             continue
         module, _, attribute = path.partition(".")
         command = getattr(import_module(f"agenteye._cli.commands.{module}"), attribute)
