@@ -1,4 +1,4 @@
-"""Write docs/commands.md from the commands themselves: `python -m tests.cli.command_reference`."""
+"""Write docs/reference/commands.md from the commands themselves: `python -m tests.cli.command_reference`."""
 
 import inspect
 from pathlib import Path
@@ -8,7 +8,7 @@ import typer.main
 from agenteye._cli.app import build_app
 from agenteye._cli.options import FILTERS
 
-PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/commands.md"
 _INTRODUCTION = """\
 # Commands
 

@@ -7,7 +7,7 @@ from agenteye._store.queries.sql import run_query
 from tests.cli.command_reference import PAGE, reference
 from tests.kit import indexed, model, tool, turn
 
-STORE_PAGE = PAGE.with_name("store.md").read_text(encoding="utf-8")
+STORE_PAGE = (PAGE.parents[1] / "store.md").read_text(encoding="utf-8")
 SQL_PAGE = PAGE.with_name("sql.md").read_text(encoding="utf-8")
 
 

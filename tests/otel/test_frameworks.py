@@ -15,7 +15,7 @@ from tests.record.programs import published
 from tests.spans.counting import mock_tally, of_type, tally
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs" / "opentelemetry.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/reference/opentelemetry.md").read_text(encoding="utf-8")
 QUESTION = "What is the weather in Paris?"
 
 INSTALL = f"""

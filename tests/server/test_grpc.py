@@ -142,7 +142,7 @@ def test_the_log_says_that_grpc_came_to_the_http_port(running):
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 def test_the_manuals_lines_for_opentelemetry_instrument(running, tmp_path, protocol):
-    manual = (ROOT / "docs/serve.md").read_text()
+    manual = (ROOT / "docs/reference/serve.md").read_text()
     shared = re.search(r"^export OTEL_.*?[^\\]$", manual, re.MULTILINE | re.DOTALL)[0]
     (line,) = (each for each in manual.splitlines() if f"PROTOCOL={protocol} " in each)
     script = f"{shared}\n{line}".replace("https://eye.example.com:4317", running.grpc_url)

@@ -270,7 +270,7 @@ def test_what_the_collector_left_unpriced_is_priced_by_the_next_reader(home):
 
 
 def test_the_manuals_prices_toml_works(home):
-    page = (Path(__file__).parents[2] / "docs" / "cost.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/cost.md").read_text(encoding="utf-8")
     spool(home, model(0, 1, "llama-3-70b"))
     (home / "prices.toml").write_text(re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
     has(session(home), cost_usd=0.00068)

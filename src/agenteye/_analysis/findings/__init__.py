@@ -1,1 +1,1 @@
-"""Name what went wrong in a session, why, and what it cost. docs/diagnose.md states the rules."""
+"""Name what went wrong in a session, why, and what it cost. docs/reference/diagnose.md states the rules."""

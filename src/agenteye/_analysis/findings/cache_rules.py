@@ -1,4 +1,4 @@
-"""How each provider's prompt cache works. docs/diagnose.md names the sources.
+"""How each provider's prompt cache works. docs/reference/diagnose.md names the sources.
 
 All of them match an exact prefix of the tools, then the system prompt, then the messages.
 """
