@@ -146,6 +146,7 @@ def test_ids_addresses_and_amounts_do_not_split_a_group(home, errors):
         [f'File "/app/{name}.py", line 3: KeyError' for name in ("orders", "users")],
         [f"No module named '{name}'" for name in ("boto3", "psycopg2", "s3fs", "h5py", "a.b2")],
         [f"KeyError: '{name}'" for name in ("S3_BUCKET", "OAUTH2_SECRET", "s3_path", "line1", "line2")],
+        [f"Object '{name}' does not exist" for name in ("USERS", "ITEMS")],
         [f'relation "{name}" does not exist' for name in ("orders_v2", "oauth2_tokens", "USERS", "ITEMS")],
         [f"order {state}" for state in ("CANCELLED", "PENDING")],
         [f"connect {code}" for code in ("ECONNRESET", "ETIMEDOUT")],

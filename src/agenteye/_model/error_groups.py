@@ -26,7 +26,7 @@ _NAME_LABEL = r"""( module(\ named)? | package | import\ name | table | relation
 _NAME = r"[a-z_]++([0-9]{1,3}(?![0-9]))?((?<![0-9]_)[a-z_.]++[0-9]{0,3})?[a-z_]*+(?<!_)(?![\w-])"
 _KEY = r"(?=[a-z_]*[0-9]?[a-z_]{3})[a-z_]*[a-z][0-9][a-z_]*+(?![\w-])"  # Such as sha1, but not user_17.
 _CONSTANT = r"(?-i:(?=[A-Z0-9_]{0,40}(?<![A-Z0-9])[A-Z]{3,}(_|\b))[A-Z]+[0-9]{0,3}(_[A-Z]+[0-9]{0,3})+\b)"
-# Capitals are a code such as a booking's, and not a status, after such a word or before such a phrase.
+# Capitals are a code such as a booking's after such a word or, unquoted, before "not found".
 _CODE = r"(?-i:[A-Z]{5,12}(?<!ED)(?<!ING)\b)"
 _RECORD = r"( id | reservation | booking | order | ticket | invoice | account | coupon | reference | sku )"
 _BETWEEN = r"""[\s:='"(\[<]{0,4}"""
@@ -42,7 +42,7 @@ _PARTS = re.compile(
           | (?-i:[A-Z][A-Za-z0-9]{{0,80}}(Error|Exception))\b | (?-i:Http[45][0-9][0-9])\b
           | {_NAME_LABEL}[\s:'"`]{{1,4}}(?![a-z_]*_[0-9]){_NAME} | (?<=KeyError:\ '){_KEY} | {_CONSTANT}
         )
-      | (?P<record>{_RECORD}[\s:='"\#]{{1,3}}){_CODE} | {_CODE}(?=['"]?\ (not\ found|does\ not\ exist))
+      | (?P<record>{_RECORD}[\s:='"\#]{{1,3}}){_CODE} | {_CODE}(?=\ (not\ found|does\ not\ exist))
       | [a-z][a-z0-9+]{{1,15}}://[^\s'"<>]* | (?<=url:\ )/\S*           # A URL.
       | (?<=File\ ")[^\s"]*[/\\]                                       # A traceback keeps its files' names.
       | (?<![^\s'"`(=\[])(?<!File\ ")(~?/|\.\.?/|[a-z]:\\)[^\s'"`]+    # A path.
