@@ -147,7 +147,7 @@ def simulated_side(rng, sessions, right, scored):
     cases = list(map(str, range(sessions)))
     covered = [rng.random() < scored for _ in cases]
     own = [case for case, has_score in zip(cases, covered, strict=True) if has_score]
-    score = Observations(own, [rng.random() < right for _ in own], [1] * len(own), covered, True, True)
+    score = Observations(own, [rng.random() < right for _ in own], [1] * len(own), covered, True)
     return Observed(Turns(cases, array("i", [1] * sessions)), {"ok": score})
 
 

@@ -29,25 +29,9 @@ _USUAL = 0.9  # Of a side's turns.
 _LEAST_TURNS = 3  # On each side, for one of an agent's several prompts to be compared by itself.
 _CHANCE = 0.05
 _PARAMETERS = (
-    *(
-        "temperature",
-        "top_p",
-        "top_k",
-        "seed",
-        "frequency_penalty",
-        "presence_penalty",
-        "stop",
-        "stop_sequences",
-    ),
-    *(
-        "max_tokens",
-        "max_completion_tokens",
-        "max_output_tokens",
-        "reasoning",
-        "reasoning_effort",
-        "thinking",
-    ),
-    *("tool_choice", "parallel_tool_calls", "response_format", "verbosity"),
+    "temperature top_p top_k seed frequency_penalty presence_penalty stop stop_sequences max_tokens "
+    "max_completion_tokens max_output_tokens reasoning reasoning_effort thinking tool_choice "
+    "parallel_tool_calls response_format verbosity"
 )
 _VARIES = "…"
 _SHORT_LINE = 80
@@ -71,7 +55,7 @@ class Call(NamedTuple):
 
 
 def call_of(turn: Hashable, request: Event) -> Call:
-    parameters = {name: request.get(name) for name in _PARAMETERS}
+    parameters = {name: request.get(name) for name in _PARAMETERS.split()}
     if isinstance(request.get("parameters"), dict):  # All that a client sent.
         parameters |= request["parameters"]
     settings: dict[Setting, str] = {

@@ -1,7 +1,6 @@
 """The mistakes that people make when they instrument an agent, as they show in a session's events."""
 
 import re
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
@@ -10,7 +9,6 @@ from agenteye._base.encoding import text_of
 from agenteye._model.failure import meaning_of, outcome_of, status_of
 from agenteye._model.sessions.bills import QUEUED
 from agenteye._model.sessions.pairing import Pairing, Step
-from agenteye._model.usage import usage_of
 from agenteye._model.vocabulary import (
     BILLABLE_COUNTS,
     CLOSES,
@@ -152,11 +150,11 @@ class SessionCheck:
         self._newest: dict[tuple[str, str, str | None], Step] = {}  # By kind, agent and id.
         self._asked: set[int] = set()  # The hashes of the same, for every wait.
         self._overlapped: set[Step] = set()
-        self._queued: dict[str, Mistake] = {}  # By response id, until the reply is fetched.
         self._agent_ids: set[str] = set()
         self._started: set[str] = set()
-        self._orphans: Counter[str] = Counter()  # By a parent_id that had not started yet.
-        self._first_orphans: dict[str, str] = {}
+        self._orphans: list[
+            tuple[str, str]
+        ] = []  # Each parent_id that had not started yet, and who named it.
 
     def add(self, events: Iterable[Event]) -> Iterator[Mistake]:
         """Check each of a session's next events by itself."""
@@ -167,22 +165,10 @@ class SessionCheck:
                 yield from _typos(type_, tuple(event))
                 if event.get("outcome", "success") != "success":
                     yield from _check_outcome(event)
-            if type_ == "model_response":
-                yield from self._check_response(event)
+            if type_ == "model_response" and str(event.get("content_withheld")).startswith("ANTHROPIC_"):
+                yield "spans-without-content", _describe(event)
             elif type_ == "agent_start":
                 self._note_start(event)
-
-    def _check_response(self, response: Event) -> Iterator[Mistake]:
-        if str(response.get("content_withheld")).startswith("ANTHROPIC_"):
-            yield "spans-without-content", _describe(response)
-        response_id = str(response.get("response_id") or "")
-        self._queued.pop(response_id, None)
-        if usage_of(response):
-            return
-        if response_id and response.get("stop_reason") in QUEUED:
-            self._queued[response_id] = _why_no_usage(response), _describe(response)
-        else:
-            yield _why_no_usage(response), _describe(response)
 
     def pair(self, events: Iterable[tuple[int, int, Event]], dead: Container[int]) -> Iterator[Mistake]:
         """Match openers and closers. Each has its id and time, and `dead` has those whose process died."""
@@ -199,7 +185,6 @@ class SessionCheck:
                 yield from self._closed(self._pairing.add(event), event)
 
     def finish(self, may_go_on: bool) -> Iterator[Mistake]:
-        yield from self._queued.values()
         yield from self._left_open(may_go_on)
         yield from self._check_agents()
 
@@ -218,12 +203,8 @@ class SessionCheck:
 
     def _note_start(self, start: Event) -> None:
         self._started.add(start["agent_id"])
-        if start.get("parent_id") is None:
-            return
-        parent_id = text_of(start["parent_id"])
-        if parent_id not in self._started:
-            self._orphans[parent_id] += 1
-            self._first_orphans.setdefault(parent_id, _describe(start))
+        if start.get("parent_id") is not None and text_of(start["parent_id"]) not in self._started:
+            self._orphans.append((text_of(start["parent_id"]), _describe(start)))
 
     def _closed(self, step: Step, closer: Event) -> Iterator[Mistake]:
         if step.opener is None:
@@ -270,9 +251,9 @@ class SessionCheck:
     def _check_agents(self) -> Iterator[Mistake]:
         if not self._started:
             yield "no-agent-start", f"events of {', '.join(sorted(self._agent_ids)[:3])}"
-        for parent_id in self._orphans.elements():
+        for parent_id, child in self._orphans:
             if parent_id not in self._started:
-                yield "unknown-parent", f"{self._first_orphans[parent_id]} has parent_id {parent_id!r}"
+                yield "unknown-parent", f"{child} has parent_id {parent_id!r}"
         for agent_id in sorted(filter(_has_uuid, self._agent_ids)):
             yield "uuid-agent", f"agent_id {agent_id}"
 
@@ -309,11 +290,11 @@ def _typos(type_: str, names: tuple[str, ...]) -> list[Mistake]:
     ]
 
 
-def _why_no_usage(response: Event) -> str:
+def lack_of_usage(response: Event) -> Mistake:
     if status_of(response) != "success" or response.get("stop_reason") in QUEUED:
-        return "ended-without-usage"
+        return "ended-without-usage", _describe(response)
     is_streamed = "time_to_first_chunk_ms" in response or response.get("stream") is True
-    return "stream-without-usage" if is_streamed else "no-usage"
+    return "stream-without-usage" if is_streamed else "no-usage", _describe(response)
 
 
 def _check_outcome(event: Event) -> Iterator[Mistake]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import compress
+from operator import le
 from typing import NamedTuple
 
 from agenteye._analysis import confidence
@@ -30,7 +31,6 @@ class Observations(NamedTuple):
     counts: Sequence[int]
     covered: Sequence[int]  # For every session of the side, also one without it: the turns that have it.
     is_rate: bool = False  # Each observation is 0 or 1.
-    is_share: bool = False  # Each is from 0 to 1.
 
     def without(self, cases: Set[str | None]) -> Cases:
         """The sessions of all other cases."""
@@ -84,8 +84,9 @@ def _keep_possible(row: ComparisonRow, a: Observations, b: Observations) -> None
         return
     if min(a.totals) >= 0 and min(b.totals) >= 0:
         row.low = max(row.low, 0 - row.a)
-    if a.is_share and b.is_share:
-        row.high = min(row.high, 1 - row.a)
+        may_be_share = a.is_rate or row.metric not in FIGURES
+        if may_be_share and all(all(map(le, side.totals, side.counts)) for side in (a, b)):
+            row.high = min(row.high, 1 - row.a)
 
 
 def add_causes(rows: Iterable[ComparisonRow], shares_a: Shares, shares_b: Shares) -> None:

@@ -45,8 +45,6 @@ def _counts(turns: Turns, covered: Sequence[int]) -> tuple[int, int, int, int]:
 
 def _seen(turns: Turns, covered: Sequence[int]) -> Sample:
     """Its mean is the share of turns that have the metric. One that hangs has none."""
-    if not turns.running:
-        return Sample(covered, turns.counts)
     return Sample([*covered, *[0] * len(turns.running)], [*turns.counts, *turns.running])
 
 

@@ -9,12 +9,12 @@ import orjson
 
 from agenteye._analysis.checks import Mistake
 from agenteye._base.encoding import text_of, to_json
-from agenteye._model.masking import mask_secrets
+from agenteye._model.masking import mask_secrets, masked_parts
 from agenteye._model.messages.once import ConvertOnce
 from agenteye._model.secrets import MASK, mask_text
 from agenteye._model.vocabulary import Event
 
-_BATCH = 50
+BATCH = 50
 _REPEATED = ("system", "messages", "tools")
 _SHORTEST_FILE = 1000
 _BASE64 = re.compile(rb'(?<=[",])[A-Za-z0-9+/]{%d,}+' % _SHORTEST_FILE)
@@ -34,7 +34,7 @@ class LeakCheck:
     def add(self, events: Iterable[Event]) -> Iterator[Mistake]:
         """Nearly all events are clean, and that is far quicker to tell of many at once."""
         remaining = map(self._without_repeats, events)
-        while batch := list(islice(remaining, _BATCH)):
+        while batch := list(islice(remaining, BATCH)):
             if not is_clean(batch):
                 yield from filter(None, map(_leak, batch))
 
@@ -65,37 +65,26 @@ def is_clean(events: list[Event]) -> bool:
 
 
 def _leak(event: Event) -> Mistake | None:
+    """A number is no secret, even as an input_token."""
     try:
-        found = _codes_by_field(event)
+        masked = mask_secrets(event)
+        parts = [(name, *part) for name in masked for part in masked_parts(event.get(name), masked[name])]
     except RecursionError:
-        found = _codes_by_field({name: text_of(value) for name, value in event.items()})
-    for code in "secret", "possible-secret":
-        if names := [name for name, codes in found.items() if code in codes]:
-            return code, f"in {', '.join(names)} of {event['type']} at {event['timestamp']}"
-    return None
+        return _leak({name: text_of(value) for name, value in event.items()})
+    found = [name for name, old, _ in parts if not isinstance(old, int | float)]
+    certain = [name for name, old, new in parts if _is_secret(old, new)]
+    names = ", ".join(dict.fromkeys(certain or found))
+    where = f"in {names} of {event['type']} at {event['timestamp']}"
+    return ("secret" if certain else "possible-secret", where) if names else None
 
 
-def _codes_by_field(event: Event) -> dict[str, set[str]]:
-    masked = mask_secrets(event)
-    return {} if masked is event else {name: {*_judged(event.get(name), masked[name])} for name in masked}
-
-
-def _judged(value: Any, masked: Any) -> Iterator[str]:
-    """A code for each part that masking changed. A number is no secret, even as an input_token."""
-    if value == masked or isinstance(value, int | float):
-        return
-    if isinstance(value, dict) and isinstance(masked, dict):
-        yield from _judged([*value.items()], [*masked.items()])
-    elif isinstance(value, list | tuple) and isinstance(masked, list | tuple):
-        for part, masked_part in zip(value, masked, strict=True):
-            yield from _judged(part, masked_part)
-    elif not isinstance(value, str):
-        yield "possible-secret"
-    elif masked == MASK:  # By the name of its field.
-        is_word = len(value) < 6 or value.strip().isalpha()  # Such as a token among log probabilities.
-        yield "possible-secret" if is_word or _is_placeholder(value) else "secret"
-    else:
-        yield "secret" if _has_credential(value) else "possible-secret"
+def _is_secret(value: object, masked: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    if masked != MASK:
+        return _has_credential(value)
+    # By the name of its field. A word may be a token among log probabilities.
+    return not (len(value) < 6 or value.strip().isalpha() or _is_placeholder(value))
 
 
 def _has_credential(text: str) -> bool:

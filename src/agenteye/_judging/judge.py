@@ -61,6 +61,7 @@ def record_as_judge() -> str:
     fields = {**settings.current().fields, JUDGE_RUN: run_id}
     agenteye.configure(environment=JUDGE, fields=fields, sample_rate=1)
     agenteye.instrument()
+    _event_loop()  # Before several threads could each start one.
     return run_id
 
 
@@ -96,17 +97,9 @@ async def _awaited(result: Awaitable[Any]) -> Any:
         raise RuntimeError(f"the judge exited with {error.code!r}") from error
 
 
-_loop_lock = threading.Lock()
-
-
+@cache
 def _event_loop() -> asyncio.AbstractEventLoop:
     """One for all turns, since an async client is bound to the loop that first used it."""
-    with _loop_lock:
-        return _started_loop()
-
-
-@cache
-def _started_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="agenteye-judge", daemon=True).start()
     return loop

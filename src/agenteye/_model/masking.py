@@ -1,8 +1,8 @@
 """Mask the credentials anywhere in an event."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import filterfalse, repeat
+from itertools import chain, filterfalse, repeat
 from typing import Any
 from zlib import crc32
 
@@ -122,6 +122,16 @@ def keep_ids_apart(event: Event, masked: Event) -> Event:
             if isinstance(id_, str) and masked[name] != id_:
                 masked[name] += f" {crc32(id_.encode(errors='replace')):08x}"
     return masked
+
+
+def masked_parts(value: Any, masked: Any) -> Iterator[tuple[Any, Any]]:
+    """Each name, text or whole value that masking has changed, with what it became."""
+    if isinstance(value, dict) and isinstance(masked, dict):
+        value, masked = [*value.items()], [*masked.items()]
+    if isinstance(value, _SEQUENCES) and isinstance(masked, _SEQUENCES):
+        yield from chain.from_iterable(map(masked_parts, value, masked)) if value != masked else ()
+    elif value != masked:
+        yield value, masked
 
 
 def _mask(whole: Any) -> Any:

@@ -1,13 +1,13 @@
 """Mask a whole session: a value that is found to be a secret in one place is one in every other."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
 from agenteye._base.coercion import unused_key
 from agenteye._base.encoding import to_json
-from agenteye._model.masking import keep_ids_apart, mask_secrets
+from agenteye._model.masking import keep_ids_apart, mask_secrets, masked_parts
 from agenteye._model.secrets import MASK, mask_values, secrets_in
 from agenteye._model.vocabulary import Event
 
@@ -18,17 +18,15 @@ class SessionMask:
     """Learns from all of a session's events, and then masks each."""
 
     def __init__(self, events: Iterable[Event]) -> None:
-        found = {secret for event in events for secret in _hidden(event, mask_secrets(event))}
+        parts = (part for event in events for part in masked_parts(event, mask_secrets(event)))
+        found = {secret for part in parts for secret in _hidden(*part)}
         secrets = {secret for secret in found if len(secret) >= _SHORTEST and MASK not in secret}
-        spellings = {spelling.encode() for secret in secrets for spelling in _spellings(secret)}
-        self._mask_text = lru_cache(maxsize=4096)(
-            lambda text: mask_values(text, spellings)
-        )  # Histories repeat.
-        self._has_found_any = bool(secrets)
+        self._spellings = {spelling.encode() for secret in secrets for spelling in _spellings(secret)}
+        self._mask_text = lru_cache(4096)(partial(mask_values, values=self._spellings))  # Histories repeat.
 
     def __call__(self, event: Event) -> Event:
         masked = mask_secrets(event)
-        if not self._has_found_any:
+        if not self._spellings:
             return masked
         fields = {name: self._mask(value) for name, value in masked.items()}
         return keep_ids_apart(masked, fields | {"timestamp": event["timestamp"], "type": event["type"]})
@@ -46,17 +44,11 @@ class SessionMask:
         return MASK if type(value) is int and self._mask_text(str(value)) == MASK else value
 
 
-def _hidden(value: Any, masked: Any) -> Iterator[str]:
+def _hidden(value: Any, masked: str) -> Iterator[str]:
     """What masking has taken out of a value."""
-    if value == masked:
-        return
-    if isinstance(value, dict):
-        yield from _hidden([*value.values()], MASK if masked == MASK else [*masked.values()])
-        if masked != MASK:
-            yield from _hidden([*value], [*masked])
-    elif isinstance(value, list):
-        for item, masked_item in zip(value, [MASK] * len(value) if masked == MASK else masked, strict=True):
-            yield from _hidden(item, masked_item)
+    if isinstance(value, dict | list):  # The whole of it is masked.
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _hidden(item, MASK)
     else:
         text = str(value)
         yield from secrets_in(text)  # Such as the token in `Bearer …`.

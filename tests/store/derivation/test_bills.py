@@ -14,11 +14,11 @@ def call(at, response_id, output_tokens=1000, name="gpt-4o"):
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 def test_a_queued_reply_lacks_usage_only_until_it_is_fetched(home, order):
-    def queued(at, response_id):
-        return model(at, at + 1, usage={"response_id": response_id, "stop_reason": "queued"})
+    def queued(at, response_id, stop_reason="queued"):
+        return model(at, at + 1, usage={"response_id": response_id, "stop_reason": stop_reason})
 
     others = [event for n in range(150) for event in call(10 + n, f"r{n}")]  # Enough for a checkpoint.
-    files = [queued(0, "a") + queued(2, "a") + queued(4, "never fetched"), others, call(200, "a")]
+    files = [queued(0, "a") + queued(2, "a", None) + queued(4, "never fetched"), others, call(200, "a")]
     for place in order:
         row = session(home, files[place])
     assert (row["calls_without_usage"], row["cost_usd"]) == (1, pytest.approx(151 * 0.26))

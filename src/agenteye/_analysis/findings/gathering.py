@@ -142,22 +142,17 @@ class _Gatherer:
     def _allow_for_unrecorded(self, call: ModelCall, request: Request) -> None:
         """Tokens that the recorded text cannot explain are put down to none of it."""
         known, tokens = self._known[request], call.usage.input_tokens
-        if (
-            request.is_chained
-            and call.link
-            and tokens < _SHORTENED_SHARE * call.link.previous.usage.input_tokens
-        ):
+        link = call.link if request.is_chained else None
+        if link and tokens < _SHORTENED_SHARE * link.previous.usage.input_tokens:
             # The provider has dropped some of the history, and does not say what.
             for item in known.large:
                 item.calls.remove(call)
             known.large.clear()
             known.message_sizes.clear()
             known.message_sizes.update(call.added_sizes)
-            call.sizes = {
-                name: call.sizes[name] for name in (TOOL_DEFINITIONS, SYSTEM_PROMPT)
-            } | call.added_sizes
-            call.link = call.link._replace(is_shortened=True)
-        elif request.is_chained and call.link and not call.is_partial:
+            setup = {name: call.sizes[name] for name in (TOOL_DEFINITIONS, SYSTEM_PROMPT)}
+            call.sizes, call.link = setup | call.added_sizes, link._replace(is_shortened=True)
+        elif link and not call.is_partial:
             return  # It has its share of them from the call before.
         size = sum(call.sizes.values())
         if call.is_partial:  # Each text gets no more than the usual tokens for its size.
@@ -166,13 +161,11 @@ class _Gatherer:
         if tokens - _LEAST_UNRECORDED_TOKENS <= size * 2 / _CHARACTERS_A_TOKEN or NOT_RECORDED in call.sizes:
             return
         items = (*request.tools, *request.system, *request.items)
-        if not any(
-            type(item.part) is Media for item in items
-        ):  # Their tokens cannot be told from their size.
-            utf8_size = sum(len(item.text.encode()) for item in items)
-            if tokens - _LEAST_UNRECORDED_TOKENS > utf8_size * 2 / _CHARACTERS_A_TOKEN:
-                unrecorded = (tokens * _CHARACTERS_A_TOKEN - utf8_size) * size // max(utf8_size, 1)
-                known.message_sizes[NOT_RECORDED] = call.sizes[NOT_RECORDED] = unrecorded
+        utf8_size = sum(len(item.text.encode()) for item in items)
+        has_media = any(type(item.part) is Media for item in items)  # Its size does not tell its tokens.
+        if not has_media and tokens - _LEAST_UNRECORDED_TOKENS > utf8_size * 2 / _CHARACTERS_A_TOKEN:
+            unrecorded = (tokens * _CHARACTERS_A_TOKEN - utf8_size) * size // max(utf8_size, 1)
+            known.message_sizes[NOT_RECORDED] = call.sizes[NOT_RECORDED] = unrecorded
 
     def _measure(self, call: ModelCall, request: Request) -> None:
         """Size up a request, reading only the messages that it appends if it changes none."""

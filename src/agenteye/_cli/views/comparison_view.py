@@ -1,6 +1,6 @@
 """A comparison in the terminal: its table, and below it what explains and what qualifies the figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from agenteye._analysis.comparison import FIGURES
@@ -15,7 +15,7 @@ from agenteye._analysis.comparison_text import (
     verdict_text,
 )
 from agenteye._base.inert import printable
-from agenteye._cli.output import Column, Row, print_rows
+from agenteye._cli.output import Column, print_rows
 from agenteye.read import ChangeRow, ComparisonRow
 
 _CASES_SHOWN = 10
@@ -23,30 +23,19 @@ _CHANGES_SHOWN = 30  # Of one agent and kind.
 
 
 def print_table(rows: list[ComparisonRow], name_a: str, name_b: str) -> None:
-    def shown(row: ComparisonRow) -> Row:
-        return {
-            "metric": row.metric,
-            "a": amount_text(row.metric, row.a),
-            "b": amount_text(row.metric, row.b),
-            "change": change_text(row),
-            "interval": interval_text(row),
-            "verdict": verdict_text(row),
-            "sessions": f"{row.sessions_a:,} / {row.sessions_b:,}",
-        }
-
-    def column(title: str, key: str, *, numeric: bool = True) -> Column:
-        return Column(title, lambda row: str(row[key]), numeric=numeric)
+    def column(title: str, text_of: Callable[[ComparisonRow], str], *, numeric: bool = True) -> Column:
+        return Column(title, lambda shown: text_of(shown["row"]), numeric=numeric)
 
     columns = [
-        column("METRIC", "metric", numeric=False)._replace(least=12),
-        column(name_a, "a")._replace(least=8),
-        column(name_b, "b")._replace(least=8),
-        column("CHANGE", "change"),
-        column("95% INTERVAL", "interval"),
-        column("VERDICT", "verdict", numeric=False),
-        column("SESSIONS", "sessions")._replace(spare=True),
+        column("METRIC", lambda row: row.metric, numeric=False)._replace(least=12),
+        column(name_a, lambda row: amount_text(row.metric, row.a))._replace(least=8),
+        column(name_b, lambda row: amount_text(row.metric, row.b))._replace(least=8),
+        column("CHANGE", change_text),
+        column("95% INTERVAL", interval_text),
+        column("VERDICT", verdict_text, numeric=False),
+        column("SESSIONS", lambda row: f"{row.sessions_a:,} / {row.sessions_b:,}")._replace(spare=True),
     ]
-    print_rows(map(shown, rows), "table", columns)
+    print_rows(({"row": row} for row in rows), "table", columns)
 
 
 def print_changes(changes: Sequence[ChangeRow]) -> None:

@@ -25,16 +25,15 @@ class Bills:
         self._past = past
         self._changed = changed
         self._seen: set[int] = set()
-        self.queued: list[StepState] = []  # Their usage comes when the reply is fetched.
+        self.queued: dict[int, StepState] = {}  # By bill. Their usage comes when the reply is fetched.
 
     def charge(self, call: StepState, response: Event) -> None:
         """Give a call its usage, unless another call of the session accounts for it."""
         call.usage = usage_of(response)
         if not response.get("response_id"):
             return
-        for earlier in [each for each in self.queued if each.bill == bill_of(response)]:
+        if self.queued and (earlier := self.queued.pop(bill_of(response), None)):
             earlier.usage, self._changed[earlier.id] = NOT_BILLED, earlier
-            self.queued.remove(earlier)
         if call.usage:
             bill = bill_of(response, call.model, call.usage)
             if bill in self._seen or self._past.has_bill(bill):
@@ -42,5 +41,8 @@ class Bills:
             else:
                 call.bill = bill
                 self._seen.add(bill)
-        elif call.stop_reason in QUEUED:
-            call.bill, self.queued = bill_of(response), [*self.queued[1 - _MOST_QUEUED :], call]
+        elif call.stop_reason in ("", *QUEUED):
+            call.bill = bill_of(response)
+            self.queued[call.bill] = call
+            if len(self.queued) > _MOST_QUEUED:
+                del self.queued[next(iter(self.queued))]

@@ -46,7 +46,7 @@ def save(derivation: Derivation) -> bytes:
         "orphans": derivation.orphans,
         "reported_once": derivation.reported_once,
         "failed_calls": derivation.failed_calls,
-        "queued_calls": derivation.bills.queued,
+        "queued_calls": list(derivation.bills.queued.values()),
         "open_talks": list(derivation.talks.open.values()),
         "ended_talks": derivation.talks.ended,
     }
@@ -76,13 +76,13 @@ def restore(checkpoint: bytes, past: Past, *, is_behind: bool) -> Derivation:
     derivation.orphans = [states.restore(values) for values in saved["orphans"]]
     derivation.reported_once = [FailureReport(**values) for values in saved["reported_once"]]
     derivation.failed_calls = [states.restore(values) for values in saved["failed_calls"]]
-    derivation.bills.queued = [states.restore(values) for values in saved["queued_calls"]]
+    derivation.bills.queued = {values["bill"]: states.restore(values) for values in saved["queued_calls"]}
     derivation.talks.open = {values["turn"]: _talk(values) for values in saved["open_talks"]}
     derivation.talks.ended = [_talk(values) for values in saved["ended_talks"]]
     if is_behind:
         unsettled = [step.state for step in (*pairing, *pairing.abandoned)]
         unsettled += *derivation.recent.values(), *derivation.orphans, *derivation.failed_calls
-        unsettled += derivation.bills.queued
+        unsettled += derivation.bills.queued.values()
         derivation.steps.update((state.id, state) for state in unsettled if state.kind != REPLAYED_WAIT)
     return derivation
 

@@ -6,7 +6,6 @@ One exchange is the conversation. The others are guardrails, classifiers, sub-ag
 import re
 import zlib
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from agenteye._model.failure import is_failure
 from agenteye._model.messages.items import SYSTEM_ROLES
@@ -25,7 +24,8 @@ _is_label = re.compile(
 _DIGITS = b"0123456789"
 
 
-class Sent(NamedTuple):
+@dataclass(slots=True)
+class Sent:
     """How a request begins and ends, which is enough to tell what it goes on from."""
 
     prompt: int  # A checksum of the start of its system prompt, without the digits of a clock.
@@ -51,11 +51,9 @@ class Exchange:
     calls_tools: bool = False  # Its latest reply does.
     is_verdict: bool = False  # Its reply is for a program: a label, JSON, or an unanswered tool call.
     is_aside: bool = False  # It is about another exchange, as a guardrail or a title is.
-    is_passed_over: bool = False  # It failed, and the turn went on without it.
     is_review: bool = False  # It quotes another's question and reply: to sum them up, or to improve on them.
     reply: str = ""
     reply_event: int = 0
-    is_cut_off: bool = False
     has_failed: bool = False  # Its latest call has.
     response_id: object = None
 
@@ -66,13 +64,12 @@ class Exchange:
 
     def relate_to(self, earlier: "Exchange", sent: Sent) -> None:
         """Note whether either of two in one turn only talks about the other. A verdict may lead anywhere."""
-        earlier.is_passed_over = earlier.has_failed
         if quotes(earlier.question, self.question):
             earlier.is_aside = True
         elif quotes(self.question, earlier.question):
             self.is_review |= quotes(self.question, earlier.reply)
             self.is_aside |= not (earlier.is_verdict or self.is_review)
-        elif sent.question and not earlier.is_verdict and earlier.is_answered_in(sent):
+        elif self.has_history and sent.question and not earlier.is_verdict and earlier.is_answered_in(sent):
             self.is_aside, self.has_history = True, False
 
     def is_answered_in(self, sent: Sent) -> bool:
@@ -97,19 +94,19 @@ class Exchange:
 
     def continued(self, sent: Sent, call: int, run: int) -> "Exchange":
         """Itself, unless the user's side has more to say. The reply so far may then be the real answer."""
-        if self.is_cut_off:
-            self.reply, self.is_cut_off = "", False
+        if self.has_failed:  # What came of it before is a fragment.
+            self.reply = ""
         exchange = replace(self) if sent.question and self.reply else self
         exchange.call, exchange.run = call, run
         exchange.is_interactive |= self.calls_tools
-        exchange.calls_tools = exchange.is_passed_over = False
+        exchange.calls_tools = False
         exchange.is_verdict &= bool(self.reply)
         return exchange
 
     def add_reply(self, id_: int, response: Event) -> None:
         content = response.get("content")
         if text := reply_text(content):
-            self.reply, self.reply_event, self.is_cut_off = excerpt(text), id_, is_failure(response)
+            self.reply, self.reply_event = excerpt(text), id_
         if type(content) is not str:
             self.calls_tools = any(type(part) is ToolCall for part in read_parts(content))
         self.is_verdict = (
@@ -157,13 +154,12 @@ def is_same(first: str, second: str) -> bool:
 
 
 def holds(text: str, held: str) -> bool:
-    return is_same(text, held) or quotes(text, held)
+    return held.strip() in text and (is_same(text, held) or quotes(text, held))
 
 
 def quotes(text: str, quoted: str) -> bool:
     """Whether a text wraps another, as a template does. A short one must be set off, as by tags."""
-    quoted = quoted.strip()
-    if not quoted or quoted not in text or is_same(text, quoted):
+    if (quoted := quoted.strip()) not in text or quoted in ("", text.strip()):
         return False
     before, _, after = text.partition(quoted)
     is_set_off = not (before.rstrip(" ")[-1:].isalnum() or after.lstrip(" ")[:1].isalnum())

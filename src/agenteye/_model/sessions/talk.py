@@ -70,39 +70,46 @@ class Talk:
         return exchange
 
     def add_reply(self, id_: int, response: Event, call: int, run: int) -> None:
-        if "content" in response and not any(each.opening or each.question for each in self.exchanges):
-            self.add_request(id_, response, read_sent(response), call, run)  # Only replies are recorded.
         for exchange in self.exchanges:
             if exchange.call == call:
                 exchange.add_reply(id_, response)
+                return
+        if "content" in response and not any(each.opening or each.question for each in self.exchanges):
+            # Only replies are recorded.
+            self.add_request(id_, response, read_sent(response), call, run).add_reply(id_, response)
 
     def conclusion(self) -> Conclusion:
         if not self.exchanges:
             return Conclusion(self.asked, self.told, bool(self.told) or self.has_hidden_reply)
-        likeliest = self._likeliest()
+        likeliest = self.exchanges
+        if len(likeliest) > 1:
+            ranks = list(map(self._rank, likeliest))
+            best = max(ranks)
+            likeliest = [exchange for exchange, rank in zip(likeliest, ranks, strict=True) if rank == best]
         main = likeliest[-1]
-        is_proven = main.is_carried or main.is_dialogue or self._holds_told(main)
-        is_tied = likeliest[0].thread != main.thread and not (main.is_carried or self._holds_told(main))
         is_reply = bool(main.reply) and not main.calls_tools and (main.is_dialogue or not main.is_verdict)
-        is_doubtful = (
-            main.is_review or main.is_aside or (main.is_verdict and (self.told or self.follows_an_answer))
+        conversation = (
+            main if self._is_conversation(main, is_tied=likeliest[0].thread != main.thread) else None
         )
-        conversation = None if is_tied or (is_doubtful and not is_proven) else main
         question = self._question(main if conversation else likeliest[0], is_conversation=bool(conversation))
         return Conclusion(question, self._answer(conversation), is_reply or bool(self.told))
 
-    def _likeliest(self) -> list[Exchange]:
-        if len(self.exchanges) == 1:
-            return self.exchanges
-        ranks = list(map(self._rank, self.exchanges))
-        return [exchange for exchange, rank in zip(self.exchanges, ranks, strict=True) if rank == max(ranks)]
+    def _is_conversation(self, likeliest: Exchange, *, is_tied: bool) -> bool:
+        if likeliest.is_carried or self._holds_told(likeliest):
+            return True
+        is_for_a_program = likeliest.is_verdict and (self.told or self.follows_an_answer)
+        is_doubtful = likeliest.is_review or likeliest.is_aside or is_for_a_program
+        return not is_tied and (likeliest.is_dialogue or not is_doubtful)
 
     def _continued_by(self, sent: Sent, run: int) -> Exchange | None:
         newest_first = self.exchanges[::-1]
-        calling = [exchange for exchange in newest_first if exchange.calls_tools]
-        if calling and not sent.question:  # Tools' results. After a handoff, another agent sends them.
+        if not sent.question and (calling := [each for each in newest_first if each.calls_tools]):
+            # Tools' results. After a handoff, another agent sends them.
             return next((exchange for exchange in calling if exchange.run == run), calling[0])
-        return next((exchange for exchange in newest_first if exchange.is_continued_by(sent)), None)
+        for exchange in newest_first:
+            if exchange.is_continued_by(sent):
+                return exchange
+        return None
 
     def _rank(self, exchange: Exchange) -> tuple[bool, ...]:
         """The evidence that it is the conversation, strongest first."""
@@ -112,7 +119,7 @@ class Talk:
             exchange.is_dialogue and exchange.is_own,
             exchange.is_dialogue or not exchange.is_aside,
             not exchange.is_verdict,
-            not exchange.is_passed_over,
+            not exchange.has_failed or exchange is self.exchanges[-1],  # Or the turn went on without it.
             exchange.is_own,
             exchange.is_dialogue,
             self._holds_asked(exchange) and not any(other.is_review for other in self.exchanges),

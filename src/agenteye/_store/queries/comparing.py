@@ -174,7 +174,7 @@ class _Categories:
         totals = array("i", [0]) * len(self.counts)
         for place in self.given.get(category, ()):
             totals[place] += 1
-        return Observations(self.cases, totals, self.counts, covered, is_rate=True, is_share=True)
+        return Observations(self.cases, totals, self.counts, covered, is_rate=True)
 
 
 class Side:
@@ -241,7 +241,7 @@ class Side:
             return {}
         query = """
             SELECT session, pair, name, category, total(value), count(*), min(value IN (0, 1)),
-                min(value BETWEEN 0 AND 1), count(DISTINCT turn), min(turn) = 0
+                count(DISTINCT turn), min(turn) = 0
             FROM (
                 SELECT pair, chosen.session, c.turn, c.name, c.category, c.value
                 FROM chosen CROSS JOIN score_rows c ON c.turn = chosen.turn AND chosen.turn
@@ -251,19 +251,8 @@ class Side:
             ) GROUP BY session, pair, name, category ORDER BY session, pair"""
         numbers: defaultdict[str, tuple[list[str | None], array[float], array[int]]]
         numbers = defaultdict(lambda: ([], array("d"), array("i")))
-        not_rates, not_shares, place = set(), set(), 0
-        for (
-            session,
-            case,
-            name,
-            category,
-            total,
-            count,
-            is_rate,
-            is_share,
-            turns,
-            is_of_session,
-        ) in self._fetch(query):
+        not_rates, place = set(), 0
+        for session, case, name, category, total, count, is_rate, turns, is_of_session in self._fetch(query):
             place = self.turns.cases.index(case, bisect_left(self._sessions, session, place))
             scored, all_turns = self.scored[name], self.turns.counts[place]
             scored[place] = all_turns if is_of_session else min(scored[place] + turns, all_turns)
@@ -276,12 +265,8 @@ class Side:
             counts.append(count)
             if not is_rate:
                 not_rates.add(name)
-            if not is_share:
-                not_shares.add(name)
         return {
-            _metric_of(name): Observations(
-                *sums, self.scored[name], name not in not_rates, name not in not_shares
-            )
+            _metric_of(name): Observations(*sums, self.scored[name], name not in not_rates)
             for name, sums in numbers.items()
         }
 
@@ -311,8 +296,7 @@ def _where_known(
     if 0 in counts:
         cases, totals = list(compress(cases, counts)), array("d", compress(totals, counts))
         known = array("i", filter(None, counts))
-    is_rate = figure == "failure_rate"
-    return Observations(cases, totals, known, covered=counts, is_rate=is_rate, is_share=is_rate)
+    return Observations(cases, totals, known, covered=counts, is_rate=figure == "failure_rate")
 
 
 def _add_category_shares(*sides: Side) -> None:
