@@ -31,11 +31,15 @@ def select(view: str, path: Callable[[str], str]) -> str:
 
 
 def _open_waits(waits: str) -> str:
-    """Each wait that its own store has open, and whether another store has a later answer to it.
+    """In sessions with any answer, each wait that its own store has open, and whether another has its answer.
 
     An answer that lacks its question may also be a little earlier, by another host's clock.
     """
-    sessions = f"SELECT session_id FROM {waits} WHERE closer_id IS NULL AND NOT removed"
+    # Every query of a status pays for this, so FINAL reads only the sessions with both kinds of row.
+    asking = f"SELECT session_id FROM {waits} WHERE closer_id IS NULL AND NOT removed"
+    sessions = (
+        f"SELECT session_id FROM {waits} WHERE closer_id IS NOT NULL AND session_id GLOBAL IN ({asking})"
+    )
     same_id = "OVER (PARTITION BY session_id, kind, name)"
     return f"""SELECT session_id, id, turn_id,
         ifNull(answered_at > ifNull(asked_again_at, started_at), 0)
