@@ -22,7 +22,7 @@ _MAY_BE_EMPTY = ("id", "value", "across_value", "not")
 _SWITCHES = ("failed", "raw", "case", "mask", "no_content", "analyse")
 _OFF = ("0", "false", "no", "off")
 _TIMES = ("since", "until", "at")
-_PANEL = ("event", "step", "turn", "line", "raw")
+_PANEL = ("event", "step", "turn", "line", "raw", "changes")
 _POSITION = (
     "before",
     "before_time",

@@ -60,7 +60,7 @@ _VIEWS: list[tuple[str, View, Panel | None]] = [
     ("/sessions/{session_id:any_text}", session.session, session.panel),
     ("/stats", breakdown.breakdown, None),
     ("/calls", calls.calls, None),
-    ("/compare", compare.compare, None),
+    ("/compare", compare.compare, compare.changes),
     ("/errors", lists.errors, None),
     ("/waiting", lists.waiting, None),
     ("/findings", findings.findings, None),

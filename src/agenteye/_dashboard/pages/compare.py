@@ -40,15 +40,12 @@ class MetricLine(NamedTuple):
 
 def compare(reader: Explorer, address: Address) -> Page:
     field, at = address.get("field"), address.get("at")
-    values = _values(reader, address, field) if field else []
-    usual = values if len(values) == 2 else ["", ""]
-    a, b = address.get("a") or usual[0], address.get("b") or usual[1]
-    rows, changes, mistake = [], [], None
+    values, a, b = _sides(reader, address)
+    rows, mistake = [], None
     try:
         if (a and b) if field else at:
             sides, time = ((field, a, b), None) if field else ((), at)
             rows = reader.compare(*sides, at=time, pair_by=address.get("pair_by") or None, **address.filters)
-            changes = reader.changes(*sides, at=time, **address.filters)
     except UserError as error:
         if error.__cause__:  # The store's fault, which no other choice would mend.
             raise
@@ -74,12 +71,28 @@ def compare(reader: Explorer, address: Address) -> Page:
         sides=(a, b) if field else ("Before", "After"),
         lines=[_line(row, scores) for row in rows if row.count_a or row.count_b],
         rows=rows,
-        changes=changes,
         mistake=mistake,
         sessions_link=sessions_link,
         words=comparison_text,
         choices=filter_choices(reader, address),
     )
+
+
+def changes(reader: Explorer, address: Address) -> Page | None:
+    """Finding them may take longer than the table, so the page's script asks for them after it."""
+    if not address.get("changes"):
+        return None
+    _, a, b = _sides(reader, address)
+    sides, time = ((field, a, b), None) if (field := address.get("field")) else ((), address.get("at"))
+    found = reader.changes(*sides, at=time, **address.filters)
+    return Page("parts/changes.html", changes=found, words=comparison_text)
+
+
+def _sides(reader: Explorer, address: Address) -> tuple[list[str], str, str]:
+    """The field's values, and those of A and B. If it has only two, they need not be chosen."""
+    values = _values(reader, address, field) if (field := address.get("field")) else []
+    usual = values if len(values) == 2 else ["", ""]
+    return values, address.get("a") or usual[0], address.get("b") or usual[1]
 
 
 def _values(reader: Explorer, address: Address, field: str) -> list[str]:

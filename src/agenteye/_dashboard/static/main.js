@@ -1,7 +1,8 @@
 // Clicks and keys. Every page also works without this, by links and forms alone.
 
 import { highlight } from "./highlight.js";
-import { afterRefresh, stayCurrent } from "./live.js";
+import { afterRefresh, fetchPart, stayCurrent } from "./live.js";
+import { morphChildren } from "./morph.js";
 import { RATING_CLICKS } from "./rating.js";
 import { follow, move, showSelected } from "./selection.js";
 import { SESSION_CLICKS, startSession } from "./session.js";
@@ -39,6 +40,12 @@ async function copy(control) {
   control.querySelector("use").setAttribute("href", "#icon-check");
 }
 
+// On Compare, what changed comes after the table, which need not wait for it.
+async function loadChanges() {
+  const section = document.getElementById("found-changes");
+  if (section) morphChildren(section, (await fetchPart("panel", [["changes", 1]])).getElementById("panel"));
+}
+
 function dismiss() {
   const menu = document.querySelector(".menu[open]");
   if (menu) {
@@ -71,9 +78,11 @@ document.addEventListener("click", (event) => {
   }
 });
 
+afterRefresh(loadChanges);
 afterRefresh(highlight);
 document.addEventListener("panel", highlight);
 showSelected();
 highlight();
 startSession();
+loadChanges();
 stayCurrent();
