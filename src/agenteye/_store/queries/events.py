@@ -1,10 +1,12 @@
 """Queries for events."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
+
+import orjson
 
 from agenteye._base.buckets import Buckets, cut
 from agenteye._base.quantities import MINUTE, now
@@ -95,15 +97,22 @@ def histogram(
         where.among("e.id", matches)
     counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # By the place of a bucket.
     if is_bounded:
-        query = f"SELECT at, type FROM event_rows e WHERE {where} ORDER BY at DESC"
-        newest = list(where.fetch(f"{query} LIMIT {HISTOGRAM_EVENTS + 1}"))
-        is_complete, times = len(newest) <= HISTOGRAM_EVENTS, [at for at, _ in newest] or [0]
-        horizon = now() + _CLOCK_ERROR
-        buckets = cut(
-            times[-1], next((at for at in times if at < horizon), times[0]), filters.zone, about=about
+        query = (
+            f"SELECT at, type FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT {HISTOGRAM_EVENTS + 1}"
         )
-        for at, type_ in newest[:HISTOGRAM_EVENTS]:
-            counts[bisect_right(buckets.edges, at) - 1][type_] += 1
+        # One row is much quicker to fetch than one for each event.
+        (newest,) = where.fetch(f"SELECT json_group_array(at), json_group_array(type) FROM ({query})")
+        times, types = map(orjson.loads, newest)
+        is_complete = len(times) <= HISTOGRAM_EVENTS
+        times, types = times[:HISTOGRAM_EVENTS][::-1] or [0], types[:HISTOGRAM_EVENTS][::-1]
+        last = times[
+            bisect_left(times, now() + _CLOCK_ERROR) - 1
+        ]  # Or the newest, if all are from the future.
+        buckets = cut(times[0], last, filters.zone, about=about)
+        starts = [bisect_left(times, edge) for edge in buckets.edges]
+        for place, (start, end) in enumerate(pairwise([*starts, len(times)])):
+            if some := types[start:end]:
+                counts[place].update(some)
     else:
         is_complete, buckets = True, buckets_of_period(store, filters, about=about)
         query = f"SELECT {place_among(buckets.edges, 'at')}, type, count(*) FROM event_rows e WHERE {where}"
