@@ -60,14 +60,18 @@ class Search:
             return True
         return all(map(self._folded(data).__contains__, self._words))
 
-    def may_be_in_each(self, data: bytes, divider: bytes) -> list[bool]:
-        """Such a test of many pieces at once."""
+    def suspects(self, data: bytes, divider: bytes) -> dict[int, bytes]:
+        """By their places, the pieces that pass such a test, which is made of all at once."""
         folded, word = self._folded(data), self._words[0] if self._words else b""
-        if b"\\" in data and b"\\u" in data:
-            return [word in piece or b"\\u" in piece for piece in folded.split(divider)]
-        if word not in folded:
-            return [False] * (data.count(divider) + 1)
-        return [word in piece for piece in folded.split(divider)]
+        has_escapes = b"\\" in data and b"\\u" in data
+        if not has_escapes and word not in folded:
+            return {}
+        pieces = data.split(divider)
+        return {
+            place: pieces[place]
+            for place, piece in enumerate(folded.split(divider))
+            if word in piece or (has_escapes and b"\\u" in piece)
+        }
 
     def is_in(self, data: bytes) -> bool:
         """Whether some JSON holds the text, in a name or a value."""

@@ -15,7 +15,7 @@ from agenteye._model.rows import EventRow, column_names
 from agenteye._store.database import Store
 from agenteye._store.queries.filters import for_events, narrowed
 from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
-from agenteye._store.text import read_lines
+from agenteye._store.text import events_with, read_lines
 
 HISTOGRAM_EVENTS = 20_000
 _CLOCK_ERROR = 5 * MINUTE  # An event that is dated further ahead than this is from the future.
@@ -34,7 +34,11 @@ def event_ids(
     store: Store, filters: Filters, *, limit: int | None = None, before: int | None = None
 ) -> Sequence[int]:
     """Oldest first. With `limit`, the newest so many; with `before`, only those before that event."""
-    where = for_events(store, narrowed(store, filters, limit))
+    if limit is None and filters.search and filters == Filters(search=filters.search, zone=filters.zone):
+        where = for_events(store, Filters())
+        where.among("e.id", events_with(store, filters.search))
+    else:
+        where = for_events(store, narrowed(store, filters, limit))
     if before is not None:
         at = store.value("SELECT at FROM event_rows WHERE id = ?", before)
         # Once that event is pruned, only the order of storing is known.

@@ -9,7 +9,7 @@ Only a system prompt and tools that several sessions begin with are kept apart (
 from agenteye._store.text import blocks, shared
 from agenteye._store.text.prompts import Line
 from agenteye._store.text.reading import read_cut_lines, read_events, read_lines, skim_session
-from agenteye._store.text.searching import brings_in, few_sessions_with, has_field, mentions
+from agenteye._store.text.searching import brings_in, events_with, few_sessions_with, has_field, mentions
 from agenteye._store.text.writing import Addition, LineStore
 
 TABLES = blocks.TABLE + shared.TABLE
@@ -20,6 +20,7 @@ __all__ = [
     "Line",
     "LineStore",
     "brings_in",
+    "events_with",
     "few_sessions_with",
     "has_field",
     "mentions",

@@ -53,11 +53,11 @@ class Blocks:
         row = self._db.execute(_AROUND, (session, id_)).fetchone()
         return self._open(*row) if row else ((), b"")
 
-    def texts(self) -> Iterator[tuple[int, bytes]]:
-        """Every block's session and text, newest first."""
+    def texts(self) -> Iterator[tuple[int, Iterable[int], bytes]]:
+        """Every block's session, ids and text, newest first."""
         query = "SELECT session, first, data FROM text_blocks ORDER BY first DESC"
         for session, first, data in self._db.execute(query):
-            yield session, self._text(first, data)
+            yield session, *self._open(first, data)
 
     def starts(self, session: int) -> list[int]:
         query = "SELECT first FROM text_blocks WHERE session = ? ORDER BY first"
@@ -135,11 +135,8 @@ class Blocks:
         return dict(zip(ids, text.split(DIVIDER), strict=True))
 
     def _open(self, first: int, data: bytes) -> tuple[Iterable[int], bytes]:
-        gaps, _, text = self._text(first, data).partition(DIVIDER)
-        return accumulate(orjson.loads(gaps), initial=first), text
-
-    def _text(self, first: int, data: bytes) -> bytes:
         try:
-            return self._decompress(data)
+            gaps, _, text = self._decompress(data).partition(DIVIDER)
         except (zstandard.ZstdError, TypeError):
             raise sqlite3.DatabaseError(f"the text of event {first} fails its checksum") from None
+        return accumulate(orjson.loads(gaps), initial=first), text

@@ -16,7 +16,7 @@ from agenteye._store.text.prompts import FIRST_MESSAGE, CutLine, cut_anew, is_cu
 from agenteye._store.text.reading import whole
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from agenteye._store.database import Store
 
@@ -48,9 +48,18 @@ def few_sessions_with(store: Store, text: str, most: int) -> list[int] | None:
     For a rare text, one pass over the blocks is much quicker than a test of each event.
     """
     search = Search(text)
-    found = (session for session, block in store.lines.blocks.texts() if _may_hold(block, search))
+    found = (session for session, _, block in store.lines.blocks.texts() if _may_hold(block, search))
     keys = list(islice(found, most + 1))
     return keys if len(keys) <= most else None
+
+
+def events_with(store: Store, text: str) -> Iterator[int]:
+    """The ids of all that `mentions` passes, in one pass over the blocks."""
+    finder = _finder(store, text)
+    for session, ids, block in store.lines.blocks.texts():
+        for id_, record in finder.suspects_in(ids, block).items():
+            if finder.confirm(session, id_, record):
+                yield id_
 
 
 def has_field(store: Store, name: str, values: Sequence[str]) -> tuple[Any, ...]:
@@ -108,8 +117,10 @@ class _Finder:
         record = self._suspects.get(id_)
         if record is None:
             record = self._scan_block(session, id_)
-        if not record:
-            return False
+        return bool(record) and self.confirm(session, id_, record)
+
+    def confirm(self, session: int, id_: int, record: bytes) -> bool:
+        """Whether a suspect holds the text."""
         if not is_delta(record):
             return self._search.is_indeed_in(record)
         line = self._store.lines.reader.line(session, id_)
@@ -135,18 +146,18 @@ class _Finder:
             self._suspects.clear()
             self._suspects_size = 0
         ids, text = self._store.lines.blocks.text_around(session, id_)
-        if has_delta(text):  # Those have most of their text elsewhere, and are no text themselves.
-            records = [
-                each if is_delta(each) or self._search.may_be_in(each) else b""
-                for each in text.split(DIVIDER)
-            ]
-        elif any(may_hold := self._search.may_be_in_each(text, DIVIDER)):
-            records = [each if may else b"" for each, may in zip(text.split(DIVIDER), may_hold, strict=True)]
-        else:
-            records = [b""] * len(may_hold)
-        self._suspects.update(zip(ids, records, strict=False))
-        self._suspects_size += sum(map(len, records)) + 100 * len(records)
-        return self._suspects.get(id_, b"")
+        ruled_out = dict.fromkeys(ids, b"")
+        suspects = self.suspects_in(ruled_out, text)
+        self._suspects |= ruled_out | suspects
+        self._suspects_size += sum(map(len, suspects.values())) + 100 * len(ruled_out)
+        return suspects.get(id_, b"")
+
+    def suspects_in(self, ids: Iterable[int], block: bytes) -> dict[int, bytes]:
+        if has_delta(block):  # Those have most of their text elsewhere, and are no text themselves.
+            records = zip(ids, block.split(DIVIDER), strict=True)
+            return {id_: each for id_, each in records if is_delta(each) or self._search.may_be_in(each)}
+        suspects = self._search.suspects(block, DIVIDER)
+        return suspects and {id_: suspects[place] for place, id_ in enumerate(ids) if place in suspects}
 
     def _request(self, session: int, id_: int) -> CutLine | None:
         """An event with its prompt cut into parts, if it may have one."""
