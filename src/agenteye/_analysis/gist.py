@@ -46,13 +46,17 @@ def summary_line(event: Event, width: int = 200) -> str:
         name,
         None if duration is None else duration_text(duration),
         tokens_text(usage.input_tokens, usage.output_tokens or 0) if usage and any(usage[:4]) else None,
-        gist(event, width),
+        *_gist_parts(event, width),
     ]
-    return one_line(_SEPARATOR.join(text_of(part) for part in parts if part), width)
+    return one_line(_SEPARATOR.join(map(text_of, filter(None, parts))), width)
 
 
 def gist(event: Event, width: int = 200) -> str:
     """What an event said: its error, goal, input, last message and so on."""
+    return one_line(_SEPARATOR.join(_gist_parts(event, width)), width)
+
+
+def _gist_parts(event: Event, width: int) -> list[str]:
     type_ = event["type"]
     if is_failure(event):
         values: list[Any] = [failure_text(event)]
@@ -61,14 +65,12 @@ def gist(event: Event, width: int = 200) -> str:
     elif type_ in ("model_response", "reply_without_usage"):
         values = _said(event.get("content"), width)
     elif type_ in _KEY_FIELDS:
-        values = [without_images(event.get(name)) for name in _KEY_FIELDS[type_]]
+        values = [without_images(event[name]) for name in _KEY_FIELDS[type_] if name in event]
     else:
         values = [
             {name: value for name, value in event.items() if name not in (*ENVELOPE, *ANNOTATIONS)} or None
         ]
-    return one_line(
-        _SEPARATOR.join(in_brief(value, width) for value in values if value not in (None, "")), width
-    )
+    return [in_brief(value, width) for value in values if value not in (None, "")]
 
 
 def _said(content: object, width: int) -> list[Any]:

@@ -29,6 +29,8 @@ def plain_text(value: object) -> object:
 
 def without_images(value: object, depth: int = 3) -> object:
     """A value with a word in place of each image's base64, and text in place of a text block."""
+    if not isinstance(value, (dict, list)):
+        return "[image]" if isinstance(value, str) and _IMAGE.fullmatch(value) else value
     if image_of(value):
         return "[image]"
     value = plain_text(value)

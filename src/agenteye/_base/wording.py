@@ -25,7 +25,9 @@ def _letters(escapes: re.Match[str]) -> str:
 
 
 def one_line(value: object, width: int = 200) -> str:
-    text = readable(text_of(value)[: 48 * width])  # An emoji takes twelve characters as escapes.
+    text = value if isinstance(value, str) else text_of(value)
+    if "\\" in text:
+        text = readable(text[: 48 * width])  # An emoji takes twelve characters as escapes.
     line = " ".join(text[: 4 * width].split())
     return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
 

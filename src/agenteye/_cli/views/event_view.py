@@ -3,19 +3,12 @@
 import sys
 from collections.abc import Sequence
 from datetime import tzinfo
+from functools import lru_cache
 from itertools import starmap
 
 from agenteye._analysis.gist import summary_line
 from agenteye._base.inert import CsvPrinter, printable
-from agenteye._cli.output import (
-    KIND_COLOURS,
-    Format,
-    fit,
-    one_more,
-    paint,
-    terminal_width,
-    width_of,
-)
+from agenteye._cli.output import KIND_COLOURS, Format, fit, one_more, paint, terminal_width, width_of
 from agenteye._cli.views.tables import Clock
 from agenteye._explorer import Explorer
 from agenteye._model.filters import kind_of
@@ -37,8 +30,7 @@ class EventPrinter:
         self._print_csv = CsvPrinter(sys.stdout)
         self._room = terminal_width()
         self._widths = [0, 0]  # Of the session and the agent. They only grow, so columns stay put.
-        self._last_ids: tuple[str, ...] = ()
-        self._last_columns = ""
+        self._id_columns = lru_cache(_MEASURED_EVENTS)(self._lay_out_ids)  # Neighbours mostly share them.
 
     def print_newest(self, reader: Explorer, filters: FilterKeywords, limit: int) -> tuple[bool, int]:
         """Return whether there are older ones, and the id after which newer ones will come."""
@@ -63,15 +55,16 @@ class EventPrinter:
         else:
             sys.stdout.writelines(starmap(self._line, report.summaries(reader, ids)))
 
-    def _id_columns(self, *ids: str) -> str:
-        if ids != self._last_ids:  # Neighbours mostly share them.
-            texts = list(map(printable, ids))
-            most = min(_MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else sys.maxsize
-            self._widths = [
-                min(most, max(known, width_of(text))) for known, text in zip(self._widths, texts, strict=True)
-            ]
-            self._last_ids, self._last_columns = ids, " ".join(map(fit, texts, self._widths))
-        return self._last_columns
+    def _lay_out_ids(self, *ids: str) -> str:
+        texts = list(map(printable, ids))
+        most = min(_MAX_ID_WIDTH, max(8, self._room // 10)) if self._room else sys.maxsize
+        widths = [
+            min(most, max(known, width_of(text))) for known, text in zip(self._widths, texts, strict=True)
+        ]
+        if widths != self._widths:
+            self._widths = widths
+            self._id_columns.cache_clear()
+        return " ".join(map(fit, texts, widths))
 
     def _line(self, at: int, session_id: str, agent_id: str, type_: str, gist: str, failed: bool) -> str:
         time, ids = self._clock.precise(at), self._id_columns(session_id, agent_id)
