@@ -18,7 +18,7 @@ def python(*arguments, status=0, stdin="", env=None, **options):
         [sys.executable, *map(str, arguments)],
         input=stdin,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         env=os.environ | (env or {}),
         **options,
     )

@@ -1,9 +1,15 @@
+import os
+import socket
+import sys
 from functools import partial
 
 import pytest
 
 import agenteye
 from tests.record import programs
+
+if sys.platform == "win32" and "WINEPREFIX" in os.environ:  # Anthropic's client sets what Wine 8 lacks.
+    del socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT
 
 
 @pytest.fixture

@@ -16,6 +16,22 @@ def record(n=0, **fields):
     agenteye.event.agent_start(session_id="s", agent_id="a", n=n, **fields)
 
 """
+NO_LOCKS = """
+from agenteye._base.platforms import system
+def refuse(*_, **__):
+    raise OSError("no locks on this volume")
+system.lock = refuse
+"""
+KILLED = 9 if sys.platform == "win32" else -9  # The status after `os.kill(pid, 9)`.
+
+
+def unix_only(what):
+    return pytest.mark.skipif(sys.platform == "win32", reason=f"Windows has no {what}")
+
+
+FORKS = unix_only("fork")
+REMOVES_OPEN_FOLDER = unix_only("sure way to remove a folder that holds an open file")
+START_METHODS = [pytest.param("fork", marks=FORKS), "spawn", pytest.param("forkserver", marks=FORKS)]
 
 
 def start(folder, code, *args, before="", env=None, wrapper=()):

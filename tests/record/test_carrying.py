@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import agenteye
-from tests.record.programs import published
+from tests.record.programs import START_METHODS, published
 
 
 def session_here():
@@ -53,7 +53,7 @@ def test_every_kind_of_work_is_bound_where_propagate_was_called():
         agenteye.propagate([])
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_propagate_reaches_a_process_pool(run, home, method):
     run(f"""
         import multiprocessing, warnings

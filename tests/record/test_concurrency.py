@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from tests.record.programs import numbers, published
+from tests.record.programs import FORKS, START_METHODS, numbers, published, unix_only
 
 BUFFERS = pytest.mark.parametrize("buffer", ["file", "memory"])
 
@@ -32,7 +32,7 @@ def test_16_threads_keep_their_order_and_never_share_a_timestamp(run, home, buff
         assert [event["n"] for event in events if event["thread"] == thread] == list(range(3000))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_pool_workers_need_no_flush_and_have_the_parents_settings(run, home, tmp_path, method):
     run(f"""
         import multiprocessing, warnings
@@ -51,6 +51,7 @@ def test_pool_workers_need_no_flush_and_have_the_parents_settings(run, home, tmp
     assert not home.exists()
 
 
+@FORKS
 def test_a_pool_that_is_never_closed_is_picked_up_after(run, home):
     run(
         "pool = multiprocessing.get_context('fork').Pool(2); pool.map(record, range(20))",
@@ -59,6 +60,7 @@ def test_a_pool_that_is_never_closed_is_picked_up_after(run, home):
     assert sorted(numbers(home)) == list(range(20))
 
 
+@FORKS
 @BUFFERS
 def test_a_worker_publishes_when_it_ends(run, home, buffer):
     run(f"""
@@ -70,6 +72,7 @@ def test_a_worker_publishes_when_it_ends(run, home, buffer):
     assert numbers(home) == [0]
 
 
+@FORKS
 @BUFFERS
 def test_200_forks_beside_a_recording_thread(run, home, buffer):
     output, _ = run(f"""
@@ -94,6 +97,7 @@ def test_200_forks_beside_a_recording_thread(run, home, buffer):
     assert Counter((event["by"], event["n"]) for event in published(home)) == Counter(expected)
 
 
+@FORKS
 @pytest.mark.parametrize("before", ["", "import sys; sys.modules['uwsgi'] = sys\n"])
 def test_a_fork_that_python_is_not_told_of_as_under_uwsgi(run, home, before):
     code = """
@@ -109,6 +113,7 @@ def test_a_fork_that_python_is_not_told_of_as_under_uwsgi(run, home, before):
     assert sorted(numbers(home)) == [0, 1, 2]
 
 
+@FORKS
 @pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])
 def test_no_fork_or_seed_repeats_an_id_and_the_hosts_sequence_is_untouched(run, home, fork):
     run(f"""
@@ -125,6 +130,7 @@ def test_no_fork_or_seed_repeats_an_id_and_the_hosts_sequence_is_untouched(run, 
         assert len({event[name] for event in published(home)}) == 4
 
 
+@unix_only("interval timers")
 @BUFFERS
 def test_events_and_flushes_from_inside_other_event_calls(run, home, buffer):
     output, _ = run(f"""
@@ -160,6 +166,7 @@ def test_events_and_flushes_from_inside_other_event_calls(run, home, buffer):
     }
 
 
+@unix_only("interval timers")
 @pytest.mark.parametrize(
     ("redact", "payload"), [("None", "1"), ("agenteye.mask_secrets", "1"), ("None", "[{1}] * 9")]
 )
@@ -188,6 +195,7 @@ def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home
     assert numbers(home) == sorted(set(numbers(home)))
 
 
+@unix_only("getrusage or /proc")
 def test_memory_levels_off_and_there_is_one_thread(run):
     run("""
         import resource
@@ -207,6 +215,7 @@ def test_memory_levels_off_and_there_is_one_thread(run):
     """)
 
 
+@unix_only("select on pipes")
 @pytest.mark.parametrize("patched", ["before", "after"])
 def test_under_gevent_a_hanging_fsync_stalls_no_greenlet(run, home, patched):
     patch = "from gevent import monkey; monkey.patch_all()\n"
@@ -229,6 +238,7 @@ def test_under_gevent_a_hanging_fsync_stalls_no_greenlet(run, home, patched):
     assert numbers(home) == list(range(50))
 
 
+@unix_only("signal masks")
 def test_our_thread_blocks_signals_from_its_first_instant_and_the_caller_keeps_its_mask(run):
     run("""
         import _thread, signal

@@ -3,23 +3,25 @@
 import os
 import random
 import signal
+import sys
 import time
 from collections import defaultdict
 
 import pytest
 
-from tests.record.programs import numbers, published, published_files
+from tests.record.programs import FORKS, KILLED, NO_LOCKS, numbers, published, published_files, unix_only
 
 
 @pytest.mark.parametrize(
     ("death", "status"),
     [
-        ("os.kill(os.getpid(), 15); time.sleep(60)", -signal.SIGTERM),
-        ("os.kill(os.getpid(), 9)", -signal.SIGKILL),
+        ("os.kill(os.getpid(), 15); time.sleep(60)", 15 if sys.platform == "win32" else -signal.SIGTERM),
+        ("os.kill(os.getpid(), 9)", KILLED),
         ("os._exit(3)", 3),
-        (
+        pytest.param(
             "import ctypes, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); ctypes.string_at(0)",
             -11,
+            marks=unix_only("SIGSEGV"),
         ),
     ],
 )
@@ -31,6 +33,7 @@ def test_the_next_process_publishes_what_a_dead_one_recorded(run, home, death, s
     assert os.listdir(home / "events/.buffers") == []
 
 
+@FORKS
 def test_200_random_kills_among_4_writers_lose_and_double_nothing(start, run, home, tmp_path):
     # Writers are forked from one process, which spares 200 imports. Each notes a call once it has returned.
     launcher = start("""
@@ -98,12 +101,11 @@ def test_a_recovery_that_is_killed_halfway_doubles_nothing(run, home):
 
 
 def test_without_locks_a_buffer_is_recovered_once_it_has_been_silent(run, home):
-    no_locks = "import sys; sys.modules['fcntl'] = None\n"
-    run("agenteye.configure(flush_interval=600); record(1); os._exit(0)", before=no_locks)
-    run("", before=no_locks)
+    run("agenteye.configure(flush_interval=600); record(1); os._exit(0)", before=NO_LOCKS)
+    run("", before=NO_LOCKS)
     assert published_files(home) == []
     os.utime(next(home.glob("events/.buffers/*")), (0, 0))
-    run("", before=no_locks)
+    run("", before=NO_LOCKS)
     assert numbers(home) == [1]
 
 

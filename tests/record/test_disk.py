@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import agenteye
-from tests.record.programs import numbers, published
+from tests.record.programs import REMOVES_OPEN_FOLDER, numbers, published, unix_only
 
 
 def record(n):
@@ -76,7 +76,7 @@ def test_with_a_memory_buffer_the_caller_never_touches_the_disk(run, home):
     assert numbers(home) == list(range(100))
 
 
-@pytest.mark.parametrize("taken", ["folder", "buffer"])
+@pytest.mark.parametrize("taken", [pytest.param("folder", marks=REMOVES_OPEN_FOLDER), "buffer"])
 def test_buffered_events_land_though_their_file_was_taken(home, taken):
     agenteye.configure(flush_interval=600)
     assert agenteye.flush(60)
@@ -117,6 +117,7 @@ def test_events_that_wait_for_a_bad_folder_go_to_the_next_one(tmp_path, logged_w
     assert numbers(tmp_path / "good") == [1]
 
 
+@unix_only("RLIMIT_FSIZE")
 def test_a_write_that_is_cut_short_leaves_no_torn_line(run, home):
     code = """
         import resource

@@ -113,7 +113,8 @@ def test_a_dropped_async_generator_closes_once_and_leaves_its_consumer_where_it_
                 await asyncio.ensure_future(kept[0].aclose())
             kept.clear()
             gc.collect()
-            await asyncio.sleep(0.01)
+            for _ in range(10):  # The loop closes it in a task of its own.
+                await asyncio.sleep(0)
             assert agenteye.current() is place
 
     asyncio.run(main())

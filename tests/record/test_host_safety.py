@@ -1,8 +1,9 @@
 """Recording does no harm to a host that limits its memory or closes our files."""
 
-from tests.record.programs import published
+from tests.record.programs import published, unix_only
 
 
+@unix_only("ulimit")
 def test_huge_payloads_under_a_memory_limit_are_cut_and_crash_nothing(run, home):
     code = """
         import dataclasses, datetime, resource
@@ -32,6 +33,7 @@ def test_huge_payloads_under_a_memory_limit_are_cut_and_crash_nothing(run, home)
     assert too_much["content_withheld"] == "low_memory"
 
 
+@unix_only("daemons that close all descriptors")
 def test_a_host_that_closes_all_descriptors_keeps_its_files_and_loses_no_event(run, home):
     code = """
         import socket

@@ -2,17 +2,23 @@
 
 import os
 import shutil
-import signal
 
 import pytest
 
 from agenteye._record.spool import liveness
 from agenteye._record.spool.liveness import dead_writers, forget_writer, writer_of, writer_state
 from agenteye._record.spool.recovery import recover
-from tests.record.programs import numbers, published_files
+from tests.record.programs import (
+    FORKS,
+    KILLED,
+    NO_LOCKS,
+    REMOVES_OPEN_FOLDER,
+    START_METHODS,
+    numbers,
+    published_files,
+)
 
 IDLE = "record(); agenteye.flush(60); print(flush=True); input()"
-NO_LOCKS = "import sys; sys.modules['fcntl'] = None\n"
 
 
 def writers(home):
@@ -38,7 +44,7 @@ def test_an_idle_writer_is_alive_until_it_is_killed(start, home, buffer):
 
 
 def test_a_recovered_file_names_the_writer_that_died(run, home):
-    run("agenteye.configure(flush_interval=600); record(1); os.kill(os.getpid(), 9)", status=-signal.SIGKILL)
+    run("agenteye.configure(flush_interval=600); record(1); os.kill(os.getpid(), 9)", status=KILLED)
     run("")
     assert (numbers(home), states(home)) == ([1], ["dead"])
 
@@ -51,7 +57,7 @@ def test_an_exit_is_no_death_and_leaves_no_marker(run, home, ending, status):
     assert os.listdir(home / "events/.writers") == []
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", START_METHODS)
 def test_workers_that_end_are_no_deaths_even_if_they_record_on_import(run, home, method):
     run(f"""
         import multiprocessing
@@ -65,6 +71,7 @@ def test_workers_that_end_are_no_deaths_even_if_they_record_on_import(run, home,
     assert dead_writers(home / "events") == []
 
 
+@FORKS
 def test_a_childs_end_says_nothing_of_its_parent(start, home):
     code = f"""
         import ctypes, warnings
@@ -81,6 +88,7 @@ def test_a_childs_end_says_nothing_of_its_parent(start, home):
     assert states(home) == ["alive"]
 
 
+@FORKS
 def test_a_child_that_lives_on_does_not_hide_its_parents_death(start, home):
     process = start("""
         record(); agenteye.flush(60)
@@ -93,10 +101,16 @@ def test_a_child_that_lives_on_does_not_hide_its_parents_death(start, home):
     assert states(home) == ["dead"]
 
 
-def test_a_copied_or_restored_folder_tells_of_no_death(start, home, tmp_path):
+def test_a_copied_folder_tells_of_no_death(start, home, tmp_path):
     start(IDLE).stdout.readline()
     shutil.copytree(home, tmp_path / "copy")
     assert states(tmp_path / "copy") == ["unknown"]
+
+
+@REMOVES_OPEN_FOLDER
+def test_a_restored_folder_tells_of_no_death(start, home, tmp_path):
+    start(IDLE).stdout.readline()
+    shutil.copytree(home, tmp_path / "copy")
     shutil.rmtree(home)
     shutil.copytree(tmp_path / "copy", home)
     assert states(home) == ["unknown"]

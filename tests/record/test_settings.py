@@ -1,11 +1,14 @@
 import re
 import stat
+import sys
 
 import pytest
 
 import agenteye
 from agenteye._record import settings
-from tests.record.programs import numbers, published, published_files
+from tests.record.programs import numbers, published, published_files, unix_only
+
+THREADS = "len(sys._current_frames())" if sys.platform == "win32" else "len(os.listdir('/proc/self/task'))"
 
 
 def record(**fields):
@@ -64,7 +67,8 @@ def test_events_land_in_the_folder_that_was_set_at_their_call(tmp_path, buffer):
 )
 def test_where_the_folder_is(run, tmp_path, variable, setting, folder):
     code = f"agenteye.configure(base_dir={setting!r}); os.chdir('/'); agenteye.configure(); record()"
-    run(code, env={"HOME": str(tmp_path / "user"), "AGENTEYE_HOME": variable, "AGENTEYE_ENVIRONMENT": ""})
+    user = dict.fromkeys(("HOME", "USERPROFILE"), str(tmp_path / "user"))
+    run(code, env=user | {"AGENTEYE_HOME": variable, "AGENTEYE_ENVIRONMENT": ""})
     assert [event["environment"] for event in published(tmp_path / folder)] == ["dev"]
 
 
@@ -77,9 +81,9 @@ def test_a_comma_in_the_variable_gives_one_warning(run, home):
 
 def test_importing_and_configuring_leave_no_trace(run, home):
     before = "import signal\nhandlers = [signal.getsignal(n) for n in signal.valid_signals()]\n"
-    code = """
+    code = f"""
         agenteye.configure(environment="prod")
-        assert len(os.listdir("/proc/self/task")) == 1
+        assert {THREADS} == 1
         assert handlers == [signal.getsignal(n) for n in signal.valid_signals()]
         assert not [name for name in sys.modules if name.startswith("opentelemetry")]
     """
@@ -88,12 +92,13 @@ def test_importing_and_configuring_leave_no_trace(run, home):
 
 
 def test_off_means_no_file_thread_or_warning(run, home):
-    code = "record(); assert agenteye.flush(); assert len(os.listdir('/proc/self/task')) == 1"
+    code = f"record(); assert agenteye.flush(); assert {THREADS} == 1"
     run(code, env={"AGENTEYE_ENABLED": "False", "AGENTEYE_ENVIRONMENT": "a,b"})
     run("agenteye.configure(spool=False); " + code)
     assert not home.exists()
 
 
+@unix_only("file modes")
 @pytest.mark.parametrize("buffer", ["file", "memory"])
 @pytest.mark.parametrize(
     ("umask", "given", "file", "folder"), [(0, None, 0o600, 0o700), (0o077, 0o660, 0o660, 0o770)]

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 from agenteye._record.spool.liveness import dead_writers
 from tests.backends import free_port, installed, wait_for
-from tests.record.programs import published
+from tests.record.programs import published, unix_only
 
 APPLICATION = """
 import os
@@ -44,6 +44,7 @@ def is_settled(stats_port):
     )
 
 
+@unix_only("uWSGI")
 def test_each_request_is_a_session_of_its_own_and_no_exit_is_a_death(home, tmp_path):
     uwsgi, port, stats_port = installed("uwsgi", "bin/uwsgi"), free_port(), free_port()
     (tmp_path / "app.py").write_text(APPLICATION)

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import anthropic
 import pytest
-from google import genai
 
 import agenteye
 from agenteye._model.pricing import Cost, cost_of
@@ -159,6 +158,7 @@ def test_geminis_interactions_whole_and_streamed(read):
     ]
     whole = head | {"steps": [{"type": "model_output", "content": [said]}]}
     for server, stream in (answering(whole), False), (streaming(chunks), True):
+        genai = pytest.importorskip("google.genai")
         with server as url, genai.Client(api_key="unused", http_options={"base_url": url}) as client:
             reply = client.interactions.create(model="m", input="Capital?", stream=stream)
             recorded = read(*reply) if stream else read(reply)

@@ -28,15 +28,17 @@ class Watcher:
         self._contents = ""  # Replaced at each change of the store.
         self._began = time.monotonic()
         self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="agenteye-watcher", daemon=True)
 
     def __enter__(self) -> Self:
         Store(self.base_dir).close()  # A store that cannot be used is refused here, before any page.
-        threading.Thread(target=self._run, name="agenteye-watcher", daemon=True).start()
+        self._thread.start()
         self.caught_up.wait(_QUIET_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopped.set()
+        self._thread.join(_BEHIND_SECONDS)  # Windows removes no store that is still open.
 
     @property
     def state(self) -> Literal["live", "behind", "stopped"]:

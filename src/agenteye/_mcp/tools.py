@@ -146,7 +146,7 @@ def compare(
 def sql(reader: Explorer, page: RowRange, *, query: str) -> Iterable[Row]:
     """One read-only SQLite statement over the views sessions, turns, spans (steps), scores and events.
     `PRAGMA table_info(spans)` lists a view's columns. `fields`, `scores` and `events.line` are JSON, as in
-    `fields ->> 'tenant_id'`. Times are ISO 8601 text in UTC."""
+    `json_extract(fields, '$.tenant_id')`. Times are ISO 8601 text in UTC."""
     return _from_offset(reader.iter_sql(query, limit=page.end), page)
 
 

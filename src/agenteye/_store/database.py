@@ -42,7 +42,9 @@ class Store:
                 base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.path.touch(mode=0o600)
             location = self.path if self.path.exists() else ":memory:"
-            self.db = sqlite3.connect(location, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+            self.db = sqlite3.connect(
+                location, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
             self._file = self.path.stat() if self.path.exists() else None
             self.lines = text.LineStore(self.db)
             try:

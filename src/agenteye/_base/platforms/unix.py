@@ -24,6 +24,12 @@ open_file = os.open
 looks_foreign = os.get_blocking
 
 
+def file_behind(descriptor: int) -> object:
+    """Tells one open file from another, and stays the same when the file is renamed."""
+    status = os.fstat(descriptor)
+    return status.st_ino, status.st_dev
+
+
 def set_apart(descriptor: int) -> int:
     """Exchange a descriptor for one unlike those that a host opens: high, and not blocking."""
     os.set_blocking(descriptor, False)  # This means nothing to a file.

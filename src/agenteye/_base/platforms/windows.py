@@ -5,6 +5,7 @@ import errno
 import io
 import msvcrt
 import os
+import shutil
 import signal
 import struct
 import sys
@@ -44,7 +45,11 @@ def open_file(path: str | os.PathLike[str], flags: int, mode: int = 0) -> int:
 
 
 def looks_foreign(descriptor: int) -> bool:
-    return True  # Descriptors all look alike, so the file has to be asked.
+    return True
+
+
+def file_behind(descriptor: int) -> object:
+    return msvcrt.get_osfhandle(descriptor)  # On FAT, a file's own number changes with its name.
 
 
 def set_apart(descriptor: int) -> int:
@@ -61,8 +66,6 @@ def lock(descriptor: int, *, shared: bool) -> None:
 
 
 def measure_disk(folder: str | os.PathLike[str]) -> tuple[int, int, int, int]:
-    import shutil
-
     disk = shutil.disk_usage(folder)
     return disk.total, disk.free, 0, 0
 
@@ -101,7 +104,6 @@ def is_broken_pipe(error: OSError) -> bool:
 
 def become(command: list[str], environment: dict[str, str]) -> NoReturn:
     """No process can be replaced, so we wait for the program, and it ends if we are killed."""
-    import shutil
     import subprocess
 
     for number in signal.SIGINT, signal.SIGBREAK:  # The console sends these to the program too.

@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from operator import is_not
 from os import write
-from time import perf_counter
+from time import monotonic
 
 from orjson import JSONDecodeError, loads
 
@@ -131,7 +131,7 @@ class FileBuffer(Buffer):
 
     def append(self, line: bytes) -> bool:
         # Before the reservation: a signal handler that flushed between that and the write would wait for us.
-        if perf_counter() >= self._trusted_until:
+        if monotonic() >= self._trusted_until:
             self._seal_if_lost()
         size = len(line)
         self.size += size
@@ -161,7 +161,7 @@ class FileBuffer(Buffer):
             is_lost = True
         if is_lost:
             self.limit = SEALED
-        self._trusted_until = perf_counter() + _TRUSTED_SECONDS
+        self._trusted_until = monotonic() + _TRUSTED_SECONDS
 
     def is_complete(self) -> bool:
         return not self._descriptor.is_ours() or os.fstat(self._descriptor).st_size >= self.size

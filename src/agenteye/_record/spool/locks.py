@@ -15,11 +15,11 @@ class Kept(int):
     The host may close it meanwhile, as a daemon does with all, and get the same number for a file of its own.
     """
 
-    _file: os.stat_result
+    _file: object
 
     def is_ours(self) -> bool:
         try:
-            return os.path.samestat(os.fstat(self), self._file)
+            return system.file_behind(self) == self._file
         except OSError:
             return False
 
@@ -27,7 +27,7 @@ class Kept(int):
 def keep(descriptor: int) -> Kept:
     """Take a descriptor over."""
     kept = Kept(system.set_apart(descriptor))
-    kept._file = os.fstat(kept)
+    kept._file = system.file_behind(kept)
     return kept
 
 
