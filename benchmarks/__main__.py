@@ -6,6 +6,7 @@ import sys
 for name in sys.argv[1:] or (
     "recording",
     "instrument",
+    "replay",
     "bridge",
     "store",
     "store_text",

@@ -1,7 +1,6 @@
 """From feedback to a release gate: users rate turns, a model grades them, and `compare` stops a bad release.
 
     python examples/scoring.py
-    PYTHONPATH=examples pytest examples/worst_turns_test.py
 
 Release v2 has a bug: it cuts the answers to long questions short. The model is a bundled mock.
 """
@@ -88,8 +87,7 @@ if __name__ == "__main__":
         agenteye.flush()
         command("judge", f"{__file__}:helpful", "--better", "higher", "--jobs", "4", "--max-cost", "1")
 
-    with open("cases.jsonl", "w") as cases:
-        command("turns", "--where", "helpful<0.4", "--sort", "helpful", "--reverse", "--json", stdout=cases)
+    command("export", "--where", "helpful<0.4", "--to", "cases")
     limits = "--fail-if", "helpful<-5%", "--fail-if", "cost_usd>+10%"
     gate = command("compare", "release", "v1", "v2", "--pair-by", "task", *limits)
-    print(f"\nThe gate exited with {gate.returncode}. The worst turns are in cases.jsonl.")
+    print(f"\nThe gate exited with {gate.returncode}. The worst sessions are in cases/, to replay.")

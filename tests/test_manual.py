@@ -15,7 +15,7 @@ BLOCKS = [
         re.findall(r"^```python( fragment)?\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
     )
 ]
-NOT_SCRIPTS = {"mock_models.py", "chat_service.py", "worst_turns_test.py"}  # tests/jobs runs these.
+NOT_SCRIPTS = {"mock_models.py", "chat_service.py"}  # tests/jobs runs these.
 
 
 @pytest.mark.parametrize(("page", "code", "is_fragment"), BLOCKS)

@@ -124,7 +124,8 @@ def test_a_test_case_is_the_masked_export_that_its_lines_name(go, untidy, tmp_pa
     page = go("/sessions/retried")
     name = saved(page, "case", "Save as a test case", tmp_path / "case")
     case = (tmp_path / "case").read_text()
-    assert case == command("export", "retried", "--mask", "--home", untidy.base_dir)
+    command("export", "retried", "--to", tmp_path / "cases", "--home", untidy.base_dir)
+    assert case == (tmp_path / "cases" / name).read_text()
     assert "Zq7x" not in case
     assert all(f"tests/cases/{name}" in text for text in page.locator("#case pre").all_text_contents())
 

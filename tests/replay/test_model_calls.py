@@ -222,7 +222,7 @@ def test_a_call_that_the_app_gave_up_can_be_given_up_again(record, provider):
 @pytest.mark.parametrize(
     ("work", "message"),
     [
-        (lambda url: gpt(url).embeddings.create(model="e", input="x"), "Put retrieval in a function with"),
+        (lambda url: gpt(url).embeddings.create(model="e", input="x"), "Put retrieval in a tool"),
         (lambda url: gpt(url).images.generate(prompt="x"), "a replay answers only"),
         (clients.generate, "a replay answers only"),
         (clients.converse, "a replay answers only"),

@@ -226,6 +226,29 @@ def test_a_reply_that_asks_for_an_undecorated_tool_is_withheld(record, provider,
     assert ran == ["wire_money"]
 
 
+@pytest.mark.parametrize("decision", ["yes", "no"])
+def test_the_conversation_gives_a_result_unless_a_person_refused_the_call(
+    record, provider, monkeypatch, decision
+):
+    def approved(to):
+        with agenteye.human("Pay?") as wait:
+            wait.response = decision
+        return {"sent": decision}
+
+    def work():
+        Shop(provider.url).answer("Pay Eve.")
+
+    monkeypatch.setitem(shop.TOOLS, "pay", approved)
+    case = record(work, Say("", {"pay": {"to": "Eve"}}), "Done.")
+    monkeypatch.setitem(shop.TOOLS, "pay", agenteye.tool("pay")(shop.wire_money))
+    if decision == "no":
+        assert "no result for pay(to='Eve')" in divergence(case, work)
+    else:
+        with agenteye.replay(case):
+            work()
+    assert not ran
+
+
 def test_a_fake_takes_a_tools_place(record, provider):
     case, faked = record(Shop(provider.url).converse, *REPLIES), []
     with agenteye.replay(case, tools={"refund": lambda order: faked.append(order) or {"refunded": 5}}):

@@ -17,10 +17,11 @@ from agenteye._base.errors import UserError
 from agenteye._base.inert import CsvPrinter
 from agenteye._dashboard import chat, timeline
 from agenteye._dashboard.address import Address
-from agenteye._dashboard.pages.session import case_name, find_session, overview
+from agenteye._dashboard.pages.session import find_session, overview
 from agenteye._dashboard.rendering import render_pieces
 from agenteye._explorer import Explorer
 from agenteye._model.rows import as_dict
+from agenteye._replay import case as cases
 from agenteye.read import SessionRow
 
 MAX_EVENTS = 100_000  # A browser does not open much more.
@@ -44,8 +45,10 @@ def write_html(reader: Explorer, row: SessionRow, file: IO[bytes], *, mask: bool
 def download(reader: Explorer, address: Address) -> Response:
     row = find_session(reader, address, "")
     if address.get("case"):
-        lines = reader.log.shared_lines(row.session_id, mask=True, content=True)
-        return _attachment(case_name(row), "application/x-ndjson", lambda file: file.writelines(lines))
+        lines = cases.file_lines(reader, row.session_id)
+        return _attachment(
+            cases.file_name(row.session_id), "application/x-ndjson", lambda file: file.writelines(lines)
+        )
     write = partial(
         write_html, reader, row, mask=bool(address.get("mask")), content=not address.get("no_content")
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import agenteye
-from agenteye._demo import evaluation, mishaps, programming, runs
+from agenteye._demo import evaluation, mishaps, programming, runs, support
 from agenteye._demo.clock import ENVIRONMENT, CatchingUpLoop
 
 HISTORY_SECONDS = 6 * 3600
@@ -31,6 +31,10 @@ _HIGHLIGHTS = {
 # Those that have a name of their own, with how many minutes ago they began.
 _SHOWCASES = {
     "flaky-test": (programming.flaky_test, 33),
+    "gift-card-refund": (support.gift_card_refund, 40),
+    "gift-card-replay": (support.gift_card_replay, 20),
+    "busy-provider": (support.busy_provider, 85),
+    "bulk-refund": (support.stopped_by_a_person, 125),
     "lost-order": (mishaps.search_loop, 58),
     "slow-build": (mishaps.whole_log, 115),
     "weekly-report": (mishaps.cut_report, 165),

@@ -29,6 +29,8 @@ class ScriptedChat:
         self._system = system
         self._messages: list[Message] = []
         self._cached_tokens = 0
+        self.fields: dict[str, Any] = {}  # For each model call.
+        self.next_fields: dict[str, Any] = {}  # For the next one only.
 
     def hear(self, text: str) -> None:
         self._messages.append({"role": "user", "content": text})
@@ -86,13 +88,16 @@ class ScriptedChat:
         self._cached_tokens = input_tokens
         system = self._system
         if self._tells_time:
-            system = f"It is 09:41:{len(self._messages):02}.\n{system}"
+            system = f"It is 09:{self._dice.randrange(60):02}:{len(self._messages):02}.\n{system}"
             usage |= {
                 "input_tokens": 0,
                 "cache_read_input_tokens": 0,
                 "cache_creation_input_tokens": input_tokens,
             }
-        with agenteye.model(self._model, system=system, tools=DEFINITIONS, messages=self._messages) as call:
+        fields, self.next_fields = self.fields | self.next_fields, {}
+        with agenteye.model(
+            self._model, system=system, tools=DEFINITIONS, messages=self._messages, **fields
+        ) as call:
             await self.pause(0.5 + output_tokens / 70)
             call.response({"content": content, "stop_reason": stop_reason, "usage": usage})
         self._messages.append({"role": "assistant", "content": content})

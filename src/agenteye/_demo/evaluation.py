@@ -7,6 +7,7 @@ from agenteye._demo.chat import Call, ScriptedChat
 from agenteye._demo.runs import EXCHANGES, MEDIUM_MODEL, SUPPORT_PROMPT
 
 OLD_RELEASE, NEW_RELEASE = "2.14.3", "2.15.0"
+_NEW_RULE = "\nAsk the carrier before you give a date."
 _TASKS = 24
 _WRONG = {OLD_RELEASE: {1, 3, 4, 7, 9, 12, 15, 18, 20, 23}, NEW_RELEASE: {4, 10}}  # Tasks, by number.
 
@@ -23,7 +24,8 @@ async def _attempt(release: str, number: int) -> None:
     dice, order = Random(f"{release} {number}"), 50_000 + number
     question, answer = EXCHANGES[number % len(EXCHANGES)]
     is_right = number not in _WRONG[release]
-    chat = ScriptedChat(dice, MEDIUM_MODEL, SUPPORT_PROMPT, tells_time=release == NEW_RELEASE)
+    prompt = SUPPORT_PROMPT + (_NEW_RULE if release == NEW_RELEASE else "")
+    chat = ScriptedChat(dice, MEDIUM_MODEL, prompt, tells_time=release == NEW_RELEASE)
     with agenteye.agent("support", goal=question.format(order)) as support:
         chat.hear(question.format(order))
         await chat.use("", Call("get_order", {"order": order}, {"status": "shipped", "parcel": f"PX{order}"}))

@@ -14,6 +14,8 @@ DIRECTIONS = ("higher", "lower")
 # The environments of runs that no user had, and the session fields that name the session which each is about.
 JUDGE, JUDGE_OF = "judge", "judge_of"
 REPLAY, REPLAY_OF = "replay", "replay_of"
+# Fields of a replay's model calls: that one went to the real model, and how the first to differ does so.
+LIVE, DIFFERS = "live", "differs"
 CODING_AGENT = "coding_agent"  # The session field that names the tool from whose log a session was read.
 
 ENVELOPE = ("timestamp", "session_id", "agent_id", "type", "environment")

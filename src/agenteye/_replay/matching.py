@@ -24,8 +24,6 @@ from agenteye._model.secrets import MASK, mask_text
 from agenteye._model.vocabulary import Event
 from agenteye._replay.recording import RecordedCall
 
-DIFFERS = "differs"  # A field of the first call that differs without ending its replay. It says how.
-
 # What changes how a reply is sent, billed or filed, and not what it says.
 _NO_MEANING = frozenset(
     {

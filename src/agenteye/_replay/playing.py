@@ -77,7 +77,7 @@ class Player:
             stops.append(stop_reason())
             return stops[-1]
 
-        run.before_live_call = before_live_call
+        run._models.before_live_call = before_live_call
         verdict: Verdict = "passed"
         try:
             with run:
@@ -104,10 +104,10 @@ def _answer_turns(run: Replay, answer: Callable[..., Any]) -> None:
             except Exception as error:
                 if not turn.failed or isinstance(error, Diverged):
                     raise
-                if turn.number >= (run.first_live_turn or 0):
+                if turn.number >= (run._progress.first_live_turn or 0):
                     first_error = first_error or error
         if tasks := asyncio.all_tasks(loop.get_loop()):  # Jobs in the background, which closing would cancel.
-            loop.run(asyncio.to_thread(run.wait_for_unmade, lambda: not all(task.done() for task in tasks)))
+            loop.run(asyncio.to_thread(run._wait_for_missing, lambda: not all(task.done() for task in tasks)))
     if first_error:
         raise first_error
 

@@ -1,8 +1,10 @@
 """Read a case as what a replay needs: its turns, and its calls with what came of each."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
 from agenteye._model.messages.model import ToolCall, ToolResult
 from agenteye._model.messages.reading import items_of, read_message, read_parts
@@ -15,6 +17,9 @@ from agenteye._replay.turns import Turn, read_turns
 
 # What a scope's request lacked of these is on its response.
 _OF_REQUEST = "messages", "system", "tools", "parameters", "api", "previous_response_id", "attempt"
+_is_consent = re.compile(
+    r"(?i).*\b(success|ok|okay|y|yes|true|allow|pass|approve|accept|confirm)(e?d)?\b"
+).match
 _MOST_SEARCHED = 200  # Of a request's newest messages, for the results of tools.
 
 
@@ -35,6 +40,11 @@ class RecordedCall:
     def label(self) -> str:
         return f"model call {self.number} (turn {self.turn})"
 
+    @property
+    def was_given_up(self) -> bool:
+        """By the app, before any of the reply came."""
+        return self.response.get("outcome") == "cancelled" and not self.response.get("content")
+
 
 @dataclass(slots=True, eq=False)
 class RecordedTool:
@@ -46,6 +56,7 @@ class RecordedTool:
     position: int  # Of the event that first tells of it.
     asked: ToolCall | None = None
     told: ToolResult | None = None  # What the model was then sent.
+    told_at: int = 0
     input: Any = None  # If it was captured.
     closer: Event | None = None  # None if only the conversation shows it, so that it may never have run.
 
@@ -99,6 +110,7 @@ def read_recording(case: Case) -> Recording:
     _add_tool_steps(
         recording, [(step, turn_of(step)) for step in steps.values() if step.kind == "tool"], steps, events
     )
+    recording.tools = _without_refused(recording.tools, steps, events)
     if not recording.calls and not recording.tools:
         raise UserError(f"{case.name} holds no model call and no tool call, so there is nothing to replay.")
     if not derivation.session.open_waits:
@@ -150,7 +162,9 @@ def _add_call(recording: Recording, call: RecordedCall, position: int) -> None:
         failed = (each for each in reversed(recording.calls) if "error" in each.response)
         if earlier := next((each for each in failed if _is_next_attempt(call, each)), None):
             earlier.is_sent_again = True
-    _note_results(call.request, [tool for tool in recording.tools[-_MOST_SEARCHED:] if tool.told is None])
+    _note_results(
+        call.request, position, [tool for tool in recording.tools[-_MOST_SEARCHED:] if tool.told is None]
+    )
     recording.calls.append(call)
     for asked in tool_calls_in(call.response):
         recording.tools.append(RecordedTool(asked.name, call.turn, call.tools_around, position, asked))
@@ -165,7 +179,7 @@ def _is_next_attempt(call: RecordedCall, failed: RecordedCall) -> bool:
     )
 
 
-def _note_results(request: Event, unanswered: list[RecordedTool]) -> None:
+def _note_results(request: Event, position: int, unanswered: list[RecordedTool]) -> None:
     """Ids are used again, so a result belongs to the newest call that has its id."""
     by_id = {tool.asked.id: tool for tool in unanswered if tool.asked}
     for message in reversed(items_of(request.get("messages"))[-_MOST_SEARCHED:]):
@@ -173,7 +187,8 @@ def _note_results(request: Event, unanswered: list[RecordedTool]) -> None:
             return
         for part in read_message(message).parts:
             if type(part) is ToolResult and part.id in by_id:
-                by_id.pop(part.id).told = part
+                tool = by_id.pop(part.id)
+                tool.told, tool.told_at = part, position
             elif type(part) is ToolCall:
                 by_id.pop(part.id, None)
 
@@ -199,6 +214,25 @@ def _add_tool_steps(
         tool.turn, tool.position, tool.tools_around = turn, step.id, _tools_around(step, steps)
         tool.input, tool.closer = given, closer
     recording.tools.sort(key=lambda tool: tool.position)
+
+
+def _without_refused(
+    tools: list[RecordedTool], steps: dict[int, StepState], events: list[Event]
+) -> list[RecordedTool]:
+    """After a hook or a person said no, what the model was told is the app's word, and no tool's result."""
+    refusals = [
+        step
+        for step in steps.values()
+        if step.kind in ("hook", "human") and step.closer
+        if not _is_consent(
+            text_of(events[step.closer].get("outcome" if step.kind == "hook" else "response", "ok"))
+        )
+    ]
+
+    def was_refused(tool: RecordedTool) -> bool:
+        return tool.closer is None and any(tool.position < step.closer < tool.told_at for step in refusals)
+
+    return [tool for tool in tools if not was_refused(tool)]
 
 
 def _fit(tool: RecordedTool, given: Any, event: Event) -> tuple[object, ...]:

@@ -36,7 +36,7 @@ def answer_to(call: RecordedCall, sent: Event) -> Answer:
         return _refusal(call, status, response.get("error_reply", ""))
     error_type = text_of(response.get("error_type") or error.partition(":")[0] or "ConnectError")
     broken_by = _CLIENT_ERRORS.get(error_type, error_type), error.removeprefix(f"{error_type}: ")
-    if not has_reply and response.get("outcome") == "cancelled" and not status:
+    if call.was_given_up and not status:
         return Answer(0, {}, b"", _FREE, ("ReadTimeout", "timed out"), call.seconds + _PATIENCE_SECONDS)
     if not response or (error and not has_reply and not status):
         return Answer(0, {}, b"", _FREE, broken_by)

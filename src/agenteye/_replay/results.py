@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +21,7 @@ from agenteye._model.vocabulary import Event
 from agenteye._replay.matching import content_of
 from agenteye._replay.recording import RecordedTool
 from agenteye._replay.replies import literal
+from agenteye._replay.tool_use import Outcome
 
 _MADE_OF_TEXT = Decimal, Fraction, UUID, PurePath
 _COLLECTIONS = list, set, frozenset, deque, tuple
@@ -30,16 +32,19 @@ class NotRecorded(Exception):
     """Neither the tool's own events nor the conversation hold its result."""
 
 
-def recorded_result(tool: RecordedTool, function: Callable[..., Any]) -> Any:
+def recorded_outcome(tool: RecordedTool, function: Callable[..., Any]) -> Outcome:
     """A value that does not fit the annotation is returned as it was recorded."""
+    error, was_captured = _recorded_error(tool), "output" in (tool.closer or ())
+    if error is not None and not was_captured:
+        return None, error
     annotation = _hints(function).get("return", Any)
-    value = _recorded_value(tool, annotation)
+    value = deepcopy(_recorded_value(tool, annotation))  # The app may change it.
     with suppress(*_MISFIT):
-        return _rebuilt(value, annotation)
-    return value if tool.told is None or "output" in (tool.closer or ()) else content_of(tool.told.content)
+        return _rebuilt(value, annotation), error
+    return value if was_captured or tool.told is None else content_of(tool.told.content), error
 
 
-def recorded_error(tool: RecordedTool) -> BaseException | None:
+def _recorded_error(tool: RecordedTool) -> BaseException | None:
     closer = tool.closer
     if closer is None:
         is_error = tool.told is not None and tool.told.is_error

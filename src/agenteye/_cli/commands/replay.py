@@ -24,11 +24,11 @@ from agenteye._cli.reading import progress, reading
 from agenteye._explorer import Explorer
 from agenteye._judging.run import limit_reached
 from agenteye._model.rows import as_dict
-from agenteye._model.vocabulary import refuse_reserved
+from agenteye._model.vocabulary import LIVE, refuse_reserved
 from agenteye._record.settings import resolve_base_dir
 from agenteye._replay import case as cases
 from agenteye._replay.playing import Job, Player, Result, play_all
-from agenteye._replay.run import LIVE, compiled
+from agenteye._replay.run import compiled
 from agenteye._replay.safety import refusing_all
 from agenteye._sources.recording import recording_into
 from agenteye.read import StatsRow

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import PlainTextResponse, Response
@@ -15,6 +14,8 @@ from agenteye._dashboard.context_chart import ContextChart
 from agenteye._dashboard.pages.page import NotFound, Page
 from agenteye._dashboard.pages.step import step_panel
 from agenteye._explorer import Explorer
+from agenteye._model.vocabulary import DIFFERS, REPLAY_OF
+from agenteye._replay import case as cases
 from agenteye.read import Finding, ScoreRow, SessionRow, SpanRow, StatsRow
 
 QUICKLY_ANALYSED_EVENTS = 2000  # Findings and the context chart read every event, so past this they wait.
@@ -29,6 +30,15 @@ class Paging(NamedTuple):
     number: int
     last: int
     part: range  # The places of its events.
+
+
+class Replayed(NamedTuple):
+    """How a replay stands to its original."""
+
+    original: str
+    is_original_stored: bool
+    step: SpanRow | None  # The first that differs.
+    how: str | None
 
 
 def session(reader: Explorer, address: Address, session_id: str) -> Page | Response:
@@ -52,7 +62,7 @@ def session(reader: Explorer, address: Address, session_id: str) -> Page | Respo
         **view,
         address=address,
         paging=paging,
-        case_name=case_name(row),
+        case_name=cases.file_name(row.session_id),
         matches=_matches(reader, row, address.get("search")),
     )
 
@@ -73,11 +83,6 @@ def find_session(reader: Explorer, address: Address, session_id: str) -> Session
     raise NotFound(f"There is no session {session_id!r} in {reader.home}.")
 
 
-def case_name(row: SessionRow) -> str:
-    """Of the file in which it is saved as a test case."""
-    return f"session-{sha256(row.session_id.encode()).hexdigest()[:12]}.jsonl"
-
-
 def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: bool) -> dict[str, Any]:
     """What is shown around the steps, in either view and in an exported file."""
     session_id = row.session_id
@@ -96,7 +101,22 @@ def overview(reader: Explorer, row: SessionRow, part: range, *, is_analysed: boo
         "context_chart": _context_chart(reader, row, summed) if is_analysed else None,
         "breakdown": _breakdown(reader, session_id, summed),
         "summed": summed,
+        "replay": _replay(reader, row) if REPLAY_OF in row.fields else None,
     }
+
+
+def _replay(reader: Explorer, row: SessionRow) -> Replayed:
+    """An error passes through the steps around it, so the first is the one that ended first."""
+
+    def first_difference() -> list[SpanRow]:
+        steps = reader.iter_spans(session=[row.session_id])
+        differing = (it for it in steps if DIFFERS in it.fields or (it.error or "").startswith("Diverged"))
+        return sorted(differing, key=lambda step: step.end or step.start)[:1]
+
+    original = str(row.fields[REPLAY_OF])
+    step = next(iter(_remembered("difference", reader, row, first_difference)), None)
+    how = str(step.fields.get(DIFFERS) or step.error).removeprefix("Diverged: ") if step else None
+    return Replayed(original, reader.find.session(original) is not None, step, how)
 
 
 def _selected(reader: Explorer, address: Address, row: SessionRow) -> SpanRow | None:

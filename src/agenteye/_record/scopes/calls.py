@@ -13,8 +13,13 @@ from agenteye._record.exceptions import as_error
 from agenteye._record.place import Place
 from agenteye._record.scopes.decorator import Function, NamedScope
 
-# The tools that a replay can answer for, with their names.
-decorated_tools: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()
+_decorated: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()  # Tools, with their names.
+
+
+def is_decorated(tool_name: str) -> bool:
+    """Whether a replay can answer for a tool."""
+    functions = filter(None, (reference() for reference in _decorated.keyrefs()))  # Threads may add some.
+    return any(_decorated.get(function) == tool_name for function in functions)
 
 
 class CallScope(NamedScope):
@@ -59,7 +64,7 @@ class Tool(CallScope):
             replay = recorder.interceptor
             return (function if replay is None else replay.stand_in(name, function))(*args, **kwargs)
 
-        decorated_tools[intercepted] = name
+        _decorated[intercepted] = name
         return intercepted
 
     def _around(self, outer: Place | None) -> Place:
