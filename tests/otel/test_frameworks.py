@@ -124,6 +124,7 @@ def python(monkeypatch, tmp_path):
             "GOOGLE_GEMINI_BASE_URL": url,
             "GOOGLE_API_KEY": "unused",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
             "LANGSMITH_TRACING": "false",
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
             "PYTHONPATH": str(ROOT / "examples"),
