@@ -17,10 +17,10 @@ from agenteye._base.errors import UserError
 from agenteye._base.log import warn
 from agenteye._base.quantities import now
 from agenteye._collector.backoff import Backoff
-from agenteye._collector.registry import folder_lock
 from agenteye._collector.reply import Outcome, Reply
 from agenteye._store.database import Store
 from agenteye._store.destinations.alert_state import RuleState, changing_states, read_states
+from agenteye._store.folder_lock import folder_lock
 
 if TYPE_CHECKING:  # Most collectors have no rules, and are spared the import of every query, and of HTTP.
     from agenteye._alerts.judging import AlertRow

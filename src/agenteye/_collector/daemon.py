@@ -29,6 +29,7 @@ from agenteye._store import reserve
 from agenteye._store.database import Store
 from agenteye._store.destinations import cursors
 from agenteye._store.destinations.feed import Feed
+from agenteye._store.folder_lock import folder_lock
 
 if TYPE_CHECKING:
     from agenteye._audit.sealing import Sealer
@@ -98,7 +99,7 @@ def collect(
         daemon.run()
         return []
     _reuse_large_buffers()
-    with registry.folder_lock(base_dir) as alone:
+    with folder_lock(base_dir, registry.LOCK_NAME) as alone:
         if not alone:
             raise UserError(f"Another collector is running on {base_dir}.")
         with Store(base_dir) as store:

@@ -3,15 +3,15 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from agenteye._base.errors import UserError
 from agenteye._base.wording import plural
 from agenteye._collector.destination import Destination
-from agenteye._record.spool import locks
-from agenteye._store.database import Store, explained
+from agenteye._store.database import Store
 from agenteye._store.destinations import cursors
+from agenteye._store.folder_lock import folder_lock
 
 LOCK_NAME = "collector.lock"
 
@@ -81,19 +81,6 @@ def from_environment() -> Destination:
     return Forward(url, "$AGENTEYE_URL")
 
 
-@contextmanager
-def folder_lock(base_dir: Path, name: str = LOCK_NAME) -> Iterator[bool]:
-    """Hold one of the folder's locks if it is free, and say whether it was. Any death lifts it."""
-    path = base_dir / name
-    with explained(path):
-        base_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        yield locks.try_lock(descriptor) is not False  # With no locks, two collectors only send things twice.
-    finally:
-        locks.release(descriptor)
-
-
 def register(store: Store, destinations: Sequence[Destination]) -> list[int]:
     """Return the destinations' ids, and log where each begins."""
     before = {row["id"] for row in cursors.known(store)}
@@ -119,7 +106,7 @@ def forget(base_dir: Path, name: str) -> list[str]:
     fingerprints = set()
     with suppress(UserError):
         fingerprints = {RemoteAddress.parse(name, "--forget").fingerprint, traces_address(name).fingerprint}
-    with folder_lock(base_dir) as alone, Store(base_dir) as store:
+    with folder_lock(base_dir, LOCK_NAME) as alone, Store(base_dir) as store:
         known = cursors.known(store)
         rows = [row for row in known if row["name"] == name or row["fingerprint"] in fingerprints]
         if not rows:
