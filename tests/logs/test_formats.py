@@ -173,6 +173,19 @@ def test_no_message_is_blamed_for_the_prompt_that_a_log_lacks(folder):
     assert not rows("diagnose")
 
 
+@pytest.mark.parametrize("is_rewound", [False, True])
+def test_a_large_result_is_bloat_for_as_long_as_it_is_sent(folder, is_rewound):
+    log = Claude(folder).turn("One")
+    before = log.parent
+    log.user("Read").reply(call("a", "Read")).result("a", "line\n" * 40_000).reply(text("Long."), read=70_000)
+    log.parent = before if is_rewound else log.parent
+    for _ in range(20):
+        log.user("More").reply(text("Yes."), read=70_000)
+    imported(log)
+    told = [] if is_rewound else ["Read returned 50.0k tokens, sent again in 20 later calls"]
+    assert [finding["summary"] for finding in rows("diagnose")] == told
+
+
 def test_a_cache_miss_has_its_logged_reason_and_a_compaction_is_none(folder):
     told = {"cache_miss_reason": {"type": "tools_changed"}}
     log = Claude(folder).turn("One").user("Two").reply(text("Two."), read=0, written=21_000, diagnostics=told)

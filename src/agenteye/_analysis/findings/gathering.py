@@ -61,7 +61,6 @@ class _Gatherer:
         self._transcript = Transcript()
         self._known: WeakKeyDictionary[Request, _Known] = WeakKeyDictionary()
         self._open_calls: dict[int, ModelCall] = {}  # By step.
-        self._latest_calls: dict[int, ModelCall] = {}  # By run.
         self._open_runs: dict[int, ToolRun] = {}  # By the number of the call's entry.
         self._tools_since: defaultdict[int, list[ToolRun]] = defaultdict(list)  # By the run that called them.
         self._large: dict[int, LargeItem] = {}  # By key.
@@ -87,18 +86,13 @@ class _Gatherer:
                 self._origins[hash(entry.text)] = placed.step_id
             # A call that only a history holds was made before this session.
             if entry.kind == "call" and type_ != "model_request":
-                self._add_tool_run(entry, placed, asked_by=call or self._streaming_in(placed.parent_id))
+                self._add_tool_run(entry, placed, asked_by=call)
             elif entry.kind == "result" and entry.answers in self._open_runs:
                 self._add_result(self._open_runs.pop(entry.answers), entry, placed)
         if type_ == "tool_use":
             run = self._open_runs.get(self._transcript.call_number(placed.step_id))
             if run:
                 run.step_id = placed.step_id
-
-    def _streaming_in(self, run_id: int) -> ModelCall | None:
-        """The run's latest model call, if it is still open. A tool may start before its reply has ended."""
-        call = self._latest_calls.get(run_id)
-        return call if call and call.ended_at is None else None
 
     def _begin(self, placed: PlacedEvent, request: Request | None) -> ModelCall:
         event = placed.event
@@ -115,7 +109,6 @@ class _Gatherer:
             tools_before=tuple(self._tools_since.pop(placed.parent_id, ())),
         )
         self.evidence.model_calls.append(call)
-        self._latest_calls[call.run_id] = call
         for run in call.tools_before:
             run.read_by = call
         if request is not None and request.items:

@@ -135,8 +135,8 @@ class Reader:
             thread.fields = _fields_of(record)
             thread.begin_turn(key, text)
             rewound_to = self._last_replies.get(record.get("parentUuid", ""))
-            if rewound_to and rewound_to.fields and thread.previous_id:
-                thread.previous_id = rewound_to.id
+            if rewound_to and rewound_to.fields and thread.previous_id not in (None, rewound_to.id):
+                thread.previous_id, thread.messages = rewound_to.id, []
             if injected := [block for block in blocks if block not in typed]:
                 thread.hear(HARNESS, injected)
             thread.hear("user", typed)

@@ -52,6 +52,7 @@ class Reader:
         self._records = 0
         self._key = ""  # Of the line, since few have an id.
         self._is_inherited = False  # The lines are a copy of a parent's, stamped anew.
+        self._has_turn_ids = False  # They begin with a time, which tells inherited turns for certain.
         self._model: str | None = None
         self._total: Counts = (0,) * len(_COUNTS)
         self._unmatched: tuple[str, Counts] | None = None  # A usage that the other source may repeat.
@@ -60,7 +61,7 @@ class Reader:
     def add(self, record: Record) -> bool:
         """Return whether the line was understood, or is no work."""
         thread, payload, at = self._thread, record["payload"], time_of(record)
-        if at - thread.now > _COPYING_PAUSE:
+        if at - thread.now > _COPYING_PAUSE and not self._has_turn_ids:
             self._is_inherited = False
         thread.now = max(at, thread.now)
         self._records += 1
@@ -71,7 +72,7 @@ class Reader:
                 self._add_meta(payload)
             case "task_started" | "turn_started" if _is_time_ordered(payload.get("turn_id") or ""):
                 if _is_time_ordered(self._id):
-                    self._is_inherited = payload["turn_id"][:13] < self._id[:13]
+                    self._is_inherited, self._has_turn_ids = payload["turn_id"][:13] < self._id[:13], True
             case "turn_context":
                 self._model = payload.get("model") or self._model
             case "token_count":
