@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import tracemalloc
 
 import pytest
@@ -88,8 +87,7 @@ def test_real_traces_end_as_import_makes_them_in_any_order_before_their_roots(
 
 def test_real_traces_in_the_worst_order_count_each_call_once_and_withdraw_nothing(home, tmp_path, receiving):
     chance, final = random.Random(0), set()
-    # A root of Strands or Vercel sums up its calls. If that is final before they come, it stays beside them.
-    documents = [each for each in captured(1) if not re.search("strands|step 1", json.dumps(each))]
+    documents = captured(1)
     for document in documents:
         spans = read_otlp_json(document).spans
         for each in chance.sample(spans, len(spans)):
@@ -100,7 +98,7 @@ def test_real_traces_in_the_worst_order_count_each_call_once_and_withdraw_nothin
             )
             assert earlier <= final
         receiving.add([], then_wait=2 * DAY)
-    calls = "SELECT sum(model_calls), sum(tool_calls) FROM sessions"
+    calls = "SELECT sum(model_calls), sum(tool_calls), sum(output_tokens) FROM sessions"
     assert query(home, calls) == query(imported(tmp_path, *documents), calls)
 
 

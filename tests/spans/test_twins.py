@@ -103,11 +103,10 @@ def test_a_span_inside_its_twin_does_not_take_a_parallel_call_with_equal_counts(
     assert calls_in(run, outer, parallel, span("client", 101, 2999, chat(), outer)) == 2
 
 
-def crowd(seed, users=25, own_counts="by counts"):
+def crowd(seed, users=25):
     """The spans of many users' overlapping runs, and by session the prompts of its calls.
 
     Token counts and response ids collide between users, wherever the spans can still tell them apart.
-    Only the ways of tracing that `own_counts` names have counts of their own.
     """
     rng, spans, prompts = random.Random(seed), [], {}
     for user in range(users):
@@ -118,7 +117,7 @@ def crowd(seed, users=25, own_counts="by counts"):
         prompts[session] = [f"{session} asks {number}." for number in range(rng.randint(1, 3))]
         for number, words in enumerate(prompts[session]):
             start_ms, end_ms = rng.randrange(100, 1000), rng.randrange(2000, 3000)
-            tokens = (200 + 10 * user + number, 10) if own_counts in way else (100, 10)
+            tokens = (200 + 10 * user + number, 10) if "by counts" in way else (100, 10)
             response_id = {"own trace, by id": f"{user}-{number}", "beside": f"r{number}"}.get(way)
             told = chat(words, tokens, response_id=response_id)
             if way == "bare":
@@ -158,8 +157,7 @@ def test_another_service_s_calls_never_join_a_user_s(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_server_gives_each_user_their_own_calls_however_the_spans_arrive(home, receiving, seed):  # noqa: F811
-    # A server cannot wait for a better twin than the first with equal counts, so here those do not collide.
-    spans, prompts = crowd(seed, users=12, own_counts="own trace")
+    spans, prompts = crowd(seed, users=12)
     for start in range(0, len(spans), 5):
         receiving.add(spans[start : start + 5], then_wait=10**5)
     receiving.add([], then_wait=60 * 10**6)
@@ -169,3 +167,18 @@ def test_a_server_gives_each_user_their_own_calls_however_the_spans_arrive(home,
         # A call that is final stays as it is, so a twin that comes after that adds no prompt.
         assert len(found[session]) == len(theirs)
         assert set(found[session]) <= {*theirs, "nothing"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_server_gives_a_client_s_span_to_the_nearest_call_with_equal_counts(home, receiving, seed):  # noqa: F811
+    rng, runs, calls = random.Random(seed), [], []
+    for user in range(12):
+        runs.append(span("framework", 0, 5000, agent(f"user-{user}")))
+        told = chat(f"user-{user} asks.", response_id=f"r{user}" if seed else None)
+        calls.append(span("framework", 100, 2000 + 20 * user, chat(), runs[-1]))
+        calls.append(span("client", 101, 1999 + 20 * user, told))
+    for each in rng.sample(calls, len(calls)) + runs:
+        receiving.add([each], then_wait=10**5)
+    receiving.add([], then_wait=60 * 10**6)
+    found = prompts_by_session(list(map(json.loads, lines(home))))
+    assert found == {f"user-{user}": [f"user-{user} asks."] for user in range(12)}

@@ -12,6 +12,11 @@ from agenteye._spans.writing import TOOL_EVENTS, Position, Writer, end_ns
 WAITING = {"outcome": "waiting"}
 
 
+def usage_span_id(span_id: str) -> str:
+    """The id of the call that stands for an agent's or a tool's own usage. The same on every import."""
+    return f"{int(span_id, 16) ^ 0x5555_5555_5555_5555:016x}"
+
+
 class Runs:
     def __init__(self, placer: Placer, writer: Writer) -> None:
         self._placer = placer
@@ -96,7 +101,7 @@ class Runs:
             return
         node.note_usage()
         request = reading.dialect.request(reading)
-        span_id = f"{int(span.span_id, 16) ^ 0x5555_5555_5555_5555:016x}"  # The same on every import.
+        span_id = usage_span_id(span.span_id)
         ids = {"request_id": span_id, "span_id": span_id}
         start_ns = span.start_ns + 1000
         answer_ns = max(span.end_ns - 1000, start_ns + 1000)

@@ -54,11 +54,6 @@ def with_response(asked: Evidence, response: Event) -> Evidence:
     )
 
 
-def is_one_call(one: Evidence, other: Evidence) -> bool:
-    """For spans of which neither is inside the other, as in two traces."""
-    return (may_move(one, other) or may_move(other, one)) and bool(proof(one, other))
-
-
 def proof(outer: Evidence, inner: Evidence, *, nested: bool = False) -> Proof:
     """The order of the two matters only if `inner` is `nested` in `outer`."""
     if have_different_owners(outer, inner):

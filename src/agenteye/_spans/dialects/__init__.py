@@ -28,7 +28,7 @@ from agenteye._spans.dialects.pydantic_ai import PydanticAI
 from agenteye._spans.dialects.smolagents import Smolagents
 from agenteye._spans.dialects.strands import Strands
 from agenteye._spans.dialects.traceloop import Traceloop
-from agenteye._spans.dialects.vercel import Vercel
+from agenteye._spans.dialects.vercel import Vercel, Vercel7
 from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.reading import Reading
 from agenteye._spans.spellings import Layout, layout_of
@@ -38,7 +38,7 @@ DIALECTS = (
     *(GoogleADK(), CrewAI(), LangChain(), LlamaIndex(), Smolagents(), OpenInference()),
     *(AG2(), AgentOps(), Bedrock(), Genkit(), Laminar(), Langfuse(), LangSmith(), LiteLLM(), LiveKit()),
     *(LogfireAgents(), Logfire(), Mastra(), MCP(), MLflow(), PydanticAI(), Strands(), Traceloop(), Vercel()),
-    Dialect(),
+    *(Vercel7(), Dialect()),
 )
 _MOST_KEYS_CACHED = 200
 _GENAI_WORDS = ("genai", "gen_ai", "anthropic", "openai", "llm", "agent", "traceloop", "langsmith", "genkit")

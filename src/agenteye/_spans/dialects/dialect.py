@@ -45,6 +45,8 @@ class Dialect:
     is_transport = False
     # Whether its outermost span is a run of its own, if it is of no other kind.
     outermost_is_run = False
+    # Whether the usage on a run's span is always a sum of calls that have spans of their own.
+    sums_up_calls = False
 
     def claims(self, library: str, keys: Collection[str]) -> bool:
         """Whether a span is in this dialect. A span from the console exporter names no library."""

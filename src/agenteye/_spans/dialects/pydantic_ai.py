@@ -18,6 +18,8 @@ _DEFERRAL = "pydantic_ai.tool.deferral.name"
 
 
 class PydanticAI(Dialect):
+    sums_up_calls = True
+
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "pydantic-ai" or _MESSAGES in keys or _DEFERRAL in keys
 

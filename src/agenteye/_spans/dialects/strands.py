@@ -11,6 +11,8 @@ from agenteye._spans.reading import Reading
 
 
 class Strands(Dialect):
+    sums_up_calls = True
+
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library.startswith("strands") or "gen_ai.event.start_time" in keys
 

@@ -13,7 +13,18 @@ from agenteye._spans.reading import Reading
 _RUNS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
 
 
+class Vercel7(Dialect):
+    """From this version on, its spans follow the GenAI conventions."""
+
+    sums_up_calls = True
+
+    def claims(self, library: str, keys: Collection[str]) -> bool:
+        return library == "gen_ai"
+
+
 class Vercel(Dialect):
+    sums_up_calls = True
+
     def claims(self, library: str, keys: Collection[str]) -> bool:
         return library == "ai" or "ai.operationId" in keys
 

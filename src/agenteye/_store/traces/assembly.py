@@ -22,7 +22,7 @@ from agenteye._store.database import Store
 from agenteye._store.deletion import deleting, erasure, held_traces, tombstones
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.traces.conversion import Conversion
-from agenteye._store.traces.held_calls import note_calls
+from agenteye._store.traces.held_calls import keep_guests, note_calls
 from agenteye._store.traces.held_spans import HeldSpans
 from agenteye._store.traces.states import State, Trace, patience
 from agenteye._store.traces.trace_events import TraceEvents
@@ -92,9 +92,8 @@ class Assembler:
         """Tend a small trace, or else a slice of a large one. Return whether any was due."""
         small = f"held_spans <= {LARGE_SPANS} AND held_bytes <= {LARGE_BYTES}"
         condition = small if self._large_job else "TRUE"
-        query = f"{_SELECT} WHERE wake_at <= ? AND {condition} ORDER BY wake_at LIMIT 1"
-        if row := self._store.db.execute(query, [now()]).fetchone():
-            self._advance(Trace(*row))
+        if trace := self._find(f"wake_at <= ? AND {condition} ORDER BY wake_at LIMIT 1", now()):
+            self._advance(trace)
         elif self._large_job:
             self._go_on_with(self._large_job)
         else:
@@ -108,16 +107,20 @@ class Assembler:
             WHERE wake_at IS NOT NULL AND (shown_spans != held_spans OR state != '{State.FINAL}')""")
 
     def _trace_named(self, trace_id: str) -> Trace:
-        row = self._store.db.execute(f"{_SELECT} WHERE trace_id = ?", [trace_id]).fetchone()
-        if row is None:
+        trace = self._find("trace_id = ?", trace_id)
+        if trace is None:
             return Trace(self._store.value("SELECT ifnull(max(id), 0) + 1 FROM traces"), trace_id)
-        if host := Trace(*row).merged_into:
-            row = self._store.db.execute(f"{_SELECT} WHERE id = ?", [host]).fetchone()
-        return Trace(*row)
+        return self._host_of(trace) or trace
+
+    def _host_of(self, guest: Trace) -> Trace | None:
+        return self._find("id = ?", guest.merged_into) if guest.merged_into else None
+
+    def _find(self, condition: str, *parameters: object) -> Trace | None:
+        row = self._store.db.execute(f"{_SELECT} WHERE {condition}", parameters).fetchone()
+        return Trace(*row) if row else None
 
     def _add_to(self, trace: Trace, spans: list[ForeignSpan], more_follow: bool) -> None:
-        keys = trace.span_keys
-        known = {keys[start : start + _KEY_BYTES] for start in range(0, len(keys), _KEY_BYTES)}
+        known = _keys_in(trace.span_keys)
         by_key = {_key_of(span): span for span in spans}
         new = {key: span for key, span in by_key.items() if key not in known}
         if not new:
@@ -169,11 +172,10 @@ class Assembler:
         """Since the last slice, its trace may have gained spans, or been merged or erased."""
         same = "id = ? AND trace_id = ? AND shown_spans = ? AND final_events = ? AND held_spans >= ?"
         then = attrgetter("id", "trace_id", "shown_spans", "final_events", "held_spans")(job.trace)
-        row = self._store.db.execute(f"{_SELECT} WHERE {same}", then).fetchone()
-        if row is None:
+        trace = self._find(same, *then)
+        if trace is None:
             self._abandon_large_job()
             return
-        trace = Trace(*row)
         # Spans can be dropped only when all are shown, which a trace that keeps growing would never be.
         is_full = trace.held_spans >= MAX_HELD_SPANS
         if job.run(self._pause, math.inf if is_full else SLICE_SECONDS):
@@ -207,6 +209,8 @@ class Assembler:
                 self._merge(guest, host)
             return
         draft.leave_out(final_events, is_final=state == State.FINAL)
+        if state == State.FINAL:
+            keep_guests(self._store.db, trace.id)
 
         rest = REST_FACTOR * conversion.cpu_ns // 1000
         trace.rests_until = now() + min(rest, MAX_REST) if rest >= MIN_REST else 0
@@ -242,20 +246,32 @@ class Assembler:
     def _merge(self, guest_id: int, host_id: int) -> None:
         """Have a trace that is one model call converted together with its twin's, from now on."""
         db = self._store.db
-        query = f"{_SELECT} WHERE id = ? AND held_spans"
-        rows = [db.execute(query, [id_]).fetchone() for id_ in (guest_id, host_id)]
-        if not all(rows):
+        guest, host = self._find("id = ?", guest_id), self._find("id = ? AND held_spans", host_id)
+        if not (guest and host):
             return
-        guest, host = Trace(*rows[0]), Trace(*rows[1])
+        if earlier_host := self._host_of(guest):
+            self._take_back(guest, earlier_host)
         self._events.hand_over(guest.id, host.id)
         db.execute("UPDATE held_spans SET trace = ? WHERE trace = ?", (host.id, guest.id))
         db.execute("UPDATE traces SET merged_into = ? WHERE merged_into = ?", (host.id, guest.id))
-        db.execute("DELETE FROM held_calls WHERE trace = ?", [guest.id])
+        if guest.final_events != b"{}":  # Those stay with this host, so the guest must too.
+            db.execute("DELETE FROM held_calls WHERE trace = ?", [guest.id])
         self._save(Trace(guest.id, guest.trace_id, State.RELEASED, merged_into=host.id))
         host.span_keys += guest.span_keys
         host.held_spans += guest.held_spans
         host.held_bytes += guest.held_bytes
         host.final_events = orjson.dumps(orjson.loads(host.final_events) | orjson.loads(guest.final_events))
+        self._save(host)
+
+    def _take_back(self, guest: Trace, host: Trace) -> None:
+        """Undo a merge. The host withdraws what it showed of the guest when it is next converted."""
+        spans, host.held_bytes = self._held.take_out(host.id, guest.trace_id)
+        guest.span_keys, guest.held_spans = b"".join(map(_key_of, spans)), len(spans)
+        guest.held_bytes = self._held.add(guest.id, spans)
+        host.held_spans, host.shown_spans = host.held_spans - len(spans), 0
+        host.span_keys = b"".join(_keys_in(host.span_keys) - _keys_in(guest.span_keys))
+        if self._large_job and self._large_job.trace.id == host.id:
+            self._abandon_large_job()
         self._save(host)
 
     def _release(self, trace: Trace) -> None:
@@ -279,6 +295,10 @@ class Assembler:
 
 def _is_large(trace: Trace) -> bool:
     return trace.held_spans > LARGE_SPANS or trace.held_bytes > LARGE_BYTES
+
+
+def _keys_in(keys: bytes) -> set[bytes]:
+    return {keys[start : start + _KEY_BYTES] for start in range(0, len(keys), _KEY_BYTES)}
 
 
 def _key_of(span: ForeignSpan) -> bytes:

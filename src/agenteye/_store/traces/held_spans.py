@@ -56,8 +56,7 @@ class HeldSpans:
         """In the order in which they came. `size` is the sum of what `add` has returned."""
         read_block = lru_cache(_CACHED_BLOCKS)(self._read_block)
         read_span = lru_cache(_CACHED_SPANS)(lambda block, place: _span(read_block(block)[place]))
-        blocks = self._store.db.execute("SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace])
-        for (block,) in blocks.fetchall():
+        for block in self._blocks_of(trace):
             for place, line in enumerate(read_block(block)):
                 span = _span(line)
                 if size > LOADED_BYTES and len(line) > LARGE_SPAN_BYTES:
@@ -66,14 +65,27 @@ class HeldSpans:
 
     def blank(self, trace: int, span_ids: set[str]) -> int:
         """Keep nothing of some spans but their place in the trace. Return the new size of all."""
-        db, size = self._store.db, 0
-        for (block,) in db.execute(
-            "SELECT id FROM held_spans WHERE trace = ? ORDER BY id", [trace]
-        ).fetchall():
-            spans = [_span(line) for line in self._read_block(block)]
-            size += self.add(trace, [_blanked(span) if span.span_id in span_ids else span for span in spans])
-            db.execute("DELETE FROM held_spans WHERE id = ?", [block])
-        return size
+        return sum(
+            self.add(trace, [_blanked(span) if span.span_id in span_ids else span for span in spans])
+            for spans in self._take_blocks(trace)
+        )
+
+    def take_out(self, host: int, trace_id: str) -> tuple[list[ForeignSpan], int]:
+        """Remove a guest's spans. Return them, and the new size of the rest."""
+        taken, size = [], 0
+        for spans in self._take_blocks(host):
+            taken += [span for span in spans if span.trace_id == trace_id]
+            size += self.add(host, [span for span in spans if span.trace_id != trace_id])
+        return taken, size
+
+    def _take_blocks(self, trace: int) -> Iterator[list[ForeignSpan]]:
+        for block in self._blocks_of(trace):
+            yield [_span(line) for line in self._read_block(block)]
+            self._store.db.execute("DELETE FROM held_spans WHERE id = ?", [block])
+
+    def _blocks_of(self, trace: int) -> list[int]:
+        query = "SELECT id FROM held_spans WHERE trace = ? ORDER BY id"
+        return [block for (block,) in self._store.db.execute(query, [trace])]
 
     def _read_block(self, block: int) -> list[bytes]:
         packed = self._store.value("SELECT spans FROM held_spans WHERE id = ?", block)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from agenteye._base.quantities import HOUR, MINUTE, SECOND
+from agenteye._spans import dialects
 from agenteye._spans.foreign import ForeignSpan
+from agenteye._spans.runs import usage_span_id
 from agenteye._store.traces.draft import Draft
 
 
 class State(StrEnum):
     """In the first three, the trace's new events are provisional. Those that were final before stay so."""
 
-    RUNNING = "running"  # Its root has not come.
+    RUNNING = "running"  # Its root has not come, or the calls that a span sums up.
     CALLED = "called"  # Its root is in another process, which may not send to us.
     SETTLING = "settling"  # Its root has come, but an exporter's next batch may well change it.
     FINAL = "final"  # Its spans are still held, for those that are late or outlast their root.
@@ -61,6 +63,10 @@ def state_of(trace: Trace, spans: Sequence[ForeignSpan], draft: Draft) -> State:
     loose = [span for span in spans if span.parent_span_id and span.parent_span_id not in ids]
     if not trace.has_root:
         return State.CALLED if loose and all(span.remote_parent for span in loose) else State.RUNNING
+    calls = {line.span_id for line in draft.lines if line.type == "model_response"}
+    with_usage = [span for span in spans if usage_span_id(span.span_id) in calls]
+    if with_usage and (loose or any(dialects.read(span).dialect.sums_up_calls for span in with_usage)):
+        return State.RUNNING
     types = {line.type for line in draft.lines}
     # Without a session or an agent, it may be the client's span of a call in a framework's trace.
     may_be_twin = "agent_start" not in types and trace.trace_id in draft.sessions()
@@ -68,5 +74,6 @@ def state_of(trace: Trace, spans: Sequence[ForeignSpan], draft: Draft) -> State:
     lacks_children = (
         len(spans) == 1 and "agent_start" in types and (len(types) > 2 or trace.trace_id in draft.sessions())
     )
-    is_in_doubt = loose or may_be_twin or lacks_children or trace.state == State.SETTLING
-    return State.SETTLING if is_in_doubt else State.FINAL
+    has_guest = any(span.trace_id != trace.trace_id for span in spans)  # A better host may come.
+    is_in_doubt = loose or with_usage or may_be_twin or lacks_children or has_guest
+    return State.SETTLING if is_in_doubt or trace.state == State.SETTLING else State.FINAL
