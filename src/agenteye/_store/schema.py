@@ -125,7 +125,7 @@ CREATE INDEX traces_by_session ON trace_sessions (session_id);
 -- The model calls among the held spans, by which two traces are found to tell of one call.
 CREATE TABLE held_calls (
     trace INTEGER, started_ns INTEGER, ended_ns INTEGER, library TEXT, is_root INTEGER, evidence BLOB,
-    fit INTEGER,  -- If its trace is a guest, how well it fits the host. Otherwise 0.
+    fit INTEGER,  -- How well it fits the twin that it has in another trace, or 0 without one.
     PRIMARY KEY (trace, started_ns, ended_ns)
 ) WITHOUT ROWID;
 CREATE INDEX held_calls_by_end ON held_calls (ended_ns, library);

@@ -152,10 +152,10 @@ def test_deleting_some_events_leaves_the_others_whole_for_every_connection(home,
         Indexer(other).refresh()
         before = stored(store)
         next(text.read_lines(other, [dice.choice(list(before))]))
-        key, ids = 1, [id_ for (id_,) in store.db.execute("SELECT id FROM event_rows WHERE session = 1")]
+        ids = [id_ for (id_,) in store.db.execute("SELECT id FROM event_rows WHERE session = 1")]
         doomed = dice.choice([ids[: len(ids) // 2], dice.sample(ids, len(ids) // 2), ids[-9:]])
         with store.transaction():
-            withdraw_events(store, key, doomed, None, Indexer(store).prepare())
+            withdraw_events(store, doomed, None, Indexer(store).prepare())
         kept = {id_: line for id_, line in before.items() if id_ not in doomed}
         assert stored(other) == kept
         spool(home, b"\n".join(lines[90:]))

@@ -110,7 +110,7 @@ def test_deleting_old_events_frees_and_erases_what_only_they_held(home):
     with indexed(home, events) as store:
         size, samples = store.lines.blocks.size(), fingerprints(home, "s")
         with store.transaction():
-            withdraw_events(store, 1, list(range(1, 181)), None, Indexer(store).prepare())
+            withdraw_events(store, list(range(1, 181)), None, Indexer(store).prepare())
         assert store.lines.blocks.size() < size / 5
         left = b"".join(store.lines.blocks.around(1, 200).values()).decode()
         assert [request["messages"][-1]["content"] in left for request in events] == [False] * 171 + [

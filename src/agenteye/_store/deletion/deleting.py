@@ -56,23 +56,27 @@ def finish_now(store: Store) -> None:
     _save_unlisted(store, [])
 
 
-def withdraw_events(store: Store, key: int, ids: list[int], kind: Kind | None, cost_of: CostOf) -> None:
-    """In a transaction, delete some events, from copies too, and derive their session again.
+def withdraw_events(store: Store, ids: list[int], kind: Kind | None, cost_of: CostOf) -> None:
+    """In a transaction, delete some events, from copies too, and derive their sessions again.
 
     Provisional events have no `kind`, since nothing is recorded of them.
     """
-    db, chosen = store.db, json_text(ids)
-    is_all = not store.value(f"SELECT 1 FROM event_rows WHERE session = ? AND id NOT {AMONG}", key, chosen)
-    since = store.value(f"SELECT min(at) FROM event_rows WHERE id {AMONG}", chosen)
-    changes.note_withdrawal(db, ids, whole_session=key if is_all else None)
-    if kind:
-        _record(store, key, ids, kind)
-    if is_all:
-        _delete_session_rows(store, [key])
-        _delete_rest(store, [key])
-    else:  # Only from the start is nothing left of them, not even a label.
-        _delete_events(store, key, ids)
-        deriving.derive_again(store, key, 0 if kind is Kind.ERASE else since, cost_of)
+    chosen = json_text(ids)
+    query = f"""SELECT session, min(at), json_group_array(id),
+            EXISTS (SELECT 1 FROM event_rows WHERE session = e.session AND id NOT {AMONG})
+        FROM event_rows e WHERE id {AMONG} GROUP BY +session"""
+    sessions = store.db.execute(query, (chosen, chosen)).fetchall()
+    emptied = [key for key, _, _, has_more in sessions if not has_more]
+    changes.note_withdrawal(store.db, ids, emptied)
+    for key, since, own_ids, has_more in sessions:
+        if kind:
+            _record(store, key, orjson.loads(own_ids), kind)
+        if has_more:  # Only from the start is nothing left of them, not even a label.
+            _delete_events(store, key, orjson.loads(own_ids))
+            deriving.derive_again(store, key, 0 if kind is Kind.ERASE else since, cost_of)
+    if emptied:
+        _delete_session_rows(store, emptied)
+        _delete_rest(store, emptied)
 
 
 def trim_events(store: Store, key: int, ids: list[int]) -> None:

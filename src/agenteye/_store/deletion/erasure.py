@@ -73,7 +73,7 @@ def settle(store: Store, tombstone: Tombstone, cost_of: CostOf) -> None:
         tombstone.has_new_runs = False
         ids |= {id_ for id_, at, event in _events_of(store, key) if tombstone.claims(at, event)}
     if ids:
-        deleting.withdraw_events(store, key, list(ids), Kind.ERASE, cost_of)
+        deleting.withdraw_events(store, list(ids), Kind.ERASE, cost_of)
     tombstone.save()
 
 

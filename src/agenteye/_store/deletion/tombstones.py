@@ -107,7 +107,9 @@ def exist(db: sqlite3.Connection) -> bool:
 
 def find(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, Tombstone]:
     """The tombstones of those ids that have one."""
-    by_digest = {digest(id_): id_ for id_ in ids} if exist(db) else {}
+    if not exist(db):
+        return {}
+    by_digest = {digest(id_): id_ for id_ in ids}
     rows = db.execute(f"SELECT * FROM tombstones WHERE digest {AMONG}", [json_text(list(by_digest))])
     return {by_digest[key]: Tombstone(db, by_digest[key], *values) for key, *values in rows}
 

@@ -164,10 +164,10 @@ def note_removal(db: sqlite3.Connection, views: Iterable[str], condition: str, *
             db.execute(_note(view, condition, removed=True), parameters)
 
 
-def note_withdrawal(db: sqlite3.Connection, event_ids: list[int], *, whole_session: int | None) -> None:
-    """Call this before events are taken back, perhaps all that a session has."""
+def note_withdrawal(db: sqlite3.Connection, event_ids: list[int], whole_sessions: list[int]) -> None:
+    """Call this before events are taken back, perhaps all that some sessions have."""
     note_removal(db, ("events", "spans", "turns", "scores"), f"r.id {AMONG}", json_text(event_ids))
-    note_removal(db, ("sessions",), "r.key = ?", whole_session)
+    note_removal(db, ("sessions",), f"r.key {AMONG}", json_text(whole_sessions))
 
 
 def queue_erasure(db: sqlite3.Connection, digests: dict[str, int]) -> None:

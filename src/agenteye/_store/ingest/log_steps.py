@@ -23,7 +23,7 @@ from agenteye._store.text import read_events
 
 _OPENER, _CLOSER = 1, 2  # Bits for the two events of a step.
 _OF_SESSION = "session = (SELECT key FROM session_rows WHERE session_id = ?)"
-_PROVISIONAL = f"SELECT id, session FROM event_rows WHERE {_OF_SESSION} AND origin = {Origin.PROVISIONAL}"
+_PROVISIONAL = f"SELECT id FROM event_rows WHERE {_OF_SESSION} AND origin = {Origin.PROVISIONAL}"
 _MARK_PROVISIONAL = f"""UPDATE event_rows SET origin = {Origin.PROVISIONAL}
     WHERE {_OF_SESSION} AND at = ? AND type = ? AND agent_id = ? AND id > ?"""
 
@@ -98,17 +98,17 @@ class StepWriter:
     def _withdraw_outdated(self, session_id: str, steps: Container[int], current: list[Event]) -> None:
         """Delete the provisional events of these steps. Those of a log that was not read stay."""
         store = self._store
-        keys = dict(store.db.execute(_PROVISIONAL, [session_id]).fetchall())
+        ids = [id_ for (id_,) in store.db.execute(_PROVISIONAL, [session_id])]
         by_step = {(event["span_id"], event["type"]): event for event in current}
         outdated = [
             id_
-            for id_, _, event in read_events(store, keys)
+            for id_, _, event in read_events(store, ids)
             if "span_id" in event
             and _step_id(event) in steps
             and by_step.get((event["span_id"], event["type"])) != event
         ]
         if outdated:
-            deleting.withdraw_events(store, keys[outdated[0]], outdated, None, self._indexer.prepare())
+            deleting.withdraw_events(store, outdated, None, self._indexer.prepare())
 
 
 def _step_id(event: Event) -> int:

@@ -113,7 +113,7 @@ def _without_stored(
     """Leave out the entries that are stored already, and delete the events that the others replace."""
     new, replaced = duplicates.against_stored(store, key, {entry[2]: entry[:2] for entry in entries}, origin)
     if replaced:
-        deleting.withdraw_events(store, key, replaced, Kind.REPLACE, cost_of)
+        deleting.withdraw_events(store, replaced, Kind.REPLACE, cost_of)
     return [entry for entry in entries if entry[2] in new]
 
 

@@ -31,6 +31,7 @@ class TraceEvents:
         self._pause = pause
         self._lines: list[bytes] = []
         self._size = 0
+        self._outdated: list[int] = []  # Ids of events.
         self._origin = Origin.RECORDED
 
     def replace(self, trace: int, draft: Draft, *, is_final: bool) -> None:
@@ -40,7 +41,6 @@ class TraceEvents:
         for line in () if is_final else draft.lines:
             has[line.session_id].add(line.mark)
         self._save(trace, has, final_in=sessions if is_final else set())
-        # What is outdated must go before anything new comes, or the two would be paired.
         for session_id, marks in had.items():
             self._withdraw(session_id, marks - has[session_id])
         left = had.keys() - sessions
@@ -63,6 +63,9 @@ class TraceEvents:
         return {session_id for (session_id,) in self._store.db.execute(query, [trace])}
 
     def flush(self) -> None:
+        if self._outdated:  # They must go before anything new comes, or the two would be paired.
+            withdraw_events(self._store, self._outdated, None, self._indexer.prepare())
+            self._outdated = []
         if self._lines:
             self._indexer.add_in_transaction(self._lines, _SOURCE, self._origin)
             self._lines, self._size = [], 0
@@ -81,27 +84,27 @@ class TraceEvents:
     def _withdraw(self, session_id: str, marks: set[str]) -> None:
         if not marks:
             return
-        if self._origin is Origin.PROVISIONAL:  # They may be among the lines that wait.
+        if self._lines and self._origin is Origin.PROVISIONAL:  # They may be among the lines that wait.
             self.flush()
         store, key = self._store, self._key_of(session_id)
         timestamps = {parse_time(timestamp): timestamp for timestamp, _ in map(str.split, marks)}
         query = f"SELECT id, at FROM event_rows WHERE session = ? AND at {AMONG} AND origin = ? ORDER BY at"
         times = dict(store.db.execute(query, (key, json_text(list(timestamps)), int(Origin.PROVISIONAL))))
-        ids = [
+        self._outdated += [
             id_ for id_, line in read_lines(store, times) if mark_of(timestamps[times[id_]], line) in marks
         ]
-        if ids:
-            withdraw_events(store, key, ids, None, self._indexer.prepare())
 
     def _move_scores(self, earlier: str, session_id: str) -> None:
         """Scores follow a trace to its true session, if they are all that is left of the earlier one."""
         store, key = self._store, self._key_of(earlier)
-        if store.value("SELECT 1 FROM event_rows WHERE session = ? AND type != 'score'", key):
-            return
         query = f"SELECT id FROM event_rows WHERE session = ? AND type = 'score' AND {IS_RECORDED}"
         scores = dict(read_lines(store, [id_ for (id_,) in store.db.execute(query, [key])]))
-        if scores:
-            withdraw_events(store, key, list(scores), Kind.REPLACE, self._indexer.prepare())
+        if not scores:
+            return
+        self.flush()
+        if store.value("SELECT 1 FROM event_rows WHERE session = ? AND type != 'score'", key):
+            return
+        withdraw_events(store, list(scores), Kind.REPLACE, self._indexer.prepare())
         for line in scores.values():
             self._add(moved_line(line, session_id), Origin.RECORDED)
 
