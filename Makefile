@@ -9,6 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE  # Or each process that a test starts would com
 demo: .venvs/demo/ready
 	.venvs/demo/bin/agenteye demo $(ARGS)
 
+# Back ends are slow to start, so their tests run only in CI, or with `make backends test BACKENDS=1`.
+test: export WITHOUT_BACKENDS = $(if $(CI)$(BACKENDS),,1)
 test: .venv/ready
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
@@ -21,7 +23,7 @@ lint: .venv/ready
 bench: .venvs/bench/ready .venvs/phoenix/ready
 	.venvs/bench/bin/python -m benchmarks $(ARGS)
 
-# Real back ends and frameworks. Without them, `make test` skips the tests that need them.
+# Real back ends, and frameworks that need an environment of their own.
 backends: .venvs/rotel/ready .venvs/phoenix/ready .venvs/strands/ready .venvs/uwsgi/ready .venvs/node/ready
 backends: .venvs/chdb/ready .venvs/frameworks/ready
 

@@ -60,6 +60,8 @@ def require(found, what):
 
 
 def installed(environment, pattern):
+    if os.environ.get("WITHOUT_BACKENDS"):
+        raise unittest.SkipTest("Back ends are left out (make backends test BACKENDS=1)")
     found = next((ENVIRONMENTS / environment).glob(pattern), None)
     return require(found, f"The {environment} environment (make backends)")
 
