@@ -106,6 +106,24 @@ def test_a_sender_is_told_to_come_back_while_the_store_is_held(running):
     assert "google.rpc.retryinfo-bin" in dict(error.trailing_metadata())
 
 
+def test_a_sender_that_gives_up_while_its_request_is_being_stored_does_no_harm(running):
+    metadata = [("authorization", f"Bearer {running.write_key}")]
+    with (
+        closing(sqlite3.connect(running.home / "store.db", timeout=60)) as other,
+        connect(running) as channel,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(grpc.RpcError):
+            channel.unary_unary(EXPORT)(request("impatient"), metadata=metadata, timeout=0.5)
+        never = threading.Event()
+        with pytest.raises(grpc.RpcError):
+            channel.stream_unary(EXPORT)(iter(never.wait, True), metadata=metadata, timeout=0.2)
+        never.set()
+    export(running, request("patient"))
+    assert "could not be stored" not in running.log
+    assert "never retrieved" not in running.log
+
+
 def test_stalled_calls_hold_up_no_other_for_long(running):
     ended, metadata = threading.Event(), [("authorization", f"Bearer {running.write_key}")]
     with connect(running) as channel:

@@ -18,6 +18,7 @@ from agenteye._server.bodies import Body, Refused
 from agenteye._server.listening import Listening
 from agenteye._server.receiver import Receiver, otlp_reply
 from agenteye._server.span_requests import read_protobuf
+from agenteye._server.writer import Receipt
 
 # grpcio takes over three times a message's size to gather it, so messages take turns. One that outlasts its
 # turn goes on without it, and halves the next, so that many stalled senders hold up others only briefly.
@@ -74,13 +75,19 @@ class _Traces:
         self._turn_seconds: float = TURN_SECONDS
 
     async def export(self, _messages: object, context: Context) -> bytes:
+        # grpcio cancels a call whose sender has gone, but the writer may be about to read its body.
+        outcome = await asyncio.shield(self._store(context))
+        if isinstance(outcome, Refused):
+            await context.abort(_CODES[outcome.status], str(outcome), _retry_advice(outcome))
+        return otlp_reply(outcome).SerializeToString()
+
+    async def _store(self, context: Context) -> Receipt | Refused:
         headers = {name: str(value) for name, value in context.invocation_metadata() or ()}
         try:
             sender = self._receiver.sender_of(headers)
-            receipt = await self._receiver.store(self._body(context), sender, read_protobuf)
+            return await self._receiver.store(self._body(context), sender, read_protobuf)
         except Refused as refusal:
-            await context.abort(_CODES[refusal.status], str(refusal), _retry_advice(refusal))
-        return otlp_reply(receipt).SerializeToString()
+            return refusal
 
     @asynccontextmanager
     async def _body(self, context: Context) -> AsyncIterator[Body]:
