@@ -11,6 +11,7 @@ for name in sys.argv[1:] or (
     "store",
     "store_text",
     "long_sessions",
+    "coding_logs",
     "diagnose",
     "compare",
     "collector",

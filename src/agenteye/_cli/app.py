@@ -19,7 +19,7 @@ from agenteye._cli.options import Home, refuse_second_home
 _TASKS = {
     "Record": {
         "run": ("run.run", "Run a program, and record its model calls."),
-        "import": ("importing.import_", "Add events from files."),
+        "import": ("importing.import_", "Add events, spans, or coding agents' logs."),
         "check": ("check.check", "Look for instrumentation mistakes."),
         "status": ("maintenance.status", "Show the folder, and each destination's lag."),
     },

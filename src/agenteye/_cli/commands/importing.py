@@ -30,7 +30,7 @@ def import_(
     follow: Annotated[bool, Option("--follow", help="Go on importing logs as they grow.")] = False,
     home: Home = None,
 ) -> None:
-    """Add events from files. Importing twice changes nothing, and the collector never ships imports."""
+    """Add events, spans, or coding agents' logs. Importing twice changes nothing, and nothing is shipped."""
     with opened_store(home, create=True) as store:
         job = LogImport(store, content=content is not False, mask=mask)
         with progress("Importing", "MB") as advance:
