@@ -186,13 +186,16 @@ def test_a_large_result_is_bloat_for_as_long_as_it_is_sent(folder, is_rewound):
     assert [finding["summary"] for finding in rows("diagnose")] == told
 
 
-def test_a_cache_miss_has_its_logged_reason_and_a_compaction_is_none(folder):
+@pytest.mark.parametrize("content", ["--content", "--no-content"])
+def test_a_cache_miss_has_its_logged_reason_and_a_compaction_is_none(folder, content):
     told = {"cache_miss_reason": {"type": "tools_changed"}}
     log = Claude(folder).turn("One").user("Two").reply(text("Two."), read=0, written=21_000, diagnostics=told)
     log.line("system", subtype="compact_boundary").user("Three").reply(text("Three."), read=0, written=15_000)
-    imported(log)
-    (finding,) = rows("diagnose")
-    assert finding["summary"] == "claude-code: the tools changed (tools_changed) on 1 call"
+    log.user("Four").reply(text("Four."), read=0, written=15_100, model="claude-haiku-4-5")
+    command("import", log.save().path, content)
+    tools, model = (finding["summary"] for finding in rows("diagnose"))
+    assert tools == "claude-code: the tools changed (tools_changed) on 1 call"
+    assert model.startswith("claude-code: the model changes")
 
 
 def test_lines_that_look_like_work_and_are_not_understood_are_counted(folder):

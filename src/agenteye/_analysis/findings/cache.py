@@ -151,6 +151,8 @@ def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
         # cache a prefix that the next cannot use.
         sliding = _Miss("the history is shortened", _FIXES["dropped"], least_calls=3, least_share=0.3)
         return sliding if pays_to_write else None
+    if link.evidence == "counts" and canonical_model(call.model) != canonical_model(link.previous.model):
+        return _Miss("the model changes", _FIXES["model"])
     difference, before = link.difference, link.previous.link
     if difference and link.evidence == "conversation":
         return _Miss(difference.cause, _FIXES[difference.where])
@@ -166,12 +168,12 @@ def _explain(call: ModelCall, link: CallLink) -> _Miss | None:
         return None
     if not pays_to_write:
         return None  # An automatic cache misses now and then.
-    if link.evidence == "counts":
-        least_calls = 1 if link.previous.usage.cache_read_tokens else 2
-        return _Miss("the cache is written again instead of read", _FIXES["counts"], least_calls)
     if call.is_partial:
         told = f" ({call.miss_reason})" if call.miss_reason else ""
         return _Miss(f"the cache is written again instead of read{told}", _FIXES["unlogged"])
+    if link.evidence == "counts":
+        least_calls = 1 if link.previous.usage.cache_read_tokens else 2
+        return _Miss("the cache is written again instead of read", _FIXES["counts"], least_calls)
     return _Miss("the cache is written again, though the recorded request only grew", _FIXES["same"])
 
 

@@ -61,6 +61,7 @@ class _Gatherer:
         self._transcript = Transcript()
         self._known: WeakKeyDictionary[Request, _Known] = WeakKeyDictionary()
         self._open_calls: dict[int, ModelCall] = {}  # By step.
+        self._by_response: dict[str, ModelCall] = {}  # Those without content, which only ids can link.
         self._open_runs: dict[int, ToolRun] = {}  # By the number of the call's entry.
         self._tools_since: defaultdict[int, list[ToolRun]] = defaultdict(list)  # By the run that called them.
         self._large: dict[int, LargeItem] = {}  # By key.
@@ -114,6 +115,8 @@ class _Gatherer:
         if request is not None and request.items:
             self._measure(call, request)
             call.link = self._link(call, request)
+        elif previous := self._by_response.get(text_of(event.get("previous_response_id"))):
+            call.link = CallLink(previous, "counts", 1) if previous.agent_id == call.agent_id else None
         return call
 
     def _end(self, call: ModelCall, placed: PlacedEvent) -> None:
@@ -129,6 +132,11 @@ class _Gatherer:
             self._bills.add(bill)
             call.rates = self._rates_of(call.model, call.provider, call.at, usage)
             call.lifetime = call.lifetime or billed_lifetime(usage)
+        if not call.sizes and event.get("response_id"):
+            self._by_response[text_of(event["response_id"])] = call
+        if call.link and not call.sizes:
+            is_shortened = call.usage.input_tokens < _SHORTENED_SHARE * call.link.previous.usage.input_tokens
+            call.link = call.link._replace(is_shortened=is_shortened)
         if call.link and not call.usage.cache_write_tokens:
             call.lifetime = call.lifetime or call.link.previous.lifetime
 
@@ -252,7 +260,7 @@ def _link_by_counts(calls: list[ModelCall]) -> None:
     """Without content, take an agent's calls for one conversation if nearly each is longer than the last."""
     series: defaultdict[tuple[str, str], list[ModelCall]] = defaultdict(list)
     for call in calls:
-        if not call.sizes and call.usage.input_tokens:
+        if call.usage.input_tokens and not (call.sizes or call.link or call.is_partial):  # A log has ids.
             series[call.agent_id, canonical_model(call.model)].append(call)
     for same_agent in series.values():
         last_of_run: dict[int, ModelCall] = {}
