@@ -142,7 +142,7 @@ def test_waiting_shows_all_of_oversight_and_downloads_it(go, untidy):
     assert "'=1+1" in printed
 
 
-def test_compare_puts_the_older_first_and_judges_only_what_it_knows(go):
+def test_compare_puts_the_older_first_and_judges_only_what_it_knows(go, untidy):
     page = go(RELEASES)
     expect(page.locator("#menu-a summary b, #menu-b summary b")).to_have_text(["2.9.0", "2.10.0"])
     expect(page.locator("#metric-hallucinated .verdict")).to_have_text("rose")
@@ -151,7 +151,10 @@ def test_compare_puts_the_older_first_and_judges_only_what_it_knows(go):
     expect(page.locator("#left-out")).to_contain_text("18 of 36 in B")
     expect(page.locator("#changes del")).to_contain_text(["Never refund gift cards."])
     expect(page.locator("#changes ins")).to_contain_text(["Be warm."])
+    assert "Be warm." not in untidy.get(RELEASES).text  # The table does not wait for that.
+    assert "Be warm." in untidy.get(f"{RELEASES}&changes=1").text  # The link for a browser without scripts.
     follow(page, "#swap")
+    expect(page.locator("#changes del")).to_contain_text(["Be warm."])
     expect(page.locator("#metric-hallucinated .verdict")).to_have_text("fell")
 
 
@@ -291,15 +294,15 @@ def test_an_erased_row_goes_though_it_is_selected_and_older_events_go_on_without
 
 
 def test_the_histogram_can_count_all(visit, fresh):
-    script = Script("s", 40_000)
-    for number in range(20_600):
+    script = Script("s", 70_000)
+    for number in range(50_600):
         script.add("note", after=0.001 if number < 500 else 1)
     script.publish(fresh.base_dir)
-    wait_for(lambda: "The newest 20,000" in fresh.get("/events").text, "the events")
+    wait_for(lambda: "The newest 50,000" in fresh.get("/events").text, "the events")
     page = visit(fresh, "/events")
     follow(page, "text=Count all")
-    expect(page.locator("figcaption h1")).to_have_text("20,600 events")
-    assert int(page.locator("a.column title").first.text_content().split()[-1]) >= 500
+    expect(page.locator("figcaption h1")).to_have_text("50,600 events")
+    assert int(page.locator("a.column title").first.text_content().split()[-1].replace(",", "")) >= 500
 
 
 def test_a_new_server_says_how_to_send_from_another_host(browser):

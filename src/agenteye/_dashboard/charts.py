@@ -6,8 +6,8 @@ from datetime import time
 from typing import Any, NamedTuple
 
 from agenteye._base.buckets import Buckets, cut
-from agenteye._base.quantities import MINUTE
-from agenteye._dashboard.captions import day_text, period_text, round_text, shown_time, shown_zone
+from agenteye._base.quantities import DAY, MINUTE
+from agenteye._dashboard.captions import period_text, round_text, shown_time, shown_zone
 
 _FEWEST_BUCKETS = 24  # So that a short period does not get very wide bars.
 
@@ -128,4 +128,6 @@ def _ticks(start: int, end: int) -> Iterator[tuple[float, str]]:
         if 5 < x < 95:
             shown = shown_time(at)
             clock = shown.strftime("%H:%M" if step >= MINUTE else "%H:%M:%S")
-            yield round(x, 2), day_text(shown) if shown.time() == time() else clock
+            # A whole date would run into its neighbours.
+            day = f"{shown:%b} {shown.year if step > 60 * DAY else shown.day}"
+            yield round(x, 2), day if shown.time() == time() else clock

@@ -59,7 +59,7 @@ def test_filters_mean_the_same_everywhere(store, given, found, event_count, call
     assert len(store.log.ids_after(0, limit=99, **given)[0]) == event_count
     for is_bounded in True, False:
         counts = store.log.histogram(is_bounded=is_bounded, **given)
-        assert sum(sum(tally.values()) for tally in counts.tallies) + counts.ahead == event_count
+        assert sum(sum(tally.values()) for tally in counts.tallies) + counts.misdated == event_count
     assert [row.name for row in store.stats("name", **given)] == calls
 
 
@@ -95,6 +95,19 @@ def test_a_histogram_says_when_it_leaves_out_older_events(home, monkeypatch):
     with explorer(home, [event(number * HOUR, "note") for number in range(10)]) as store:
         assert not store.log.histogram().is_complete
         assert store.log.histogram(is_bounded=False).is_complete
+
+
+@pytest.mark.parametrize("is_bounded", [True, False])
+@pytest.mark.parametrize("years", [-40, -20, 1])
+def test_a_wrong_clock_squeezes_no_histogram_unless_it_is_the_only_one(home, is_bounded, years):
+    wrong = years * 365 * 24 * HOUR
+    with explorer(home, [event(at, "note") for at in (wrong, 0, HOUR, 2 * HOUR)]) as store:
+        counts = store.log.histogram(is_bounded=is_bounded)
+        assert (counts.misdated, list(filter(None, counts.tallies))) == (1, [{"note": 1}] * 3)
+        alone = store.log.histogram(
+            is_bounded=is_bounded, **{"until": "9d"} if years < 0 else {"since": "1s"}
+        )
+        assert (alone.misdated, alone.tallies) == (0, [{"note": 1}])
 
 
 @pytest.mark.parametrize("at_once", [7, 1000])

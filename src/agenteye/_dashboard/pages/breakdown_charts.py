@@ -100,10 +100,8 @@ class GroupCharts:
             measures.append(_of_score(score if score in scores else scores[0]))
         worst = [[row.group[self._by] for row in _worst(self._groups, measure)] for measure in measures]
         sums.lump(self._by, [*chain(*worst)])
-        in_future = len(self._buckets.edges) - 1
-        if not (
-            rows := [row for row in sums.rows(with_scores=bool(scores)) if row.group[BUCKET] < in_future]
-        ):
+        misdated = len(self._buckets.edges) - 1
+        if not (rows := [row for row in sums.rows(with_scores=bool(scores)) if row.group[BUCKET] < misdated]):
             return []
         return [self._chart(measure, names, rows) for measure, names in zip(measures, worst, strict=True)]
 

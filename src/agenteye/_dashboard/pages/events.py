@@ -33,7 +33,7 @@ def stream(reader: Explorer, address: Address) -> Page:
         chart=_chart(counts, address),
         failed=set(reader.log.failed_among(ids)),
         counts=counts,
-        total=sum(sum(tally.values()) for tally in counts.tallies) + counts.ahead,
+        total=sum(sum(tally.values()) for tally in counts.tallies) + counts.misdated,
         choices=filter_choices(reader, address),
     )
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from agenteye._base.buckets import Buckets, cut
-from agenteye._base.quantities import MINUTE, now
+from agenteye._base.quantities import MINUTE, now, parse_time
 from agenteye._model.filters import Filters
 from agenteye._model.rows import EventRow, column_names
 from agenteye._store.database import Store
@@ -17,8 +17,9 @@ from agenteye._store.queries.filters import for_events, narrowed
 from agenteye._store.queries.where import ROWS_AT_ONCE, Where, select_by_id
 from agenteye._store.text import events_with, read_lines
 
-HISTOGRAM_EVENTS = 20_000
+HISTOGRAM_EVENTS = 50_000
 _CLOCK_ERROR = 5 * MINUTE  # An event that is dated further ahead than this is from the future.
+_EARLIEST = parse_time("2020-01-01")  # One that is dated before this is from a clock that was never set.
 
 
 class Histogram(NamedTuple):
@@ -26,7 +27,7 @@ class Histogram(NamedTuple):
 
     buckets: Buckets
     tallies: list[dict[str, int]]  # Each bucket's, by event type.
-    ahead: int  # How many are from the future, and in no bucket.
+    misdated: int  # How many are from a wrong clock, and in no bucket.
     is_complete: bool  # False if older events match too.
 
 
@@ -101,48 +102,53 @@ def histogram(
         where.among("e.id", matches)
     counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # By the place of a bucket.
     if is_bounded:
-        query = (
-            f"SELECT at, type FROM event_rows e WHERE {where} ORDER BY at DESC LIMIT {HISTOGRAM_EVENTS + 1}"
-        )
-        # One row is much quicker to fetch than one for each event.
-        (newest,) = where.fetch(f"SELECT json_group_array(at), json_group_array(type) FROM ({query})")
+        query = f"SELECT at, type FROM event_rows e WHERE {where} ORDER BY at DESC"
+        arrays = "json_group_array(at), json_group_array(type)"  # Much quicker to fetch than rows.
+        (newest,) = where.fetch(f"SELECT {arrays} FROM ({query} LIMIT {HISTOGRAM_EVENTS + 1})")
         times, types = map(orjson.loads, newest)
         is_complete = len(times) <= HISTOGRAM_EVENTS
-        times, types = times[:HISTOGRAM_EVENTS][::-1] or [0], types[:HISTOGRAM_EVENTS][::-1]
-        last = times[
-            bisect_left(times, now() + _CLOCK_ERROR) - 1
-        ]  # Or the newest, if all are from the future.
-        buckets = cut(times[0], last, filters.zone, about=about)
+        times, types = times[:HISTOGRAM_EVENTS][::-1], types[:HISTOGRAM_EVENTS][::-1]
+        drawn = (
+            times[bisect_left(times, _EARLIEST) : bisect_left(times, now() + _CLOCK_ERROR)] or times or [0]
+        )
+        buckets = cut(drawn[0], drawn[-1], filters.zone, about=about)
         starts = [bisect_left(times, edge) for edge in buckets.edges]
-        for place, (start, end) in enumerate(pairwise([*starts, len(times)])):
-            if some := types[start:end]:
-                counts[place].update(some)
+        for place, (start, end) in enumerate(pairwise(starts)):
+            if start < end:
+                counts[place].update(types[start:end])
+        misdated = len(times) - (starts[-1] - starts[0])
     else:
         is_complete, buckets = True, buckets_of_period(store, filters, about=about)
         query = f"SELECT {place_among(buckets.edges, 'at')}, type, count(*) FROM event_rows e WHERE {where}"
         for place, type_, count in where.fetch(f"{query} GROUP BY 1, 2"):
             counts[place][type_] = count
-    ahead = counts.pop(len(buckets.edges) - 1, Counter()).total()
+        misdated = counts.pop(len(buckets.edges) - 1, Counter()).total()
     first, last = min(counts, default=0), max(counts, default=0)
     tallies = [dict(counts[place]) for place in range(first, last + 1)]
-    return Histogram(buckets.between(first, last), tallies, ahead, is_complete)
+    return Histogram(buckets.between(first, last), tallies, misdated, is_complete)
 
 
 def buckets_of_period(store: Store, filters: Filters, *, about: int) -> Buckets:
     """From the first to the last stored event between `since` and `until`.
 
-    Those from the future are left out, unless there are no others: one wrong clock would squeeze the rest.
+    Those from a wrong clock are left out, unless there are no others: one would squeeze the rest.
     """
-    first = store.value("SELECT min(at) FROM event_rows WHERE at >= ?", filters.since or 0) or 0
-    until, latest = filters.until or 2**62, "SELECT max(at) FROM event_rows WHERE at >= ? AND at < ?"
-    last = store.value(latest, first, min(until, now() + _CLOCK_ERROR)) or store.value(latest, first, until)
-    return cut(first, last or first, filters.zone, about=about)
+    since, until = filters.since or 0, filters.until or 2**62
+    end = "SELECT {}(at) FROM event_rows WHERE at >= ? AND at < ?"
+    for period in (max(since, _EARLIEST), min(until, now() + _CLOCK_ERROR)), (since, until):
+        first, last = (store.value(end.format(which), *period) or 0 for which in ("min", "max"))
+        if last:
+            break
+    return cut(first, last, filters.zone, about=about)
 
 
-def place_among(edges: Sequence[int], time: str, first: int = 0) -> str:
-    """SQL for the place of the last edge that a time has reached, or else 0. It searches by halves."""
-    if len(edges) == 1:
-        return str(first)
-    half = len(edges) // 2
-    earlier, later = place_among(edges[:half], time, first), place_among(edges[half:], time, first + half)
-    return f"iif({time} < {edges[half]:d}, {earlier}, {later})"
+def place_among(edges: Sequence[int], time: str) -> str:
+    """SQL for the place of the last edge that a time has reached, or else 0. A wrong clock gets the last."""
+
+    def by_halves(first: int, last: int) -> str:
+        if first == last:
+            return str(first)
+        half = (first + last + 1) // 2
+        return f"iif({time} < {edges[half]:d}, {by_halves(first, half - 1)}, {by_halves(half, last)})"
+
+    return f"iif({time} < {min(edges[0], _EARLIEST):d}, {len(edges) - 1}, {by_halves(0, len(edges) - 1)})"
