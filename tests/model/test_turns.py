@@ -153,7 +153,18 @@ def test_where_the_evidence_ties_no_reply_is_the_answer(home, summary):
         ask("Write part one.", "The first part.")
         ask("Write part two.", "The second part, which is much longer than the first.")
         run.summary = summary
-    assert texts(home) == [("Where is it?", summary), ("Report", summary)]
+    with agenteye.agent("support", session_id="s", goal="Write about cats") as run:
+        ask("Outline this: Write about cats", "Purring, then napping.")
+        ask("Fill this in: Purring, then napping.", "Cats purr and nap.")
+        run.summary = summary
+    assert texts(home) == [("Where is it?", summary), ("Report", summary), ("Write about cats", summary)]
+
+
+def test_the_call_that_is_given_the_goal_and_the_steps_replies_answers(home):
+    with agenteye.agent("support", goal="Sum it all up"):
+        parts = [ask(f"Read part {n} of the book.", f"Part {n} is dull.") for n in range(12)]
+        ask(f"Sum it all up: {parts}", "All dull.")
+    assert texts(home) == [("Sum it all up", "All dull.")]
 
 
 def test_what_was_captured_comes_first_and_then_a_goal_and_summary_that_calls_hold(home):

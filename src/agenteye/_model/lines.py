@@ -62,14 +62,6 @@ def parse_event(line: bytes | str) -> tuple[int, Event]:
     return at, event
 
 
-def skim_event(line: bytes) -> Event:
-    """The event of a line that has been parsed before, in half the time. Its ids are left as they are."""
-    event: Event = orjson.loads(line)
-    if not str is type(event.get("agent_id")) is type(event["type"]):
-        _complete_envelope(event)
-    return event
-
-
 def _complete_envelope(event: object) -> int:
     if not isinstance(event, dict):
         raise BadLine("not a JSON object")

@@ -5,11 +5,10 @@ the conversation; the goal or summary. If nothing shows which exchange is the co
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from agenteye._base.encoding import to_json
 from agenteye._model.messages.reading import newest_text
-from agenteye._model.sessions.exchanges import Exchange, Sent, excerpt, holds, quotes, read_sent
+from agenteye._model.sessions.exchanges import Exchange, Sent, excerpt, holds, is_same, quotes, read_sent
 from agenteye._model.sessions.turn_text import input_of, output_of
 from agenteye._model.vocabulary import Event
 
@@ -20,12 +19,6 @@ _MOST_EXCHANGES = 8
 class Words:
     text: str
     event: int
-
-
-class Conclusion(NamedTuple):
-    question: Words | None
-    answer: Words | None
-    is_answered: bool  # The user has an answer, so work after this is a job, and not the rest of the turn.
 
 
 @dataclass(slots=True)
@@ -78,9 +71,10 @@ class Talk:
             # Only replies are recorded.
             self.add_request(id_, response, read_sent(response), call, run).add_reply(id_, response)
 
-    def conclusion(self) -> Conclusion:
+    def conclusion(self) -> tuple[Words | None, Words | None, bool]:
+        """The question, the answer, and whether the user has one, so that any work after this is a job."""
         if not self.exchanges:
-            return Conclusion(self.asked, self.told, bool(self.told) or self.has_hidden_reply)
+            return self.asked, self.told, bool(self.told) or self.has_hidden_reply
         likeliest = self.exchanges
         if len(likeliest) > 1:
             ranks = list(map(self._rank, likeliest))
@@ -88,11 +82,9 @@ class Talk:
             likeliest = [exchange for exchange, rank in zip(likeliest, ranks, strict=True) if rank == best]
         main = likeliest[-1]
         is_reply = bool(main.reply) and not main.calls_tools and (main.is_dialogue or not main.is_verdict)
-        conversation = (
-            main if self._is_conversation(main, is_tied=likeliest[0].thread != main.thread) else None
-        )
-        question = self._question(main if conversation else likeliest[0], is_conversation=bool(conversation))
-        return Conclusion(question, self._answer(conversation), is_reply or bool(self.told))
+        is_known = self._is_conversation(main, is_tied=likeliest[0].thread != main.thread)
+        question = self._question(main if is_known else likeliest[0], is_conversation=is_known)
+        return question, self._answer(main) if is_known else self.told, is_reply or bool(self.told)
 
     def _is_conversation(self, likeliest: Exchange, *, is_tied: bool) -> bool:
         if likeliest.is_carried or self._holds_told(likeliest):
@@ -122,11 +114,15 @@ class Talk:
             not exchange.has_failed or exchange is self.exchanges[-1],  # Or the turn went on without it.
             exchange.is_own,
             exchange.is_dialogue,
-            self._holds_asked(exchange) and not any(other.is_review for other in self.exchanges),
+            self._answers_the_goal(exchange),
         )
 
-    def _holds_asked(self, exchange: Exchange) -> bool:
-        return self.asked is not None and holds(exchange.question, self.asked.text)
+    def _answers_the_goal(self, exchange: Exchange) -> bool:
+        """A template around the goal may ask for a mere step, whose reply then goes into another call."""
+        if self.asked is None or not holds(exchange.question, self.asked.text):
+            return False
+        is_step = any(quotes(other.question, exchange.reply) for other in self.exchanges)
+        return not is_step or is_same(exchange.question, self.asked.text)
 
     def _holds_told(self, exchange: Exchange) -> bool:
         return self.told is not None and holds(exchange.reply, self.told.text)
@@ -138,7 +134,8 @@ class Talk:
             return next((Words(each.question, each.question_event) for each in sent if each.question), asked)
         # A goal that a framework took from the first prompt may be a guardrail's.
         is_goal_a_prompt = asked is not None and quotes(asked.text, main.question)
-        if not is_goal_a_prompt and any(map(self._holds_asked, self.exchanges)):
+        is_goal_sent = asked and any(holds(each.question, asked.text) for each in self.exchanges)
+        if is_goal_sent and not is_goal_a_prompt:
             return asked
         # The user's own words are those that a template wraps.
         source = next((each for each in self.exchanges if quotes(main.question, each.question)), main)
@@ -149,9 +146,9 @@ class Talk:
         is_from_user = is_repeated or (is_conversation and not (asked and is_subtask))
         return Words(source.question, source.question_event) if source.question and is_from_user else asked
 
-    def _answer(self, conversation: Exchange | None) -> Words | None:
+    def _answer(self, conversation: Exchange) -> Words | None:
         told = self.told
-        if self.is_output or not (conversation and conversation.reply):
+        if self.is_output or not conversation.reply:
             return told
         # A summary may be a part of the reply, or only its start, cut off.
         if told and self._holds_told(conversation) and not conversation.reply.startswith(told.text):

@@ -4,6 +4,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
+from io import StringIO
 from typing import Any
 
 from orjson import JSONEncodeError
@@ -30,26 +31,22 @@ class Items(list[Any]):
             self.append(plain(item, converter_for) if len(self) < MOST_ITEMS else "…[more items]")
 
 
-class Answer:
+class Answer(Items):
     """What an agent's generator has yielded. If that is all text, it is one text."""
 
     def __init__(self) -> None:
-        self._items = Items()
-        self._pieces: list[str] | None = []
-        self._length = 0
+        self._text: StringIO | None = StringIO()
 
     def keep(self, item: object) -> None:
-        self._items.keep(item)
+        super().keep(item)
         if not isinstance(item, str | None):  # A client's stream has chunks whose text is None.
-            self._pieces = None
-        elif item and self._pieces is not None and self._length <= MOST_CHARACTERS:
-            self._length += len(item)
-            self._pieces.append(item)
+            self._text = None
+        elif item and self._text and self._text.tell() <= MOST_CHARACTERS:
+            self._text.write(item)
 
-    def whole(self) -> str | Items:
-        if not self._pieces:
-            return self._items
-        return "".join(self._pieces) + ("…[more text]" if self._length > MOST_CHARACTERS else "")
+    def whole(self) -> str | list[Any]:
+        text = self._text.getvalue() if self._text else ""
+        return text + "…[more text]" if len(text) > MOST_CHARACTERS else text or list(self)
 
 
 def structured(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from agenteye._model.lines import parse_event, skim_event
+from agenteye._model.lines import parse_event
 from agenteye._store.bulk import json_text
 from agenteye._store.text import deltas
 from agenteye._store.text.blocks import Blocks, Records
@@ -57,7 +57,10 @@ def skim_session(store: Store, key: int) -> list[Event]:
     line_of, event_of = store.lines.reader.line, store.lines.parser.event_of
     ids = store.db.execute("SELECT id FROM event_rows WHERE session = ? ORDER BY at", [key]).fetchall()
     lines = filter(None, [line_of(key, id_) for (id_,) in ids])
-    return [skim_event(line) if isinstance(line, bytes) else event_of(line)[1] for line in lines]
+    events = [orjson.loads(line) if isinstance(line, bytes) else event_of(line)[1] for line in lines]
+    if all(str is type(event.get("agent_id")) is type(event["type"]) for event in events):
+        return events
+    return [event for _, _, event in read_events(store, (id_ for (id_,) in ids))]
 
 
 def whole(line: Line) -> bytes:
