@@ -155,6 +155,7 @@ def test_compare_puts_the_older_first_and_judges_only_what_it_knows(go, untidy):
     assert "Be warm." in untidy.get(f"{RELEASES}&changes=1").text  # The link for a browser without scripts.
     follow(page, "#swap")
     expect(page.locator("#changes del")).to_contain_text(["Be warm."])
+    assert "no turn of <bdi>3.0</bdi> was compared" in untidy.get(f"{RELEASES}&a=2.9.0&b=3.0").text
     expect(page.locator("#metric-hallucinated .verdict")).to_have_text("fell")
 
 

@@ -49,7 +49,7 @@ def list_(as_json: AsJson = False, home: Home = None) -> None:
         note("No keys. Make one with `agenteye keys add NAME --scope read`.")
 
 
-@app.command()
+@app.command(short_help="Stop a key from working.")
 def revoke(name: Name, home: Home = None) -> None:
     """Stop a key from working, at once, also in a running server and its open tabs."""
     _keys(home).revoke(name)
