@@ -67,8 +67,10 @@ TURN_COLUMNS = f"""
 # A step that `oversight` lists, and its time there. Both are also an index's, so they name no table.
 _DENIALS = ("deny", "denied", "reject", "block", "refus", "declin", "disallow", "forbid", "veto")
 _IS_DENIAL = " OR ".join(f"outcome LIKE '{word}%'" for word in _DENIALS)
-IS_DECISION = f"""kind IN ('human', 'human_input', 'pause', 'agent_resume', 'human_pause', 'human_interrupt')
-    OR (kind = 'hook' AND ({_IS_DENIAL}))"""
+_HUMAN_KINDS = "('human', 'human_input', 'pause', 'agent_resume', 'human_pause', 'human_interrupt')"
+# SQLite builds that list anew for each row that it stores, so the common kinds are ruled out first.
+IS_DECISION = f"""kind != 'model' AND kind != 'tool' AND kind != 'agent'
+    AND (kind IN {_HUMAN_KINDS} OR (kind = 'hook' AND ({_IS_DENIAL})))"""
 DECIDED_AT = "max(started_at, ended_at)"
 
 _COUNTS = ("p.fresh_tokens", "p.output_tokens", "p.cache_read_tokens", "p.cache_write_tokens")

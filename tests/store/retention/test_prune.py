@@ -161,7 +161,8 @@ def test_a_completely_full_disk_is_freed(small_disk, home, tmp_path, arguments):
     assert "its disk is full" in inside("sessions")[1]
     status, said = inside(*arguments)
     assert status == 0, said
-    assert (disk / "store.db").stat().st_size < 500_000
+    tombstones = 80_000 if arguments[0] == "erase" else 0  # Of 900 sessions.
+    assert (disk / "store.db").stat().st_size < 400_000 + tombstones
     assert [json.loads(line)["session_id"] for line in inside("sessions", "--json")[1].splitlines()] == [
         "new"
     ]

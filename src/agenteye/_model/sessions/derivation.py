@@ -82,8 +82,8 @@ class Derivation:
         for name in event:
             if name not in standard and state.fields.get(name) != event[name]:
                 self._add_field(step, name, event[name])
-        if state.turn in session.active_turns:
-            session.active_turns[state.turn].last_at = at
+        if turn := session.active_turns.get(state.turn):
+            turn.last_at = at
         if session.paused_at and _ends_a_pause(event):
             self._add_wait(session.paused_at, at, asked_in=state.turn)
             session.paused_at = 0

@@ -42,7 +42,8 @@ def store_batch(store: Store, batch: Batch, origin: Origin, cost_of: CostOf) -> 
         sessions[session_id] = _in_order(entries, origin)
     if tombstones.exist(db):
         drop_erased(store, batch, cost_of)
-    for session_id, key, last_at in among_ids(db, _STORED, sessions):
+    stored = among_ids(db, _STORED, sessions)
+    for session_id, key, last_at in stored:
         entries = sessions[session_id]
         if entries and entries[0][0] <= last_at:
             batch.goes_back = True
@@ -50,23 +51,31 @@ def store_batch(store: Store, batch: Batch, origin: Origin, cost_of: CostOf) -> 
             sessions[session_id] = _without_stored(store, entries, key, origin, cost_of)
     db.executemany("DELETE FROM rejected_lines WHERE source = ? AND line_number = ?", batch.retried)
     db.executemany("INSERT OR IGNORE INTO rejected_lines VALUES (?, ?, ?, ?, ?, ?)", batch.rejected)
-    return _append(
-        store, {id_: entries for id_, entries in sessions.items() if entries}, int(origin), cost_of
-    )
+    if batch.goes_back:  # Some of their events may have been replaced.
+        stored = among_ids(db, _STORED, (session_id for session_id, _, _ in stored))
+    return _append(store, sessions, {id_: (key, at) for id_, key, at in stored}, int(origin), cost_of)
 
 
 def moved_line(line: bytes, session_id: str) -> bytes:
     return encode_line(orjson.loads(line) | {"session_id": session_id})
 
 
-def _append(store: Store, sessions: dict[str, list[Entry]], origin: int, cost_of: CostOf) -> int:
+def _append(
+    store: Store,
+    sessions: dict[str, list[Entry]],
+    stored: dict[str, tuple[int, int]],
+    origin: int,
+    cost_of: CostOf,
+) -> int:
+    """`stored` has the key and the latest time of those sessions that are not new."""
     db = store.db
     last_id = store.value("SELECT value FROM meta WHERE name = 'last_event'")
-    stored = {session_id: (key, last_at) for session_id, key, last_at in among_ids(db, _STORED, sessions)}
     writer_id = cache(partial(writers.writer_id, db))
     rows: list[Row] = []
     additions, arrivals = [], []
     for session_id, entries in sessions.items():
+        if not entries:
+            continue
         key, last_at = stored.get(session_id) or (last_id + 1, None)
         events, lines = [], {}
         for at, event, line, form, source, _ in entries:
