@@ -194,4 +194,4 @@ def test_stats_count_this_process(run):
         print(agenteye.stats())
     """)
     assert output == "{'recorded': 3, 'published': 2, 'truncated': 1, 'dropped': {'sampled_out': 1}}\n"
-    assert agenteye.__version__ == "0.2.0"
+    assert agenteye.__version__ == "0.4.0"
