@@ -18,6 +18,7 @@ for name in sys.argv[1:] or (
     "clickhouse",
     "serve",
     "remote",
+    "seals",
     "dashboard",
 ):
     print(f"\n## {name}", flush=True)
