@@ -104,7 +104,7 @@ def multiply(engine, spans):
 
 def queries(engine):
     session = engine.sql("SELECT session_id FROM session_rows LIMIT 1").strip()
-    manual = (ROOT / "docs/clickhouse.md").read_text().replace("checkout-4711", session)
+    manual = (ROOT / "docs/reference/clickhouse.md").read_text().replace("checkout-4711", session)
     for title, query in re.findall(r"```sql\n-- (.*?)\n(.*?)```", manual, re.DOTALL):
         seconds = []
         for _ in range(2):

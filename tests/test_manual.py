@@ -1,15 +1,17 @@
 """The manual's and the skill's code runs, and the examples record what they should."""
 
 import re
+import shlex
+import shutil
 
 import pytest
 
 from tests.commands import ROOT, command, python, rows
 
 SKILL = ROOT / "src/agenteye/_skill/SKILL.md"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), SKILL]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), SKILL]
 BLOCKS = [
-    pytest.param(page, code, bool(fragment), id=f"{page.name}-{number}")
+    pytest.param(page, code, bool(fragment), id=f"{page.relative_to(ROOT)}-{number}")
     for page in PAGES
     for number, (fragment, code) in enumerate(
         re.findall(r"^```python( fragment)?\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
@@ -29,7 +31,9 @@ def test_code_block(page, code, is_fragment, tmp_path):
         assert len(rows("sessions")) == 1
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
     for link in re.findall(r"\]\((?!http)(.+?)\)", prose):
@@ -39,6 +43,24 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / link for link in re.findall(r"\]\((.+?)\)", index.read_text(encoding="utf-8"))}
+    assert set(ROOT.glob("docs/**/*.md")) - linked == {index}
+
+
+def test_the_readme_shows_what_its_commands_print(tmp_path):
+    shutil.copy(ROOT / "examples/orders.py", tmp_path)
+    [block] = re.findall(r"^```console\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"), re.M | re.S)
+    for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
+        line, _, shown = step.partition("\n")
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            python(*arguments, cwd=tmp_path)
+        else:
+            assert shown in command(*arguments, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in ROOT.glob("examples/*.py")} - NOT_SCRIPTS))

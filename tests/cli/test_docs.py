@@ -2,17 +2,24 @@ import re
 
 import pytest
 
+import agenteye
 from agenteye._analysis.checks import MISTAKES
-from agenteye._store.queries.sql import run_query
 from tests.cli.command_reference import PAGE, reference
-from tests.kit import indexed, model, tool, turn
+from tests.kit import event, model, spool, tool, turn
 
-STORE_PAGE = (PAGE.parents[1] / "store.md").read_text(encoding="utf-8")
+STORE_PAGE = PAGE.with_name("store.md").read_text(encoding="utf-8")
 SQL_PAGE = PAGE.with_name("sql.md").read_text(encoding="utf-8")
 
 
 def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", SQL_PAGE, re.DOTALL)
+
+
+def first_row(home, query):
+    steps = turn(0, 5, tenant_id="acme") + model(1, 2) + tool(3, 4, input={"query": "refund"})
+    spool(home, [*steps, event(6, "score", name="helpful", value=1)])
+    with agenteye.open(home) as store:
+        return store.sql(query)[0]
 
 
 def test_the_command_reference_is_current():
@@ -22,8 +29,8 @@ def test_the_command_reference_is_current():
 @pytest.mark.parametrize("view", ["events", "spans", "turns", "sessions", "scores"])
 def test_every_column_of_a_view_is_documented(home, view):
     section = SQL_PAGE.split(f"## `{view}`")[1].split("\n#")[0]
-    with indexed(home) as store, run_query(store, f"SELECT * FROM {view}") as (names, _):
-        assert [name for name in names if f"`{name}`" not in section] == []
+    columns = first_row(home, f"SELECT * FROM {view}")
+    assert [name for name in columns if f"`{name}`" not in section] == []
 
 
 def test_every_check_is_documented():
@@ -32,6 +39,4 @@ def test_every_check_is_documented():
 
 @pytest.mark.parametrize("query", blocks("sql"))
 def test_the_sql_examples_find_rows(home, query):
-    events = turn(0, 5, tenant_id="acme") + model(1, 2) + tool(3, 4, input={"query": "refund"})
-    with indexed(home, events) as store, run_query(store, query) as (_, rows):
-        assert None not in next(rows).values()
+    assert None not in first_row(home, query).values()

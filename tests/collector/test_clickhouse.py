@@ -26,7 +26,7 @@ from tests.server import rig as serving
 VIEWS = ("events", "spans", "turns", "sessions", "scores")
 JSON_COLUMNS = ("fields", "earlier_fields", "scores")
 SPAN = "ab" * 8
-MANUAL = Path(ROOT, "docs/clickhouse.md")
+MANUAL = Path(ROOT, "docs/reference/clickhouse.md")
 TTLS = re.findall(r"`(ALTER TABLE [^`]* TTL [^`]*)`", MANUAL.read_text())  # For one server, and a cluster.
 LAYOUTS = pytest.mark.parametrize("cluster", ["", "solo"])
 

@@ -125,7 +125,9 @@ def test_it_serves_tls_itself(tmp_path, tls):
 
 
 def proxy_of_the_manual():
-    (block,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/reference/serve.md").read_text(), re.DOTALL)
+    (block,) = re.findall(
+        r"```nginx\n(.*?)```", (ROOT / "docs/reference/deployment.md").read_text(), re.DOTALL
+    )
     return block
 
 

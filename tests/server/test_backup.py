@@ -12,9 +12,9 @@ from tests.server.rig import agent_span, query, server
 def test_the_backup_can_be_repeated_and_is_private(home, tmp_path):
     require(shutil.which("sqlite3"), "sqlite3")
     (backup := tmp_path / "backup").mkdir()
-    script = re.search(r"```sh\n([^`]*VACUUM INTO[^`]*)```", (ROOT / "docs/reference/serve.md").read_text())[
-        1
-    ]
+    script = re.search(
+        r"```sh\n([^`]*VACUUM INTO[^`]*)```", (ROOT / "docs/reference/deployment.md").read_text()
+    )[1]
     script = script.replace("/backup", str(backup)).replace("/var/lib/agenteye", str(home))
     with server() as running:
         for trace in 1, 2:

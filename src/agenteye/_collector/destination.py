@@ -1,4 +1,9 @@
-"""What the collector needs of a destination."""
+"""What the collector needs of a destination.
+
+To add one, say what it follows in `cursors.FEEDS`, subclass `Destination` as `forward.py` does, give it an
+option in `CollectorOptions`, and construct it in `registry.choose`. Post through an `Endpoint`, which hides
+keys and knows what each status means.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ Record = tuple[int, Payload]  # With its id in the destination's feed.
 class Destination(ABC):
     """One protocol. The cursor, batches, retries and setting aside are the sender's work."""
 
-    kind: ClassVar[str]  # Names its feed, in `delivery.FEEDS`.
+    kind: ClassVar[str]  # Names its feed, in `cursors.FEEDS`.
     endpoint: Endpoint
     key_variable: str | None = None  # The variable from which it took a credential, if it did.
     batch_bytes = 1_000_000  # Within what nginx takes by default. It may change from batch to batch.

@@ -1,4 +1,10 @@
-"""The event types, their fields, and which of them form pairs."""
+"""The event types, their fields, and which of them form pairs.
+
+Readers keep and show a type that they do not know. To give one a meaning, list it in `FIELDS`, and if it is
+half of a step in `OPENS` or `CLOSES`. Then list its free text in `content.py`, and give it a function in
+`event.py`, a span in `_spans/outbound.py` and a gist in `_analysis/gist.py`. A rule for statuses or totals
+goes in `sessions/derivation.py`, with a higher `RULES_VERSION`.
+"""
 
 from collections.abc import Iterable
 from typing import Any, Literal

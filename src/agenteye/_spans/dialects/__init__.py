@@ -1,4 +1,9 @@
-"""Choose the dialect of a span, and take in what the span says of itself."""
+"""Choose the dialect of a span, and take in what the span says of itself.
+
+A library that only spells a fact differently needs just a row in `spellings.py`. For one that behaves
+differently, subclass `Dialect` and list it in `DIALECTS`; `bedrock.py` is a short example. Put a capture of
+its spans, with the true counts, in `tests/spans/captures/frameworks/`, where the tests find it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

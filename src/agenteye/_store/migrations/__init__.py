@@ -1,9 +1,9 @@
 """Bring a store that an earlier release wrote up to date.
 
-To add a migration, raise `schema.VERSION` and have a step in `_STEPS` for each earlier version, which
-leads from there to today's tables. It is one transaction, so a
-kill or a full disk leaves the store as it was. It keeps the ids of events and of the outbox, and the
-destinations' cursors, so that nothing is sent again.
+To add a migration, first freeze samples of the last release with `tests.formats.freeze` and `freeze_served`.
+Then raise `schema.VERSION`, and have a step in `_STEPS` for each earlier version, which leads from there to
+today's tables. It is one transaction, so a kill or a full disk leaves the store as it was. It keeps the ids
+of events and of the outbox, and the destinations' cursors, so that nothing is sent again.
 """
 
 from __future__ import annotations
