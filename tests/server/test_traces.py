@@ -252,6 +252,26 @@ def test_one_call_told_by_two_traces_is_one_call(home, tmp_path, receiving, seed
     assert query(home, "SELECT session_id, model_calls FROM sessions") == [("chat", 1)]
 
 
+@pytest.mark.parametrize(
+    "order", ["call erase twin", "erase call twin", "erase twin call", "twin erase call"]
+)
+def test_a_client_s_span_of_an_erased_call_goes_too(home, receiving, order):
+    spans = {
+        "call": model_span(2, 1, start=1, end=3, gen_ai__response__id="r"),
+        "twin": model_span(3, None, trace=2, start=1.1, end=2.9, library="client", gen_ai__response__id="r"),
+    }
+    receiving.send(
+        agent_span(1), model_span(4, None, trace=3, library="client", gen_ai__response__id="other")
+    )
+    for move in order.split():
+        if move == "erase":
+            run("erase", "--session", "chat", "--yes")
+        else:
+            receiving.send(spans[move])
+    receiving.send(then_wait=10 * SECOND)
+    assert query(home, "SELECT session_id FROM sessions") == [(f"{3:032x}",)]
+
+
 def test_pruning_a_session_takes_its_held_spans(receiving):
     receiving.send(agent_span(1), agent_span(1, trace=2, session="other"))
     run("prune", "--session", "chat", "--yes")

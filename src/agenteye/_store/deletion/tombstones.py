@@ -3,6 +3,8 @@
 An event belongs to its trace, or without one to its span and that span's parent. Those are the *parts* of an
 erased session, and so is whatever turns out to have begun before the erasure. Anything else is a new
 conversation under the same id. Only an event without such ids goes by its time.
+
+A client's span of an erased call may be in a trace of its own and name no session. It is known by its reply.
 """
 
 import re
@@ -17,6 +19,8 @@ from agenteye._model.vocabulary import CLOSES, Event
 from agenteye._store.bulk import AMONG, json_text
 from agenteye._store.deletion.records import digest
 
+_ADD_PART = "INSERT OR IGNORE INTO erased_parts VALUES (?)"
+_FIND_PART = "SELECT 1 FROM erased_parts WHERE digest = ?"
 _OPENED_RUNS = {"agent_start": 1, "agent_end": -1}
 _session_field = re.compile(
     rb"""session_id["']\s*:\s*(?:("(?:[^"\\]|\\.)*")|'([^']*)'|([\d.-]+)\s*[,}])"""
@@ -60,6 +64,8 @@ class Tombstone:
 
     def learn(self, at: int, event: Event) -> None:
         """Note the parts of an erased event."""
+        if event.get("response_id"):
+            self._new_parts.add(_reply(event["response_id"]))
         if parts := _belongs_to(event):
             for part in parts:
                 self.has_new_runs |= self.add(part)
@@ -79,12 +85,12 @@ class Tombstone:
     def save(self) -> None:
         values = digest(self.session_id), self.erased_at, self.knows_parts, self.open_runs, self.reopened_at
         self.db.execute("REPLACE INTO tombstones VALUES (?, ?, ?, ?, ?)", values)
-        self.db.executemany("INSERT OR IGNORE INTO erased_parts VALUES (?)", zip(sorted(self._new_parts)))
+        self.db.executemany(_ADD_PART, zip(sorted(self._new_parts)))
         self._new_parts.clear()
 
     def _has(self, part: str) -> bool:
-        key, query = self._digest(part), "SELECT 1 FROM erased_parts WHERE digest = ?"
-        return key in self._new_parts or bool(self.db.execute(query, [key]).fetchone())
+        key = self._digest(part)
+        return key in self._new_parts or bool(self.db.execute(_FIND_PART, [key]).fetchone())
 
     def _digest(self, part: str) -> int:
         return digest(f"{part.lower()} {self.session_id}")
@@ -99,6 +105,18 @@ def _belongs_to(event: Event) -> list[str]:
 
 def _mark(at: int, event: Event) -> str:
     return f"{at}/{event['type']}"
+
+
+def _reply(response_id: object) -> int:
+    return digest(f"reply\0{response_id}")
+
+
+def note_replies(db: sqlite3.Connection, response_ids: Iterable[str | None]) -> None:
+    db.executemany(_ADD_PART, [[_reply(id_)] for id_ in response_ids if id_])
+
+
+def has_reply(db: sqlite3.Connection, response_id: str | None) -> bool:
+    return bool(response_id and db.execute(_FIND_PART, [_reply(response_id)]).fetchone())
 
 
 def exist(db: sqlite3.Connection) -> bool:

@@ -77,9 +77,8 @@ class Assembler:
         for span in spans:
             by_trace[span.trace_id].append(span)
         for trace_id in tombstones.find(self._store.db, by_trace):
-            own = list(filter(is_own, by_trace[trace_id]))  # They name their session, which may be another.
-            tombstones.count_refused(self._store.db, len(by_trace[trace_id]) - len(own))
-            by_trace[trace_id] = own
+            self._refuse(trace_id, [span for span in by_trace[trace_id] if not is_own(span)])
+            by_trace[trace_id] = list(filter(is_own, by_trace[trace_id]))  # They may name another session.
         # A trace of one span may be the twin of a call in another, which must know that before it is final.
         for trace_id, some in sorted(by_trace.items(), key=lambda item: len(item[1]) > 1):
             self._add_to(self._trace_named(trace_id), some, more_follow)
@@ -105,6 +104,13 @@ class Assembler:
         self._patience |= dict.fromkeys(give_up_on, 0)
         self._store.db.execute(f"""UPDATE traces SET wake_at = 0, rests_until = 0
             WHERE wake_at IS NOT NULL AND (shown_spans != held_spans OR state != '{State.FINAL}')""")
+
+    def _refuse(self, trace_id: str, spans: list[ForeignSpan]) -> None:
+        conversion = Conversion(Trace(0, trace_id), spans, self._store.base_dir)
+        conversion.run(self._pause)
+        conversion.draft.discard()
+        tombstones.note_replies(self._store.db, (call.response_id for call in conversion.calls))
+        tombstones.count_refused(self._store.db, len(spans))
 
     def _trace_named(self, trace_id: str) -> Trace:
         trace = self._find("trace_id = ?", trace_id)
@@ -195,6 +201,7 @@ class Assembler:
             state = State.FINAL
         final_events, erased = orjson.loads(trace.final_events), self._erased_sessions(conversion)
         if erased and erased >= draft.sessions() | self._events.final_sessions(trace.id) - {trace.trace_id}:
+            tombstones.note_replies(self._store.db, (call.response_id for call in conversion.calls))
             self._erase(trace, conversion)
             return
         if erased:
@@ -223,9 +230,12 @@ class Assembler:
 
     def _erased_sessions(self, conversion: Conversion) -> set[str]:
         """The sessions of a trace that were erased after it began."""
-        erased = set()
-        as_event = {"type": "trace", "trace_id": conversion.trace.trace_id}
-        for session_id, tombstone in tombstones.find(self._store.db, conversion.draft.sessions()).items():
+        db, trace_id = self._store.db, conversion.trace.trace_id
+        lone_calls = (call for call in conversion.calls if call.is_root and call.trace_id == trace_id)
+        if any(call.session is None and tombstones.has_reply(db, call.response_id) for call in lone_calls):
+            return {trace_id}
+        erased, as_event = set(), {"type": "trace", "trace_id": trace_id}
+        for session_id, tombstone in tombstones.find(db, conversion.draft.sessions()).items():
             if tombstone.claims(conversion.began_at, as_event):
                 self._events.flush()
                 erasure.settle(self._store, tombstone, self._indexer.prepare())
