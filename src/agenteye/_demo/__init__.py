@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import agenteye
 from agenteye._demo import evaluation, mishaps, programming, runs, support
 from agenteye._demo.clock import ENVIRONMENT, CatchingUpLoop
+from agenteye._record.spool.writer import writer
 
 HISTORY_SECONDS = 6 * 3600
 
@@ -67,7 +68,7 @@ def scratch_folder() -> Iterator[Path]:
         finally:
             traffic.loop.call_soon_threadsafe(traffic.stop)
             player.join()
-            agenteye.flush()
+            writer.close()  # Windows may not remove a folder in which our files are open.
 
 
 class Traffic:

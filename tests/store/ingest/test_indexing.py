@@ -240,3 +240,11 @@ def test_events_past_the_limit_for_one_instant_are_kept_as_rejected_and_the_sess
     with indexed(home, *files, [event(2, "note")]) as store:
         has(health.overview(store), events=4, rejected_lines=2)
         assert "with this timestamp" in health.rejected_lines(store)[0]["reason"]
+
+
+def test_an_sqlite_that_is_too_old_is_named_with_a_way_out(home, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.26.0")
+    with pytest.raises(UserError, match=r"SQLite 3\.26\.0, and reading needs 3\.34 .* conda-forge"):
+        indexed(home)
+    assert not home.exists()
