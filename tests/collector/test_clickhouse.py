@@ -199,8 +199,7 @@ def test_events_that_are_taken_back_disappear(home, server):
     spool(home, [*tool(0, 1), *tool(2, 3, call="wrong"), *turn(0, 1, session="wrong")])
     server.collect("--content")
     with Store(home) as store, store.transaction():
-        for session, ids in (1, [3, 4]), (5, [5, 6]):
-            withdraw_events(store, session, ids, None, Indexer(store).prepare())
+        withdraw_events(store, [3, 4, 5, 6], None, Indexer(store).prepare())
     server.collect("--content")
     assert server.column("SELECT count() FROM events") == [2]
     assert_same_as_store(server, home)
