@@ -8,6 +8,7 @@ import agenteye
 from tests.commands import ROOT, command, refusal, rows, run
 from tests.instrument.provider import Say
 from tests.replay.shop import REPLIES, Shop
+from tests.server.rig import server
 
 # It speaks HTTP itself, since importing a client takes longer than all the rest.
 APP = """
@@ -128,6 +129,32 @@ def test_max_cost_stops_within_a_case(replay, provider, model, reason):
     assert "1 stopped, 1 not run\n1 live model call" in printed
     assert reason in printed
     assert len(provider.requests) == 1
+
+
+def test_a_servers_sessions_are_exported_and_replayed(replay, home, tmp_path):
+    with server() as team:
+        keys = {"AGENTEYE_SERVER": team.url, "AGENTEYE_READ_KEY": team.read_key}
+        keys["AGENTEYE_HOME"] = str(tmp_path / "laptop")
+        command("export", "--where", "thumbs=false", "--to", "remote", env=keys)
+        assert [path.read_bytes() for path in (tmp_path / "remote").iterdir()] == [
+            (tmp_path / "cases/chat-1.jsonl").read_bytes()
+        ]
+        printed = replay("chat-1", "app:answer", **keys)
+        assert "1 passed" in printed
+        assert f"The replays are recorded in {tmp_path / 'laptop'}." in printed
+        assert "2 passed" in replay(
+            "chat-1", "chat-2", "app:answer", AGENTEYE_WRITE_KEY=team.write_key, **keys
+        )
+        replays = rows("sessions", "--environment", "replay", env=keys)
+    assert sorted(row["fields"]["replay_of"] for row in replays) == ["chat-1", "chat-2"]
+
+
+def test_a_replay_that_diverges_sets_off_no_alert(replay, home):
+    replay("chat-1", "app:answer", status=1, PROMPT="Other.")
+    (home / "alerts.toml").write_text(
+        '[any]\nif = "errors > 0"\n[named]\nif = "errors > 0"\nenvironment = "replay"'
+    )
+    assert [row["state"] for row in rows("alerts", status=None)] == ["ok", "firing"]
 
 
 def test_importing_the_app_runs_no_tool(replay, tmp_path):

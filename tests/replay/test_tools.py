@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import multiprocessing
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -272,7 +273,7 @@ def test_work_that_outlives_the_block_runs_no_tool(record):
         with agenteye.replay(case):
             find_order(7)
             task = asyncio.create_task(asyncio.to_thread(late))
-            (thread := threading.Thread(target=late)).start()
+            (thread := threading.Thread(target=late, daemon=True)).start()
         go.set()
         thread.join()
         await task
@@ -281,6 +282,18 @@ def test_work_that_outlives_the_block_runs_no_tool(record):
     assert (len(errors), ran) == (2, [])
     refund(7)
     assert ran == ["refund"]
+
+
+def test_jobs_that_an_older_pool_still_holds_at_the_end_run_no_tool(record):
+    def work():
+        find_order(7)
+        pool.submit(time.sleep, 0.05)
+        pool.submit(refund, 7)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert "no result for refund" in divergence(record(lambda: find_order(7)), work)
+    assert not ran
 
 
 def test_a_spawned_worker_runs_no_tool(record):

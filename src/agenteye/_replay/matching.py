@@ -112,7 +112,7 @@ class Matcher:
             if old or is_whole:
                 yield self._of_messages(old, new, len(items_of(sent.get("messages"))) - len(new), is_whole)
         if recorded.get("tools") != sent.get("tools") and ("api" in recorded or "tools" in recorded):
-            yield from self._of_tools(recorded.get("tools"), sent.get("tools"))
+            yield from self._of_tools(recorded.get("tools"), sent.get("tools"), is_whole)
         if "api" in recorded:
             before, after = recorded.get("parameters") or {}, sent.get("parameters") or {}
             names = [name for name in before | after if name not in _NO_MEANING]
@@ -122,14 +122,15 @@ class Matcher:
         for name in names:
             yield self.of_values(f"the parameter {name} changes", before.get(name), after.get(name))
 
-    def _of_tools(self, recorded: object, sent: object) -> Iterator[Difference | None]:
+    def _of_tools(self, recorded: object, sent: object, is_whole: bool) -> Iterator[Difference | None]:
         old, new = (
             {text_of(tool.get("name") or tool["type"]): tool for tool in read_tools(tools)}
             for tools in (recorded, sent)
         )
         for name in old | new:
             if name in old and name in new:
-                yield self.of_values(f"the definition of the tool {name} changes", old[name], new[name])
+                now = {key: value for key, value in new[name].items() if is_whole or key in old[name]}
+                yield self.of_values(f"the definition of the tool {name} changes", old[name], now)
             else:
                 yield Difference(f"the tool {name} is {'removed' if name in old else 'added'}")
 

@@ -1,7 +1,6 @@
 """`agenteye.replay()`: take over the process's model calls, tools and events for the length of a block."""
 
 import re
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -30,7 +29,8 @@ from agenteye._replay.turns import Turn
 
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
-_PATIENCE_SECONDS = 5  # For work in the background that may yet make a recorded call.
+# How long the end of the block waits for work in the background, and if that may yet make a recorded call.
+_GRACE_SECONDS, _PATIENCE_SECONDS = 1, 5
 
 
 class Replay:
@@ -80,7 +80,7 @@ class Replay:
                 "A replay runs once, and holds for the whole process. End one, then make another."
             )
         deferred.flush()  # What real work left open is no part of the replay.
-        self._earlier_threads = threading.enumerate()
+        self._at_work = partial(safety.busy_threads, but=safety.busy_threads())  # For this replay.
         self._ending = ending = ExitStack()
         ending.enter_context(Instrumentation())
         ending.callback(self._stand_down, recorder.interceptor or safety.AFTERWARDS, hooks.responder)
@@ -94,6 +94,7 @@ class Replay:
         __tracebackhide__ = True  # For pytest.
         assert self._ending is not None
         with self._ending:
+            _wait_while(lambda: any(not thread.daemon for thread in self._at_work()), _GRACE_SECONDS)
             if error is None:
                 self._check_all_made()
             if (divergence := self._progress.divergence) and not self._interceptor.has_seen_divergence:
@@ -109,7 +110,7 @@ class Replay:
 
     def _stand_down(self, interceptor: Any, responder: Any) -> None:
         deferred.release_all()
-        safety.keep_guarding(safety.busy_threads(but=self._earlier_threads), self._interceptor)
+        safety.keep_guarding(self._at_work(), self._interceptor)
         hand_down("replay", None)
         recorder.interceptor, hooks.responder = interceptor, responder
 
@@ -117,12 +118,10 @@ class Replay:
         return [] if self._progress.divergence else self._models.missing() + self._tools.missing()
 
     def _wait_for_missing(self, is_working: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while self._missing() and is_working() and time.monotonic() < deadline:
-            time.sleep(0.01)
+        _wait_while(lambda: self._missing() and is_working(), _PATIENCE_SECONDS)
 
     def _check_all_made(self) -> None:
-        self._wait_for_missing(partial(safety.busy_threads, but=self._earlier_threads))
+        self._wait_for_missing(self._at_work)
         if missing := self._missing():
             more = f", nor {plural(len(missing) - 1, 'other recorded call')}" if missing[1:] else ""
             self._progress.divergence = Diverged(f"The app did not make {missing[0]}{more}.")
@@ -149,6 +148,12 @@ class _Interceptor:
         event = event | {name: value for name, value in self._fields.items() if name not in standard}
         event.pop("given_in", None)  # All is one session here.
         return event | self._labels
+
+
+def _wait_while(holds: Callable[[], object], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while holds() and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def compiled(patterns: Patterns) -> list[re.Pattern[str]]:

@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -131,8 +132,9 @@ def begun_in() -> Interceptor | None:
 AFTERWARDS = Guard(lambda: "by work that outlived the block of its replay" if begun_in() else None)
 
 
-def busy_threads(but: Iterable[threading.Thread]) -> list[threading.Thread]:
+def busy_threads(but: Iterable[threading.Thread] = ()) -> list[threading.Thread]:
     """Not ours, and not a pool's workers that wait for a job, which may come from anyone."""
+    time.sleep(0.001)  # Lets a worker take up the job that it has just been given.
     frames = sys._current_frames()
 
     def is_idle(thread: threading.Thread) -> bool:
