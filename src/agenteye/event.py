@@ -14,7 +14,7 @@ from agenteye._record import recorder
 from agenteye._record.durations import hooks, tools, waits
 from agenteye._record.exceptions import as_error
 from agenteye._record.recorder import begin, record
-from agenteye._record.scopes.calls import is_decorated
+from agenteye._record.scopes.calls import decorated_functions
 from agenteye._record.scoring import score
 
 __all__ = [
@@ -198,7 +198,7 @@ def tool_use(
     event["tool_call_id"] = tool_call_id = as_id(tool_call_id)
     if input is not None:
         event["input"] = input
-    if recorder.interceptor is not None and not is_decorated(event["tool_name"]):
+    if recorder.interceptor is not None and not decorated_functions(event["tool_name"]):
         recorder.interceptor.enter_tool(event["tool_name"])
     tools.start(event, tool_call_id)
     record(event, fields)

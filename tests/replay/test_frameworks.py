@@ -116,6 +116,25 @@ def test_a_tool_that_is_only_named_like_a_handoff_does_not_run(record, provider,
     assert not ran
 
 
+def test_a_decorator_that_the_framework_passes_by_is_noticed(record, provider):
+    def work():
+        agent = pydantic_ai.Agent(
+            OpenAIChatModel("shop-model", provider=OpenAIProvider(openai_client=async_gpt(provider.url)))
+        )
+
+        @agenteye.tool
+        @agent.tool_plain
+        def cancel(order: int) -> str:
+            ran.append("cancel")
+            return "cancelled"
+
+        asyncio.run(agent.run("Cancel 7."))
+
+    case = record(work, Say("", {"cancel": {"order": 7}}), "Done.")
+    assert "below the framework's decorator" in divergence(case, work)
+    assert not ran
+
+
 def test_a_tool_that_waits_for_approval_waits_again(record, provider):
     @agenteye.tool(capture=True)
     def pay(amount: int) -> str:

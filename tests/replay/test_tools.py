@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import dataclasses
 import enum
+import functools
+import itertools
 import multiprocessing
+import random
 import threading
 import time
 from collections.abc import Iterator
@@ -149,6 +152,27 @@ def test_equal_calls_get_their_results_in_order(record):
         assert [find_order(order=7)["status"] for _ in range(2)] == ["shipped", "refunded"]
     assert "no result for find_order" in divergence(case, lambda: [find_order(7) for _ in range(3)])
     assert "did not make the call of find_order" in divergence(case, lambda: find_order(7))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_arguments_match_in_any_order_of_keys_and_with_no_other_change(record, seed):
+    def value(dice, depth, changed, leaves):
+        if not depth:
+            leaf = dice.choice([0, 1.5, True, "", "a b", "[1]", "{", "é"])
+            return "other" if next(leaves) == changed else leaf
+        items = [value(dice, dice.randrange(depth), changed, leaves) for _ in range(dice.randint(1, 3))]
+        pairs = [(f"k{place}", item) for place, item in enumerate(items)]
+        return items if dice.random() < 0.5 else dict(pairs if changed is None else reversed(pairs))
+
+    def call(changed, leaves=None):
+        find_order(value(random.Random(seed), 4, changed, leaves or itertools.count()))
+
+    leaves = itertools.count()
+    case = record(lambda: call(None, leaves))
+    with agenteye.replay(case):
+        call(changed=-1)
+    for changed in range(next(leaves)):
+        assert "now:      other" in divergence(case, functools.partial(call, changed))
 
 
 def test_other_arguments_have_no_result_in_any_thread(record):

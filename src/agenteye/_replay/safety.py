@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -68,6 +69,17 @@ def frameworks_own_tools() -> set[object]:
         if key := loaded.get(type(candidate)):
             names.update(_FRAMEWORKS_OWN[key](candidate))
     return names
+
+
+def is_bypassed(functions: list[Callable[..., Any]]) -> bool:
+    """pydantic-ai's decorators keep a function and return it, so one of ours above them is never called."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    if not any(module.startswith("pydantic_ai.") for module in callers):
+        return False
+    kind = sys.modules["pydantic_ai.tools"].Tool
+    return any(
+        type(it) is kind and getattr(it, "function", None) in functions for it in gc.get_referrers(kind)
+    )
 
 
 class Guard:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from agenteye._model.vocabulary import Event
-from agenteye._record.scopes.calls import is_decorated
+from agenteye._record.scopes.calls import decorated_functions
 from agenteye._record.scopes.capturing import Arguments, Keywords
 from agenteye._replay import safety
 from agenteye._replay.matching import Matcher
@@ -34,6 +34,7 @@ class ToolCalls:
         self._progress, self._matcher, self._fakes = progress, matcher, dict(fakes)
         self.asked: list[AskedTool] = []
         self._asked_keys: dict[str, set[str]] = {}  # By tool, the arguments that replies have named.
+        self._safe: set[str] = set()
         self._frameworks_own: set[object] = set()
 
     def missing(self) -> list[str]:
@@ -42,7 +43,7 @@ class ToolCalls:
             for tool in self._unmade.copy()
             if tool.closer and tool.closer.get("outcome") != "cancelled" and self._progress.expects(tool)
             if tool.name not in self._progress.live_tools and tool.name not in self._fakes
-            if is_decorated(tool.name) or not self._is_frameworks_own(tool.name)
+            if decorated_functions(tool.name) or not self._is_frameworks_own(tool.name)
         ]
 
     def check_reply(self, response: Event, *, is_live: bool) -> None:
@@ -54,9 +55,15 @@ class ToolCalls:
             self.check_safe(name, "A reply was withheld, since it asks for")
 
     def check_safe(self, name: str, refusal: str) -> None:
-        if name in self._progress.live_tools or is_decorated(name) or self._is_frameworks_own(name):
+        if name in self._progress.live_tools or name in self._safe:
+            return
+        functions = decorated_functions(name)
+        is_safe = not safety.is_bypassed(functions) if functions else self._is_frameworks_own(name)
+        if is_safe:
+            self._safe.add(name)
             return
         why = ", so that the fake can take its place" if name in self._fakes else ""
+        why = ", below the framework's decorator" if functions else why
         self._progress.diverge(
             f'{refusal} the tool {name}, which would really run. Put @agenteye.tool("{name}") right above its'
             f' function{why}. If it is safe to run, pass live_tools=["{name}"].'

@@ -80,8 +80,11 @@ def _agent_runs(derivation: Derivation, steps: dict[int, StepState], events: lis
     runs = []
     for id_, state in sorted(derivation.turns.items()):
         said = _only_argument(events[id_]) or (input_of(events[state.input_event]) if state.input else None)
+        request = requests.get(id_) or events[id_]
+        if said is None and read_sent(request).question:  # Nothing shows which call is the conversation.
+            said = input_of(request)
         told = output_of(events[state.output_event]) if state.output else None
-        runs.append(_run(id_, Turn(0, said, told, state.result == "failed"), requests.get(id_, events[id_])))
+        runs.append(_run(id_, Turn(0, said, told, state.result == "failed"), request))
     return runs
 
 

@@ -16,10 +16,10 @@ from agenteye._record.scopes.decorator import Function, NamedScope
 _decorated: WeakKeyDictionary[Callable[..., Any], str] = WeakKeyDictionary()  # Tools, with their names.
 
 
-def is_decorated(tool_name: str) -> bool:
-    """Whether a replay can answer for a tool."""
-    functions = filter(None, (reference() for reference in _decorated.keyrefs()))  # Threads may add some.
-    return any(_decorated.get(function) == tool_name for function in functions)
+def decorated_functions(tool_name: str) -> list[Callable[..., Any]]:
+    """The functions for which a replay can answer as this tool."""
+    wrappers = filter(None, (reference() for reference in _decorated.keyrefs()))  # Threads may add some.
+    return [vars(wrapper)["function"] for wrapper in wrappers if _decorated.get(wrapper) == tool_name]
 
 
 class CallScope(NamedScope):
@@ -64,6 +64,7 @@ class Tool(CallScope):
             replay = recorder.interceptor
             return (function if replay is None else replay.stand_in(name, function))(*args, **kwargs)
 
+        vars(intercepted)["function"] = function
         _decorated[intercepted] = name
         return intercepted
 
