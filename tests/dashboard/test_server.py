@@ -214,7 +214,13 @@ def test_the_demo_has_what_it_promises_and_no_fault_but_its_killed_process(demo)
     folder = "--home", demo.base_dir
     sessions = rows("sessions", "--limit", 0, *folder)
     assert {session["environment"] for session in sessions} == {"prod", "staging", "ci", "replay"}
-    assert {session["status"] for session in sessions} == {"success", "failed", "waiting", "unfinished"}
+    assert {session["status"] for session in sessions} == {
+        "success",
+        "failed",
+        "waiting",
+        "unfinished",
+        "interrupted",
+    }
     hooks = rows("events", "--type", "hook_completed", "--limit", 0, *folder)
     assert any(event["outcome"] == "deny" for event in hooks)
     assert [problem["code"] for problem in rows("check", *folder, status=1)] == ["process-died"]
