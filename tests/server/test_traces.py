@@ -272,6 +272,13 @@ def test_a_client_s_span_of_an_erased_call_goes_too(home, receiving, order):
     assert query(home, "SELECT session_id FROM sessions") == [(f"{3:032x}",)]
 
 
+def test_a_trace_that_proves_erased_as_it_arrives_leaves_no_span_to_the_next(home, receiving):
+    receiving.send(agent_span(1))
+    run("erase", "--session", "chat", "--yes")
+    receiving.send(agent_span(1, trace=2), tool_span(2, 1, trace=2))
+    assert receiving.count("held_spans") == 0
+
+
 def test_pruning_a_session_takes_its_held_spans(receiving):
     receiving.send(agent_span(1), agent_span(1, trace=2, session="other"))
     run("prune", "--session", "chat", "--yes")

@@ -35,8 +35,9 @@ def ended_before(db: sqlite3.Connection, session: int, before: int, most: int) -
 
 def forget(db: sqlite3.Connection, traces: list[int]) -> int:
     """Remove traces, with the content that they hold, and return how many."""
-    with_guests = f"SELECT id FROM traces WHERE id {AMONG} OR merged_into {AMONG}"
-    for table in "held_spans", "held_calls", "trace_sessions", "traces":
-        column = "id" if table == "traces" else "trace"
-        db.execute(f"DELETE FROM {table} WHERE {column} IN ({with_guests})", [json_text(traces)] * 2)
+    guests = db.execute(f"SELECT id FROM traces WHERE merged_into {AMONG}", [json_text(traces)])
+    ids = [json_text([*traces, *(id_ for (id_,) in guests)])]
+    for table in "held_spans", "held_calls", "trace_sessions":
+        db.execute(f"DELETE FROM {table} WHERE trace {AMONG}", ids)
+    db.execute(f"DELETE FROM traces WHERE id {AMONG}", ids)
     return len(traces)
