@@ -41,6 +41,7 @@ _SHOWCASES = {
     "weekly-report": (mishaps.cut_report, 165),
 }
 _EVALUATION_MINUTES = 230
+_LAST_RUN_BEFORE_RELEASE = 1050  # Compare takes the release that it saw first for the older.
 _TRAFFIC = {runs.order_question: 10, runs.incident: 1, runs.database_cleanup: 1, runs.follow_up_questions: 1}
 _TENANTS = ("tenant-eu-1", "tenant-eu-2", "tenant-us-1")
 
@@ -125,7 +126,8 @@ class Traffic:
         ENVIRONMENT.set(environment)
         number = next(self._numbers)
         dice = random.Random(number)
-        release = evaluation.NEW_RELEASE if environment == "staging" else evaluation.OLD_RELEASE
+        is_new = environment == "staging" and number > _LAST_RUN_BEFORE_RELEASE
+        release = evaluation.NEW_RELEASE if is_new else evaluation.OLD_RELEASE
         session = agenteye.session(f"run-{number}", tenant=dice.choice(_TENANTS), release=release)
         with session, suppress(runs.RunFailed):
             await run(dice)
