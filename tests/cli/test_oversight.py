@@ -14,7 +14,7 @@ def hook(at, name, outcome, **fields):
     ids = {"hook_name": name, "hook_id": name}
     return [
         event(at, "hook_triggered", **ids, input={"sql": "DROP TABLE"}, **fields),
-        event(at + 1, "hook_completed", **ids, outcome=outcome, output="no DDL"),
+        event(at + 1, "hook_completed", **ids, outcome=outcome, output="no DDL", user_id="customer"),
     ]
 
 

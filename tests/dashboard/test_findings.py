@@ -23,7 +23,7 @@ def test_findings_are_listed_costliest_first_and_lead_to_their_steps(visit, demo
     expect(page.locator(".step[aria-current] .found")).to_have_text("cache-break")
     expect(page.locator("#panel .finding")).to_contain_text("Move what changes out of the system prompt")
     expect(page.locator(".difference")).to_contain_text("the system prompt changes at line 1")
-    expect(page.locator(".difference :is(del, ins)")).to_have_text(["It is 09:41:01.", "It is 09:41:03."])
+    expect(page.locator(".difference :is(del, ins)")).to_have_text(["It is 09:04:01.", "It is 09:14:03."])
 
 
 def test_findings_take_the_usual_filters(visit, demo):

@@ -58,7 +58,8 @@ def _decision(store: Store, step: StepEvents) -> DecisionRow:
     return DecisionRow(
         kind=kind,
         decision=_verdict(span, kind),
-        who=_text((opener if is_resumable else closer).get("user_id")),
+        # A hook's `user_id` is whose session it is, and not who decided.
+        who=None if kind == "denial" else _text((opener if is_resumable else closer).get("user_id")),
         resumed_by=_text(closer.get("user_id")) if is_resumable else None,
         asked_at=asked.span.started_at,
         decided_at=span.ended_at,
