@@ -283,6 +283,7 @@ def test_an_erased_row_goes_though_it_is_selected_and_older_events_go_on_without
         for _ in range(count):
             script.add("note", text=f"Words of the {session_id}", environment="erasing")
         script.publish(untidy.base_dir)
+        command("status", "--home", untidy.base_dir)  # A link with no time goes by the order of storing.
     wait_for(lambda: "105 events" in untidy.get("/events?environment=erasing").text, "the events")
     page = go("/events?environment=erasing")
     older = page.get_by_role("link", name="Older").get_attribute("href")
