@@ -24,6 +24,7 @@ from tests.server.rig import agent_span, model_span, tool_span
 USERS = ("ann", "ann\0x", "bob", "Zoë, 1")
 TYPES = {"agent": ("agent_start", "agent_end"), "tool": ("tool_use", "tool_result")}
 TYPES["model"] = "model_request", "model_response"
+TWIN = 500  # Added to a call's number, it gives that of the client's span.
 FIGURES = "SELECT session_id, events, turns, model_calls, tool_calls, input_tokens FROM sessions ORDER BY 1"
 
 
@@ -37,8 +38,8 @@ class Run:
 
     number: int
     user: str
-    way: str  # As "spans", as "named spans" of which each has the session, or as "events".
-    began_at: int = field(default_factory=now)
+    way: str  # "spans", "named spans" that each have the session, "twins" with a client's too, or "events".
+    began_at: int = field(default_factory=lambda: now() - 2)  # Before its first step.
     steps: dict = field(default_factory=dict)  # The kind of each, by its span's number.
     is_erased: bool = False
 
@@ -61,7 +62,14 @@ class Run:
             named = {"gen_ai__conversation__id": self.user} if self.way == "named spans" else {}
             span = {"tool": tool_span, "model": model_span}[kind](number, parent, trace=self.number, **named)
         times = {"startTimeUnixNano": str(start * 1000), "endTimeUnixNano": str(end * 1000)}
-        return [span | times | {"library": f"library {self.number % 3}"}]
+        span |= times | {"library": f"library {self.number % 3}"}
+        if self.way != "twins" or kind != "model":
+            return [span]
+        twin = model_span(
+            number + TWIN, None, trace=number, library="client", gen_ai__response__id=f"r{number}"
+        )
+        span["attributes"] = twin["attributes"]
+        return [span, twin | times | {"startTimeUnixNano": str(start * 1000 + 1)}]
 
     def events(self):
         return {(f"{number:016x}", type_) for number, kind in self.steps.items() for type_ in TYPES[kind]}
@@ -85,13 +93,15 @@ class World:
     def work(self):
         dice = self.dice
         if not self.open_runs or dice.random() < 0.3:
-            way = dice.choice(["spans", "named spans", "events"])
+            way = dice.choice(["spans", "named spans", "twins", "events"])
             self.runs.append(Run(next(self.numbers), dice.choice(USERS), way))
             self.open_runs.append(self.runs[-1])
         self.take_step(dice.choice(self.open_runs), dice.choice(list(TYPES)))
 
     def take_step(self, run, kind):
         parts = run.step(kind)
+        if run.way == "twins":  # They end together, and so are sent together.
+            parts = [parts]
         self.sent += parts
         self.in_flight += parts
         if kind == "agent":
@@ -103,6 +113,7 @@ class World:
     def arrive(self):
         self.dice.shuffle(self.in_flight)
         parts, self.in_flight = self.in_flight[:4], self.in_flight[4:]
+        parts = [each for part in parts for each in (part if isinstance(part, list) else [part])]
         spool(self.home, [each for each in parts if "type" in each])
         for path in Indexer(self.store).take().files:
             path.unlink()
@@ -138,7 +149,7 @@ class World:
         self.final |= final
         for span_id, _, session in self.stored().values():
             run = self.runs[int(span_id, 16) // 1000 - 1]
-            assert session in (run.user, f"{run.number:032x}")
+            assert session in (run.user, f"{run.number:032x}", f"{int(span_id, 16) - TWIN:032x}")
 
     def finish(self):
         for run in list(self.open_runs):
@@ -150,7 +161,7 @@ class World:
         self.check_and_deliver()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_store_agrees_with_a_ledger(home, tmp_path, monkeypatch, seed):
     dice = random.Random(seed)
     with Store(home) as store:

@@ -33,7 +33,7 @@ LOCK_WAIT_MS = 3000  # For another process's transaction.
 RETRY_SECONDS = 0.1
 CACHE_KB = 4000
 
-_timestamps_in = re.compile(rb'"timestamp" ?: ?"([^"]*)').findall
+_timestamps_in = re.compile(rb'"timestamp"\s*:\s*"([^"]*)').findall
 
 
 class Receipt(NamedTuple):

@@ -193,7 +193,8 @@ def _in_order(spans: _Spans) -> list[tuple[object, int, ForeignSpan]]:
         span, depth = spans[key], depths[key]
         starts[key] = start_ns = max(span.start_ns, starts.get((span.trace_id, span.parent_span_id), 0))
         moments.append(((start_ns, _START, depth, key), _START, span))
-        moments.append(((max(span.end_ns, start_ns), _END, -depth, key), _END, span))
+        # Of those that end at once the inner goes first, also if it is in another trace.
+        moments.append(((max(span.end_ns, start_ns), _END, -start_ns, -depth, key), _END, span))
     return sorted(moments, key=itemgetter(0))
 
 
