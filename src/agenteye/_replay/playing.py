@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agenteye._base.errors import Diverged, UserError
+from agenteye._base.platforms import system
 from agenteye._record import recorder, settings
 from agenteye._record.configure import configure
 from agenteye._replay import case as cases
@@ -127,6 +128,7 @@ def play_all(
     """Each result as it comes. A process that dies costs its own case only."""
     running: dict[Connection, tuple[Job, Any]] = {}
     waiting = iter(jobs)
+    at_once = min(at_once, system.MOST_AWAITED // 2)  # Each has a pipe and a process.
     try:
         while True:
             while len(running) < at_once and (job := next(waiting, None)):

@@ -13,6 +13,7 @@ except ImportError:  # A sandbox may lack it. Recording goes on without locks.
 
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM  # What a person or a service manager ends a program with.
 HANG_UP = signal.SIGHUP  # Its terminal has gone.
+MOST_AWAITED = 2**20  # Pipes and processes, in one `multiprocessing.connection.wait`.
 
 # A new file gets the lowest free number. The kernel's first table holds 64; to grow it takes milliseconds.
 _HIGH_NUMBER = 60
