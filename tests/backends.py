@@ -30,11 +30,11 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def wait_for(check, what, timeout=60):
     """Poll until `check()` gives something true, and return that."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.005
     while not (result := check()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {timeout} s for {what}")
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 2, 0.05))
     return result
 
 
@@ -57,6 +57,11 @@ def require(found, what):
     if not found:
         raise (RuntimeError if os.environ.get("CI") else unittest.SkipTest)(f"{what} is missing")
     return found
+
+
+def sized(quick, in_ci):
+    """The size of a soak: one that shows every case in `make test`, and the full one in CI."""
+    return in_ci if os.environ.get("CI") else quick
 
 
 def installed(environment, pattern):

@@ -10,30 +10,46 @@ from tests import warm_python
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "agenteye"]
+# For `imported`. Together they take seconds to import, so scripts share one warm Python that has them all.
+FRAMEWORKS = (
+    *("anthropic", "openai.resources", "fastapi.testclient", "pydantic_ai.models.openai"),
+    *("langchain.agents", "langchain_openai", "opentelemetry.sdk.trace.export"),
+)
 
 
-def python(*arguments, status=0, stdin="", env=None, **options):
-    """Run Python to its end. It must exit with `status`, unless that is None."""
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | (env or {}),
-        **options,
-    )
+def python(*arguments, status=0, stdin="", env=None, cwd=None, imported=(), **options):
+    """Run Python to its end. It must exit with `status`, unless that is None.
+
+    It may find the modules in `imported` imported already, so name those whose import is not the point.
+    """
+    arguments, variables = list(map(str, arguments)), os.environ | (env or {})
+    if imported and not options and _may_fork(env):
+        done = warm_python.run(arguments, stdin, variables, cwd or os.getcwd(), imported)
+    else:
+        options |= {"input": stdin, "capture_output": True, "encoding": "utf-8"}
+        done = subprocess.run([sys.executable, *arguments], env=variables, cwd=cwd, **options)
     assert status in (None, done.returncode), done.stdout + done.stderr
     return done
 
 
-def run(*arguments, status=0, stdin="", env=None, cwd=None, new_python=False, **options):
+def run(*arguments, new_python=False, **options):
     """Run `agenteye ARGUMENTS` to its end. Ask for a `new_python` where starting one is the point."""
+    return python("-m", "agenteye", *arguments, imported=() if new_python else ("agenteye",), **options)
+
+
+def start(*arguments, stderr=None, env=None, inside=(), new_python=False):
+    """Start `agenteye ARGUMENTS`, with `stdout` to read. `inside` is a command that runs it."""
+    arguments, variables = ["-m", "agenteye", *map(str, arguments)], os.environ | (env or {})
+    is_benchmark = "pytest" not in sys.modules  # A fork's memory is not that of a user's process.
+    if not (inside or new_python or is_benchmark) and _may_fork(env):
+        return warm_python.start(arguments, stderr, variables)
+    streams = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+    return subprocess.Popen([*inside, sys.executable, *arguments], env=variables, **streams)
+
+
+def _may_fork(env):
     sets_up_python = any(name.startswith(("PYTHON", "LC_", "LANG", "TMPDIR")) for name in env or ())
-    if new_python or options or sets_up_python or not hasattr(os, "fork"):
-        return python("-m", "agenteye", *arguments, status=status, stdin=stdin, env=env, cwd=cwd, **options)
-    done = warm_python.run(list(map(str, arguments)), stdin, os.environ | (env or {}), cwd or os.getcwd())
-    assert status in (None, done.returncode), done.stdout + done.stderr
-    return done
+    return hasattr(os, "fork") and not sets_up_python
 
 
 def command(*arguments, **options):

@@ -1,10 +1,13 @@
 """Every test gets a scratch home and default settings, and fails if agenteye swallows an error."""
 
+import gc
 import logging
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -17,9 +20,31 @@ from tests.backends import require
 from tests.dashboard.running import chromium
 
 
+def pytest_configure():
+    # A shell's background jobs ignore Ctrl-C, and so would each process that a test starts and interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported here stays, so spare the garbage collector from walking it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def _homes(tmp_path_factory):
+    """One folder for all, since pytest lists its own folder whenever it adds to it."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("home") / "agenteye"
+def home(_homes, monkeypatch):
+    folder = Path(tempfile.mkdtemp(dir=_homes), "agenteye")
     for name in list(os.environ):
         if name.startswith(("AGENTEYE_", "OTEL_")):
             monkeypatch.delenv(name)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import agenteye
 from agenteye._store.database import Store
 from agenteye._store.destinations import cursors
 from tests.backends import Sink, wait_for
-from tests.commands import COMMAND, run
+from tests.commands import run, start
 
 JSON = {"Content-Type": "application/json"}
 
@@ -45,10 +44,9 @@ class Collector:
 @contextmanager
 def collector(*arguments, inside=(), **env):
     """Kills it at the end of the block, if it is still running."""
-    command = [*inside, *COMMAND, "collect", *map(str, arguments)]
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, stderr=log, env=os.environ | env) as process,
+        start("collect", *arguments, stderr=log, env=env, inside=inside) as process,
     ):
         try:
             running = Collector(process, log)

@@ -1,4 +1,4 @@
-"""Four writers, back ends that fail at random, and a collector that is killed twenty times."""
+"""Four writers, back ends that fail at random, and a collector that is killed again and again."""
 
 import json
 import random
@@ -8,11 +8,11 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from tests.backends import Sink, wait_for
+from tests.backends import Sink, sized, wait_for
 from tests.collector.rig import Ingest, collector, destinations, once, spool
 
 WRITERS = 4
-KILLS = 20
+KILLS = sized(6, in_ci=20)
 
 # Half of them use scopes, whose events have ids, and half plain events, whose spans get derived ones.
 WRITER = """

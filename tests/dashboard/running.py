@@ -1,17 +1,14 @@
 """A real dashboard process and a real browser, for tests and benchmarks."""
 
-import os
 import shutil
 import signal
-import subprocess
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 
-from tests import warm_python
 from tests.backends import require, wait_for
-from tests.commands import COMMAND
+from tests.commands import start
 
 _NO_TRAFFIC = [
     "--disable-background-networking",
@@ -54,16 +51,12 @@ class Dashboard:
 @contextmanager
 def dashboard(*arguments, new_python=False, **variables):
     """Run `agenteye ARGUMENTS` on a free port. Ask for a `new_python` where its start or end is the point."""
-    command, env = list(map(str, arguments)), os.environ | variables
+    command = list(arguments)
     if "--port" not in command:
         command += ["--port", "0"]
     if "BROWSER" not in variables:
         command.append("--no-browser")
-    if new_python or not hasattr(os, "fork"):
-        started = subprocess.Popen([*COMMAND, *command], stdout=subprocess.PIPE, text=True, env=env)
-    else:
-        started = warm_python.start(command, env)
-    with started as process:
+    with start(*command, env=variables, new_python=new_python) as process:
         try:
             yield Dashboard(process)
         finally:

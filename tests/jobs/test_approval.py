@@ -3,12 +3,13 @@ from datetime import datetime
 import pytest
 
 from tests.backends import Sink
-from tests.commands import ROOT, command, python, rows
+from tests.commands import FRAMEWORKS, ROOT, command, python, rows
 
 
 def test_an_approval_over_three_processes_is_one_session_and_one_trace(tmp_path):
     def step(*arguments):
-        assert python(ROOT / "examples/approval.py", *arguments, cwd=tmp_path).stderr == ""
+        done = python(ROOT / "examples/approval.py", *arguments, cwd=tmp_path, imported=FRAMEWORKS)
+        assert done.stderr == ""
         command("collect", "--otlp", sink.url, "--once")
         [session] = rows("sessions")
         return session

@@ -1,4 +1,4 @@
-"""1,000 streamed chats under gunicorn, with hang-ups, recycled workers, a kill and an outage."""
+"""Streamed chats under gunicorn, with hang-ups, recycled workers, a kill and an outage."""
 
 import asyncio
 import os
@@ -14,11 +14,13 @@ import httpx
 import pytest
 
 from examples.mock_models import ANSWER, mock_models
-from tests.backends import Sink, free_port, wait_for
+from tests.backends import Sink, free_port, sized, wait_for
 from tests.commands import ROOT, command, rows
 
-CHATS, AT_ONCE = 1000, 100
+CHATS = sized(150, in_ci=1000)
+AT_ONCE = CHATS // 10
 STAMPS = {"gen_ai.conversation.id", "gen_ai.agent.name", "deployment.environment.name"}
+RESENT = "http.request.resend_count"  # Anthropic's client tries again when a busy machine drops a connection.
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def service(log, app_sink, app="chat_service:app"):
             "ANTHROPIC_API_KEY": "unused",
             "OTEL_EXPORTER_OTLP_ENDPOINT": app_sink.url,
         }
-        options = "--preload --workers 4 --max-requests 120 --max-requests-jitter 40"
+        options = f"--preload --workers 4 --max-requests {CHATS // 8} --max-requests-jitter {CHATS // 25}"
         with running(
             *("gunicorn", app, *options.split(), "--timeout", "120", "--no-control-socket"),
             *("--worker-class", "uvicorn_worker.UvicornWorker"),
@@ -111,7 +113,7 @@ def shapes(spans):
     """What the app's own back end sees, apart from the session that the bridge adds to spans in a scope."""
     names = {span.span_id: span.name for span in spans}
     return {
-        (span.name, names.get(span.parent_span_id), *sorted(span.attributes.keys() - STAMPS))
+        (span.name, names.get(span.parent_span_id), *sorted(span.attributes.keys() - STAMPS - {RESENT}))
         for span in spans
     }
 
@@ -128,7 +130,7 @@ def test_every_chat_is_exact_and_delivered(tmp_path):
         command("collect", "--otlp", back_end, "--once", "--final", "--drain-timeout", "200")
     assert "agenteye" not in log.read_text()
     assert "Traceback" not in log.read_text()
-    assert Counter(clients.endings.values()) == {"success": 900, "cancelled": 100}
+    assert Counter(clients.endings.values()) == {"success": CHATS * 9 // 10, "cancelled": CHATS // 10}
 
     sessions = {row["session_id"]: row for row in rows("sessions", "--limit", "0")}
     assert len({row["fields"]["worker"] for row in sessions.values()}) > 5

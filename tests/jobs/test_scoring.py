@@ -1,8 +1,8 @@
-from tests.commands import ROOT, python, rows
+from tests.commands import FRAMEWORKS, ROOT, python, rows
 
 
 def test_feedback_a_judge_the_worst_turns_and_the_gate(tmp_path):
-    done = python(ROOT / "examples/scoring.py", cwd=tmp_path)
+    done = python(ROOT / "examples/scoring.py", cwd=tmp_path, imported=FRAMEWORKS)
     assert "The gate exited with 1" in done.stdout
     assert "Failed helpful<-5%: the change is -0.5 (-50%).\nPassed cost_usd>+10%." in done.stderr
 

@@ -1,16 +1,16 @@
 """Real frameworks and clients on a mock model, switched on by the very lines that the manual gives."""
 
-import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import agenteye
 from examples.mock_models import ANSWER, mock_models
+from tests import commands
 from tests.backends import installed
+from tests.commands import FRAMEWORKS, command, rows
 from tests.record.programs import published
 from tests.spans.counting import mock_tally, of_type, tally
 
@@ -107,9 +107,12 @@ def lines_for(*stacks):
 
 @pytest.fixture
 def python(monkeypatch, tmp_path):
-    def run_python(*arguments, environment=None):
-        interpreter = installed(environment, "bin/python") if environment else sys.executable
-        done = subprocess.run([interpreter, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    def run_python(*arguments, environment=None, imported=FRAMEWORKS):
+        if environment:
+            interpreter = installed(environment, "bin/python")
+            done = subprocess.run([interpreter, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        else:
+            done = commands.python(*arguments, cwd=tmp_path, imported=imported)
         assert done.returncode == 0, done.stderr
         assert "agenteye:" not in done.stderr
         return done.stdout
@@ -139,9 +142,8 @@ def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework)
     switched_on = (
         lines_for(framework, "OpenAI client") if framework == "OpenAI Agents" else lines_for(framework)
     )
-    python(
-        "-c", INSTALL + switched_on + AGENTS[framework] + QUESTIONS, environment=ENVIRONMENTS.get(framework)
-    )
+    code = INSTALL + switched_on + AGENTS[framework] + QUESTIONS
+    python("-c", code, environment=ENVIRONMENTS.get(framework), imported=())
     events = published(home)
     good, slow, bad = ([it for it in events if it["session_id"] == name] for name in ("good", "slow", "bad"))
     assert len(good) + len(slow) + len(bad) == len(events)
@@ -152,13 +154,13 @@ def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework)
         assert any(event.get("goal", "").endswith(QUESTION) for event in run)
         assert [event["input"] for event in run if "input" in event] == [{"city": "Paris"}]
     # The store reads them as we do.
-    sessions = map(json.loads, python("-m", "agenteye", "sessions", "--json").splitlines())
+    sessions = rows("sessions")
     assert sorted((it["session_id"], it["status"], it["turns"], it["errors"]) for it in sessions) == [
         ("bad", "failed", 1, 1),
         ("good", "success", 1, 0),
         ("slow", "success", 1, 0),
     ]
-    told = python("-m", "agenteye", "show", "slow", "--transcript")
+    told = command("show", "slow", "--transcript")
     assert [told.count(words) for words in (QUESTION, "get_weather(", ANSWER)] == [1, 1, 1], told
 
 
@@ -325,7 +327,7 @@ client.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=[{"role"
 """
     python("-c", INSTALL + code)
     assert tally(published(home)) == mock_tally(4, tool_calls=1, refused=1)
-    sessions = map(json.loads, python("-m", "agenteye", "sessions", "--json").splitlines())
+    sessions = rows("sessions")
     assert sorted((it["model_calls"], it["errors"]) for it in sessions) == [(1, 0), (1, 1), (2, 0)]
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import urllib3
 import agenteye
 from agenteye._keys import Keys
 from tests.collector.rig import Collector
-from tests.commands import COMMAND, ROOT
+from tests.commands import ROOT, start
 
 CAPTURES = ROOT / "tests/spans/captures"
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -57,19 +56,17 @@ class Server(Collector):
 
 
 @contextmanager
-def server(*arguments, home=None, inside=(), seen_at=None, **env):
+def server(*arguments, home=None, inside=(), seen_at=None, new_python=False, **env):
     """Kills it at the end of the block, if it is still running.
 
     `inside` is a command that runs it in a mount namespace, and `seen_at` is where its folder is from here.
     """
     home = Path(home or os.environ["AGENTEYE_HOME"])
     port = [] if "--port" in arguments else ["--port", 0]
-    command = [*inside, *COMMAND, *map(str, ["serve", "--home", home, *port, *arguments])]
+    command = "serve", "--home", home, *port, *arguments
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, env=os.environ | env
-        ) as process,
+        start(*command, stderr=log, env=env, inside=inside, new_python=new_python) as process,
     ):
         try:
             running = Server(process, log, seen_at or home)
