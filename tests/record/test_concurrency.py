@@ -3,15 +3,17 @@ from collections import Counter
 
 import pytest
 
+from tests.backends import sized
 from tests.record.programs import FORKS, START_METHODS, numbers, published, unix_only
 
 BUFFERS = pytest.mark.parametrize("buffer", ["file", "memory"])
+LOOP = sized(100_000, in_ci=200_000)  # Either fills more than one file.
 
 
 @BUFFERS
 def test_a_tight_loop_loses_nothing(run, home, buffer):
-    run(f"agenteye.configure(buffer={buffer!r})\nfor n in range(200_000): record(n)")
-    assert numbers(home) == list(range(200_000))
+    run(f"agenteye.configure(buffer={buffer!r})\nfor n in range({LOOP}): record(n)")
+    assert numbers(home) == list(range(LOOP))
 
 
 @BUFFERS
@@ -130,6 +132,22 @@ def test_no_fork_or_seed_repeats_an_id_and_the_hosts_sequence_is_untouched(run, 
         assert len({event[name] for event in published(home)}) == 4
 
 
+@unix_only("signal masks")
+def test_a_flush_from_a_signal_that_comes_as_the_thread_starts(run):
+    output, _ = run("""
+        import signal
+        signal.signal(signal.SIGALRM, lambda *_: print(agenteye.flush(10)))
+        mask = signal.pthread_sigmask
+        def interrupted(*arguments):
+            signal.pthread_sigmask = mask
+            signal.raise_signal(signal.SIGALRM)
+            return mask(*arguments)
+        signal.pthread_sigmask = interrupted
+        record()
+    """)
+    assert output == "True\n"
+
+
 @unix_only("interval timers")
 @BUFFERS
 def test_events_and_flushes_from_inside_other_event_calls(run, home, buffer):
@@ -197,13 +215,13 @@ def test_an_exception_from_the_hosts_signal_handler_is_never_swallowed(run, home
 
 @unix_only("getrusage or /proc")
 def test_memory_levels_off_and_there_is_one_thread(run):
-    run("""
+    run(f"""
         import resource
         def open_calls(numbers):
             for n in numbers:
-                agenteye.event.tool_use(session_id=f"s{n}", agent_id="a", tool_name="t", tool_call_id="c")
+                agenteye.event.tool_use(session_id=str(n), agent_id="a", tool_name="t", tool_call_id="c")
                 if n % 4 == 0:
-                    agenteye.event.human_wait(session_id=f"s{n}", agent_id="a", input_id="i")
+                    agenteye.event.human_wait(session_id=str(n), agent_id="a", input_id="i")
             return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         for n in range(1000):
             agenteye.configure(flush_interval=1 + n % 2)
@@ -211,7 +229,7 @@ def test_memory_levels_off_and_there_is_one_thread(run):
         assert len(os.listdir("/proc/self/task")) == 2
         agenteye.configure(spool=False)
         early = open_calls(range(200_000))
-        assert open_calls(range(200_000, 1_000_000)) < early * 1.1
+        assert open_calls(range(200_000, {sized(400_000, in_ci=1_000_000)})) < early * 1.1
     """)
 
 

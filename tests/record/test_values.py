@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import agenteye
 from agenteye._record import recorder
+from tests.backends import sized
 from tests.record.programs import strict_json
 
 LIMIT = 8 * 1024 * 1024
@@ -246,7 +247,12 @@ ANYTHING = st.recursive(
 )
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=sized(100, in_ci=400),
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(st.dictionaries(HASHABLE, ANYTHING, max_size=4))
 def test_any_value_gives_one_line_of_strict_json_with_no_entry_lost(value):
     assert len(line_for(value)[0]["output"]) == len(value)

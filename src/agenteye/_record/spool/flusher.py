@@ -20,14 +20,9 @@ class Flusher:
         self._has_thread = False
 
     def start(self) -> None:
-        was_started, self.started = self.started, True
-        if was_started:
-            return
-        is_running = False
-        try:
-            is_running = start_thread(self._run, "agenteye", native=True)  # If not, a flush works in place.
-        finally:
-            self.started = is_running
+        """Never `started` before there is a thread, or a flush in a signal handler would wait for none."""
+        if not self.started and start_thread(self._run, "agenteye", native=True):
+            self.started = True  # If no thread is to be had, a flush works in place.
 
     def nudge(self) -> None:
         if self.started:
@@ -48,7 +43,7 @@ class Flusher:
 
     def _run(self) -> None:
         had_thread, self._has_thread = self._has_thread, True
-        if had_thread:  # A signal handler raised as the first one started, so the start was tried again.
+        if had_thread:  # Another thread, or a signal handler, came in while the first one was started.
             return
         while True:
             # Waking on a timer costs next to nothing, and spares the caller a wake-up after each pause.
