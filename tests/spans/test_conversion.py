@@ -356,3 +356,13 @@ def test_a_slow_call_tells_its_prompt_once_and_gives_its_agent_a_goal(agent_is_k
     events = [event for event, _ in written]
     assert [event["type"] for event in events if "messages" in event] == ["model_request"]
     assert [event["goal"] for event in events if "goal" in event] == ["Refund it"]
+
+
+def test_a_langgraph_interrupt_is_a_question_and_its_resumption_the_answer():
+    (wait,) = of_type(converted("openinference-langgraph-interrupt"), "human_wait")
+    assert (wait["prompt"], wait["at_step"]) == ("ok?", "tools")
+    command = json.dumps({"graph": None, "update": None, "resume": False, "goto": []})
+    attributes = {"openinference.span.kind": "CHAIN", "input.value": command}
+    resumed = span(1, attributes, library="openinference.instrumentation.langchain")
+    _, answer, _ = events_from_spans([resumed], content=True)
+    assert (answer["input_id"], answer["response"]) == (wait["input_id"], "false")

@@ -65,7 +65,8 @@ class Converter:
         """`origin` is for a span that was never started here."""
         node = self.tree.open.get((span.trace_id, span.span_id)) or self._link(span, origin, None)
         self.tree.end(node, span)
-        if node.kind is not None and not (node.placement or (node.above and node.above.placement)):
+        may_write = node.kind is not None or span.events
+        if may_write and not (node.placement or (node.above and node.above.placement)):
             node.read_ancestors()
             # Its agent may name the session only as it ends.
             if node.scope is None and (session_id := node.reading.facts.get("session")):
@@ -147,7 +148,7 @@ class Converter:
             self.calls.end_other(node)
         if kind == "tool":
             runs.end_tool(node)
-        elif kind == "agent" or node.placement or (kind == "workflow" and node.reading.layout.has_usage):
+        elif kind == "agent" or node.placement or (kind == "workflow" and _has_own_work(node)):
             runs.end_agent(node)
         elif kind == "score":
             if not runs.score(node, span.end_ns, span.attributes):
@@ -163,10 +164,16 @@ class Converter:
         node.give_no_step()
         notes.take(node)
         if node.span.events and reading.dialect.ending(reading) == WAITING:
+            self._runs.write_human_events(node)
             notes.tell_agents(node, WAITING)
         is_part_of_call = node.usage_below or (node.above is not None and node.above.reading.kind == "model")
         if reading.kind is None and not is_part_of_call and _looks_like_work(node):
             self._unread(node.span)
+
+
+def _has_own_work(workflow: Node) -> bool:
+    reading = workflow.reading
+    return reading.layout.has_usage or any(reading.dialect.human_events(reading))
 
 
 def is_model_call(node: Node) -> bool:

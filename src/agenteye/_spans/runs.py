@@ -43,7 +43,7 @@ class Runs:
         if node.reading.layout.has_usage:
             self._write_own_usage(node, placement.inside)
         self._writer.pair(TOOL_EVENTS, node, at, use, result, node.opener)
-        self._write_human_events(node, at)
+        self.write_human_events(node, at)
         if result.get("outcome") == "waiting":
             notes.tell_agents(node, WAITING)
 
@@ -59,7 +59,7 @@ class Runs:
         )
         if reading.layout.has_usage:
             self._write_own_usage(node, inside)
-        self._write_human_events(node, inside)
+        self.write_human_events(node, inside)
         if first is not None:
             notes.note_ending(first, end, goal)
             return
@@ -108,7 +108,7 @@ class Runs:
         self._writer.event("model_request", node, inside, start_ns, request | ids)
         self._writer.event("model_response", node, inside, answer_ns, steps.model_of(request) | usage | ids)
 
-    def _write_human_events(self, node: Node, position: Position) -> None:
+    def write_human_events(self, node: Node, position: Position | None = None) -> None:
         for time_ns, event in node.reading.dialect.human_events(node.reading):
             fields = {name: value for name, value in event.items() if value is not None}
-            self._writer.event(event["type"], node, position, time_ns, fields)
+            self._writer.event(event["type"], node, position or self._placer.around(node), time_ns, fields)

@@ -54,6 +54,7 @@ class PydanticAI(Dialect):
                 "input_id": text(call.get("tool_call_id")),
                 "prompt": f"Approve {call.get('tool_name')}({text(call.get('args') or '')})?",
                 "reason": "approval_required",
+                "tool_name": call.get("tool_name"),
             }
             yield span.end_ns - 1000, wait
 
