@@ -9,6 +9,7 @@ import openai
 import pytest
 
 import agenteye
+from tests.commands import command
 from tests.instrument.clients import async_gpt, bedrock, claude, gemini, gpt
 from tests.instrument.provider import Say
 
@@ -268,6 +269,44 @@ def test_a_tool_result_returns_to_its_turn_after_another_in_the_session(hello, p
     with agenteye.session():
         Chat(provider.url, track).say(hello)
     assert sorted((turn.model_calls, turn.tool_calls) for turn in read().turns()) == [(1, 0), (2, 1)]
+
+
+def ask(url, instructions, text):
+    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+    gpt(url).chat.completions.create(model="gpt-5", messages=messages)
+
+
+def test_guardrails_belong_to_the_turn_that_they_check(hello, provider, read):
+    def track(parcel):
+        ask(provider.url, "Is this number valid?", parcel)
+        return "Oslo"
+
+    provider.will("SAFE", TRACK, "VALID", "In Oslo.", "POLITE", "SAFE", "Tomorrow.", "POLITE")
+    conversation = Chat(provider.url, track)
+    with agenteye.session():
+        for question in hello, "When will it come?":
+            ask(provider.url, "Is this safe?", f"<text>{question}</text>")
+            conversation.say(question)
+            ask(provider.url, "Is this polite?", conversation.messages[-1].content)
+    turns = [(it.input, it.output, it.model_calls, it.tool_calls) for it in read().turns()]
+    assert turns == [("When will it come?", "Tomorrow.", 3, 0), (hello, "In Oslo.", 5, 1)]
+
+
+def test_the_same_words_again_are_a_new_turn(provider, read):
+    conversation = Chat(provider.url)
+    with agenteye.session():
+        for _ in range(2):
+            ask(provider.url, "Translate.", "Yes")
+    with agenteye.session():
+        for _ in range(3):
+            conversation.say("Yes")
+    assert [it.turns for it in read().sessions()] == [3, 2]
+
+
+def test_embeddings_alone_need_no_agent(provider, read):
+    gpt(provider.url).embeddings.create(model="text-embedding-3-small", input="a parcel")
+    assert [it.turns for it in read().sessions()] == [0]
+    assert "0 faults" in command("check")
 
 
 def test_a_session_scope_decides_the_session(hello, provider, read):

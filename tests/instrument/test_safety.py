@@ -62,6 +62,24 @@ def test_credentials_in_other_places(access, provider, events):
     assert SECRET not in json.dumps(events)
 
 
+@pytest.mark.parametrize("key", ["ZjQ5YTk3LWI0NmItNDk4OC04==", "0b5d6c1e-77aa-4c1f-9e0d-3f2a1b4c5d6e"])
+def test_a_key_in_a_urls_path(key, provider, events):
+    server = {"type": "mcp", "server_label": "crm", "server_url": f"https://mcp.example.com/s/{key}/mcp"}
+    client = gpt(f"{provider.url}/{key}/gemini-2.5-flash-preview-05-20")
+    client.responses.create(model="gpt-5", input=QUESTION, tools=[server])
+    assert events[1]["tools"][0]["server_url"] == "https://mcp.example.com/s/[masked]/mcp"
+    assert events[1]["url"] == f"{provider.url}/[masked]/gemini-2.5-flash-preview-05-20/v1/responses"
+
+
+def test_an_error_that_is_redacted_leaves_no_copy(provider, events):
+    agenteye.configure(redact=lambda event: event | ({"error": "hidden"} if "error" in event else {}))
+    provider.will(Say("Ann's parcel is unknown", status=400))
+    with pytest.raises(Exception, match="Ann"):
+        chat(provider.url)
+    assert events[2]["error"] == "hidden"
+    assert "Ann" not in json.dumps(events)
+
+
 def test_a_schema_is_no_secret(provider, events):
     optional = {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None}
     schema = {"type": "object", "properties": dict.fromkeys(("password", "headers", "api_key"), optional)}
@@ -95,12 +113,15 @@ def test_nothing_is_written_when_sampled_out_or_switched_off(provider, home):
     assert not list(home.glob("**/*.jsonl"))
 
 
-def test_other_traffic_is_left_alone(provider, events):
+def test_other_traffic_is_left_alone(provider, events, logged_warnings):
     with httpx2.Client(base_url=provider.url, verify=NO_CERTIFICATES) as http:
         for path in "/crm/messages", "/survey/responses", "/v1/chat/completions":
             http.post(path, json=CLAUDE)
     claude(provider.url).messages.count_tokens(model="claude-sonnet-4-5", messages=MESSAGES)
     assert (len(provider.requests), events) == (4, [])
+    assert logged_warnings == [
+        f"agenteye: instrument() does not record calls to {provider.url}/v1/chat/completions"
+    ]
 
 
 def test_it_can_be_undone(provider):

@@ -300,6 +300,7 @@ os._exit(0)
 
 def test_a_pydantic_ai_approval_is_a_wait(python, home):
     code = """
+agenteye.instrument()  # It must not take the denial for the tool's result.
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, Tool
 guarded = Tool(get_weather, requires_approval=True)
 agent = Agent(model, tools=[guarded], output_type=[str, DeferredToolRequests])
@@ -311,7 +312,8 @@ agent.run_sync(message_history=asked.all_messages(), deferred_tool_results=denia
     events = published(home)
     [wait], [answer] = of_type(events, "human_wait"), of_type(events, "human_input")
     assert (answer["session_id"], answer["input_id"]) == (wait["session_id"], wait["input_id"])
-    assert answer["response"] == "denied"
+    assert (wait["tool_name"], answer["response"]) == ("get_weather", "denied")
+    assert not of_type(events, "tool_result")
     assert [event["outcome"] for event in of_type(events, "agent_end")] == ["waiting", "success"]
 
 

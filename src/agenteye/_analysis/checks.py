@@ -152,6 +152,7 @@ class SessionCheck:
         self._overlapped: set[Step] = set()
         self._agent_ids: set[str] = set()
         self._started: set[str] = set()
+        self._needs_agent = False  # Embedding a text is no run.
         self._orphans: list[
             tuple[str, str]
         ] = []  # Each parent_id that had not started yet, and who named it.
@@ -161,6 +162,7 @@ class SessionCheck:
         for event in events:
             type_ = event["type"]
             self._agent_ids.add(event["agent_id"])
+            self._needs_agent |= type_ != "model_response" and event.get("operation") != "embeddings"
             if type_ in FIELDS:
                 yield from _typos(type_, tuple(event))
                 if event.get("outcome", "success") != "success":
@@ -249,7 +251,7 @@ class SessionCheck:
         return (_unclosed(step, may_go_on=may_go_on) for step in self._unclosed if step not in excused)
 
     def _check_agents(self) -> Iterator[Mistake]:
-        if not self._started:
+        if self._needs_agent and not self._started:
             yield "no-agent-start", f"events of {', '.join(sorted(self._agent_ids)[:3])}"
         for parent_id, child in self._orphans:
             if parent_id not in self._started:

@@ -12,7 +12,16 @@ from agenteye._model.secrets import MASK, is_secret_name, mask_text
 # What gets a provider into another server is secret under any name: all below these keys, and a URL's query.
 _gives_access = re.compile(r"(?i)(headers|authentication|auth_?config|connection_?string)$").search
 _is_address = re.compile(r"(?i)(url|uri|endpoint)$").search
+_long_words = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}").findall  # Or most of a UUID.
+_is_random = re.compile(r"[A-Za-z]-?[0-9]|[0-9]-?[A-Za-z]").search
 _EXAMPLES = "default", "const", "enum", "examples"
+
+
+def masked_address(address: str) -> str:
+    """Hosted MCP servers and some gateways take their key as a part of the path."""
+    parts = address.split("/")
+    parts[3:] = [MASK if any(map(_is_random, _long_words(part))) else part for part in parts[3:]]
+    return mask_text("/".join(parts))
 
 
 def without_credentials(value: Any) -> Any:
@@ -31,8 +40,9 @@ def _masked(value: Any, key: str = "") -> Any:
     if key and (is_secret_name(key) or _gives_access(key)):
         return _all_masked(value)
     match value:
-        case str() if "?" in value and _is_address(key):
-            return f"{mask_text(value.partition('?')[0])}?{MASK}"
+        case str() if _is_address(key):
+            address, has_query, _ = value.partition("?")
+            return masked_address(address) + (has_query and f"?{MASK}")
         case str():
             return mask_text(value)
         case list():

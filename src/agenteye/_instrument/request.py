@@ -6,6 +6,7 @@ from typing import Any
 
 from orjson import Fragment
 
+from agenteye._base.encoding import to_json
 from agenteye._instrument import bodies
 from agenteye._instrument.credentials import without_credentials
 from agenteye._instrument.routes import EMBEDDINGS, Route
@@ -26,6 +27,10 @@ _LABELS = {
 _EMBEDDED = "input", "requests", "content", "instances", "inputText", "texts"
 
 
+def words_in(parts: Iterable[Part]) -> str:
+    return "".join([part.text for part in parts if type(part) is Text]).strip()
+
+
 class Ending:
     """How a request's messages end: with the last reply that they resend, and what has been added since."""
 
@@ -34,6 +39,8 @@ class Ending:
         self.has_reply = self.has_user_message = False
         self.reply: list[Part] = []
         self.results: list[ToolResult] = []
+        self.said: list[Part] = []  # By the user.
+        self.instructions: list[Part] = []
         for role, parts in map(read_message, newest_first):
             if role == "assistant":
                 self.reply[:0], self.has_reply = parts, True
@@ -42,7 +49,9 @@ class Ending:
             elif results := [part for part in parts if type(part) is ToolResult]:
                 self.results[:0] = results  # Words beside them, in the same message, are the app's.
             elif role == "user":
-                self.has_user_message = True
+                self.said[:0], self.has_user_message = parts, True
+            else:
+                self.instructions += parts
             self.length += 1
 
     @property
@@ -56,6 +65,7 @@ class Request:
 
     user: str | None = None  # The end user, if the app tells the provider.
     continues: str | None = None  # The id of a response or a conversation that the provider keeps.
+    _setup: tuple[Any, Any] = None, None  # The model, and the instructions beside the messages.
     _messages: Any = None
     _messages_json = b""  # A long history is copied, and parsed only if need be.
     _ending: Ending | None = None
@@ -85,6 +95,7 @@ class Request:
                 fields["messages"] = self.messages
             if (system := body.pop(api.system, None)) is not None:
                 fields["system"] = system
+            self._setup = model, system
             if (tools := body.pop(api.tools, None)) is not None:
                 fields["tools"] = without_credentials(tools)
         fields["api"], fields["url"] = api.name, url
@@ -114,6 +125,13 @@ class Request:
         if self._ending is None:
             self._ending = Ending(self._newest_messages())
         return self._ending
+
+    @property
+    def job(self) -> int | None:
+        """A hash of its model and instructions, if it stands alone. None if it continues a conversation."""
+        if self.continues or self.ending.has_reply:
+            return None
+        return hash(to_json((self._setup, words_in(self.ending.instructions))))
 
     def results(self, expected: int) -> list[ToolResult]:
         """The newest tool results. Some apps put each right after its call, and so only one at the end."""

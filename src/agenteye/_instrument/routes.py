@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from agenteye._model.secrets import mask_text
+from agenteye._instrument.credentials import masked_address
 
 
 class Api(NamedTuple):
@@ -75,7 +75,7 @@ def route_of(url: str) -> Route | None:
     path = unquote(parts.path).rstrip("/")
     for pattern, api in _PATHS.items():
         if found := re.search(pattern + "$", path):
-            shown = mask_text(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}")
+            shown = masked_address(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}")
             is_bedrock = found[0].startswith("/model/")
             provider = "aws.bedrock" if is_bedrock else _provider_at(parts.hostname or "")
             return Route(api, shown, found.groupdict().get("model"), provider)

@@ -97,8 +97,11 @@ class _Hooks:
     ) -> bool:
         if event["type"] == "tool_use":
             tools.note_recorded(event)
-        elif event["timestamp"] is not None:
-            pass  # It was made from a span. The bridge knows which of those are ours too.
+        elif (
+            event["timestamp"] is not None
+        ):  # Made from a span. The bridge knows which of those are ours too.
+            if event["type"] == "human_wait":
+                tools.note_held_back(event)
         elif event["type"] == "model_request":
             announced.note_request(event, custom, place, span_ids)
         elif event["type"] == "model_response":

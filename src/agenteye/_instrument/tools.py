@@ -44,10 +44,6 @@ def note_asked(place: Place, response: Event) -> None:
             forget_oldest(_unrecorded)
 
 
-def _unrecorded_in(session_id: str) -> list[Asked]:
-    return _unrecorded.get(session_id, [])
-
-
 def note_recorded(tool_use: Event) -> None:
     """The app or a framework has recorded a call. Its id is the model's only if the caller passed that on."""
     session_id, name = tool_use["session_id"], tool_use["tool_name"]
@@ -55,12 +51,17 @@ def note_recorded(tool_use: Event) -> None:
         _recorded_early.get(session_id, []).append(name)
 
 
+def note_held_back(wait: Event) -> None:
+    """A framework asks for approval of a call. If the call then runs, the framework records it."""
+    _take(wait["session_id"], "id", wait["input_id"])
+
+
 def record_results(session_id: str, request: Request) -> None:
     """A tool is taken to last from the reply to this request, unless the user has had a say in between."""
     _recorded_early[session_id] = []
     if session_id not in _unrecorded:
         return
-    for result in request.results(expected=len(_unrecorded_in(session_id))):
+    for result in request.results(expected=len(_unrecorded.get(session_id, ()))):
         asked = _take(session_id, "id", result.id) or _take(session_id, "name", result.name)
         if asked is None:
             continue
@@ -77,7 +78,7 @@ def record_results(session_id: str, request: Request) -> None:
 
 
 def _take(session_id: str, field: str, value: object) -> Asked | None:
-    calls = _unrecorded_in(session_id)
+    calls = _unrecorded.get(session_id, [])
     for asked in calls.copy():
         if value and getattr(asked, field) == value:
             calls.remove(asked)

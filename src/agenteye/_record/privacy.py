@@ -53,8 +53,9 @@ def redacted(event: Event, redact: Redactor) -> Event:
             raise NoEventReturned
         # A pattern for phone or card numbers can match a timestamp.
         result["timestamp"], result["type"] = event["timestamp"], event["type"]
-        if "reply" in result and _has_missed_reply(result, event):
-            del result["reply"]
+        for name, copy in ("content", "reply"), ("error", "error_reply"):
+            if copy in result and _has_missed_copy(result, event, name, copy):
+                del result[copy]
         if _already_redacted:
             _keep_already_redacted(result, event)
         for name in ENVELOPE:
@@ -74,10 +75,9 @@ def note_already_redacted(name: str, value: str) -> None:
         forget_oldest(_already_redacted)
 
 
-def _has_missed_reply(result: Event, event: Event) -> bool:
-    """Whether a function has changed the content, but knows nothing of the provider's own copy of it."""
-    is_changed = result.get("content") != plain(event.get("content"))
-    return bool(is_changed and result["reply"] == event.get("reply"))
+def _has_missed_copy(result: Event, event: Event, name: str, copy: str) -> bool:
+    """Whether a function has changed a field, but knows nothing of the provider's own copy of it."""
+    return bool(result.get(name) != plain(event.get(name)) and result[copy] == event.get(copy))
 
 
 def _keep_already_redacted(result: Event, event: Event) -> None:

@@ -30,7 +30,7 @@ from agenteye._record.stats import counts
 NO_FIELDS: Mapping[str, Any] = {}
 _NOWHERE = Place("", NO_FIELDS)  # For an event that takes nothing from the scope that happens to be current.
 
-_WATCHED = frozenset({"model_request", "model_response", "tool_use"})
+_WATCHED = frozenset({"model_request", "model_response", "tool_use", "human_wait"})
 
 listener: Listener | None = None
 watcher: Watcher | None = None  # While `instrument()` is on.

@@ -18,7 +18,7 @@ from agenteye._instrument.faults import contained
 from agenteye._instrument.hooks import Function, Patch
 from agenteye._instrument.hooks.taps import Tap
 from agenteye._instrument.request import Request
-from agenteye._instrument.routes import INTERACTIONS, MESSAGES, UNREAD, Route, route_of
+from agenteye._instrument.routes import CHAT, INTERACTIONS, MESSAGES, UNREAD, Route, route_of
 
 _names_a_client = re.compile(rb"litellm|\w*OpenAI/").match
 _OF_OTHER_CLIENTS = "/chat", "/generate", "/embed", "/rerank"  # Such as Ollama's and Cohere's.
@@ -68,16 +68,18 @@ def _begin(request: Any) -> Call | None:
     if request.method != "POST":
         return None
     route = route_of(str(request.url))
-    if route is None and calls.responder and request.url.path.endswith(_OF_OTHER_CLIENTS):
+    if route is None and request.url.path.endswith(_OF_OTHER_CLIENTS):
         route = Route(UNREAD, request.url.path, None, None)
     if route is None:
         return None
     headers = _by_name(request.headers)
     body = getattr(request, "_content", b"")  # An upload has none until it is read.
-    # What only looks like a model call is not recorded, but a responder must not let it pass.
-    is_suspect = calls.responder and (route.model or _names_a_model(body))
-    if not (is_suspect or _is_from_a_client(route, headers, body)):
-        return None
+    if not _is_from_a_client(route, headers, body):
+        # A responder must see all that looks like a model call. Otherwise the likeliest get a warning.
+        if not ((calls.responder or route.api in (CHAT, UNREAD)) and (route.model or _names_a_model(body))):
+            return None
+        if not calls.responder:
+            route = route._replace(api=UNREAD)
     retries = headers.get(b"x-stainless-retry-count", b"")
     return Call(Request(route, body, int(retries) + 1 if retries.isdigit() else 1))
 
