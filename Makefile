@@ -39,10 +39,9 @@ $(UV):
 # Each dependency group that cannot, or should not, share the main environment has its own.
 PACKAGES = --group $*
 .venvs/demo/ready: PACKAGES = --editable '.[ui]'
-.venvs/core-test/ready: PACKAGES = --group core-test --editable '.[cli]'
 .venvs/old-clients/ready .venvs/uwsgi/ready: PACKAGES = --group $* --editable .
 .venvs/bench/ready .venvs/frameworks/ready .venvs/strands/ready: PACKAGES = --group $* --editable '.[all]'
-.venvs/newest/ready: PACKAGES = --group core-test --editable '.[all]'
+.venvs/core-test/ready .venvs/newest/ready: PACKAGES = --group core-test --editable '.[all]'
 .venvs/%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(INSTALL) --python $(@D) $(PACKAGES)
