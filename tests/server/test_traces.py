@@ -279,6 +279,15 @@ def test_a_trace_that_proves_erased_as_it_arrives_leaves_no_span_to_the_next(hom
     assert receiving.count("held_spans") == 0
 
 
+def test_a_client_s_span_waits_for_a_long_trace_that_rests(home, receiving, monkeypatch):
+    monkeypatch.setattr(assembly, "REST_FACTOR", 10**9)
+    receiving.send(tool_span(4, 1), then_wait=3 * SECOND)
+    twin = model_span(3, None, trace=2, start=1.1, end=2.9, library="client")
+    receiving.send(twin, model_span(2, 1, start=1, end=3), then_wait=10 * SECOND)
+    receiving.send(agent_span(1), then_wait=60 * SECOND)
+    assert query(home, "SELECT session_id, model_calls FROM sessions") == [("chat", 1)]
+
+
 def test_pruning_a_session_takes_its_held_spans(receiving):
     receiving.send(agent_span(1), agent_span(1, trace=2, session="other"))
     run("prune", "--session", "chat", "--yes")

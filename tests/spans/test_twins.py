@@ -97,6 +97,14 @@ def test_failures_are_one_only_if_they_end_together_and_no_prompt_moves(ends_ms,
     assert "PRIVATE" not in repr([event for event in events if event["session_id"] == "ann"])
 
 
+@pytest.mark.parametrize("ends_ms", [900, 950])
+def test_a_client_s_span_may_end_with_its_twin_or_after_it(home, receiving, ends_ms):  # noqa: F811
+    run, told = span("framework", 0, 5000, agent("ann")), chat(response_id="r")
+    spans = [run, span("framework", 50, 900, told, run), span("client", 100, ends_ms, told)]
+    receiving.add(spans, then_wait=60 * 10**6)
+    assert calls_in(*spans) == tally(list(map(json.loads, lines(home))))["model_calls"] == 1
+
+
 def test_a_span_inside_its_twin_does_not_take_a_parallel_call_with_equal_counts():
     run = span("framework", 0, 5000, agent("ann"))
     outer, parallel = span("framework", 100, 3000, chat(), run), span("framework", 300, 2900, chat(), run)

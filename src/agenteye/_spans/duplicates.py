@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap, takewhile
@@ -17,6 +18,7 @@ from agenteye._spans.writing import Opener
 
 # The spans of one call end moments apart, but some instrumentors never end the span of a stream that failed.
 MAX_HOLD_NS = 60 * 10**9
+_MOST_OUTLASTED = 1000
 
 
 @dataclass(eq=False)
@@ -46,6 +48,8 @@ class Duplicates:
         self._by_library: dict[str, dict[str, set[Node]]] = {}  # The same, by library and trace.
         self.held: dict[TracedCall, set[Node]] = {}  # Each with the spans that it waits for.
         self._released: set[TracedCall] = set()  # Those that are held, but were written at a flush.
+        # By response id, the calls that ended while another library had a span open.
+        self._outlasted: OrderedDict[str, Evidence] = OrderedDict()
 
     def watch(self, node: Node) -> None:
         self.watched.add(node)
@@ -63,6 +67,8 @@ class Duplicates:
         """Note that a span has ended as `call`, or is no model call. Return the calls to write now."""
         if node in self.watched:
             self._unwatch(node)
+        if call is not None and self._outlasted and self._is_written(call):
+            call = None
         if not self.held:
             return [] if call is None or self._hold(call) else [call]
         if call is not None:
@@ -120,9 +126,20 @@ class Duplicates:
                 return Proof.NONE
         return proof
 
+    def _is_written(self, call: TracedCall) -> bool:
+        """A client's span in a trace of its own is not waited for, but it may outlast its twin."""
+        twin = None if call.opener else self._outlasted.get(call.response.get("response_id", ""))
+        if twin is None or call.evidence.session is not None:
+            return False
+        return twins.may_move(call.evidence, twin) and bool(twins.proof(twin, call.evidence))
+
     def _hold(self, call: TracedCall) -> bool:
         if awaited := self._possible_twins(call.node, call.libraries):
             self.held[call] = awaited
+        elif "response_id" in call.response and not call.libraries.issuperset(self._by_library):
+            self._outlasted[call.response["response_id"]] = call.evidence
+            if len(self._outlasted) > _MOST_OUTLASTED:
+                self._outlasted.popitem(last=False)
         return bool(awaited)
 
     def _unwatch(self, node: Node) -> None:
@@ -131,6 +148,8 @@ class Duplicates:
         traces[node.span.trace_id].remove(node)
         if not traces[node.span.trace_id]:
             del traces[node.span.trace_id]
+        if not traces:
+            del self._by_library[node.span.library]
 
     def _possible_twins(self, node: Node, libraries: set[str]) -> set[Node]:
         """The open spans that may be of the same call as a span that these libraries have traced."""

@@ -55,6 +55,7 @@ class Assembler:
         self._held = HeldSpans(store)
         self._events = TraceEvents(store, indexer, pause)
         self._large_job: Conversion | None = None
+        self._unread_until = 0  # Up to then, some long trace rests with spans that it has not converted.
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -141,6 +142,8 @@ class Assembler:
             trace.rests_until = max(trace.rests_until, trace.received_at + WAIT_FOR_ROOT)
         if trace.state == State.RELEASED:
             trace.state = State.RUNNING
+        if trace.rests_until > trace.received_at + WAIT_FOR_ROOT:
+            self._unread_until = max(self._unread_until, trace.rests_until)
         trace.span_keys += b"".join(new)
         trace.held_spans += len(spans)
         trace.held_bytes += self._held.add(trace.id, spans)
@@ -154,8 +157,14 @@ class Assembler:
             return None
         if trace.held_spans >= MAX_HELD_SPANS:
             return 0
-        ends_at = trace.received_at + self._patience[State(trace.state)]
+        ends_at = self._end_of(State(trace.state), trace)
         return min(ends_at, trace.rests_until) if trace.is_stale() else ends_at
+
+    def _end_of(self, state: State, trace: Trace) -> int:
+        ends_at = trace.received_at + self._patience[state]
+        if state == State.SETTLING and self._patience[state] and self._unread_until >= ends_at:
+            return min(self._unread_until + 1, ends_at + MAX_REST)  # Its twin may be among those spans.
+        return ends_at
 
     def _advance(self, trace: Trace, spans: list[ForeignSpan] | None = None) -> None:
         """Do what is due for a trace. `spans` spare reading those that it holds."""
@@ -197,7 +206,7 @@ class Assembler:
     def _finish(self, conversion: Conversion, trace: Trace) -> None:
         """Store what a conversion gave."""
         draft, state = conversion.draft, conversion.state
-        if now() >= trace.received_at + self._patience[state] or trace.held_spans >= MAX_HELD_SPANS:
+        if now() >= self._end_of(state, trace) or trace.held_spans >= MAX_HELD_SPANS:
             state = State.FINAL
         final_events, erased = orjson.loads(trace.final_events), self._erased_sessions(conversion)
         if erased and erased >= draft.sessions() | self._events.final_sessions(trace.id) - {trace.trace_id}:
