@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import random
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -71,9 +72,9 @@ def test_an_untouched_store_verifies_and_says_how_far(audit):
     assert "No new events" in audit.seal()
     audit.store(approval("b"))
     text = audit.verify()
-    assert "As sealed: 8 events" in text
+    assert "Unchanged since sealing: 8 events" in text
     assert "not proven: 4 events" in text
-    assert "Sealed late" in text
+    assert "late, and proven only" in text
     assert "since then: 4 events" in text
     assert "proven up to 20" in text
 
@@ -108,7 +109,9 @@ def test_export_prune_and_import(audit, edit, fault, is_sealed_again):
     audit.seal(approval("a", at=0), approval("b"))
     exported = command("export", "a")
     command("prune", "--older-than", "1d", "--yes")
-    assert "4 sealed events of 1 session" in audit.verify()
+    text = audit.verify()
+    assert "Unchanged since sealing: 0 events" in text
+    assert sum(map(int, re.findall(r"(\d+) sealed event", text))) == 4
     command("import", audit.file(edit(exported)))
     if is_sealed_again:
         audit.seal()
@@ -122,7 +125,7 @@ def test_exports_verify_beside_a_server_but_the_store_must_be_named(audit, monke
     audit.seal(approval("a"))
     exported = audit.file(command("export", "a"))
     monkeypatch.setenv("AGENTEYE_SERVER", "http://127.0.0.1:9")
-    assert "As sealed: 4 events" in audit.verify(exported)
+    assert "Unchanged since sealing: 4 events" in audit.verify(exported)
     assert "$AGENTEYE_SERVER is set" in refusal("verify", audit.seals, "--public-key", audit.public_key)
 
 
@@ -162,7 +165,7 @@ def test_repricing_and_deriving_again_raise_no_alarm(audit):
     audit.seal(model(1, 2))
     (audit.home / "prices.toml").write_text('["gpt-4o"]\ninput = 1\noutput = 1\n')
     audit.sql("UPDATE meta SET value = 0 WHERE name = 'rules'")
-    assert "As sealed: 2 events" in audit.verify()
+    assert "Unchanged since sealing: 2 events" in audit.verify()
 
 
 @pytest.mark.parametrize("new_sessions", [0, 1, 5])
@@ -182,7 +185,7 @@ def test_a_restored_backup_is_a_gap_and_sealing_goes_on(audit, new_sessions, bac
         assert "a gap of 8 events dated" in text
         assert "Not verified: 1 fault" in text
         audit.seal()
-    assert f"As sealed: {4 + 4 * new_sessions} events" in audit.verify(status=1)
+    assert f"Unchanged since sealing: {4 + 4 * new_sessions} events" in audit.verify(status=1)
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])
@@ -217,7 +220,7 @@ def test_a_killed_sealer_breaks_no_chain(audit, written):
     path = audit.seals / "000000002.seal"
     path.write_bytes(path.read_bytes()[:written])
     assert "Sealed 4 events" in audit.seal()
-    assert "As sealed: 8 events" in audit.verify()
+    assert "Unchanged since sealing: 8 events" in audit.verify()
 
 
 def test_sealers_side_by_side_seal_each_event_once(audit, monkeypatch):
@@ -232,7 +235,7 @@ def test_sealers_side_by_side_seal_each_event_once(audit, monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(seal, range(4)))
-    assert "As sealed: 400 events" in audit.verify()
+    assert "Unchanged since sealing: 400 events" in audit.verify()
 
 
 def test_a_seal_that_was_finished_after_the_next_one_passed_it_over(audit):
@@ -243,7 +246,7 @@ def test_a_seal_that_was_finished_after_the_next_one_passed_it_over(audit):
     slow.write_bytes(b"")
     audit.seal(approval("c"))
     slow.write_bytes(data)
-    assert "As sealed: 12 events" in audit.verify()
+    assert "Unchanged since sealing: 12 events" in audit.verify()
 
 
 def test_an_auditor_needs_no_store(audit):
@@ -252,7 +255,7 @@ def test_an_auditor_needs_no_store(audit):
     shutil.rmtree(audit.home)
     windows = "\ufeff" + text.replace("\n", "\r\n\r\n")
     for data in text, windows, windows.encode("utf-16-le"), gzip.compress(text.encode()):
-        assert "As sealed: 4 events" in audit.verify(audit.file(data))
+        assert "Unchanged since sealing: 4 events" in audit.verify(audit.file(data))
     assert not audit.home.exists()
     assert "changed after sealing" in audit.verify(audit.file(text.replace("yes", "no")), status=1)
     assert "lacks 1 event" in audit.verify(audit.file(text.split("\n", 1)[1]), status=1)
@@ -262,8 +265,16 @@ def test_an_auditor_needs_no_store(audit):
 def test_the_collector_seals(audit):
     spool(audit.home, approval("a") + approval("old", at=0))
     once("--local", "--seal", audit.seals, "--seal-key", audit.key)
-    assert "As sealed: 8 events" in audit.verify()
+    assert "Unchanged since sealing: 8 events" in audit.verify()
     assert "--seal-key" in refusal("collect", "--local", "--once", "--seal", audit.seals)
+
+
+def test_what_a_size_limit_deletes_is_sealed_first(audit):
+    audit.store(approval("a"))
+    once("--local", "--max-size", "1", "--seal", audit.seals, "--seal-key", audit.key)
+    text = audit.verify()
+    assert "Unchanged since sealing: 0 events" in text
+    assert sum(map(int, re.findall(r"(\d+) sealed event", text))) == 4
 
 
 def test_mistakes_are_named(audit, tmp_path):

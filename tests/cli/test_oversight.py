@@ -44,8 +44,15 @@ def test_each_kind_has_who_when_how_long_and_its_step(home):
     has(held, decision="paused", who="u-5", duration_ms=30_000)
     has(unanswered, kind="question", who=None, response=None, prompt="More?")
     has(stop, decision="stopped", who="u-6", step="deploy", reason="wrong cluster")
-    assert "u-3 → u-4" in command("oversight", env={"COLUMNS": "200"})
+    table = command("oversight", env={"COLUMNS": "200"})
+    assert "u-3 → u-4" in table
+    assert first.decided_at[:19].replace("T", " ") + " UTC" in table
     assert [row["who"] for row in rows("oversight", "--where", "approver=u-6")] == ["u-6"]
+
+
+def test_an_approval_shows_without_its_words_and_a_missing_name_is_said(home):
+    spool(home, [event(0, "human_wait", input_id="q"), event(1, "human_input", input_id="q", approved=False)])
+    assert "denied    (not recorded)" in command("oversight")
 
 
 def test_it_has_no_limit_and_its_csv_runs_no_formula(home):

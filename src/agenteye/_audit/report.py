@@ -97,12 +97,14 @@ class Report:
             lines.append(f"{_DELETIONS[kind]} on {day}: {plural(events, 'sealed event')} of {sessions}.")
         if self.late.count:
             delay = duration_text(self.longest_delay / 1000)
-            lines.append(f"Sealed late, by up to {delay}, and proven only since then: {self.late}.")
+            lines.append(f"Sealed up to {delay} late, and proven only since then: {self.late}.")
         if self.unsealed:
             lines.append(f"Not sealed yet, and so not proven: {plural(self.unsealed, 'event')}.")
         if self.seals:
-            seals = f"{plural(self.seals, 'seal')}, the first of {time_text(self.first_sealed_at)}"
-            lines.append(f"As sealed: {plural(self.proven, 'event')}, by {seals}.")
+            first, last = time_text(self.first_sealed_at), time_text(self.last_sealed_at)
+            lines.append(f"Unchanged since sealing: {plural(self.proven, 'event')}.")
+            lines.append(f"Signed with this key: {plural(self.seals, 'seal')}, the newest made at {last}.")
+            lines.append(f"A change before the first seal, at {first}, would not show.")
         if self.fault_count:
             lines.append(f"Not verified: {plural(self.fault_count, 'fault')}.")
         else:

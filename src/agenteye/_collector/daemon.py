@@ -75,6 +75,8 @@ class PeriodicTask(NamedTuple):
 
 def _periodic_tasks(base_dir: Path, options: Options) -> list[PeriodicTask]:
     def keep_house(store: Store) -> bool:
+        if options.sealer and options.max_size and store.size() > options.max_size:
+            options.sealer.seal_or_warn(store)  # In a burst, the oldest may be newer than the last seal.
         has_deleted = apply_retention(store, options.keep, options.max_size)
         warn_if_disk_is_low(store)
         return has_deleted

@@ -228,7 +228,7 @@ class DecisionRow:
     """A question to a person, a pause, an interrupt or a hook's denial. Each further answer has a row too."""
 
     kind: str  # "question", "pause", "interrupt" or "denial".
-    decision: str  # "answered", "paused", "resumed", "stopped" or "denied"; or why a wait has no answer.
+    decision: str  # answered, approved, denied, paused, resumed or stopped; or why a wait has no answer.
     who: str | None
     resumed_by: str | None
     asked_at: str

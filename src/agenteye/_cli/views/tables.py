@@ -186,10 +186,10 @@ WAITS = [
 def decisions(tz: str | tzinfo | None) -> list[Column]:
     clock = Clock(tz)
     return [
-        Column(f"WHEN ({clock.name})", lambda row: clock.short(row["decided_at"] or row["asked_at"])),
+        Column("WHEN", lambda row: clock.full(row["decided_at"] or row["asked_at"])),
         _SESSION,
         _text("DECISION", "decision"),
-        Column("WHO", _deciders, least=8),
+        Column("WHO", _deciders, least=16),
         _duration("TOOK", "duration_ms"),
         _text("STEP", "step", least=8),
         _text("PROMPT", "prompt", least=12),
@@ -201,8 +201,9 @@ def decisions(tz: str | tzinfo | None) -> list[Column]:
 def _deciders(row: Row) -> str:
     if row["kind"] == "denial" and row["who"] is None:
         return f"hook {one_line(row['name'])}"
-    who = one_line(row["who"] or "")
-    return f"{who} → {one_line(row['resumed_by'])}".strip() if row["resumed_by"] else who
+    is_pending = row["kind"] == "question" and row["decision"] not in ("answered", "approved", "denied")
+    who = one_line(row["who"] or ("" if is_pending else "(not recorded)"))
+    return f"{who} → {one_line(row['resumed_by'])}" if row["resumed_by"] else who
 
 
 CALLS = [

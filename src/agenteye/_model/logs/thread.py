@@ -193,7 +193,8 @@ class Thread:
         span_id = span_id_of(f"refusal {call.span_id}")
         asked = {"input_id": span_id, "reason": "permission", "prompt": tool_name}
         self._add("human_wait", call.started_at + 1, span_id, call, **asked)
-        self._add("human_input", self._tick(), span_id, None, input_id=span_id, response="refused")
+        answer = {"input_id": span_id, "response": "refused", "approved": False}
+        self._add("human_input", self._tick(), span_id, None, **answer)
 
     def _tick(self) -> int:
         self._clock = max(self.now, self._clock + 1)

@@ -57,7 +57,7 @@ def _decision(store: Store, step: StepEvents) -> DecisionRow:
         options = list(map(text_of, options if isinstance(options, list) else [options]))
     return DecisionRow(
         kind=kind,
-        decision=_verdict(span, kind),
+        decision=_verdict(span, kind, closer.get("approved")),
         # A hook's `user_id` is whose session it is, and not who decided.
         who=None if kind == "denial" else _text((opener if is_resumable else closer).get("user_id")),
         resumed_by=_text(closer.get("user_id")) if is_resumable else None,
@@ -86,9 +86,12 @@ def _prompts(store: Store, asked: StepEvents, decided: SpanRow) -> str | None:
     return "\nthen: ".join(dict.fromkeys(prompts)) or None
 
 
-def _verdict(span: SpanRow, kind: str) -> str:
-    if kind == "denial":
+def _verdict(span: SpanRow, kind: str, approved: object) -> str:
+    """An answer's `approved` tells how it went even where its words are withheld."""
+    if kind == "denial" or approved is False:
         return "denied"
+    if approved is True:
+        return "approved"
     if kind == "interrupt":
         return "stopped"
     if span.kind == "human_pause" or (kind == "pause" and span.status == "waiting"):
