@@ -1,6 +1,7 @@
 """What the logs of Claude Code and Codex mean."""
 
 import gzip
+import os
 
 import pytest
 import zstandard
@@ -39,6 +40,7 @@ def test_a_log_is_a_session_with_its_turns_calls_and_fields(folder, tool, name, 
     texts = [words for _, words in transcript(session.session_id)]
     assert (texts.count("List"), texts.count("Did: List"), texts.count("a.py")) == (1, 1, 2)
     assert "+" not in command("stats")
+    assert "list prices" in command("stats", "--where", "project=shop")
     assert "0 faults, 0 warnings" in command("check")
 
 
@@ -203,7 +205,11 @@ def test_lines_that_look_like_work_and_are_not_understood_are_counted(folder):
     log.line("assistant", message=None).turn("Two").save()
     log.path.write_bytes(log.data() + b'{"torn\n{"still being writ')
     Codex(folder).turn("One").item("new_call").event("new_notice").save()
-    assert f"Not understood: 4 lines of logs, such as {folder}" in command("import", folder)
+    said = command("import", folder)
+    assert f"Not understood: 4 lines of logs, such as {folder}" in said
+    assert f"The last line of {log.path} is cut off" in said
+    os.utime(log.path, (0, 0))  # Nobody is writing it any more.
+    assert "Not understood: 4 lines" in command("import", log.path)
     assert sorted(row["model_calls"] for row in rows("sessions")) == [2, 4]
 
 

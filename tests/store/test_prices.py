@@ -217,7 +217,7 @@ def test_an_unknown_price_is_unknown_and_a_total_says_what_it_lacks(home):
     row = session(home, model(2, 3) + model(4, 5, usage={}))
     has(row, cost_usd=0.0035, calls_without_price=1, calls_without_usage=1)
     for command in ["stats"], ["show", "s"]:
-        assert "cost $0.0035+ (1 call had no price and 1 call had no usage)" in run(*command).stdout
+        assert "cost $0.0035+ (1 call had no full price and 1 call had no usage)" in run(*command).stdout
 
 
 def test_prices_toml_overrides_and_applies_to_stored_calls(home):

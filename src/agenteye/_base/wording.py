@@ -7,6 +7,7 @@ from typing import Any
 
 from agenteye._base.encoding import text_of
 
+LIST_PRICES = "Coding agents' costs are the API's list prices, not what a subscription charges."
 _ESCAPES = r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+"
 
 
@@ -100,8 +101,8 @@ def cost_text(row: Mapping[str, Any]) -> str:
 
 
 def cost_gaps(row: Mapping[str, Any]) -> str:
-    """Which calls a total leaves out, or ""."""
-    gaps = (row.get("calls_without_price"), "price"), (row.get("calls_without_usage"), "usage")
+    """Which calls a total leaves out, in whole or in part, or ""."""
+    gaps = (row.get("calls_without_price"), "full price"), (row.get("calls_without_usage"), "usage")
     return " and ".join(f"{plural(count, 'call')} had no {lack}" for count, lack in gaps if count)
 
 

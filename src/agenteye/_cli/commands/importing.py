@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from agenteye._base.errors import UserError
 from agenteye._base.inert import printable
-from agenteye._base.wording import one_line, plural
+from agenteye._base.wording import LIST_PRICES, one_line, plural
 from agenteye._cli.options import Home
 from agenteye._cli.output import note
 from agenteye._cli.reading import opened_store, progress, report_problems
@@ -62,12 +62,14 @@ def _report_logs(imported: LogsImported) -> None:
     if imported.erased:
         print(f"Refused {plural(imported.erased, 'event')} of erased sessions.")
     _report_unread(imported.unread)
+    for path in imported.cut_off:
+        print(printable(f"The last line of {path} is cut off, and is left out until it is whole."))
     if skipped := imported.skipped:
         print(printable(f"Skipped {plural(len(skipped), 'file')} with no known work, such as {skipped[0]}."))
     if count := imported.less_private:
         note(f"An earlier import kept more of {plural(count, 'log')}, and that stays. See `agenteye erase`.")
     if imported.events:
-        note("Costs are the API's list prices, not what a subscription charges.")
+        note(LIST_PRICES)
 
 
 def _report_unread(places: list[str]) -> None:

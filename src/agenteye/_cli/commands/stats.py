@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from agenteye._base.inert import printable
-from agenteye._base.wording import plural, total_cost_text
+from agenteye._base.wording import LIST_PRICES, plural, total_cost_text
 from agenteye._cli import output
 from agenteye._cli.options import AsCsv, AsJson, Home, Limit, Server, filtered
 from agenteye._cli.output import Row, print_rows, table_fits, table_parts
@@ -15,6 +15,7 @@ from agenteye._cli.views.tables import CALLS, USAGE, group_column, score_summary
 from agenteye._explorer import dimension
 from agenteye._model.filters import split_names
 from agenteye._model.rows import as_dict
+from agenteye._model.vocabulary import CODING_AGENT
 from agenteye._reports import stats as report
 from agenteye.read import FilterKeywords
 
@@ -50,6 +51,12 @@ def stats(
         groups.note("groups")
         if not count:
             note_nothing(reader, "calls", filters)
+        elif is_table and reader.spans(limit=1, **_from_logs(filters)):
+            print(LIST_PRICES)
+
+
+def _from_logs(filters: FilterKeywords) -> FilterKeywords:
+    return filters | {"where": [*(filters.get("where") or ()), f"{CODING_AGENT}!=none"]}
 
 
 def _print_report(total: Row, groups: Iterable[Row], keys: list[str]) -> int:

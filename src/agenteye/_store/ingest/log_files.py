@@ -29,6 +29,7 @@ _MOST_PREAMBLE = 1000  # Lines of titles and snapshots before a log says whose i
 _END_BYTES = 2**16  # So much is read to see how a file begins or ends.
 _MAX_FIRST_BYTES = 2**20
 _MAX_LINE_BYTES = 256 * 10**6
+_CUT_OFF: Record = {}  # In place of a damaged line that has no line break.
 _ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError)
 _looks_like_a_log = re.compile(r'"(parentUuid|sessionId|leafUuid|messageId|session_meta)"').search
 _times_in = re.compile(rb'"timestamp": ?"([^"]+)"').findall
@@ -40,6 +41,7 @@ class Log:
     identity: Identity
     size: int
     is_quiet: bool
+    ends_mid_line: bool = False  # Known once it has been read, and only while it may still grow.
 
     def age(self) -> tuple[object, ...]:
         """Oldest first. A copy begins at the same time as its original, but was made later and goes on."""
@@ -53,8 +55,11 @@ class Log:
         """Return where the lines are that look like work, and were not understood."""
         reader, unread = FORMATS[self.identity.tool].Reader(session, self.identity), []
         for number, record in _records(self.path):
+            if record is _CUT_OFF and not self.is_quiet:
+                self.ends_mid_line = True
+                continue
             try:
-                is_understood = record is not None and reader.add(record)
+                is_understood = record is not None and record is not _CUT_OFF and reader.add(record)
             except _ODD_SHAPE:
                 is_understood = False
             if not is_understood:
@@ -99,7 +104,7 @@ def _opened(path: Path) -> io.BufferedReader:
 
 
 def _records(path: Path) -> Iterator[tuple[int, Record | None]]:
-    """Each line's number and object, or None if it is damaged. A last line may still be being written."""
+    """Each line's number and object, or None if it is damaged."""
     with _opened(path) as file:
         encoding = json.detect_encoding(file.peek(4)[:4])
         lines: IO[Any] = file if encoding == "utf-8" else io.TextIOWrapper(file, encoding, "replace")
@@ -109,8 +114,8 @@ def _records(path: Path) -> Iterator[tuple[int, Record | None]]:
             record = _parsed(line)
             if isinstance(record, dict):
                 yield number, record
-            elif line.strip() and line[-1] in ("\n", ord("\n")):
-                yield number, None
+            elif line.strip():
+                yield number, None if line[-1] in ("\n", ord("\n")) else _CUT_OFF
 
 
 def _parsed(line: bytes | str) -> object:

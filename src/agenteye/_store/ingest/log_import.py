@@ -33,6 +33,7 @@ class LogsImported:
     erased: int = 0
     less_private: int = 0  # Logs of which an earlier import kept what this one hides.
     unread: list[str] = field(default_factory=list)  # The places of lines that were not understood.
+    cut_off: list[Path] = field(default_factory=list)  # Logs whose last line may still be being written.
     others: list[Path] = field(default_factory=list)  # Files that may hold events or spans.
     skipped: list[Path] = field(default_factory=list)  # Files that hold nothing known.
     refused: list[str] = field(default_factory=list)
@@ -151,6 +152,7 @@ class LogImport:
             except READ_ERRORS as error:
                 self._refuse(error, log.path)
                 return None
+        self._result.cut_off += [log.path for log in logs if log.ends_mid_line]
         return session
 
     def _store_all(self, sessions: list[LoggedSession], rows: list[_Row]) -> None:
