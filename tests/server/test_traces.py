@@ -268,8 +268,9 @@ def test_a_client_s_span_of_an_erased_call_goes_too(home, receiving, order):
             run("erase", "--session", "chat", "--yes")
         else:
             receiving.send(spans[move])
-    receiving.send(then_wait=10 * SECOND)
-    assert query(home, "SELECT session_id FROM sessions") == [(f"{3:032x}",)]
+    same_id = model_span(5, None, trace=4, start=8, end=9, library="client", gen_ai__response__id="r")
+    receiving.send(same_id, then_wait=10 * SECOND)
+    assert query(home, "SELECT session_id FROM sessions ORDER BY 1") == [(f"{3:032x}",), (f"{4:032x}",)]
 
 
 def test_a_trace_that_proves_erased_as_it_arrives_leaves_no_span_to_the_next(home, receiving):

@@ -8,11 +8,7 @@ MAX_CLOCK_SKEW = 60_000_000  # How long before its cause another machine may hav
 def in_order(entries: dict[bytes, tuple[int, Event]]) -> list[tuple[int, bytes, Event]]:
     """Sort lines, each with its time and event, by time."""
     ordered = [(at, line, event) for line, (at, event) in entries.items()]
-    if len({entry[0] for entry in ordered}) == len(ordered):
-        ordered.sort()
-    else:
-        ordered.sort(key=lambda entry: (entry[0], _tie_rank(entry[2]), entry[1]))
-    return ordered
+    return sorted(ordered, key=lambda entry: (entry[0], _tie_rank(entry[2]), entry[1]))
 
 
 def _tie_rank(event: Event) -> int:

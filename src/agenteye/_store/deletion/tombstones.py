@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from agenteye._base.quantities import SECOND
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import CLOSES, Event
 from agenteye._store.bulk import AMONG, json_text
@@ -65,7 +66,7 @@ class Tombstone:
     def learn(self, at: int, event: Event) -> None:
         """Note the parts of an erased event."""
         if event.get("response_id"):
-            self._new_parts.add(_reply(event["response_id"]))
+            self._new_parts.add(_reply(event["response_id"], at))
         if parts := _belongs_to(event):
             for part in parts:
                 self.has_new_runs |= self.add(part)
@@ -107,16 +108,19 @@ def _mark(at: int, event: Event) -> str:
     return f"{at}/{event['type']}"
 
 
-def _reply(response_id: object) -> int:
-    return digest(f"reply\0{response_id}")
+def _reply(response_id: object, ended_at: int) -> int:
+    """With the second in which its call ended, since some servers repeat their ids."""
+    return digest(f"{response_id}\0{ended_at // SECOND}")
 
 
-def note_replies(db: sqlite3.Connection, response_ids: Iterable[str | None]) -> None:
-    db.executemany(_ADD_PART, [[_reply(id_)] for id_ in response_ids if id_])
+def note_replies(db: sqlite3.Connection, replies: Iterable[tuple[str | None, int]]) -> None:
+    """Each is a response id, and when its call ended."""
+    db.executemany(_ADD_PART, [[_reply(id_, ended_at)] for id_, ended_at in replies if id_])
 
 
-def has_reply(db: sqlite3.Connection, response_id: str | None) -> bool:
-    return bool(response_id and db.execute(_FIND_PART, [_reply(response_id)]).fetchone())
+def has_reply(db: sqlite3.Connection, response_id: str | None, ended_at: int) -> bool:
+    near = [_reply(response_id, ended_at + SECOND * step) for step in (-1, 0, 1)] if response_id else []
+    return any(db.execute(_FIND_PART, [key]).fetchone() for key in near)
 
 
 def exist(db: sqlite3.Connection) -> bool:

@@ -18,6 +18,7 @@ import orjson
 from agenteye._base.quantities import SECOND, now
 from agenteye._spans.foreign import ForeignSpan
 from agenteye._spans.own_spans import is_own
+from agenteye._spans.twins import Evidence
 from agenteye._store.database import Store
 from agenteye._store.deletion import deleting, erasure, held_traces, tombstones
 from agenteye._store.ingest.indexing import Indexer
@@ -110,7 +111,7 @@ class Assembler:
         conversion = Conversion(Trace(0, trace_id), spans, self._store.base_dir)
         conversion.run(self._pause)
         conversion.draft.discard()
-        tombstones.note_replies(self._store.db, (call.response_id for call in conversion.calls))
+        tombstones.note_replies(self._store.db, map(_reply_of, conversion.calls))
         tombstones.count_refused(self._store.db, len(spans))
 
     def _trace_named(self, trace_id: str) -> Trace:
@@ -210,7 +211,6 @@ class Assembler:
             state = State.FINAL
         final_events, erased = orjson.loads(trace.final_events), self._erased_sessions(conversion)
         if erased and erased >= draft.sessions() | self._events.final_sessions(trace.id) - {trace.trace_id}:
-            tombstones.note_replies(self._store.db, (call.response_id for call in conversion.calls))
             self._erase(trace, conversion)
             return
         if erased:
@@ -241,7 +241,7 @@ class Assembler:
         """The sessions of a trace that were erased after it began."""
         db, trace_id = self._store.db, conversion.trace.trace_id
         lone_calls = (call for call in conversion.calls if call.is_root and call.trace_id == trace_id)
-        if any(call.session is None and tombstones.has_reply(db, call.response_id) for call in lone_calls):
+        if any(call.session is None and tombstones.has_reply(db, *_reply_of(call)) for call in lone_calls):
             return {trace_id}
         erased, as_event = set(), {"type": "trace", "trace_id": trace_id}
         for session_id, tombstone in tombstones.find(db, conversion.draft.sessions()).items():
@@ -253,6 +253,7 @@ class Assembler:
 
     def _erase(self, trace: Trace, conversion: Conversion) -> None:
         """Take back what a trace showed before it turned out to be erased, and refuse it from now on."""
+        tombstones.note_replies(self._store.db, map(_reply_of, conversion.calls))
         tombstones.count_refused(self._store.db, len(conversion.draft.lines))
         conversion.draft.drop(conversion.draft.sessions(), {})
         self._events.replace(trace.id, conversion.draft, is_final=False)
@@ -314,6 +315,10 @@ class Assembler:
 
 def _is_large(trace: Trace) -> bool:
     return trace.held_spans > LARGE_SPANS or trace.held_bytes > LARGE_BYTES
+
+
+def _reply_of(call: Evidence) -> tuple[str | None, int]:
+    return call.response_id, call.end_ns // 1000
 
 
 def _keys_in(keys: bytes) -> set[bytes]:
