@@ -15,6 +15,8 @@ FRAMEWORKS = (
     *("anthropic", "openai.resources", "fastapi.testclient", "pydantic_ai.models.openai"),
     *("langchain.agents", "langchain_openai", "opentelemetry.sdk.trace.export"),
 )
+if os.environ.get("CI"):  # There, each script shows that it also works from a cold start.
+    FRAMEWORKS = ()
 
 
 def python(*arguments, status=0, stdin="", env=None, cwd=None, imported=(), **options):

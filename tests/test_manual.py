@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.commands import ROOT, command, python, rows
+from tests.commands import FRAMEWORKS, ROOT, command, python, rows
 
 SKILL = ROOT / "src/agenteye/_skill/SKILL.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), SKILL]
@@ -25,7 +25,7 @@ def test_code_block(page, code, is_fragment, tmp_path):
     compile(code, page.name, "exec")
     if not is_fragment:
         (tmp_path / "block.py").write_text(code, encoding="utf-8")
-        assert "agenteye:" not in python("block.py", cwd=tmp_path).stderr
+        assert "agenteye:" not in python("block.py", cwd=tmp_path, imported=FRAMEWORKS).stderr
     if page == SKILL:
         assert "0 faults, 0 warnings" in command("check")
         assert len(rows("sessions")) == 1
@@ -65,12 +65,12 @@ def test_the_readme_shows_what_its_commands_print(tmp_path):
 
 @pytest.mark.parametrize("name", sorted({path.name for path in ROOT.glob("examples/*.py")} - NOT_SCRIPTS))
 def test_example_runs_and_passes_check(name, tmp_path):
-    assert "agenteye:" not in python(ROOT / "examples" / name, cwd=tmp_path).stderr
+    assert "agenteye:" not in python(ROOT / "examples" / name, cwd=tmp_path, imported=FRAMEWORKS).stderr
     assert "0 faults, 0 warnings" in command("check")
 
 
 def test_the_anthropic_loop_records_both_calls_and_the_tool():
-    python(ROOT / "examples/anthropic_loop.py")
+    python(ROOT / "examples/anthropic_loop.py", imported=FRAMEWORKS)
     [session] = rows("sessions")
     expected = {
         "status": "success",

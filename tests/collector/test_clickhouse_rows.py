@@ -15,6 +15,7 @@ from agenteye._store.destinations.feed import Feed
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.text.prompts import LineParser
 from tests import kit
+from tests.backends import sized
 from tests.kit import event, jsonl, spool
 from tests.store.random_events import any_event
 
@@ -35,7 +36,7 @@ def follow(feed, copy):
                 del copy[key]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(sized(8, in_ci=20)))
 def test_the_changes_leave_a_copy_equal_to_one_made_anew(home, monkeypatch, seed):
     monkeypatch.setattr(deriving, "CHECKPOINT_EVENTS", 4)
     monkeypatch.setattr(kit, "START", kit.START + kit.NOW)  # So that open steps are running.

@@ -102,4 +102,5 @@ def _reset(page):
     page.evaluate(
         "() => { if (location.port) for (const kept of [localStorage, sessionStorage]) kept.clear() }"
     )
-    page.goto("about:blank")
+    with page.expect_navigation():
+        page.evaluate("location = 'about:blank'")  # With `goto`, Chromium would start another process.

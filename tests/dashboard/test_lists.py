@@ -251,7 +251,7 @@ def test_every_rejected_line_can_be_read_whole(visit, fresh):
     lines = [f"line {number} {'x' * 2000} the end of {number}" for number in range(150)]
     publish(fresh.base_dir, "\n".join(lines) + "\n")
     page = visit(fresh, "/rejected")
-    follow(page, "text=Next")
+    follow(page, "a:text-is('Next')")
     page.locator(".cover").last.click()
     expect(page.locator("#panel pre")).to_have_text(lines[0])
 

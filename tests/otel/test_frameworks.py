@@ -107,12 +107,12 @@ def lines_for(*stacks):
 
 @pytest.fixture
 def python(monkeypatch, tmp_path):
-    def run_python(*arguments, environment=None, imported=FRAMEWORKS):
+    def run_python(*arguments, environment=None):
         if environment:
             interpreter = installed(environment, "bin/python")
             done = subprocess.run([interpreter, *arguments], cwd=tmp_path, capture_output=True, text=True)
         else:
-            done = commands.python(*arguments, cwd=tmp_path, imported=imported)
+            done = commands.python(*arguments, cwd=tmp_path, imported=FRAMEWORKS)
         assert done.returncode == 0, done.stderr
         assert "agenteye:" not in done.stderr
         return done.stdout
@@ -143,7 +143,7 @@ def test_a_framework_is_recorded_with_no_agenteye_calls(python, home, framework)
         lines_for(framework, "OpenAI client") if framework == "OpenAI Agents" else lines_for(framework)
     )
     code = INSTALL + switched_on + AGENTS[framework] + QUESTIONS
-    python("-c", code, environment=ENVIRONMENTS.get(framework), imported=())
+    python("-c", code, environment=ENVIRONMENTS.get(framework))
     events = published(home)
     good, slow, bad = ([it for it in events if it["session_id"] == name] for name in ("good", "slow", "bad"))
     assert len(good) + len(slow) + len(bad) == len(events)

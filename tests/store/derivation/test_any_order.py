@@ -10,6 +10,7 @@ from agenteye._store.derivation import deriving
 from agenteye._store.derived import TOTALS
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.queries.spans import session_tree
+from tests.backends import sized
 from tests.kit import event, indexed, jsonl, spool, tool, turn
 from tests.store.random_events import any_event
 
@@ -37,7 +38,7 @@ def contents(store):
     }
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(sized(20, in_ci=60)))
 def test_any_order_and_grouping_gives_the_same_store(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(deriving, "CHECKPOINT_EVENTS", 4)
     monkeypatch.setattr(deriving, "CHUNK_EVENTS", 7)

@@ -20,6 +20,7 @@ from agenteye._store.queries.events import last_event_id
 from agenteye._store.retention.pruning import Criteria, prune
 from benchmarks.store_conversations import record
 from benchmarks.store_events import write_spool
+from tests import commands
 from tests.backends import wait_for
 from tests.commands import COMMAND, refusal, rows, run
 from tests.kit import event, has, indexed, jsonl, spool, tool, turn
@@ -222,7 +223,7 @@ def test_a_collector_that_is_killed_at_any_moment_loses_nothing(home):
     record(home.with_name("source"), "coding agent", sessions=2, calls=40)
     lines = b"".join(map(Path.read_bytes, sorted(home.parent.glob("source/events/*.jsonl")))).splitlines(True)
     for start in range(0, len(lines), 54):
-        with subprocess.Popen([*COMMAND, "collect", "--local"], stderr=subprocess.DEVNULL) as collector:
+        with commands.start("collect", "--local") as collector:
             first, *_ = [spool(home, line) for line in lines[start : start + 27]]
             wait_for(lambda first=first: not first.exists(), "the collector to take a file")
             for line in lines[start + 27 : start + 54]:

@@ -13,6 +13,7 @@ from agenteye._store.ingest import spool_file
 from agenteye._store.ingest.indexing import Indexer
 from agenteye._store.retention.pruning import Criteria, prune
 from agenteye._store.text import blocks, deltas, prompts, reading
+from tests.backends import sized
 from tests.kit import event, spool
 
 WORDS = "order", "Grüße", "订单", "😀", '"messages":[', "\\", "\x01", "}],", " " * 20, "x" * 90, '"system": '
@@ -40,7 +41,7 @@ EDITS = [
 ]
 
 
-@pytest.fixture(params=range(24))
+@pytest.fixture(params=range(sized(9, in_ci=24)))
 def dice(request, monkeypatch):
     """Also makes every limit small enough to be met."""
     dice = random.Random(request.param)

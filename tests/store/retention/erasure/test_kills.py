@@ -66,7 +66,8 @@ def test_a_kill_loses_nothing_else(home, tmp_path, arguments):
     indexed(home).close()
 
     def attempt(folder, last, status):
-        return python("-c", DYING, last, *arguments, "--yes", "--home", folder, status=status).stdout
+        program = "-c", DYING, last, *arguments, "--yes", "--home", folder
+        return python(*program, status=status, imported=("agenteye",)).stdout
 
     calls = int(attempt(shutil.copytree(home, tmp_path / "whole"), 0, 0).split()[-1])
     sessions, lines = contents(tmp_path / "whole")
