@@ -198,8 +198,8 @@ def tool_use(
     event["tool_call_id"] = tool_call_id = as_id(tool_call_id)
     if input is not None:
         event["input"] = input
-    if recorder.interceptor is not None and not decorated_functions(event["tool_name"]):
-        recorder.interceptor.enter_tool(event["tool_name"])
+    if (replay := recorder.interceptor()) and not decorated_functions(event["tool_name"]):
+        replay.enter_tool(event["tool_name"])
     tools.start(event, tool_call_id)
     record(event, fields)
 

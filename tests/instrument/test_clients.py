@@ -8,7 +8,6 @@ import openai
 import pytest
 
 import agenteye
-from agenteye._instrument import call
 from tests.instrument import clients
 from tests.instrument.clients import MESSAGES, QUESTION, STREAMS, WAYS, ask, claude, gpt
 from tests.instrument.provider import INPUT_TOKENS, OUTPUT_TOKENS, Say
@@ -148,27 +147,6 @@ def test_claude_on_bedrock_and_vertex(provider, events):
             assert stream.get_final_text() == ANSWER
     found = [(it["model"], it["output_tokens"]) for it in of_type(events, "model_response")]
     assert found == [("claude-sonnet-4-5", OUTPUT_TOKENS)] * 2
-
-
-@pytest.mark.parametrize("way", [clients.chat, clients.messages, clients.generate_async, clients.converse])
-def test_a_responder_answers_or_refuses_in_place_of_the_network(way, provider, events, monkeypatch):
-    ask(way, provider.url)
-    reply = json.dumps(of_type(events, "model_response")[0]["reply"]).replace("Oslo", "Rome").encode()
-    answer = call.Answer(200, {"content-type": "application/json"}, reply, {"cost_usd": 0})
-    monkeypatch.setattr(call, "responder", lambda _: answer)
-    assert ask(way, provider.url) == "It is in Rome."
-
-    class Refused(BaseException):
-        pass
-
-    def refuse(_):
-        raise Refused("not now")
-
-    monkeypatch.setattr(call, "responder", refuse)
-    with pytest.raises(Refused):
-        ask(way, provider.url)
-    _, answered, refused = of_type(events, "model_response")
-    assert (answered["cost_usd"], refused["error"], len(provider.requests)) == (0, "Refused: not now", 1)
 
 
 def test_routes_that_pass_the_hooks_by_get_a_warning(provider, events, logged_warnings):

@@ -124,6 +124,13 @@ def test_other_traffic_is_left_alone(provider, events, logged_warnings):
     ]
 
 
+@pytest.fixture
+def _as_if_nothing_was_replayed(monkeypatch):
+    monkeypatch.setattr("agenteye._instrument.switch._are_kept", False)
+    agenteye.instrument().undo()
+
+
+@pytest.mark.usefixtures("_as_if_nothing_was_replayed")
 def test_it_can_be_undone(provider):
     original = httpx2.Client._send_single_request
     with agenteye.testing.capture() as events:
@@ -136,6 +143,7 @@ def test_it_can_be_undone(provider):
     assert httpx2.Client._send_single_request is original
 
 
+@pytest.mark.usefixtures("_as_if_nothing_was_replayed")
 def test_a_missing_hook_gets_a_warning(monkeypatch, logged_warnings):
     monkeypatch.setattr(httpx2.Client, "_send_single_request", lambda self, request, deadline: None)
     with agenteye.instrument():

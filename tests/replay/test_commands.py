@@ -164,6 +164,16 @@ def test_importing_the_app_runs_no_tool(replay, tmp_path):
     )
 
 
+def test_what_the_app_leaves_for_the_end_of_the_process_runs_no_tool(replay, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import atexit, threading\nfrom app import *\natexit.register(refund, 7)\n"
+        "threading.Thread(target=lambda: [threading.main_thread().join(), refund(7)]).start()"
+    )
+    printed = replay("cases/chat-1.jsonl", "script:answer")
+    assert "called as the process exited" in printed
+    assert "called by work that began while the app was imported" in printed
+
+
 def test_any_id_gives_a_safe_file_of_its_own(tmp_path):
     ids = ["../up", "a/b", "a-b", "A-b", "nul", ".", "日本", "x" * 300, "x" * 301, "-rf", "sk-" + "aB3" * 16]
     for id_ in *ids, "happy":

@@ -8,6 +8,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
 
 import anthropic
 import httpx
@@ -225,7 +226,12 @@ def test_a_call_that_the_app_gave_up_can_be_given_up_again(record, provider):
         (lambda url: gpt(url).embeddings.create(model="e", input="x"), "Put retrieval in a tool"),
         (lambda url: gpt(url).images.generate(prompt="x"), "a replay answers only"),
         (clients.generate, "a replay answers only"),
+        (lambda url: clients.ask(clients.generate_async, url), "a replay answers only"),
         (clients.converse, "a replay answers only"),
+        (lambda url: claude(url).messages.count_tokens(model="m", messages=[]), "count_tokens, and a"),
+        (lambda url: gpt(url).vector_stores.search("v", query="x"), "a replay answers only"),
+        (lambda url: gpt(url).responses.retrieve("r"), "a replay answers only"),
+        (lambda url: urlopen(f"{url}/v1/chat/completions", b"{}"), "a replay answers only"),
         (lambda url: httpx.post(f"{url}/api/chat", json={"model": "m"}, verify=False), "answers only"),
         (
             lambda url: httpx.post(f"{url}/chat/completions", json={"model": "m"}, verify=False),

@@ -308,6 +308,41 @@ def test_work_that_outlives_the_block_runs_no_tool(record):
     assert ran == ["refund"]
 
 
+@pytest.mark.parametrize("hand_over", ["none", "thread", "pool", "task"])
+def test_nor_does_the_work_that_it_begins_reach_a_tool_or_a_model(record, provider, hand_over):
+    case, go, errors = record(lambda: find_order(7)), threading.Event(), []
+
+    def job():
+        for work in lambda: refund(7), lambda: ask(gpt(provider.url), "Hi"):
+            try:
+                work()
+            except Diverged as error:
+                errors.append(str(error))
+
+    def late():
+        go.wait()
+        if hand_over == "thread":
+            (child := threading.Thread(target=job)).start()
+            child.join()
+        elif hand_over == "pool":
+            pool.submit(job).result()
+        elif hand_over == "task":
+            asyncio.run(asyncio.to_thread(job))
+        else:
+            job()
+
+    with ThreadPoolExecutor(1) as pool:
+        with agenteye.replay(case):
+            pool.submit(find_order, 7).result()
+            (thread := threading.Thread(target=late, daemon=True)).start()
+        go.set()
+        thread.join()
+        assert ["outlived" in error for error in errors] == [True, True]
+        assert (ran, provider.requests) == ([], [])
+        pool.submit(job).result()  # Its worker began in the replay, but this job did not.
+    assert (ran, len(provider.requests)) == (["refund"], 1)
+
+
 def test_jobs_that_an_older_pool_still_holds_at_the_end_run_no_tool(record):
     def work():
         find_order(7)
@@ -326,6 +361,14 @@ def test_a_spawned_worker_runs_no_tool(record):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             code = "import agenteye; agenteye.tool('refund')(print)()"
             assert "refund was not run" in str(pool.submit(exec, code).exception())
+
+
+def test_a_replay_leaves_no_recording_switched_on(record, provider):
+    with agenteye.replay(record(lambda: find_order(7))):
+        find_order(7)
+    with agenteye.testing.capture() as events:
+        ask(gpt(provider.url), "Hi")
+    assert (events, len(provider.requests)) == ([], 1)
 
 
 def test_one_replay_runs_at_a_time(record):

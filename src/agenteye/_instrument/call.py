@@ -33,15 +33,11 @@ class Answer(NamedTuple):
     delay: float = 0  # Seconds in which an async caller may give up.
 
 
-# Asked before each call is sent. It returns None to let the call go, or raises to refuse it.
-responder: Callable[["Call"], Answer | None] | None = None
-
-
 class Call:
     """A hook calls `answer`, then `respond` and `add` as the response comes, and `end` or `drop` at last."""
 
     step: Step | None = None  # None if the call is not recorded, or has ended.
-    # A responder may set it. It then sees the real response before the caller does, and may raise.
+    # A replay may set it. It then sees the real response before the caller does, and may raise.
     vet: Callable[[Event], None] | None = None
     _response: Response | None = None
     _answer: Answer | None = None
@@ -50,7 +46,7 @@ class Call:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.fields: Event = {}  # Of the `model_response`, so far.
-        if settings.current().enabled or recorder.divert is not None:
+        if recorder.watcher and (settings.current().enabled or recorder.divert is not None):
             self._begin()
         self._start_ns = self._last_piece_ns = monotonic_ns()
 
@@ -65,7 +61,8 @@ class Call:
             self.end(error)
 
     def answer(self) -> Answer | None:
-        self._answer = responder(self) if responder else None
+        """Ask a replay, which may raise. It answers only calls through httpx."""
+        self._answer = replay.respond(self) if (replay := recorder.interceptor()) else None
         return self._answer
 
     def submit_to_vet(self, status: int, content_type: str, body: bytes) -> None:

@@ -16,7 +16,7 @@ from agenteye._instrument.imports import ImportWatcher
 from agenteye._model.vocabulary import Event
 from agenteye._record import recorder
 from agenteye._record.place import Place
-from agenteye._record.workers import hand_down
+from agenteye._record.workers import call_in_workers
 
 # By a library's module, the file in `hooks/` that patches it.
 _HOOKS = {
@@ -35,6 +35,8 @@ _HOOKS = {
 
 _users: set["Instrumentation"] = set()
 _switching = RLock()
+_hooks: "_Hooks | None" = None
+_are_kept = False
 
 
 class Instrumentation:
@@ -43,18 +45,13 @@ class Instrumentation:
     def __init__(self) -> None:
         with _switching:
             _users.add(self)
-            if recorder.watcher is None:
-                recorder.watcher = _Hooks()
-                hand_down("instrument", _ForWorkers())
+            _switch()
 
     def undo(self) -> None:
         """Stop recording new calls, unless another `instrument()` still holds."""
         with _switching:
             _users.discard(self)
-            if not _users and isinstance(hooks := recorder.watcher, _Hooks):
-                recorder.watcher = None
-                hooks.remove()
-                hand_down("instrument", None)
+            _switch()
 
     def __enter__(self) -> Self:
         return self
@@ -63,16 +60,25 @@ class Instrumentation:
         self.undo()
 
 
-class _ForWorkers:
-    """Switches the hooks on where it is unpickled."""
+def keep_hooks() -> None:
+    """Have the hooks in place for good, for a replay's sake. They record only while `instrument()` holds."""
+    global _are_kept
+    with _switching:
+        _are_kept = True
+        _switch()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _start_in_worker, ()
 
-
-def _start_in_worker() -> _ForWorkers:
-    Instrumentation()
-    return _ForWorkers()
+def _switch() -> None:
+    global _hooks
+    if _users or _are_kept:
+        _hooks = _hooks or _Hooks()
+    elif _hooks:
+        _hooks.remove()
+        _hooks = None
+    recorder.watcher = _hooks if _users else None
+    call_in_workers(Instrumentation, is_on=bool(_users))
+    if not _users:
+        deferred.flush()
 
 
 class _Hooks:
@@ -89,7 +95,6 @@ class _Hooks:
             if vars(owner).get(name) is ours:
                 setattr(owner, name, original)
         self._patches.clear()
-        deferred.flush()
 
     @contained
     def takes(

@@ -1,7 +1,7 @@
 """The slots through which the OpenTelemetry bridge, `instrument()` and a replay see the recorder."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from agenteye._model.vocabulary import Event
 from agenteye._record.place import Place
@@ -50,14 +50,10 @@ class Watcher(Protocol):
         """Write what is held back."""
 
 
-class Interceptor(Protocol):
-    """A replay, which decides whether tools run."""
+class Interceptor(NamedTuple):
+    """A replay, which decides whether tools run and model calls are sent. It raises to refuse."""
 
-    def stand_in(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """What to call in place of a decorated tool's function."""
-
-    def enter_tool(self, name: str) -> None:
-        """Raise unless a tool that is no decorated function may run."""
-
-    def relabel(self, event: Event) -> Event:
-        """The event as it is to be recorded. The argument is not changed."""
+    stand_in: Callable[[str, Any], Callable[..., Any]]  # What to call in place of a decorated function.
+    enter_tool: Callable[[str], None]  # For a tool that is no decorated function.
+    respond: Callable[[Any], Any]  # Gives a model call its `Answer`, or None to let it go.
+    relabel: Callable[[Event], Event]  # Gives a copy, as it is to be recorded.

@@ -34,13 +34,17 @@ _WATCHED = frozenset({"model_request", "model_response", "tool_use", "human_wait
 
 listener: Listener | None = None
 watcher: Watcher | None = None  # While `instrument()` is on.
-interceptor: Interceptor | None = None  # From the first replay on.
+find_interceptor: Callable[[], Interceptor | None] | None = None  # From the first replay on.
 divert: Callable[[bytes], None] | None = None  # Takes the lines in place of the spool, for a user's tests.
 
 
 def set_listener(new: Listener | None) -> None:
     global listener
     listener = new
+
+
+def interceptor() -> Interceptor | None:
+    return None if find_interceptor is None else find_interceptor()
 
 
 def current_in_run() -> Place | None:
@@ -124,8 +128,8 @@ def record(
             _add_shared_fields(event, place.fields)
         span_ids = span_ids or _span_ids_under(place, event)
 
-    if interceptor is not None:
-        event = interceptor.relabel(event)
+    if find_interceptor is not None and (replay := find_interceptor()):
+        event = replay.relabel(event)
     if config.alters_events:
         if not is_sampled(event["session_id"], config.sample_rate) and REPLAY_OF not in event:
             counts.drop("sampled_out")
@@ -165,8 +169,8 @@ def converted_line(event: Event) -> bytes:
     if not (uses_files and is_sampled(event["session_id"], config.sample_rate)):
         return b""
     event = event | {"environment": config.environment}
-    if interceptor is not None:
-        event = interceptor.relabel(event)
+    if find_interceptor is not None and (replay := find_interceptor()):
+        event = replay.relabel(event)
     _add_shared_fields(event, config.fields)
     return encode_line(as_recorded(event, config))
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenteye._model.vocabulary import Event
 from agenteye._record import settings
@@ -15,14 +15,32 @@ Configure = Callable[..., None]
 
 def hand_down_settings(configure: Configure) -> None:
     """Have each new worker call `configure` with the settings that hold when the worker is started."""
-    hand_down("settings", _InheritedSettings(configure))
+    _hand_down("settings", _InheritedSettings(configure))
 
 
-def hand_down(name: str, value: object) -> None:
+def call_in_workers(function: Callable[..., object], *args: object, is_on: bool = True) -> None:
+    """Have each new worker, and each of its own, call the function first of all."""
+    _hand_down(function.__qualname__, _InheritedCall(function, args) if is_on else None)
+
+
+def _hand_down(name: str, value: object) -> None:
     """Have each new worker unpickle the value."""
     import multiprocessing
 
     multiprocessing.current_process()._config[f"agenteye.{name}"] = value  # type: ignore[attr-defined]
+
+
+class _InheritedCall(NamedTuple):
+    function: Callable[..., object]
+    args: tuple[object, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _call_in_worker, tuple(self)
+
+
+def _call_in_worker(function: Callable[..., object], args: tuple[object, ...]) -> _InheritedCall:
+    function(*args)
+    return _InheritedCall(function, args)
 
 
 class _InheritedSettings:

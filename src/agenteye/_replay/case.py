@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -49,19 +49,15 @@ def is_path(case: str) -> bool:
     return case.endswith(SUFFIXES) or os.path.exists(case)
 
 
-def from_file(path: Path) -> Case:
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Replay each of its files, or run `agenteye replay` on it.")
-    return from_lines(str(path), lines_of(path))
-
-
 def stored_lines(reader: "Explorer", name: str) -> list[bytes]:
     return list(reader.log.shared_lines(reader.session(name).session_id, mask=False, content=True))
 
 
-def from_lines(name: str, lines: Iterable[bytes]) -> Case:
+def read_case(name: str, source: Path | list[bytes]) -> Case:
+    if isinstance(source, Path) and source.is_dir():
+        raise UserError(f"{name} is a folder. Replay each of its files, or run `agenteye replay` on it.")
     events = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines_of(source) if isinstance(source, Path) else source, 1):
         if not line.strip():
             continue
         try:
@@ -85,13 +81,13 @@ def from_lines(name: str, lines: Iterable[bytes]) -> Case:
 
 def find_case(case: str | os.PathLike[str]) -> Case:
     if not isinstance(case, str) or is_path(case):
-        return from_file(Path(case))
+        return read_case(str(case), Path(case))
     try:
         from agenteye._explorer import Explorer
 
         recorder.flush()
         with Explorer(None) as reader:
-            return from_lines(case, stored_lines(reader, case))
+            return read_case(case, stored_lines(reader, case))
     except ImportError:
         raise UserError(
             f"There is no file {case}. To replay a session's id: pip install 'agenteye[cli]'"

@@ -146,11 +146,11 @@ class Matcher:
         for before, after in zip_longest(*sides):
             if before is None or after is None or before.kind != after.kind:
                 verb = "is added" if before is None else "is missing" if after is None else "changes"
-                shown = (
-                    _shown(f"{each.kind}: {text_of(each.value)}") if each else _ABSENT
+                texts = (
+                    shown(f"{each.kind}: {text_of(each.value)}") if each else _ABSENT
                     for each in (before, after)
                 )
-                return Difference(f"message {(after or before).number} {verb}", *shown)
+                return Difference(f"message {(after or before).number} {verb}", *texts)
             what = f"message {after.number} ({after.kind}) changes"
             found = self.of_values(what, before.value, after.value)
             if found := found or (
@@ -262,5 +262,5 @@ def _is_alike(first: str, second: str) -> bool:
     return re.fullmatch(rf"{pieces[0]}{middle}\S+?{last}", other) is not None
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return one_line(mask_text(text), 100)

@@ -7,18 +7,15 @@ from functools import partial
 from typing import NoReturn
 
 from agenteye._base.errors import Diverged
-from agenteye._base.wording import one_line
 from agenteye._instrument.call import Answer, Call
 from agenteye._instrument.routes import EMBEDDINGS, UNREAD
-from agenteye._model.messages.items import message_items
-from agenteye._model.messages.reading import items_of
+from agenteye._model.messages.reading import items_of, newest_text
 from agenteye._model.messages.tools import read_tools
-from agenteye._model.secrets import mask_text
 from agenteye._model.vocabulary import DEFAULT_AGENT, DIFFERS, LIVE, Event
 from agenteye._record import recorder, settings
 from agenteye._record.privacy import redacted
 from agenteye._replay import safety
-from agenteye._replay.matching import Difference, Matcher, nearest
+from agenteye._replay.matching import Difference, Matcher, nearest, shown
 from agenteye._replay.progress import Progress
 from agenteye._replay.recording import RecordedCall
 from agenteye._replay.replies import ANSWERED_APIS, answer_to
@@ -29,13 +26,18 @@ _NEXT_FEW = 16
 
 class ModelCalls:
     def __init__(
-        self, recorded: list[RecordedCall], progress: Progress, matcher: Matcher, tools: ToolCalls
+        self,
+        recorded: list[RecordedCall],
+        progress: Progress,
+        matcher: Matcher,
+        tools: ToolCalls,
+        stop_reason: Callable[[], str | None],
     ) -> None:
         self._unmade = list(recorded)
         self._progress, self._matcher, self._tools = progress, matcher, tools
         self._last: RecordedCall | None = None
         self._has_differed = False
-        self.before_live_call: Callable[[], str | None] = lambda: None  # It may give a reason to stop.
+        self._stop_reason = stop_reason
 
     def missing(self) -> list[str]:
         """A call that the app gave up before any reply may not even begin, now that others are quicker."""
@@ -113,10 +115,10 @@ class ModelCalls:
         expected = list(filter(progress.expects, self._unmade))
         turn = progress.turns.current or (expected[0].turn if expected else len(progress.turns))
         if not (candidates := [each for each in expected if each.turn == turn]):
-            newest = " ".join(item.text for item in message_items(items_of(sent.get("messages"))[-1:]))
+            newest = newest_text(sent.get("messages"), "user") or ""
             progress.diverge(
                 f"The app made a model call that turn {turn} of the recording lacks.\n"
-                f"  its last message: {one_line(mask_text(newest), 100)}\n"
+                f"  its last question: {shown(newest)}\n"
                 f"If it is new, try it with live_from={turn}. If not, it was recorded in another session:"
                 " put all of a turn's work in one agenteye.session()."
             )
@@ -153,7 +155,8 @@ class ModelCalls:
         for tool in () if can_withhold else read_tools(sent.get("tools")):
             if "name" in tool:
                 self._tools.check_safe(tool["name"], "A live call was not sent, since it offers")
-        if reason := self.before_live_call():
+        if reason := self._stop_reason():
+            progress.was_stopped = True
             progress.diverge(reason)
         call.fields[LIVE] = True
         call.vet = partial(self._vet, call, sent) if can_withhold else None

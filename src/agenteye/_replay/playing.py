@@ -19,11 +19,10 @@ from agenteye._base.platforms import system
 from agenteye._record import recorder, settings
 from agenteye._record.configure import configure
 from agenteye._replay import case as cases
-from agenteye._replay.run import Replay
-from agenteye._replay.safety import refusing_all
+from agenteye._replay.holding import refuse_from_now_on, refusing_all
+from agenteye._replay.run import Replay, StopReason
 
 Verdict = Literal["passed", "diverged", "raised", "refused", "stopped"]
-StopReason = Callable[[], str | None]  # Asked before each live call.
 
 # A fork saves importing the app again, but is safe only on Linux.
 _processes: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -63,29 +62,20 @@ class Player:
         configure(base_dir=home, enabled=True, spool=True)
         return functions
 
-    def play(self, job: Job, stop_reason: StopReason, on_begin: Callable[[str], None]) -> Result:
+    def play(self, job: Job, stop_reason: StopReason) -> Result:
         answer, fakes = self.load_app()
         try:
-            is_file = isinstance(job.source, Path)
-            case = cases.from_file(job.source) if is_file else cases.from_lines(job.name, job.source)  # type: ignore[arg-type]
-            run = Replay(case, self.live_from, self.ignore, fakes, self.live_tools, self.fields)
+            case = cases.read_case(*job)
+            run = Replay(case, self.live_from, self.ignore, fakes, self.live_tools, self.fields, stop_reason)
         except UserError as error:
             return Result(job.name, "refused", str(error).removeprefix(f"{job.name} "))
-        on_begin(run.session_id)
-        stops: list[str | None] = []
-
-        def before_live_call() -> str | None:
-            stops.append(stop_reason())
-            return stops[-1]
-
-        run._models.before_live_call = before_live_call
         verdict: Verdict = "passed"
         try:
             with run:
                 _answer_turns(run, answer)
             detail = ""
         except Diverged as error:
-            verdict, detail = "stopped" if any(stops) else "diverged", str(error)
+            verdict, detail = "stopped" if run._progress.was_stopped else "diverged", str(error)
         except (Exception, SystemExit) as error:
             verdict, detail = "raised", self.describe(error)
         return Result(job.name, verdict, detail, run.session_id, tuple(each.name for each in run.tool_calls))
@@ -118,13 +108,7 @@ async def _awaited(result: Any) -> Any:
     return [item async for item in result] if inspect.isasyncgen(result) else result
 
 
-def play_all(
-    player: Player,
-    jobs: Iterable[Job],
-    at_once: int,
-    stop_reason: StopReason,
-    on_begin: Callable[[str], None],
-) -> Iterator[Result]:
+def play_all(player: Player, jobs: Iterable[Job], at_once: int, stop_reason: StopReason) -> Iterator[Result]:
     """Each result as it comes. A process that dies costs its own case only."""
     running: dict[Connection, tuple[Job, Any]] = {}
     waiting = iter(jobs)
@@ -143,24 +127,20 @@ def play_all(
             for pipe, (job, process) in list(running.items()):
                 if pipe not in ready and process.sentinel not in ready:
                     continue
-                match message := _next_message(pipe):
-                    case ("begun", session_id):
-                        on_begin(session_id)
-                    case "may I spend":
-                        pipe.send(stop_reason())
-                    case _:
-                        process.join()
-                        del running[pipe]
-                        pipe.close()
-                        yield message or Result(
-                            job.name, "raised", f"Its process exited with {process.exitcode}."
-                        )
+                if isinstance(message := _next_message(pipe), str):
+                    pipe.send(stop_reason(message))
+                    continue
+                process.join()
+                del running[pipe]
+                pipe.close()
+                yield message or Result(job.name, "raised", f"Its process exited with {process.exitcode}.")
     finally:
         for _, process in running.values():
             process.kill()
 
 
 def _next_message(pipe: Connection) -> Any:
+    """The result, or before a live call, the id of the session that would spend."""
     with suppress(EOFError, OSError):
         return pipe.recv() if pipe.poll() else None
     return None
@@ -172,16 +152,16 @@ def _work(player: Player, job: Job, pipe: Connection, has_terminal: bool) -> Non
             sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115  For `breakpoint()`.
     lock = threading.Lock()
 
-    def stop_reason() -> str | None:
+    def stop_reason(session_id: str) -> str | None:
         recorder.flush()
         with lock:
-            pipe.send("may I spend")
+            pipe.send(session_id)
             reason: str | None = pipe.recv()
         return reason
 
-    # What outlives the replay's block is refused too, until the process is gone.
-    with suppress(KeyboardInterrupt), refusing_all("after the end of its replay"):
-        result = player.play(job, stop_reason, lambda session_id: pipe.send(("begun", session_id)))
+    refuse_from_now_on("after the end of its replay")
+    with suppress(KeyboardInterrupt):
+        result = player.play(job, stop_reason)
         recorder.flush()
         with lock:
             pipe.send(result)

@@ -32,7 +32,7 @@ class Turns(list[Turn]):
 class Progress:
     def __init__(self, turns: Turns, first_live_turn: int | None, live_tools: set[str]) -> None:
         self.turns, self.first_live_turn, self.live_tools = turns, first_live_turn, live_tools
-        self.has_gone_live = False
+        self.has_gone_live = self.was_stopped = False
         self.divergence: Diverged | None = None
         self.lock = threading.RLock()  # For all of a replay's state.
         self._refusals = 0

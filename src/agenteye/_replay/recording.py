@@ -101,10 +101,7 @@ def read_recording(case: Case) -> Recording:
     turns, turn_of = read_turns(derivation, steps, events)
     recording = Recording(first["session_id"], turns)
     for step in steps.values():
-        if step.kind == "model" and "embeddings" not in (
-            events[step.opener].get("operation"),
-            events[step.closer].get("operation"),
-        ):
+        if _is_conversation(step, events):
             number, around = len(recording.calls) + 1, _tools_around(step, steps)
             _add_call(recording, _read_call(number, turn_of(step), around, step, events), step.closer)
     _add_tool_steps(
@@ -120,12 +117,17 @@ def read_recording(case: Case) -> Recording:
     return recording
 
 
+def _is_conversation(step: StepState, events: list[Event]) -> bool:
+    operations = events[step.opener].get("operation"), events[step.closer].get("operation")
+    return step.kind == "model" and "embeddings" not in operations
+
+
 def _refuse_without_content(name: str, steps: dict[int, StepState], events: list[Event]) -> None:
     for step in steps.values():
         opener, closer = events[step.opener], events[step.closer]
         if step.kind == "agent" and not opener and step.id == 1:
             raise UserError(f"{name} is cut: it lacks the start of its first turn.")
-        if step.kind != "model" or "embeddings" in (opener.get("operation"), closer.get("operation")):
+        if not _is_conversation(step, events):
             continue
         if not opener and step.id == 1:
             raise UserError(f"{name} is cut: it begins with a reply whose request is missing.")

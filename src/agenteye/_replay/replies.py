@@ -2,14 +2,12 @@
 
 import re
 from ast import literal_eval
-from collections.abc import Iterator
 from typing import Any
 
 from agenteye._base.encoding import text_of, to_json
 from agenteye._instrument.call import Answer
 from agenteye._instrument.routes import CHAT, MESSAGES, RESPONSES
-from agenteye._model.messages.model import Text
-from agenteye._model.messages.reading import parse_arguments, read_parts
+from agenteye._model.messages.reading import parse_arguments, reply_text
 from agenteye._model.usage import count_of
 from agenteye._model.vocabulary import Event
 from agenteye._replay import streams
@@ -52,19 +50,14 @@ def answer_to(call: RecordedCall, sent: Event) -> Answer:
     headers = dict.fromkeys(("x-request-id", "request-id"), text_of(response.get("provider_request_id", "")))
     if parameters.get("stream"):
         events = streams.events_of(api, reply, parameters, is_whole=is_whole)
-        body = b"".join(map(streams.server_sent, _then_error(events, response.get("error_reply"))))
+        ending = [response["error_reply"]] if response.get("error_reply") else []
+        body = b"".join(map(streams.server_sent, [*events, *ending]))
         headers["content-type"] = "text/event-stream"
     else:
         body = to_json(reply) if has_reply or not error else error.encode()
         headers["content-type"] = "application/json"
     is_broken = "error_type" in response and "error_reply" not in response and (status or not is_whole)
     return Answer(200, headers, body, _FREE, broken_by if is_broken else None)
-
-
-def _then_error(events: Iterator[Json | str], error: Json | None) -> Iterator[Json | str]:
-    yield from events
-    if error:
-        yield error
 
 
 def _refusal(call: RecordedCall, status: int, reply: Any) -> Answer:
@@ -90,10 +83,6 @@ def literal(text: str) -> Any:
 # A reply that only a scope recorded, or that another API gave, is built from its content.
 
 
-def _text_of(response: Event) -> str:
-    return "".join(part.text for part in read_parts(response.get("content")) if type(part) is Text)
-
-
 def _calls_of(response: Event, id_: str) -> list[tuple[str, str, Any]]:
     calls = enumerate(tool_calls_in(response))
     return [(call.id or f"{id_}-{place}", call.name, call.arguments or {}) for place, call in calls]
@@ -108,7 +97,10 @@ def _chat_completion(response: Event, id_: str) -> Json:
         {"id": call_id, "type": "function", "function": {"name": name, "arguments": text_of(arguments)}}
         for call_id, name, arguments in _calls_of(response, id_)
     ]
-    message: Json = {"role": "assistant", "content": _text_of(response) or (None if calls else "")}
+    message: Json = {
+        "role": "assistant",
+        "content": reply_text(response.get("content")) or (None if calls else ""),
+    }
     if calls:
         message["tool_calls"] = calls
     reason = "length" if response.get("stop_reason") in _OUT_OF_TOKENS else "tool_calls" if calls else "stop"
@@ -125,7 +117,7 @@ def _chat_completion(response: Event, id_: str) -> Json:
 
 def _response(response: Event, id_: str) -> Json:
     output: list[Json] = []
-    if text := _text_of(response):
+    if text := reply_text(response.get("content")):
         content = [{"type": "output_text", "text": text, "annotations": []}]
         message = {"type": "message", "id": f"msg_{id_}", "role": "assistant", "status": "completed"}
         output.append(message | {"content": content})
@@ -151,7 +143,7 @@ def _response(response: Event, id_: str) -> Json:
 def _message(response: Event, id_: str) -> Json:
     blocks = response.get("content")
     if not (isinstance(blocks, list) and "claude" in text_of(response.get("model", ""))):
-        blocks = [{"type": "text", "text": text}] if (text := _text_of(response)) else []
+        blocks = [{"type": "text", "text": text}] if (text := reply_text(response.get("content"))) else []
         for call_id, name, arguments in _calls_of(response, id_):
             blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
     reason = response.get("stop_reason")

@@ -1,6 +1,7 @@
 """`agenteye.replay()`: take over the process's model calls, tools and events for the length of a block."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -10,14 +11,14 @@ from typing import Any, Self
 from agenteye._base.errors import Diverged, UserError
 from agenteye._base.ids import new_trace_id
 from agenteye._base.wording import plural
-from agenteye._instrument import call as hooks
 from agenteye._instrument import deferred
 from agenteye._instrument.switch import Instrumentation
 from agenteye._model.vocabulary import DEFAULT_AGENT, FIELDS, REPLAY, REPLAY_OF, Event, refuse_reserved
 from agenteye._record import recorder
+from agenteye._record.listener import Interceptor
 from agenteye._record.scopes.session import session
-from agenteye._record.workers import hand_down
-from agenteye._replay import safety
+from agenteye._record.workers import call_in_workers
+from agenteye._replay import holding
 from agenteye._replay.case import Case
 from agenteye._replay.matching import Matcher
 from agenteye._replay.model_calls import ModelCalls
@@ -28,6 +29,11 @@ from agenteye._replay.tool_use import Function
 from agenteye._replay.turns import Turn
 
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
+
+StopReason = Callable[[str], str | None]  # Asked before each live call, with the replay's session id.
+
+_IN_WORKER = "in a worker process of a replay, where the recording is not"
+_running = threading.Lock()
 
 # How long the end of the block waits for work in the background, and if that may yet make a recorded call.
 _GRACE_SECONDS, _PATIENCE_SECONDS = 1, 5
@@ -53,6 +59,7 @@ class Replay:
         tools: Mapping[str, Function],
         live_tools: Iterable[str],
         fields: Mapping[str, Any],
+        stop_reason: StopReason = lambda session_id: None,
     ) -> None:
         refuse_reserved(fields, shared=True)
         live_tools = {live_tools} if isinstance(live_tools, str) else set(live_tools)
@@ -69,24 +76,29 @@ class Replay:
             )
         matcher = Matcher(compiled(ignore), self.replay_of, self.session_id)
         self._tools = ToolCalls(recording.tools, progress, matcher, tools)
-        self._models = ModelCalls(recording.calls, progress, matcher, self._tools)
-        self._interceptor = _Interceptor(self, self._tools, fields)
+        self._models = ModelCalls(
+            recording.calls, progress, matcher, self._tools, partial(stop_reason, self.session_id)
+        )
         self.tool_calls = self._tools.asked
+        self._fields = dict(fields)
+        self._has_recorded_divergence = False
         self._ending: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        if self._ending is not None or isinstance(recorder.interceptor, _Interceptor):
+        if self._ending is not None or not _running.acquire(blocking=False):
             raise UserError(
                 "A replay runs once, and holds for the whole process. End one, then make another."
             )
-        deferred.flush()  # What real work left open is no part of the replay.
-        self._at_work = partial(safety.busy_threads, but=safety.busy_threads())  # For this replay.
         self._ending = ending = ExitStack()
+        ending.callback(_running.release)
+        deferred.flush()  # What real work left open is no part of the replay.
+        self._at_work = partial(holding.busy_threads, but=holding.busy_threads())  # For this replay.
+        answering = Interceptor(self._tools.stand_in, self._tools.enter, self._models.respond, self._relabel)
+        guard = holding.refusing("by work that outlived the block of its replay", self._relabel)
+        ending.enter_context(holding.holding(answering, guard))
         ending.enter_context(Instrumentation())
-        ending.callback(self._stand_down, recorder.interceptor or safety.AFTERWARDS, hooks.responder)
-        recorder.interceptor, hooks.responder = self._interceptor, self._models.respond
-        hand_down("replay", safety.ForWorkers())
-        ending.callback(safety.REPLAY_HERE.reset, safety.REPLAY_HERE.set(self._interceptor))
+        call_in_workers(holding.refuse_from_now_on, _IN_WORKER)
+        ending.callback(self._stand_down, guard)
         ending.enter_context(session(self.session_id))
         return self
 
@@ -97,7 +109,7 @@ class Replay:
             _wait_while(lambda: any(not thread.daemon for thread in self._at_work()), _GRACE_SECONDS)
             if error is None:
                 self._check_all_made()
-            if (divergence := self._progress.divergence) and not self._interceptor.has_seen_divergence:
+            if (divergence := self._progress.divergence) and not self._has_recorded_divergence:
                 event = recorder.begin("error", self.session_id, DEFAULT_AGENT)
                 recorder.record(event, {"error_type": "Diverged", "message": str(divergence)})
         # The app may have swallowed it, or a client wrapped it. Ctrl-C goes on.
@@ -108,11 +120,18 @@ class Replay:
         ):
             raise divergence from None
 
-    def _stand_down(self, interceptor: Any, responder: Any) -> None:
+    def _stand_down(self, guard: Interceptor) -> None:
         deferred.release_all()
-        safety.keep_guarding(self._at_work(), self._interceptor)
-        hand_down("replay", None)
-        recorder.interceptor, hooks.responder = interceptor, responder
+        # An older thread may have taken a job from a queue of the app's own.
+        holding.guarded_threads.update(dict.fromkeys(filter(holding.can_be_guarded, self._at_work()), guard))
+        call_in_workers(holding.refuse_from_now_on, is_on=False)
+
+    def _relabel(self, event: Event) -> Event:
+        self._has_recorded_divergence |= event.get("error_type") == "Diverged"
+        standard = FIELDS[event["type"]]
+        event = event | {name: value for name, value in self._fields.items() if name not in standard}
+        event.pop("given_in", None)  # All is one session here.
+        return event | {"session_id": self.session_id, "environment": REPLAY, REPLAY_OF: self.replay_of}
 
     def _missing(self) -> list[str]:
         return [] if self._progress.divergence else self._models.missing() + self._tools.missing()
@@ -125,29 +144,6 @@ class Replay:
         if missing := self._missing():
             more = f", nor {plural(len(missing) - 1, 'other recorded call')}" if missing[1:] else ""
             self._progress.divergence = Diverged(f"The app did not make {missing[0]}{more}.")
-
-
-class _Interceptor:
-    """What the recorder asks about tools, and has each event pass."""
-
-    def __init__(self, replay: Replay, tools: ToolCalls, fields: Mapping[str, Any]) -> None:
-        self._tools, self._fields = tools, dict(fields)
-        self._labels = {"session_id": replay.session_id, "environment": REPLAY, REPLAY_OF: replay.replay_of}
-        self.has_seen_divergence = False
-
-    def stand_in(self, name: str, function: Function) -> Function:
-        return self._tools.stand_in(name, function)
-
-    def enter_tool(self, name: str) -> None:
-        self._tools.enter(name)
-
-    def relabel(self, event: Event) -> Event:
-        if event.get("error_type") == "Diverged":
-            self.has_seen_divergence = True
-        standard = FIELDS[event["type"]]
-        event = event | {name: value for name, value in self._fields.items() if name not in standard}
-        event.pop("given_in", None)  # All is one session here.
-        return event | self._labels
 
 
 def _wait_while(holds: Callable[[], object], seconds: float) -> None:

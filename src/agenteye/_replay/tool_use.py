@@ -7,11 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from agenteye._base.encoding import plain
-from agenteye._base.wording import one_line
-from agenteye._model.secrets import mask_text
 from agenteye._record.scopes.capturing import Arguments, Keywords, argument_namer, converter_for
 from agenteye._record.scopes.decorator import is_kind
-from agenteye._replay.matching import Difference, Matcher
+from agenteye._replay.matching import Difference, Matcher, shown
 from agenteye._replay.recording import RecordedTool
 
 Function = Callable[..., Any]
@@ -42,7 +40,7 @@ class ToolUse:
 
     def __str__(self) -> str:
         arguments = ", ".join(f"{key}={value!r}" for key, value in self.input.items())
-        return one_line(mask_text(f"{self.name}({arguments})"), 100)
+        return shown(f"{self.name}({arguments})")
 
     def difference(self, tool: RecordedTool, matcher: Matcher, asked_keys: set[str]) -> Difference | None:
         """Uncaptured arguments are known from the reply, which lacks those that the app adds."""

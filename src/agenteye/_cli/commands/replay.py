@@ -1,5 +1,6 @@
 """The `replay` command."""
 
+import atexit
 import os
 import re
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -27,9 +28,9 @@ from agenteye._model.rows import as_dict
 from agenteye._model.vocabulary import LIVE, refuse_reserved
 from agenteye._record.settings import resolve_base_dir
 from agenteye._replay import case as cases
+from agenteye._replay.holding import refuse_from_now_on, refusing_all
 from agenteye._replay.playing import Job, Player, Result, play_all
 from agenteye._replay.run import compiled
-from agenteye._replay.safety import refusing_all
 from agenteye._sources.recording import recording_into
 from agenteye.read import StatsRow
 
@@ -78,6 +79,8 @@ def replay(
         reader = stack.enter_context(reading(home, server))
         runs = [job for name in names for job in _jobs(name, reader) for _ in range(repeat)]
         reader, publish = _record_into(reader, stack)
+        # The last to be registered is the first to run, and so comes before the app's own.
+        stack.callback(atexit.register, refuse_from_now_on, "as the process exited")
         with refusing_all("while a judge was imported"):
             judges = load_judges(judge or [])
         player.load_app()
@@ -106,6 +109,10 @@ class _Budget:
         self.sessions: list[str] = []
         self.stopped: str | None = None
 
+    def note(self, session_id: str | None) -> None:
+        if session_id and session_id not in self.sessions:
+            self.sessions.append(session_id)
+
     def spent(self) -> StatsRow | None:
         ended = [f"{LIVE}=true", "duration_ms>=0"]
         calls = self.sessions and self._reader.stats(
@@ -113,7 +120,8 @@ class _Budget:
         )
         return calls[0] if calls else None
 
-    def stop_reason(self) -> str | None:
+    def stop_reason(self, session_id: str) -> str | None:
+        self.note(session_id)
         if self._limit is not None and not self.stopped:
             self._publish()
             self.stopped = limit_reached(self.spent(), self._limit)
@@ -122,17 +130,17 @@ class _Budget:
 
 def _play(player: Player, runs: list[Job], at_once: int, budget: _Budget) -> Counter[str]:
     """A single case runs in this process, where a debugger is."""
+    affordable = takewhile(lambda _: not budget.stopped, runs)
     if len(runs) == 1:
-        result = player.play(runs[0], budget.stop_reason, budget.sessions.append)
-        _print(result, is_live=player.live_from is not None, width=0)
-        return Counter([result.verdict])
+        results: Any = (player.play(job, budget.stop_reason) for job in runs)
+    else:
+        results = play_all(player, affordable, at_once, budget.stop_reason)
     verdicts: Counter[str] = Counter()
     width = max(len(job.name) for job in runs)
-    affordable = takewhile(lambda _: not budget.stopped, runs)
-    results = play_all(player, affordable, at_once, budget.stop_reason, budget.sessions.append)
-    with progress("Replaying", "cases") as advance, closing(results):  # type: ignore[type-var]
+    with progress("Replaying", "cases") as advance, closing(results):
         for result in results:
             verdicts[result.verdict] += 1
+            budget.note(result.session_id)
             if advance.on_screen:
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
             _print(result, is_live=player.live_from is not None, width=width)

@@ -1,13 +1,11 @@
 """botocore, which carries boto3's calls to Bedrock. `Endpoint._do_get_response` sees each attempt."""
 
 from collections.abc import Iterator
-from copy import copy
-from importlib import import_module
 from io import BytesIO
 from types import ModuleType
 from typing import Any
 
-from agenteye._instrument.call import Answer, Call
+from agenteye._instrument.call import Call
 from agenteye._instrument.faults import contained
 from agenteye._instrument.hooks import Function, Patch
 from agenteye._instrument.hooks.taps import Tap
@@ -24,8 +22,7 @@ def _around(get_response: Function) -> Function:
         if (call := _begin(request, operation, context)) is None:
             return get_response(endpoint, request, operation, context, *rest)
         with call:
-            if answer := call.answer():
-                endpoint = _answering(endpoint, answer)
+            call.answer()
             response, error = get_response(endpoint, request, operation, context, *rest)
         if response is None:
             call.end(error)
@@ -44,14 +41,6 @@ def _begin(request: Any, operation: Any, context: Any) -> Call | None:
     if not isinstance(body, bytes | bytearray):  # A file, which reading would use up.
         body = body.getvalue() if isinstance(body, BytesIO) else b"{}"
     return Call(Request(route, bytes(body), context.get("retries", {}).get("attempt", 1)))
-
-
-def _answering(endpoint: Any, answer: Answer) -> Any:
-    body = import_module("urllib3").HTTPResponse(BytesIO(answer.body), preload_content=False)
-    respond = import_module("botocore.awsrequest").AWSResponse
-    stand_in = copy(endpoint)
-    stand_in._send = lambda request: respond(request.url, answer.status, answer.headers, body)
-    return stand_in
 
 
 @contained

@@ -1,6 +1,5 @@
 """google-genai, where it does without httpx: its async client takes aiohttp if that is installed."""
 
-import json
 from collections.abc import AsyncIterator
 from types import ModuleType
 from typing import Any
@@ -21,8 +20,9 @@ def install(api_client: ModuleType, patch: Patch) -> None:
             if (call := _begin(client, request)) is None:
                 return await send(client, request, stream, **options)
             with call:
+                call.answer()
                 try:
-                    response = _answer(api_client, call) or await send(client, request, stream, **options)
+                    response = await send(client, request, stream, **options)
                 except api_client.errors.APIError as refusal:
                     _end_with(call, refusal.code, refusal.details)
                     raise
@@ -51,15 +51,6 @@ def _begin(client: Any, request: Any) -> Call | None:
         return None
     route = route_of(str(request.url))
     return route and Call(Request(route, to_json(request.data)))
-
-
-def _answer(api_client: ModuleType, call: Call) -> Any:
-    if (answer := call.answer()) is None:
-        return None
-    if answer.status != 200:
-        api_client.errors.APIError.raise_error(answer.status, json.loads(answer.body), None)
-    chunks = answer.body.decode().removeprefix("data: ").split("\n\ndata: ")
-    return api_client.HttpResponse(dict(answer.headers), chunks)
 
 
 @contained

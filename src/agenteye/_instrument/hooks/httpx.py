@@ -12,13 +12,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from agenteye._instrument import call as calls
 from agenteye._instrument.call import Answer, Call
 from agenteye._instrument.faults import contained
 from agenteye._instrument.hooks import Function, Patch
 from agenteye._instrument.hooks.taps import Tap
 from agenteye._instrument.request import Request
 from agenteye._instrument.routes import CHAT, INTERACTIONS, MESSAGES, UNREAD, Route, route_of
+from agenteye._record import recorder
 
 _names_a_client = re.compile(rb"litellm|\w*OpenAI/").match
 _OF_OTHER_CLIENTS = "/chat", "/generate", "/embed", "/rerank"  # Such as Ollama's and Cohere's.
@@ -65,23 +65,29 @@ def install(httpx: ModuleType, patch: Patch) -> None:
 
 @contained
 def _begin(request: Any) -> Call | None:
-    if request.method != "POST":
-        return None
-    route = route_of(str(request.url))
-    if route is None and request.url.path.endswith(_OF_OTHER_CLIENTS):
-        route = Route(UNREAD, request.url.path, None, None)
+    url, is_replay = request.url, recorder.interceptor() is not None
+    route = _route_of(url) if request.method == "POST" else None
     if route is None:
+        # A replay also stops a count of tokens, a search of files, or the fetching of a stored reply.
+        if is_replay and _is_for_a_provider(_by_name(request.headers)):
+            return Call(Request(Route(UNREAD, f"{url.scheme}://{url.host}{url.path}", None, None), b""))
         return None
     headers = _by_name(request.headers)
     body = getattr(request, "_content", b"")  # An upload has none until it is read.
     if not _is_from_a_client(route, headers, body):
-        # A responder must see all that looks like a model call. Otherwise the likeliest get a warning.
-        if not ((calls.responder or route.api in (CHAT, UNREAD)) and (route.model or _names_a_model(body))):
+        # A replay must see all that looks like a model call. Otherwise the likeliest get a warning.
+        if not ((is_replay or route.api in (CHAT, UNREAD)) and (route.model or _names_a_model(body))):
             return None
-        if not calls.responder:
+        if not is_replay:
             route = route._replace(api=UNREAD)
     retries = headers.get(b"x-stainless-retry-count", b"")
     return Call(Request(route, body, int(retries) + 1 if retries.isdigit() else 1))
+
+
+def _route_of(url: Any) -> Route | None:
+    if (route := route_of(str(url))) is None and url.path.endswith(_OF_OTHER_CLIENTS):
+        return Route(UNREAD, url.path, None, None)
+    return route
 
 
 def _is_from_a_client(route: Route, headers: dict[bytes, bytes], body: bytes) -> bool:
@@ -92,6 +98,10 @@ def _is_from_a_client(route: Route, headers: dict[bytes, bytes], body: bytes) ->
         return b"anthropic-version" in headers and b'"max_tokens"' in body
     is_client = b"x-stainless-lang" in headers or bool(_names_a_client(headers.get(b"user-agent", b"")))
     return is_client and (route.api is UNREAD or route.model is not None or bool(_asks_a_model(body)))
+
+
+def _is_for_a_provider(headers: dict[bytes, bytes]) -> bool:
+    return b"anthropic-version" in headers or bool(_names_a_client(headers.get(b"user-agent", b"")))
 
 
 def _answered(httpx: ModuleType, request: Any, answer: Answer) -> Any:

@@ -21,7 +21,7 @@ def install(module: ModuleType, patch: Patch) -> None:
 
 
 def pass_by(what: str) -> None:
-    """Warn, and give the responder its chance to refuse."""
+    """Warn, and give a replay its chance to refuse."""
     Call(Request(Route(UNREAD, what, None, None), b"")).answer()
 
 

@@ -61,7 +61,7 @@ class Tool(CallScope):
 
     def _intercepted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def intercepted(*args: Any, **kwargs: Any) -> Any:
-            replay = recorder.interceptor
+            replay = recorder.interceptor()
             return (function if replay is None else replay.stand_in(name, function))(*args, **kwargs)
 
         vars(intercepted)["function"] = function
@@ -69,8 +69,8 @@ class Tool(CallScope):
         return intercepted
 
     def _around(self, outer: Place | None) -> Place:
-        if recorder.interceptor is not None and not self._is_decorator:
-            recorder.interceptor.enter_tool(self._required_name())
+        if recorder.find_interceptor and not self._is_decorator and (replay := recorder.interceptor()):
+            replay.enter_tool(self._required_name())
         if recorder.watcher is not None and (outer is None or not (outer.agent_id or outer.span_id)):
             outer = recorder.watcher.place_of_tool(self._required_name(), outer) or outer
         return super()._around(outer)

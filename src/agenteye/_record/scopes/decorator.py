@@ -60,7 +60,7 @@ class NamedScope(Scope):
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
-                result = (function if recorder.interceptor is None else intercepted)(*args, **kwargs)
+                result = (intercepted if recorder.find_interceptor else function)(*args, **kwargs)
                 if type(result) in lazy:
                     return scope._stay_open_for(result)
                 if capture:
@@ -69,7 +69,7 @@ class NamedScope(Scope):
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             with scope_for(args, kwargs) as scope:
-                result = await (function if recorder.interceptor is None else intercepted)(*args, **kwargs)
+                result = await (intercepted if recorder.find_interceptor else function)(*args, **kwargs)
                 if capture:
                     scope._keep_result(result)
                 return result
