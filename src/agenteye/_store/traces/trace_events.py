@@ -40,6 +40,9 @@ class TraceEvents:
         has: _Marks = defaultdict(set)
         for line in () if is_final else draft.lines:
             has[line.session_id].add(line.mark)
+        if had:
+            self._store.db.execute("DELETE FROM trace_sessions WHERE trace = ? AND NOT has_final", [trace])
+            self._store.db.execute("UPDATE trace_sessions SET provisional = NULL WHERE trace = ?", [trace])
         self._save(trace, has, final_in=sessions if is_final else set())
         for session_id, marks in had.items():
             self._withdraw(session_id, marks - has[session_id])
@@ -116,11 +119,8 @@ class TraceEvents:
         return defaultdict(set, {session_id: set(orjson.loads(marks)) for session_id, marks in rows})
 
     def _save(self, trace: int, provisional: _Marks, *, final_in: set[str]) -> None:
-        db = self._store.db
-        db.execute("DELETE FROM trace_sessions WHERE trace = ? AND NOT has_final", [trace])
-        db.execute("UPDATE trace_sessions SET provisional = NULL WHERE trace = ?", [trace])
         upsert = """INSERT INTO trace_sessions VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT (trace, session_id) DO UPDATE SET provisional = ?4"""
+            ON CONFLICT (trace, session_id) DO UPDATE SET has_final = max(has_final, ?3), provisional = ?4"""
         for session_id in provisional.keys() | final_in:
             marks = orjson.dumps(list(provisional[session_id])) if session_id in provisional else None
-            db.execute(upsert, (trace, session_id, session_id in final_in, marks))
+            self._store.db.execute(upsert, (trace, session_id, session_id in final_in, marks))
