@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from tests.commands import run
 from tests.dashboard import awkward as awkward_sessions
 from tests.dashboard.releases import publish_releases
 from tests.dashboard.running import dashboard
@@ -59,7 +60,7 @@ def shared_tab(browser):
 
 
 @pytest.fixture
-def visit(browser, request):
+def visit(browser, home, request):
     """Open a page. A script error or a breach of the content policy fails the test."""
     complaints, pages = [], []
 
@@ -80,6 +81,8 @@ def visit(browser, request):
         return stack.enter_context(browser.new_context(storage_state=signed_in, **options)).new_page()
 
     def open_page(server, path, width=1440, **options):
+        if server.base_dir == home and any(home.glob("events/*.jsonl")):
+            run("status", status=None)  # It indexes, so the page never comes before what the test published.
         pages.append(page := new_page(server, options))
         page.set_viewport_size({"width": width, "height": 800})
         for event, listener in ("console", note), ("pageerror", note_error):

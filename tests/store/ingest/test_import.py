@@ -120,10 +120,11 @@ def test_long_requests_are_told_apart_and_read_by_their_messages(home):
         return event(1, "model_request", messages=messages)
 
     events = [event(0, "agent_start"), request("A refund?"), request("B refund?")]
-    assert imported(home, jsonl(events))[0].events == 3
-    assert imported(home, json.dumps(events, sort_keys=True, separators=(",", ":")))[0].events == 0
-    with Store(home) as store:
+    assert imported(home, jsonl(events[:2]))[0].events == 2
+    with Store(home) as store:  # With both requests, nothing would show which is the user's.
         assert store.value("SELECT input FROM turns") == "A refund?"
+    assert imported(home, jsonl(events))[0].events == 1
+    assert imported(home, json.dumps(events, sort_keys=True, separators=(",", ":")))[0].events == 0
 
 
 def test_a_large_array_takes_a_few_times_its_size_in_memory(home, tmp_path, monkeypatch):
