@@ -109,9 +109,7 @@ def test_export_prune_and_import(audit, edit, fault, is_sealed_again):
     audit.seal(approval("a", at=0), approval("b"))
     exported = command("export", "a")
     command("prune", "--older-than", "1d", "--yes")
-    text = audit.verify()
-    assert "Unchanged since sealing: 0 events" in text
-    assert sum(map(int, re.findall(r"(\d+) sealed event", text))) == 4
+    assert "4 sealed events of 1 session" in audit.verify()
     command("import", audit.file(edit(exported)))
     if is_sealed_again:
         audit.seal()
