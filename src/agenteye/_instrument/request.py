@@ -6,7 +6,6 @@ from typing import Any
 
 from orjson import Fragment
 
-from agenteye._base.encoding import to_json
 from agenteye._instrument import bodies
 from agenteye._instrument.credentials import without_credentials
 from agenteye._instrument.routes import EMBEDDINGS, Route
@@ -31,6 +30,10 @@ def words_in(parts: Iterable[Part]) -> str:
     return "".join([part.text for part in parts if type(part) is Text]).strip()
 
 
+def _is_plain_question(item: Any) -> bool:
+    return type(item) is dict and item.get("role") == "user" and type(item.get("content")) is str
+
+
 class Ending:
     """How a request's messages end: with the last reply that they resend, and what has been added since."""
 
@@ -39,9 +42,13 @@ class Ending:
         self.has_reply = self.has_user_message = False
         self.reply: list[Part] = []
         self.results: list[ToolResult] = []
-        self.said: list[Part] = []  # By the user.
-        self.instructions: list[Part] = []
-        for role, parts in map(read_message, newest_first):
+        self.said = self.instructions = ""  # The words of the user, and of the app.
+        for item in newest_first:
+            if not self.has_reply and _is_plain_question(item):  # The usual case, and the quickest.
+                self.said, self.has_user_message = item["content"].strip() + self.said, True
+                self.length += 1
+                continue
+            role, parts = read_message(item)
             if role == "assistant":
                 self.reply[:0], self.has_reply = parts, True
             elif self.has_reply:
@@ -49,9 +56,9 @@ class Ending:
             elif results := [part for part in parts if type(part) is ToolResult]:
                 self.results[:0] = results  # Words beside them, in the same message, are the app's.
             elif role == "user":
-                self.said[:0], self.has_user_message = parts, True
+                self.said, self.has_user_message = words_in(parts) + self.said, True
             else:
-                self.instructions += parts
+                self.instructions += words_in(parts)
             self.length += 1
 
     @property
@@ -126,12 +133,10 @@ class Request:
             self._ending = Ending(self._newest_messages())
         return self._ending
 
-    @property
     def job(self) -> int | None:
         """A hash of its model and instructions, if it stands alone. None if it continues a conversation."""
-        if self.continues or self.ending.has_reply:
-            return None
-        return hash(to_json((self._setup, words_in(self.ending.instructions))))
+        ending = self.ending
+        return None if self.continues or ending.has_reply else hash((str(self._setup), ending.instructions))
 
     def results(self, expected: int) -> list[ToolResult]:
         """The newest tool results. Some apps put each right after its call, and so only one at the end."""

@@ -12,12 +12,11 @@ from agenteye._base.encoding import to_json
 from agenteye._base.ids import new_trace_id
 from agenteye._instrument import conversations, deferred, tools
 from agenteye._instrument.faults import contained
-from agenteye._instrument.request import Request, words_in
+from agenteye._instrument.request import Ending, Request, words_in
 from agenteye._instrument.routes import EMBEDDINGS
 from agenteye._instrument.steps import Step
 from agenteye._model.messages import blocks
 from agenteye._model.messages.model import ToolCall, ToolResult
-from agenteye._model.messages.reading import read_parts
 from agenteye._model.vocabulary import DEFAULT_AGENT, Event
 from agenteye._record import recorder
 from agenteye._record.durations import MOST_OPEN, forget_oldest
@@ -42,7 +41,7 @@ class Turn(Place):
     _replied_at = 0.0
     _failed_request: int | None = None  # Its hash, while a retry may make it good.
 
-    def __init__(self, session: Place, request: Request, *, has_own_session: bool) -> None:
+    def __init__(self, session: Place, request: Request, job: int | None, *, has_own_session: bool) -> None:
         self._step = step = Step.under(session)
         user = request.user
         step.write("agent_start", {} if user is None or "user_id" in session.fields else {"user_id": user})
@@ -50,7 +49,7 @@ class Turn(Place):
         super().__init__(session.session_id, session.fields, DEFAULT_AGENT, trace_id, span_id, span_id)
         self.user, self.has_own_session = user, has_own_session
         if not has_own_session:
-            self._question, self._job = words_in(request.ending.said), request.job
+            self._question, self._job = request.ending.said, job
         _open[self] = None
 
     def note_response(self, request: Request, response: Event, at: int | None) -> None:
@@ -65,7 +64,7 @@ class Turn(Place):
         if self.has_own_session:
             conversations.remember(self.session_id, request, response)
         elif self in _open:
-            self._answer = words_in(read_parts(content))[:_QUOTED]
+            self._answer = _words_of(content)[:_QUOTED]
         self.tool_calls = blocks.tool_uses(content) or self.tool_calls
         if "outcome" in response:
             self._end(response["outcome"], at and at + 1)
@@ -75,21 +74,19 @@ class Turn(Place):
         else:
             self._end("success", at and at + 1)
 
-    def shares_message_with(self, request: Request) -> bool:
+    def shares_message_with(self, ending: Ending, job: int | None) -> bool:
         """Whether a call with another job is about the same message of the user, as a guardrail's is."""
-        job, ending = request.job, request.ending
         if job == self._job:
             return False
-        said = words_in(ending.said)
         if job is not None:
             is_in_tool = self.tool_calls and self is _latest_here.get()
-            quotes = (words and words in said for words in (self._question[:_QUOTED], self._answer))
+            quotes = (words and words in ending.said for words in (self._question[:_QUOTED], self._answer))
             is_recent = self.calls or monotonic() - self._replied_at < _AT_ONCE_SECONDS
             if is_in_tool or (is_recent and any(quotes)):
                 return True
         is_follow_up = ending.has_reply and words_in(ending.reply)[:_QUOTED] == self._answer
         may_be_guardrail = self._job is not None and self in _open and not is_follow_up
-        return bool(may_be_guardrail and said and said in self._question)
+        return bool(may_be_guardrail and ending.said and ending.said in self._question)
 
     def is_retried_by(self, request: Request) -> bool:
         return self._failed_request is not None and self._failed_request == _hash_of(request)
@@ -165,8 +162,9 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
     if here and here.is_retried_by(request) and (session is None or session.session_id == here.session_id):
         return here.go_on(request)
     session_id = session.session_id if session else _session_continued_by(request)
+    job = request.job() if session else None
     if session_id is not None and (earlier := _latest.get(session_id)):
-        if earlier.is_retried_by(request) or (session and earlier.shares_message_with(request)):
+        if earlier.is_retried_by(request) or (session and earlier.shares_message_with(request.ending, job)):
             return earlier.go_on(request)
         ending = request.ending
         if ending.results:
@@ -177,7 +175,7 @@ def _turn_of(request: Request, place: Place | None) -> Turn:
             deferred.release(earlier)
     if place is None or session_id not in (None, place.session_id):
         place = Place(session_id or new_trace_id(), NO_FIELDS)
-    return Turn(place, request, has_own_session=session is None)
+    return Turn(place, request, job, has_own_session=session is None)
 
 
 def _session_continued_by(request: Request) -> str | None:
@@ -207,6 +205,10 @@ def _turn_answered_by(result: ToolResult, latest: Turn) -> Turn:
 def _only_open_turn(fits: Callable[[Turn], bool]) -> Turn | None:
     fitting = list(filter(fits, list(_open)))
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _words_of(content: Sequence[Any]) -> str:
+    return "".join([it["text"] for it in content if type(it) is dict and it.get("type") == "text"]).strip()
 
 
 def _hash_of(request: Request) -> int:

@@ -29,7 +29,6 @@ _MOST_PREAMBLE = 1000  # Lines of titles and snapshots before a log says whose i
 _END_BYTES = 2**16  # So much is read to see how a file begins or ends.
 _MAX_FIRST_BYTES = 2**20
 _MAX_LINE_BYTES = 256 * 10**6
-_CUT_OFF: Record = {}  # In place of a damaged line that has no line break.
 _ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError)
 _looks_like_a_log = re.compile(r'"(parentUuid|sessionId|leafUuid|messageId|session_meta)"').search
 _times_in = re.compile(rb'"timestamp": ?"([^"]+)"').findall
@@ -55,18 +54,16 @@ class Log:
         """Return where the lines are that look like work, and were not understood."""
         reader, unread = FORMATS[self.identity.tool].Reader(session, self.identity), []
         for number, record in _records(self.path):
-            if record is _CUT_OFF and not self.is_quiet:
-                self.ends_mid_line = True
-                continue
+            self.ends_mid_line = record is None and not self.is_quiet
             try:
-                is_understood = record is not None and record is not _CUT_OFF and reader.add(record)
+                is_understood = record is not None and reader.add(record)
             except _ODD_SHAPE:
                 is_understood = False
             if not is_understood:
                 unread.append(f"{self.path}:{number}")
         for thread in reader.threads:
             thread.finish(is_quiet=self.is_quiet)
-        return unread
+        return unread[:-1] if self.ends_mid_line else unread
 
 
 def files_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterable[str]:
@@ -115,7 +112,7 @@ def _records(path: Path) -> Iterator[tuple[int, Record | None]]:
             if isinstance(record, dict):
                 yield number, record
             elif line.strip():
-                yield number, None if line[-1] in ("\n", ord("\n")) else _CUT_OFF
+                yield number, None
 
 
 def _parsed(line: bytes | str) -> object:
