@@ -27,7 +27,8 @@ from agenteye._record.stats import Stats, stats
 
 if TYPE_CHECKING:
     from agenteye._instrument.switch import Instrumentation
-    from agenteye._replay.run import Patterns, Replay
+    from agenteye._replay.options import Patterns
+    from agenteye._replay.run import Replay
     from agenteye.read import Reader
 
 # Without `open`, so that `from agenteye import *` leaves the built-in one alone.
@@ -92,9 +93,10 @@ def replay(
         agenteye.read.UserError: The recording cannot be read, is cut or has no content.
     """
     from agenteye._replay.case import find_case
+    from agenteye._replay.options import Options
     from agenteye._replay.run import Replay
 
-    return Replay(find_case(case), live_from, ignore, tools or {}, live_tools, fields or {})
+    return Replay(find_case(case), Options(live_from, ignore, live_tools, fields or {}), tools or {})
 
 
 def open(home: str | os.PathLike[str] | None = None, *, key: str | None = None) -> "Reader":

@@ -2,6 +2,8 @@
 
 import json
 
+import httpx2
+import openai
 import pytest
 
 import agenteye
@@ -43,6 +45,23 @@ def test_a_live_model_gets_no_tool_to_run(record, provider):
         provider.will(Say("", {"refund": arguments}))
         assert "no result for refund" in divergence(case, Shop(provider.url).converse, live_from=-1)
     assert not shop.ran
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            b'data: {"choices": [{"delta": {"function_call": {"name": "wire"}}}]}\n\n',
+            "asks for the tool wire",
+        ),
+        (b'\xef\xbb\xbf{"choices": []}', "we cannot read which tools"),
+    ],
+)
+def test_a_live_reply_in_a_rare_form_is_withheld_too(record, provider, body, message):
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, content=body))
+    client = openai.OpenAI(api_key="k", base_url=provider.url, http_client=httpx2.Client(transport=transport))
+    case = record(lambda: clients.chat(provider.url))
+    assert message in divergence(case, lambda: shop.ask(client, "Hi", stream=True), live_from=1)
 
 
 def test_the_provider_is_not_left_to_run_tools_either(record, provider):

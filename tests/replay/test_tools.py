@@ -10,15 +10,17 @@ import multiprocessing
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Awaitable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Literal, NamedTuple, TypedDict
+from typing import Generic, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import UUID
 
 import pydantic
 import pytest
+from typing_extensions import TypeAliasType
 
 import agenteye
 from agenteye import Diverged
@@ -61,6 +63,15 @@ class Row(TypedDict):
     due: date
 
 
+Item = TypeVar("Item")
+
+
+@dataclasses.dataclass
+class Page(Generic[Item]):
+    items: list[Item]
+    first: Item
+
+
 LINE = Line(Decimal("1.50"), date(2026, 1, 2))
 ORDER = Order(orderId=UUID(int=7), status=Status.SENT, lines=[LINE])
 
@@ -74,6 +85,11 @@ ORDER = Order(orderId=UUID(int=7), status=Status.SENT, lines=[LINE])
         (dict[int, tuple[Status, set[str]]], {1: (Status.SENT, {"a"})}),
         (Point, Point(1.5, datetime(2026, 1, 2, tzinfo=UTC))),
         (Row, {"due": date(2026, 1, 2)}),
+        (Page[Line], Page([LINE], LINE)),
+        (TypeAliasType("Lines", list[Line]), [LINE]),
+        (Awaitable[Line], LINE),
+        (timedelta, timedelta(days=-2, seconds=3661.5)),
+        (Counter[str], Counter("aab")),
         (bytes, b"\x00a"),
         (str, '{"a": 1}'),
         (int, "not what it says"),

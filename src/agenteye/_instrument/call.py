@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from time import monotonic_ns
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from agenteye._base.clock import now
 from agenteye._base.log import warn
@@ -28,7 +28,6 @@ class Answer(NamedTuple):
     status: int  # 0 if no response comes.
     headers: Mapping[str, str]
     body: bytes
-    fields: Mapping[str, Any] = {}  # For the `model_response`, over those that are read from the body.
     broken_by: tuple[str, str] | None = None  # The name and message of the exception that follows the body.
     delay: float = 0  # Seconds in which an async caller may give up.
 
@@ -105,7 +104,7 @@ class Call:
         fields, response, self._response = self.fields, self._response, None
         fields.update((response and response.fields(error)) or stopped_by(error))
         if self._answer is not None:
-            fields.update(self._answer.fields)
+            fields["cost_usd"] = 0
         if self._awaits_own_response and "error" not in fields:
             write = partial(step.write, "model_response", fields, at or now())
             deferred.hold(self, _OWN_RESPONSE_SECONDS, write)

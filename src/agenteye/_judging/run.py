@@ -68,10 +68,7 @@ class Run:
                 self.publish()
 
     def spent(self) -> StatsRow | None:
-        """The sums of the judges' model calls that have ended, if any have."""
-        ended = [f"{JUDGE_RUN}={self.run_id}", "duration_ms>=0"]
-        calls = self.reader.stats([], environment=JUDGE, type="model_request", where=ended)
-        return calls[0] if calls else None
+        return spent_on(self.reader, JUDGE, f"{JUDGE_RUN}={self.run_id}")
 
     def _new_tasks(self) -> Iterator[_Task]:
         statuses = [
@@ -131,6 +128,13 @@ def _key_of(turn: TurnRow) -> int:
     """Spread evenly over 64 bits, and the same in every run and store, so that a sample is stable."""
     name = f"{turn.session_id} {turn.span_id}".encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest())
+
+
+def spent_on(reader: Explorer, environment: str, *conditions: str) -> StatsRow | None:
+    """The sums of such model calls that have ended, if any have."""
+    ended = [*conditions, "duration_ms>=0"]
+    calls = reader.stats([], environment=environment, type="model_request", where=ended)
+    return calls[0] if calls else None
 
 
 def limit_reached(spent: StatsRow | None, max_cost: float) -> str | None:

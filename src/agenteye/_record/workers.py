@@ -5,64 +5,60 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from agenteye._model.vocabulary import Event
 from agenteye._record import settings
 
 Configure = Callable[..., None]
+Arguments = Callable[[], tuple[Any, ...]]  # Asked as each worker is started.
 
 
 def hand_down_settings(configure: Configure) -> None:
     """Have each new worker call `configure` with the settings that hold when the worker is started."""
-    _hand_down("settings", _InheritedSettings(configure))
+    call_in_workers(_apply_in_worker, partial(_settings_now, configure))
 
 
-def call_in_workers(function: Callable[..., object], *args: object, is_on: bool = True) -> None:
+def call_in_workers(
+    function: Callable[..., object], arguments: Arguments = tuple, is_on: bool = True
+) -> None:
     """Have each new worker, and each of its own, call the function first of all."""
-    _hand_down(function.__qualname__, _InheritedCall(function, args) if is_on else None)
-
-
-def _hand_down(name: str, value: object) -> None:
-    """Have each new worker unpickle the value."""
     import multiprocessing
 
-    multiprocessing.current_process()._config[f"agenteye.{name}"] = value  # type: ignore[attr-defined]
+    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
+    config[f"agenteye.{function.__name__}"] = _InheritedCall(function, arguments) if is_on else None
 
 
 class _InheritedCall(NamedTuple):
+    """It is made where it is unpickled."""
+
     function: Callable[..., object]
-    args: tuple[object, ...]
+    arguments: Arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _call_in_worker, tuple(self)
+        return _call_in_worker, (self.function, self.arguments, *self.arguments())
 
 
-def _call_in_worker(function: Callable[..., object], args: tuple[object, ...]) -> _InheritedCall:
-    function(*args)
-    return _InheritedCall(function, args)
+def _call_in_worker(function: Callable[..., object], arguments: Arguments, *given: object) -> _InheritedCall:
+    function(*given)
+    return _InheritedCall(function, arguments)
 
 
-class _InheritedSettings:
-    """Pickles as the settings of the moment, and applies them where it is unpickled."""
+def _settings_now(configure: Configure) -> tuple[Any, ...]:
+    import pickle
 
-    def __init__(self, configure: Configure) -> None:
-        self._configure = configure
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pickle
-
-        config = settings.current()
-        named = settings.named | {"base_dir": config.base_dir, "environment": config.environment}
-        redact = None
-        if named.pop("redact", None):
-            redact = b""
-            with suppress(Exception):  # A lambda or a closure.
-                redact = pickle.dumps(config.redact)
-        return _apply_in_worker, (self._configure, named, redact)
+    config = settings.current()
+    named = settings.named | {"base_dir": config.base_dir, "environment": config.environment}
+    redact = None
+    if named.pop("redact", None):
+        redact = b""
+        with suppress(Exception):  # A lambda or a closure.
+            redact = pickle.dumps(config.redact)
+    return configure, named, redact
 
 
-def _apply_in_worker(configure: Configure, named: dict[str, Any], redact: bytes | None) -> _InheritedSettings:
+def _apply_in_worker(configure: Configure, named: dict[str, Any], redact: bytes | None) -> None:
     import pickle
 
     if redact is not None:
@@ -72,7 +68,6 @@ def _apply_in_worker(configure: Configure, named: dict[str, Any], redact: bytes 
             # The worker may have configured the same function again, while it imported the main module.
             named["redact"] = settings.named.get("redact", _redactor_left_behind)
     configure(**named)
-    return _InheritedSettings(configure)
 
 
 def _redactor_left_behind(event: Event) -> Event:

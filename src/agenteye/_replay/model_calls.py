@@ -26,18 +26,13 @@ _NEXT_FEW = 16
 
 class ModelCalls:
     def __init__(
-        self,
-        recorded: list[RecordedCall],
-        progress: Progress,
-        matcher: Matcher,
-        tools: ToolCalls,
-        stop_reason: Callable[[], str | None],
+        self, recorded: list[RecordedCall], progress: Progress, matcher: Matcher, tools: ToolCalls
     ) -> None:
         self._unmade = list(recorded)
         self._progress, self._matcher, self._tools = progress, matcher, tools
         self._last: RecordedCall | None = None
         self._has_differed = False
-        self._stop_reason = stop_reason
+        self.stop_reason: Callable[[], str | None] = lambda: None  # Asked before each live call.
 
     def missing(self) -> list[str]:
         """A call that the app gave up before any reply may not even begin, now that others are quicker."""
@@ -138,7 +133,7 @@ class ModelCalls:
         if progress.first_live_turn is not None and not progress.has_gone_live:
             is_due = progress.turns.current is None and not self.missing()
             progress.has_gone_live = is_due or progress.is_live
-        return progress.has_gone_live
+        return progress.is_live
 
     def _go_live(self, call: Call, sent: Event) -> None:
         route, progress = call.request.route, self._progress
@@ -155,7 +150,7 @@ class ModelCalls:
         for tool in () if can_withhold else read_tools(sent.get("tools")):
             if "name" in tool:
                 self._tools.check_safe(tool["name"], "A live call was not sent, since it offers")
-        if reason := self._stop_reason():
+        if reason := self.stop_reason():
             progress.was_stopped = True
             progress.diverge(reason)
         call.fields[LIVE] = True
@@ -164,6 +159,8 @@ class ModelCalls:
     def _vet(self, call: Call, sent: Event, response: Event) -> None:
         """See a live reply before the app does."""
         with self._deciding(call):
+            if not response.keys() & {"reply", "error_reply", "error_type"}:
+                self._progress.diverge("A live reply was withheld: we cannot read which tools it asks for.")
             if not self._has_differed and "error" not in response:
                 self._mark(call, self._live_difference(sent, response))
             self._tools.check_reply(response, is_live=True)

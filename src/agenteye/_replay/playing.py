@@ -15,15 +15,19 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agenteye._base.errors import Diverged, UserError
+from agenteye._base.loading import error_text, load_function
 from agenteye._base.platforms import system
 from agenteye._record import recorder, settings
 from agenteye._record.configure import configure
-from agenteye._replay import case as cases
+from agenteye._replay.case import read_case
 from agenteye._replay.holding import refuse_from_now_on, refusing_all
-from agenteye._replay.run import Replay, StopReason
+from agenteye._replay.options import Options
+from agenteye._replay.run import Replay
 
 Verdict = Literal["passed", "diverged", "raised", "refused", "stopped"]
+StopReason = Callable[[], str | None]  # Asked before each live call.
 
+_MAY_I_SPEND = "may I spend"  # All that a process sends, until its result.
 # A fork saves importing the app again, but is safe only on Linux.
 _processes: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
@@ -47,28 +51,23 @@ class Player:
 
     function: str
     fakes: dict[str, str]
-    live_from: int | None
-    ignore: list[str]
-    live_tools: list[str]
-    fields: dict[str, str]
-    load: Callable[[str], Callable[..., Any]]
-    describe: Callable[[BaseException], str]
+    options: Options
 
     def load_app(self) -> tuple[Callable[..., Any], dict[str, Callable[..., Any]]]:
         """Importing the app may configure another folder, or even set it to work."""
         home = settings.current().base_dir
         with refusing_all("while the app was imported. Put such code under `if __name__ == '__main__'`"):
-            functions = self.load(self.function), {name: self.load(it) for name, it in self.fakes.items()}
+            functions = load_function(self.function), {k: load_function(v) for k, v in self.fakes.items()}
         configure(base_dir=home, enabled=True, spool=True)
         return functions
 
     def play(self, job: Job, stop_reason: StopReason) -> Result:
         answer, fakes = self.load_app()
         try:
-            case = cases.read_case(*job)
-            run = Replay(case, self.live_from, self.ignore, fakes, self.live_tools, self.fields, stop_reason)
+            run = Replay(read_case(*job), self.options, fakes)
         except UserError as error:
             return Result(job.name, "refused", str(error).removeprefix(f"{job.name} "))
+        run._models.stop_reason = stop_reason
         verdict: Verdict = "passed"
         try:
             with run:
@@ -77,7 +76,7 @@ class Player:
         except Diverged as error:
             verdict, detail = "stopped" if run._progress.was_stopped else "diverged", str(error)
         except (Exception, SystemExit) as error:
-            verdict, detail = "raised", self.describe(error)
+            verdict, detail = "raised", error_text(error)
         return Result(job.name, verdict, detail, run.session_id, tuple(each.name for each in run.tool_calls))
 
 
@@ -127,8 +126,8 @@ def play_all(player: Player, jobs: Iterable[Job], at_once: int, stop_reason: Sto
             for pipe, (job, process) in list(running.items()):
                 if pipe not in ready and process.sentinel not in ready:
                     continue
-                if isinstance(message := _next_message(pipe), str):
-                    pipe.send(stop_reason(message))
+                if (message := _next_message(pipe)) == _MAY_I_SPEND:
+                    pipe.send(stop_reason())
                     continue
                 process.join()
                 del running[pipe]
@@ -140,7 +139,6 @@ def play_all(player: Player, jobs: Iterable[Job], at_once: int, stop_reason: Sto
 
 
 def _next_message(pipe: Connection) -> Any:
-    """The result, or before a live call, the id of the session that would spend."""
     with suppress(EOFError, OSError):
         return pipe.recv() if pipe.poll() else None
     return None
@@ -152,10 +150,10 @@ def _work(player: Player, job: Job, pipe: Connection, has_terminal: bool) -> Non
             sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115  For `breakpoint()`.
     lock = threading.Lock()
 
-    def stop_reason(session_id: str) -> str | None:
+    def stop_reason() -> str | None:
         recorder.flush()
         with lock:
-            pipe.send(session_id)
+            pipe.send(_MAY_I_SPEND)
             reason: str | None = pipe.recv()
         return reason
 

@@ -39,7 +39,8 @@ class Progress:
 
     @property
     def is_live(self) -> bool:
-        return self.has_gone_live or self.is_live_in(self.turns.current or 1)
+        turn = self.turns.current
+        return self.is_live_in(turn) if turn else self.has_gone_live or self.is_live_in(1)
 
     def is_live_in(self, turn: int) -> bool:
         return self.first_live_turn is not None and turn >= self.first_live_turn

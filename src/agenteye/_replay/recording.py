@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from agenteye._base.encoding import text_of
 from agenteye._base.errors import UserError
 from agenteye._model.messages.model import ToolCall, ToolResult
 from agenteye._model.messages.reading import items_of, read_message, read_parts
 from agenteye._model.sessions.derivation import Derivation
+from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.steps import StepState
 from agenteye._model.sessions.summary import SessionState
 from agenteye._model.vocabulary import Event
@@ -70,17 +71,6 @@ class Recording:
     unfinished_turn: int | None = None
 
 
-class _NoPast:
-    def step(self, span_id: str) -> None:
-        return None
-
-    def turn(self, id_: int) -> NoReturn:
-        raise KeyError(id_)
-
-    def has_bill(self, bill: int) -> bool:
-        return False
-
-
 def tool_calls_in(response: Event) -> list[ToolCall]:
     return [part for part in read_parts(response.get("content")) if type(part) is ToolCall]
 
@@ -88,7 +78,7 @@ def tool_calls_in(response: Event) -> list[ToolCall]:
 def read_recording(case: Case) -> Recording:
     """Steps and turns are derived as the store derives them."""
     at, first = case.events[0]
-    derivation = Derivation(SessionState(first["environment"], first["agent_id"], at), _NoPast())
+    derivation = Derivation(SessionState(first["environment"], first["agent_id"], at), Past())
     events: list[Event] = [{}]  # By id, where 0 is none.
     for at, event in case.events:
         if event["type"] != "score":

@@ -15,7 +15,6 @@ from agenteye._replay.recording import RecordedCall, tool_calls_in
 
 Json = dict[str, Any]
 
-_FREE = {"cost_usd": 0}
 _STATUS = re.compile(r"(?:Error code: |HTTP )(\d{3})\b(?: - |: )?(.*)", re.DOTALL)  # In a client's exception.
 _CLIENT_ERRORS = {"APIConnectionError": "ConnectError", "APITimeoutError": "ReadTimeout"}
 _OUT_OF_TOKENS = "length", "max_tokens", "max_output_tokens"
@@ -35,9 +34,9 @@ def answer_to(call: RecordedCall, sent: Event) -> Answer:
     error_type = text_of(response.get("error_type") or error.partition(":")[0] or "ConnectError")
     broken_by = _CLIENT_ERRORS.get(error_type, error_type), error.removeprefix(f"{error_type}: ")
     if call.was_given_up and not status:
-        return Answer(0, {}, b"", _FREE, ("ReadTimeout", "timed out"), call.seconds + _PATIENCE_SECONDS)
+        return Answer(0, {}, b"", ("ReadTimeout", "timed out"), call.seconds + _PATIENCE_SECONDS)
     if not response or (error and not has_reply and not status):
-        return Answer(0, {}, b"", _FREE, broken_by)
+        return Answer(0, {}, b"", broken_by)
 
     api = sent["api"]
     is_whole = "stop_reason" in response or not (error or "outcome" in response)
@@ -57,7 +56,7 @@ def answer_to(call: RecordedCall, sent: Event) -> Answer:
         body = to_json(reply) if has_reply or not error else error.encode()
         headers["content-type"] = "application/json"
     is_broken = "error_type" in response and "error_reply" not in response and (status or not is_whole)
-    return Answer(200, headers, body, _FREE, broken_by if is_broken else None)
+    return Answer(200, headers, body, broken_by if is_broken else None)
 
 
 def _refusal(call: RecordedCall, status: int, reply: Any) -> Answer:
@@ -67,7 +66,7 @@ def _refusal(call: RecordedCall, status: int, reply: Any) -> Answer:
         "x-should-retry": str(call.is_sent_again).lower(),
         "retry-after-ms": "1",
     }
-    return Answer(status, headers, text_of(reply).encode(), _FREE)
+    return Answer(status, headers, text_of(reply).encode())
 
 
 def literal(text: str) -> Any:

@@ -3,17 +3,17 @@
 import dataclasses
 import re
 import sys
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, OrderedDict, deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
 from uuid import UUID
 
 from agenteye._base.encoding import text_of
@@ -25,6 +25,7 @@ from agenteye._replay.tool_use import Outcome
 
 _MADE_OF_TEXT = Decimal, Fraction, UUID, PurePath
 _COLLECTIONS = list, set, frozenset, deque, tuple
+_duration = re.compile(r"(?:(-?\d+) days?, )?(\d+):(\d+):([\d.]+)").fullmatch
 _MISFIT = TypeError, ValueError, ArithmeticError
 
 
@@ -89,10 +90,13 @@ def _hints(owner: Any) -> dict[str, Any]:
 
 def _rebuilt(value: Any, annotation: Any) -> Any:
     """Raise one of `_MISFIT` if the value is not of that type."""
-    annotation = getattr(annotation, "__supertype__", annotation)  # A NewType.
+    if meant := getattr(annotation, "__supertype__", None) or getattr(annotation, "__value__", None):
+        return _rebuilt(value, meant)  # A NewType, or an alias.
     kind, inner = get_origin(annotation) or annotation, get_args(annotation)
     if kind is Annotated:
         return _rebuilt(value, inner[0])
+    if kind in (Awaitable, Coroutine) and inner:
+        return _rebuilt(value, inner[-1])
     if kind in (Union, UnionType):
         for member in inner:
             with suppress(*_MISFIT):
@@ -105,16 +109,20 @@ def _rebuilt(value: Any, annotation: Any) -> Any:
     if issubclass(kind, Enum):
         return kind(value)
     if dataclasses.is_dataclass(kind) or hasattr(kind, "model_construct"):
-        return _object(value, kind)
+        return _object(value, kind, inner)
     if type(value) is str and issubclass(kind, (date, time)):
         return kind.fromisoformat(value)
+    if type(value) is str and kind is timedelta and (parts := _duration(value)):
+        days, hours, minutes, seconds = map(float, parts.groups("0"))
+        return timedelta(days, seconds, minutes=minutes, hours=hours)
     if type(value) is str and issubclass(kind, _MADE_OF_TEXT):
         return kind(value)
     if type(value) is dict and is_typeddict(kind):
         return {name: _field(item, _hints(kind).get(name, Any)) for name, item in value.items()}
     if type(value) is dict and issubclass(kind, Mapping):
         key, item = inner if len(inner) == 2 else (Any, Any)
-        return {_field(int(k) if key is int else k, key): _rebuilt(v, item) for k, v in value.items()}
+        items = {_field(int(k) if key is int else k, key): _rebuilt(v, item) for k, v in value.items()}
+        return kind(items) if kind in (Counter, OrderedDict) else items
     if type(value) in _COLLECTIONS and (
         issubclass(kind, _COLLECTIONS) or kind.__module__ == "collections.abc"
     ):
@@ -135,7 +143,7 @@ def _collection(items: Any, kind: Any, inner: tuple[Any, ...]) -> Any:
     return kind(rebuilt) if kind in _COLLECTIONS else rebuilt
 
 
-def _object(value: Any, kind: Any) -> Any:
+def _object(value: Any, kind: Any, inner: tuple[Any, ...]) -> Any:
     """Validators and `__post_init__` have had their say already. A field that `repr` hid has its default."""
     if getattr(kind, "__pydantic_root_model__", False):
         return kind.model_construct(_rebuilt(value, kind.model_fields["root"].annotation))
@@ -151,9 +159,10 @@ def _object(value: Any, kind: Any) -> Any:
             **{name: _field(item, hints.get(name, Any)) for name, item in value.items()}
         )
     instance, hints = object.__new__(kind), _hints(kind)
+    types = dict(zip(getattr(kind, "__parameters__", ()), inner, strict=False))  # Of a generic class.
     for each in dataclasses.fields(kind):
         if each.name in value:
-            item = _field(value[each.name], hints.get(each.name, Any))
+            item = _field(value[each.name], _filled(hints.get(each.name, Any), types))
         elif each.default_factory is not dataclasses.MISSING:
             item = each.default_factory()
         elif each.default is dataclasses.MISSING and each.repr:
@@ -162,6 +171,13 @@ def _object(value: Any, kind: Any) -> Any:
             item = None if each.default is dataclasses.MISSING else each.default
         object.__setattr__(instance, each.name, item)
     return instance
+
+
+def _filled(hint: Any, types: dict[Any, Any]) -> Any:
+    if isinstance(hint, TypeVar):
+        return types.get(hint, Any)
+    variables = getattr(hint, "__parameters__", ()) if get_origin(hint) else ()
+    return hint[tuple(types.get(each, Any) for each in variables)] if variables else hint
 
 
 def _field(value: Any, annotation: Any) -> Any:

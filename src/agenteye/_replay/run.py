@@ -1,19 +1,18 @@
 """`agenteye.replay()`: take over the process's model calls, tools and events for the length of a block."""
 
-import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from agenteye._base.errors import Diverged, UserError
 from agenteye._base.ids import new_trace_id
 from agenteye._base.wording import plural
 from agenteye._instrument import deferred
 from agenteye._instrument.switch import Instrumentation
-from agenteye._model.vocabulary import DEFAULT_AGENT, FIELDS, REPLAY, REPLAY_OF, Event, refuse_reserved
+from agenteye._model.vocabulary import DEFAULT_AGENT, FIELDS, REPLAY, REPLAY_OF, Event
 from agenteye._record import recorder
 from agenteye._record.listener import Interceptor
 from agenteye._record.scopes.session import session
@@ -22,17 +21,13 @@ from agenteye._replay import holding
 from agenteye._replay.case import Case
 from agenteye._replay.matching import Matcher
 from agenteye._replay.model_calls import ModelCalls
+from agenteye._replay.options import Options
 from agenteye._replay.progress import GivenUp, Progress, Turns
 from agenteye._replay.recording import read_recording
 from agenteye._replay.tool_calls import AskedTool, ToolCalls
 from agenteye._replay.tool_use import Function
 from agenteye._replay.turns import Turn
 
-Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
-
-StopReason = Callable[[str], str | None]  # Asked before each live call, with the replay's session id.
-
-_IN_WORKER = "in a worker process of a replay, where the recording is not"
 _running = threading.Lock()
 
 # How long the end of the block waits for work in the background, and if that may yet make a recorded call.
@@ -51,36 +46,27 @@ class Replay:
     tool_calls: list[AskedTool]
     """Each with a `name` and an `input`. With `live_from`, only those of the live turns."""
 
-    def __init__(
-        self,
-        case: Case,
-        live_from: int | None,
-        ignore: Patterns,
-        tools: Mapping[str, Function],
-        live_tools: Iterable[str],
-        fields: Mapping[str, Any],
-        stop_reason: StopReason = lambda session_id: None,
-    ) -> None:
-        refuse_reserved(fields, shared=True)
-        live_tools = {live_tools} if isinstance(live_tools, str) else set(live_tools)
-        if both := live_tools & tools.keys():
+    def __init__(self, case: Case, options: Options, tools: Mapping[str, Function]) -> None:
+        if both := options.live_tools & tools.keys():
             raise UserError(f"The tool {min(both)} cannot both have a fake and be live.")
         recording = read_recording(case)
         self.session_id, self.replay_of = new_trace_id(), recording.session_id
         self.turns = turns = Turns(recording.turns)
-        self._progress = progress = Progress(turns, _first_live_turn(case, live_from, len(turns)), live_tools)
+        if (first := options.live_from) and first > len(turns):
+            raise UserError(f"{case.name} has {plural(len(turns), 'turn')}, so turn {first} cannot be live.")
+        if first and first < 0:
+            first = max(1, len(turns) + 1 + first)
+        self._progress = progress = Progress(turns, first, options.live_tools)
         if (turn := recording.unfinished_turn) and not progress.is_live_in(turn):
             raise UserError(
                 f"{case.name} is cut: turn {turn} never ends. It may still be running, or its process died."
                 f" To ask the real model from there on, pass live_from={turn}."
             )
-        matcher = Matcher(compiled(ignore), self.replay_of, self.session_id)
+        matcher = Matcher(options.ignore, self.replay_of, self.session_id)
         self._tools = ToolCalls(recording.tools, progress, matcher, tools)
-        self._models = ModelCalls(
-            recording.calls, progress, matcher, self._tools, partial(stop_reason, self.session_id)
-        )
+        self._models = ModelCalls(recording.calls, progress, matcher, self._tools)
         self.tool_calls = self._tools.asked
-        self._fields = dict(fields)
+        self._fields = options.fields
         self._has_recorded_divergence = False
         self._ending: ExitStack | None = None
 
@@ -97,7 +83,7 @@ class Replay:
         guard = holding.refusing("by work that outlived the block of its replay", self._relabel)
         ending.enter_context(holding.holding(answering, guard))
         ending.enter_context(Instrumentation())
-        call_in_workers(holding.refuse_from_now_on, _IN_WORKER)
+        call_in_workers(_refuse_in_worker)
         ending.callback(self._stand_down, guard)
         ending.enter_context(session(self.session_id))
         return self
@@ -124,7 +110,7 @@ class Replay:
         deferred.release_all()
         # An older thread may have taken a job from a queue of the app's own.
         holding.guarded_threads.update(dict.fromkeys(filter(holding.can_be_guarded, self._at_work()), guard))
-        call_in_workers(holding.refuse_from_now_on, is_on=False)
+        call_in_workers(_refuse_in_worker, is_on=False)
 
     def _relabel(self, event: Event) -> Event:
         self._has_recorded_divergence |= event.get("error_type") == "Diverged"
@@ -146,25 +132,11 @@ class Replay:
             self._progress.divergence = Diverged(f"The app did not make {missing[0]}{more}.")
 
 
+def _refuse_in_worker() -> None:
+    holding.refuse_from_now_on("in a worker process of a replay, where the recording is not")
+
+
 def _wait_while(holds: Callable[[], object], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while holds() and time.monotonic() < deadline:
         time.sleep(0.01)
-
-
-def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
-    several = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
-    try:
-        return [re.compile(pattern) for pattern in several]
-    except re.error as error:
-        raise UserError(f"{error.pattern!r} is no regular expression: {error}.") from None
-
-
-def _first_live_turn(case: Case, live_from: int | None, turns: int) -> int | None:
-    if live_from is None:
-        return None
-    if type(live_from) is not int or live_from == 0:
-        raise UserError(f"live_from takes a turn, where 1 is the first and -1 the last, not {live_from!r}.")
-    if live_from > turns:
-        raise UserError(f"{case.name} has {plural(turns, 'turn')}, so none is live from turn {live_from} on.")
-    return live_from if live_from > 0 else max(1, turns + 1 + live_from)

@@ -10,6 +10,7 @@ from agenteye._base.encoding import text_of
 from agenteye._model.messages.model import ToolCall, UnknownPart
 from agenteye._model.messages.reading import items_of, read_parts
 from agenteye._model.vocabulary import Event
+from agenteye._record.scopes.calls import decorated_functions
 
 # Items of OpenAI's Responses API that the app is to carry out, though they call no function.
 _ACTIONS = "computer_call", "local_shell_call", "shell_call", "apply_patch_call", "mcp_approval_request"
@@ -48,25 +49,22 @@ def remote_servers(request: Event) -> list[str]:
     return [text_of(server.get("server_label") or server.get("name")) for server in servers]
 
 
-def frameworks_own_tools() -> set[object]:
-    """A name proves nothing: an app's `transfer_to_savings` is no handoff. So we look for the objects."""
-    loaded = {
-        getattr(sys.modules.get(module), name, None): key for key in _FRAMEWORKS_OWN for module, name in [key]
-    }
-    loaded.pop(None, None)
-    names: set[object] = set()
-    for candidate in gc.get_referrers(*loaded) if loaded else ():
-        if key := loaded.get(type(candidate)):
-            names.update(_FRAMEWORKS_OWN[key](candidate))
-    return names
+def is_harmless(name: str) -> bool:
+    """Whether a reply may ask for this tool: we answer for it, or it is a framework's own."""
+    if functions := decorated_functions(name):
+        return not _is_bypassed(functions)
+    # A name proves nothing: an app's `transfer_to_savings` is no handoff. So we look for the objects.
+    return any(name in names(it) for kind, names in _FRAMEWORKS_OWN.items() for it in _instances(*kind))
 
 
-def is_bypassed(functions: list[Callable[..., Any]]) -> bool:
+def _instances(module: str, class_name: str) -> list[Any]:
+    kind = getattr(sys.modules.get(module), class_name, None)
+    return [it for it in gc.get_referrers(kind) if type(it) is kind] if kind else []
+
+
+def _is_bypassed(functions: list[Callable[..., Any]]) -> bool:
     """pydantic-ai's decorators keep a function and return it, so one of ours above them is never called."""
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    if not any(module.startswith("pydantic_ai.") for module in callers):
-        return False
-    kind = sys.modules["pydantic_ai.tools"].Tool
-    return any(
-        type(it) is kind and getattr(it, "function", None) in functions for it in gc.get_referrers(kind)
+    return any(module.startswith("pydantic_ai.") for module in callers) and any(
+        getattr(it, "function", None) in functions for it in _instances("pydantic_ai.tools", "Tool")
     )

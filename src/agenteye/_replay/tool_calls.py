@@ -35,7 +35,6 @@ class ToolCalls:
         self.asked: list[AskedTool] = []
         self._asked_keys: dict[str, set[str]] = {}  # By tool, the arguments that replies have named.
         self._safe: set[str] = set()
-        self._frameworks_own: set[object] = set()
 
     def missing(self) -> list[str]:
         return [
@@ -43,7 +42,7 @@ class ToolCalls:
             for tool in self._unmade.copy()
             if tool.closer and tool.closer.get("outcome") != "cancelled" and self._progress.expects(tool)
             if tool.name not in self._progress.live_tools and tool.name not in self._fakes
-            if decorated_functions(tool.name) or not self._is_frameworks_own(tool.name)
+            if decorated_functions(tool.name) or not self._is_safe(tool.name)
         ]
 
     def check_reply(self, response: Event, *, is_live: bool) -> None:
@@ -55,15 +54,10 @@ class ToolCalls:
             self.check_safe(name, "A reply was withheld, since it asks for")
 
     def check_safe(self, name: str, refusal: str) -> None:
-        if name in self._progress.live_tools or name in self._safe:
-            return
-        functions = decorated_functions(name)
-        is_safe = not safety.is_bypassed(functions) if functions else self._is_frameworks_own(name)
-        if is_safe:
-            self._safe.add(name)
+        if name in self._progress.live_tools or self._is_safe(name):
             return
         why = ", so that the fake can take its place" if name in self._fakes else ""
-        why = ", below the framework's decorator" if functions else why
+        why = ", below the framework's decorator" if decorated_functions(name) else why
         self._progress.diverge(
             f'{refusal} the tool {name}, which would really run. Put @agenteye.tool("{name}") right above its'
             f' function{why}. If it is safe to run, pass live_tools=["{name}"].'
@@ -84,10 +78,10 @@ class ToolCalls:
         self.enter(name)
         return function
 
-    def _is_frameworks_own(self, name: str) -> bool:
-        if name not in self._frameworks_own:
-            self._frameworks_own |= safety.frameworks_own_tools()
-        return name in self._frameworks_own
+    def _is_safe(self, name: str) -> bool:
+        if name not in self._safe and safety.is_harmless(name):  # Which is slow.
+            self._safe.add(name)
+        return name in self._safe
 
     def _outcome_of(self, name: str, function: Function, args: Arguments, kwargs: Keywords) -> Outcome:
         use, progress = ToolUse(name, function, args, kwargs), self._progress

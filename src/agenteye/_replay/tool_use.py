@@ -78,6 +78,12 @@ def _as_asked(given: Any, asked: Any, is_inner: bool = False) -> Any:
     return given
 
 
+def _yielded(items: Any, error: BaseException | None) -> Iterator[Any]:
+    yield from [items] if isinstance(items, str | dict) else items or ()
+    if error is not None:
+        raise error
+
+
 def like(function: Function, outcome_of: Callable[[Arguments, Keywords], Outcome]) -> Function:
     """A function of the same kind, be that plain, a coroutine or a generator."""
 
@@ -92,21 +98,12 @@ def like(function: Function, outcome_of: Callable[[Arguments, Keywords], Outcome
         return await result if inspect.isawaitable(result) else result
 
     def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        items, error = outcome_of(args, kwargs)
-        yield from [items] if isinstance(items, str | dict) else items or ()
-        if error is not None:
-            raise error
+        yield from _yielded(*outcome_of(args, kwargs))
 
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         items, error = outcome_of(args, kwargs)
-        if inspect.isasyncgen(items):
-            async for item in items:
-                yield item
-        else:
-            for item in [items] if isinstance(items, str | dict) else items or ():
-                yield item
-        if error is not None:
-            raise error
+        for item in _yielded([it async for it in items] if inspect.isasyncgen(items) else items, error):
+            yield item
 
     kinds: dict[Callable[[Any], bool], Function] = {
         inspect.iscoroutinefunction: call_async,

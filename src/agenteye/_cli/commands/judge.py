@@ -7,8 +7,8 @@ from typing import Annotated, get_args
 from typer import Argument, Exit, Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.loading import error_text, load_function
 from agenteye._base.wording import plural, total_cost_text
-from agenteye._cli.loading import error_text, load_function
 from agenteye._cli.options import Home, Server, filtered
 from agenteye._cli.output import note
 from agenteye._cli.reading import note_nothing, progress, reading

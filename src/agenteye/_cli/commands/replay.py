@@ -8,6 +8,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,30 +16,32 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from agenteye._base.errors import UserError
+from agenteye._base.ids import new_trace_id
 from agenteye._base.inert import printable
 from agenteye._base.wording import one_line, plural, total_cost_text
 from agenteye._cli.commands.judge import dollars, load_judges, run_judges
-from agenteye._cli.loading import error_text, load_function
 from agenteye._cli.options import Home, Server
 from agenteye._cli.output import note
 from agenteye._cli.reading import progress, reading
 from agenteye._explorer import Explorer
-from agenteye._judging.run import limit_reached
+from agenteye._judging.run import limit_reached, spent_on
 from agenteye._model.rows import as_dict
-from agenteye._model.vocabulary import LIVE, refuse_reserved
+from agenteye._model.vocabulary import LIVE, REPLAY
 from agenteye._record.settings import resolve_base_dir
 from agenteye._replay import case as cases
 from agenteye._replay.holding import refuse_from_now_on, refusing_all
+from agenteye._replay.options import Options
 from agenteye._replay.playing import Job, Player, Result, play_all
-from agenteye._replay.run import compiled
 from agenteye._sources.recording import recording_into
-from agenteye.read import StatsRow
+from agenteye.read import FilterKeywords, StatsRow
 
 _CASES = "Exported files, folders of them, or sessions' ids."
 _FUNCTION = "Like app:answer_turn. It is called with each turn's session id and input."
 _LIVE_FROM = "Ask the real model from this turn on. 1 is the first, and -1 the last."
 _MAX_COST = "Stop once live calls have cost this much, or the cost of one is unknown."
 _JOBS = "How many cases to run at once. Default: one for each core. With 1, breakpoint() works."
+
+_RUN = "replay_run"  # A field on all that one command records, by which it is priced and judged.
 
 Repeated = list[str] | None
 
@@ -61,18 +64,13 @@ def replay(
     server: Server = None,
 ) -> None:
     """Run your code on recorded sessions, with no model and no tool. Exit with 1 unless all pass."""
-    limit, fields = None if max_cost is None else dollars(max_cost), _pairs("--field", field)
-    _check_options(live_from, ignore or [], fields)
-    player = Player(
-        function,
-        _pairs("--tool", tool),
-        live_from,
-        ignore or [],
-        live_tool or [],
-        fields,
-        load_function,
-        error_text,
-    )
+    limit = None if max_cost is None else dollars(max_cost)
+    run_id = new_trace_id()
+    try:
+        options = Options(live_from, ignore or (), live_tool or (), _pairs("--field", field) | {_RUN: run_id})
+    except ValueError as error:
+        raise UserError(f"{error}.") from None
+    player = Player(function, _pairs("--tool", tool), options)
     if server is None and all(map(cases.is_path, names)):
         home = resolve_base_dir(home)  # Files need no server, even if one is set.
     with ExitStack() as stack:
@@ -84,47 +82,41 @@ def replay(
         with refusing_all("while a judge was imported"):
             judges = load_judges(judge or [])
         player.load_app()
-        budget = _Budget(reader, publish, limit)
+        budget = _Budget(reader, publish, run_id, limit)
         verdicts = _play(player, runs, jobs or os.cpu_count() or 1, budget)
         publish()
         print(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()))
+        spent = budget.spent()
         if live_from is not None:
-            spent = budget.spent()
             cost = f", {total_cost_text(as_dict(spent))}" if spent else ""
             print(f"{plural(spent.model_calls if spent else 0, 'live model call')}{cost}")
         is_good = verdicts["passed"] == len(runs)
         if budget.stopped:
             note(f"Stopped, since {budget.stopped}.")
-        elif judges and budget.sessions:
-            left = limit and limit - ((spent.cost_usd or 0) if (spent := budget.spent()) else 0)
-            is_good &= run_judges(reader, judges, {"session": budget.sessions}, publish, jobs or 1, left)
+        elif judges:
+            left = limit and limit - ((spent and spent.cost_usd) or 0)
+            replays: FilterKeywords = {"environment": REPLAY, "where": [f"{_RUN}={run_id}"]}
+            is_good &= run_judges(reader, judges, replays, publish, jobs or 1, left)
     raise Exit(0 if is_good else 1)
 
 
+@dataclass
 class _Budget:
     """What the live calls of all cases have cost, as the store prices them."""
 
-    def __init__(self, reader: Explorer, publish: Callable[[], None], limit: float | None) -> None:
-        self._reader, self._publish, self._limit = reader, publish, limit
-        self.sessions: list[str] = []
-        self.stopped: str | None = None
-
-    def note(self, session_id: str | None) -> None:
-        if session_id and session_id not in self.sessions:
-            self.sessions.append(session_id)
+    reader: Explorer
+    publish: Callable[[], None]
+    run_id: str
+    limit: float | None
+    stopped: str | None = None
 
     def spent(self) -> StatsRow | None:
-        ended = [f"{LIVE}=true", "duration_ms>=0"]
-        calls = self.sessions and self._reader.stats(
-            [], session=self.sessions, type="model_request", where=ended
-        )
-        return calls[0] if calls else None
+        return spent_on(self.reader, REPLAY, f"{_RUN}={self.run_id}", f"{LIVE}=true")
 
-    def stop_reason(self, session_id: str) -> str | None:
-        self.note(session_id)
-        if self._limit is not None and not self.stopped:
-            self._publish()
-            self.stopped = limit_reached(self.spent(), self._limit)
+    def stop_reason(self) -> str | None:
+        if self.limit is not None and not self.stopped:
+            self.publish()
+            self.stopped = limit_reached(self.spent(), self.limit)
         return self.stopped and f"A live call was not sent, since {self.stopped}."
 
 
@@ -140,10 +132,9 @@ def _play(player: Player, runs: list[Job], at_once: int, budget: _Budget) -> Cou
     with progress("Replaying", "cases") as advance, closing(results):
         for result in results:
             verdicts[result.verdict] += 1
-            budget.note(result.session_id)
             if advance.on_screen:
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-            _print(result, is_live=player.live_from is not None, width=width)
+            _print(result, is_live=player.options.live_from is not None, width=width)
             advance(verdicts.total(), len(runs))
     return verdicts + Counter({"not run": len(runs) - verdicts.total()})
 
@@ -205,13 +196,3 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
         if not (name and value):
             raise UserError(f"{option} takes a name, = and a value, not {name + equals + value!r}.")
     return {name: value for name, _, value in pairs}
-
-
-def _check_options(live_from: int | None, ignore: list[str], fields: dict[str, str]) -> None:
-    compiled(ignore)
-    if live_from == 0:
-        raise UserError("--live-from takes a turn, where 1 is the first and -1 the last, not 0.")
-    try:
-        refuse_reserved(fields, shared=True)
-    except ValueError as error:
-        raise UserError(f"{error}.") from None

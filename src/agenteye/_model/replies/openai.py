@@ -140,6 +140,8 @@ class ChatStream(Stream):
                 self._extend((number, "message"), "annotations", delta["annotations"])
             for call in delta.get("tool_calls") or ():
                 self._add_to_tool_call(number, call)
+            if delta.get("function_call"):  # The older form of one call.
+                self._add_to_tool_call(number, {"index": "older", "function": delta["function_call"]})
             if choice.get("finish_reason"):
                 self._finish_reasons[number] = choice["finish_reason"]
 
@@ -164,6 +166,8 @@ class ChatStream(Stream):
         choices = []
         for number in sorted({0, *self._finish_reasons, *(index[0] for index in joined)}):
             message = {"role": "assistant", "content": None} | joined.pop((number, "message"), {})
+            if older := joined.pop((number, None, "older"), None):
+                message["function_call"] = _as_tool_call(older)["function"]
             if calls := [_as_tool_call(block) for index, block in joined.items() if index[0] == number]:
                 message["tool_calls"] = calls
             choices.append(

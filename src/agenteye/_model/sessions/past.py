@@ -1,21 +1,22 @@
 """What a derivation can look up about steps and turns that are over."""
 
-from typing import Protocol
-
 from agenteye._model.sessions.pairing import Step
 from agenteye._model.sessions.steps import EndedStep, StepState
 from agenteye._model.sessions.turns import TurnState
 
 
-class Past(Protocol):
-    """What was derived before this derivation began."""
+class Past:
+    """What was derived before this derivation began. Nothing, unless a store says otherwise."""
 
     def step(self, span_id: str) -> EndedStep | None:
         """The step that began last of those with this span id."""
+        return None
 
-    def turn(self, id_: int) -> TurnState: ...
+    def turn(self, id_: int) -> TurnState:
+        raise KeyError(id_)
 
-    def has_bill(self, bill: int) -> bool: ...
+    def has_bill(self, bill: int) -> bool:
+        return False
 
 
 class ChangedTurns(dict[int, TurnState]):

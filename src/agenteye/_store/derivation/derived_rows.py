@@ -13,6 +13,7 @@ import orjson
 from agenteye._model.pricing import CostOf
 from agenteye._model.sessions.derivation import Derivation
 from agenteye._model.sessions.intervals import Coverage
+from agenteye._model.sessions.past import Past
 from agenteye._model.sessions.span_ids import own_span_id, span_id_of
 from agenteye._model.sessions.steps import EndedStep, StepState
 from agenteye._model.sessions.turns import TurnState
@@ -255,7 +256,7 @@ def _turn_values(turn: TurnState, waiting_since: int | None) -> Row:
     return turn.status, *times, *asked, turn.output or _NULL, turn.output_event, int(turn.is_final), waits
 
 
-class StoredPast:
+class StoredPast(Past):
     """A session's rows, as a derivation that goes on from the time `since` sees them."""
 
     def __init__(self, store: Store, key: int, since: int) -> None:

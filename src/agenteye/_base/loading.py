@@ -1,4 +1,4 @@
-"""Import a function that the user names on the command line."""
+"""Import a function that the user names, as on the command line."""
 
 import os
 import sys
