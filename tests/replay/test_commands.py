@@ -1,11 +1,12 @@
 """`agenteye export --to` and `agenteye replay`."""
 
 import re
+from subprocess import PIPE
 
 import pytest
 
 import agenteye
-from tests.commands import ROOT, command, refusal, rows, run
+from tests.commands import ROOT, command, refusal, rows, run, start
 from tests.instrument.provider import Say
 from tests.replay.shop import REPLIES, Shop
 from tests.server.rig import server
@@ -172,6 +173,14 @@ def test_what_the_app_leaves_for_the_end_of_the_process_runs_no_tool(replay, tmp
     printed = replay("cases/chat-1.jsonl", "script:answer")
     assert "called as the process exited" in printed
     assert "called by work that began while the app was imported" in printed
+
+
+def test_a_run_whose_output_is_closed_ends_quietly_and_does_not_pass(replay, provider):
+    env = {"URL": provider.url, "PROMPT": Shop.prompt}
+    with start("replay", "cases", "app:answer", stderr=PIPE, env=env, new_python=True) as process:
+        process.stdout.close()
+        assert "Traceback" not in str(process.stderr.read())
+        assert process.wait() == 1
 
 
 def test_any_id_gives_a_safe_file_of_its_own(tmp_path):

@@ -41,6 +41,7 @@ def judge(
 ) -> None:
     """Score each finished turn that lacks a function's score. Exit with 1 if it raised, or was stopped."""
     share, limit = _share(sample), None if max_cost is None else dollars(max_cost)
+    is_done = False  # A closed pipe ends the block quietly.
     with reading(home, server) as reader:
         judges = load_judges(functions, better)  # Not sooner: they may configure another folder.
         with recording_into(reader) as publish:

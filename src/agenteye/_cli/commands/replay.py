@@ -73,6 +73,7 @@ def replay(
     player = Player(function, _pairs("--tool", tool), options)
     if server is None and all(map(cases.is_path, names)):
         home = resolve_base_dir(home)  # Files need no server, even if one is set.
+    is_good = False  # A closed pipe ends the block quietly.
     with ExitStack() as stack:
         reader = stack.enter_context(reading(home, server))
         runs = [job for name in names for job in _jobs(name, reader) for _ in range(repeat)]
