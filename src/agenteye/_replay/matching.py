@@ -25,17 +25,8 @@ from agenteye._model.vocabulary import Event
 from agenteye._replay.recording import RecordedCall
 
 # What changes how a reply is sent, billed or filed, and not what it says.
-_NO_MEANING = frozenset(
-    {
-        "stream",
-        "stream_options",
-        "cache_control",
-        "prompt_cache_key",
-        "prompt_cache_retention",
-        "service_tier",
-    }
-    | {"metadata", "user", "safety_identifier", "store"}
-)
+_OF_SENDING = "stream", "stream_options", "cache_control", "prompt_cache_key", "prompt_cache_retention"
+_NO_MEANING = {*_OF_SENDING, "service_tier", "metadata", "user", "safety_identifier", "store"}
 _OF_SCOPES = "temperature", "top_p", "max_tokens", "previous_response_id"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # In the text of an object that has no `repr` of its own.
 _ABSENT = "(nothing)"
@@ -73,12 +64,8 @@ class Matcher:
 
     def of_replies(self, recorded: Event, now: Event) -> Difference | None:
         old, new = (
-            [
-                _meaning("assistant", part)[::2]
-                for part in read_parts(each.get("content"))
-                if type(part) in (Text, ToolCall)
-            ]
-            for each in (recorded, now)
+            [_meaning("assistant", part)[::2] for part in parts if type(part) in (Text, ToolCall)]
+            for parts in (read_parts(recorded.get("content")), read_parts(now.get("content")))
         )
         return None if old == new else Difference("the reply changes")
 
@@ -153,9 +140,9 @@ class Matcher:
                 return Difference(f"message {(after or before).number} {verb}", *texts)
             what = f"message {after.number} ({after.kind}) changes"
             found = self.of_values(what, before.value, after.value)
-            if found := found or (
-                self._of_texts(f"{what} its id", before.id, after.id) if before.id else None
-            ):
+            if before.id and not found:
+                found = self._of_texts(f"{what} its id", before.id, after.id)
+            if found:
                 return found
         return None
 

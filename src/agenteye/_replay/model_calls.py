@@ -87,17 +87,11 @@ class ModelCalls:
 
     def _find(self, calls: list[RecordedCall], sent: Event) -> RecordedCall | None:
         """The recording may have been redacted, and then the request is too."""
-        found = self._first_equal(calls, sent)
-        if found is None and calls and (redact := settings.current().redact):
-            return self._first_equal(
-                calls, redacted(recorder.begin("model_request", "", DEFAULT_AGENT) | sent, redact)
-            )
-        return found
-
-    def _first_equal(self, calls: list[RecordedCall], sent: Event) -> RecordedCall | None:
-        return next(
-            (each for each in _likely(calls, sent) if not self._matcher.of_requests(each, sent)), None
-        )
+        forms = [sent]
+        if redact := settings.current().redact:
+            forms.append(redacted(recorder.begin("model_request", "", DEFAULT_AGENT) | sent, redact))
+        pairs = ((each, form) for form in forms for each in _likely(calls, form))
+        return next((each for each, form in pairs if not self._matcher.of_requests(each, form)), None)
 
     def _retried(self, sent: Event) -> RecordedCall | None:
         """A scope saw only how the last of its client's attempts failed."""

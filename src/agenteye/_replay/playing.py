@@ -69,10 +69,10 @@ class Player:
             return Result(job.name, "refused", str(error).removeprefix(f"{job.name} "))
         run._models.stop_reason = stop_reason
         verdict: Verdict = "passed"
+        detail = ""
         try:
             with run:
                 _answer_turns(run, answer)
-            detail = ""
         except Diverged as error:
             verdict, detail = "stopped" if run._progress.was_stopped else "diverged", str(error)
         except (Exception, SystemExit) as error:

@@ -1,6 +1,7 @@
 """Read a case as what a replay needs: its turns, and its calls with what came of each."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,11 +93,12 @@ def read_recording(case: Case) -> Recording:
     recording = Recording(first["session_id"], turns)
     for step in steps.values():
         if _is_conversation(step, events):
-            number, around = len(recording.calls) + 1, _tools_around(step, steps)
-            _add_call(recording, _read_call(number, turn_of(step), around, step, events), step.closer)
-    _add_tool_steps(
-        recording, [(step, turn_of(step)) for step in steps.values() if step.kind == "tool"], steps, events
-    )
+            opener, closer = events[step.opener], events[step.closer]
+            request = {name: closer[name] for name in _OF_REQUEST if name in closer} | opener
+            place = len(recording.calls) + 1, turn_of(step), _tools_around(step, steps)
+            call = RecordedCall(*place, request, closer, max(step.duration_ms, 0) / 1000, "api" in opener)
+            _add_call(recording, call, step.closer)
+    _add_tool_steps(recording, turn_of, steps, events)
     recording.tools = _without_refused(recording.tools, steps, events)
     if not recording.calls and not recording.tools:
         raise UserError(f"{case.name} holds no model call and no tool call, so there is nothing to replay.")
@@ -139,24 +141,12 @@ def _tools_around(step: StepState, steps: dict[int, StepState]) -> list[str]:
     return names
 
 
-def _read_call(
-    number: int, turn: int, around: list[str], step: StepState, events: list[Event]
-) -> RecordedCall:
-    opener, closer = events[step.opener], events[step.closer]
-    request = {name: closer[name] for name in _OF_REQUEST if name in closer} | opener
-    return RecordedCall(
-        number, turn, around, request, closer, max(step.duration_ms, 0) / 1000, "api" in opener
-    )
-
-
 def _add_call(recording: Recording, call: RecordedCall, position: int) -> None:
     if call.request.get("attempt"):
         failed = (each for each in reversed(recording.calls) if "error" in each.response)
         if earlier := next((each for each in failed if _is_next_attempt(call, each)), None):
             earlier.is_sent_again = True
-    _note_results(
-        call.request, position, [tool for tool in recording.tools[-_MOST_SEARCHED:] if tool.told is None]
-    )
+    _note_results(call.request, position, recording.tools[-_MOST_SEARCHED:])
     recording.calls.append(call)
     for asked in tool_calls_in(call.response):
         recording.tools.append(RecordedTool(asked.name, call.turn, call.tools_around, position, asked))
@@ -171,9 +161,9 @@ def _is_next_attempt(call: RecordedCall, failed: RecordedCall) -> bool:
     )
 
 
-def _note_results(request: Event, position: int, unanswered: list[RecordedTool]) -> None:
+def _note_results(request: Event, position: int, tools: list[RecordedTool]) -> None:
     """Ids are used again, so a result belongs to the newest call that has its id."""
-    by_id = {tool.asked.id: tool for tool in unanswered if tool.asked}
+    by_id = {tool.asked.id: tool for tool in tools if tool.asked and tool.told is None}
     for message in reversed(items_of(request.get("messages"))[-_MOST_SEARCHED:]):
         if not by_id:
             return
@@ -186,14 +176,18 @@ def _note_results(request: Event, position: int, unanswered: list[RecordedTool])
 
 
 def _add_tool_steps(
-    recording: Recording, tools: list[tuple[StepState, int]], steps: dict[int, StepState], events: list[Event]
+    recording: Recording,
+    turn_of: Callable[[StepState], int],
+    steps: dict[int, StepState],
+    events: list[Event],
 ) -> None:
     """Join each tool's own events to the reply that asked for it, if one did."""
-    wrappers = {(step.parent, step.name) for step, _ in tools}  # A framework's span around our decorator.
+    tools = [step for step in steps.values() if step.kind == "tool"]
+    wrappers = {(step.parent, step.name) for step in tools}  # A framework's span around our decorator.
     unjoined = list(recording.tools)
     # Failures first, since the text of one can tell which of several parallel calls it was.
-    for step, turn in sorted(tools, key=lambda each: each[0].status != "failed"):
-        opener, closer = events[step.opener], events[step.closer]
+    for step in sorted(tools, key=lambda each: each.status != "failed"):
+        opener, closer, turn = events[step.opener], events[step.closer], turn_of(step)
         if (step.id, step.name) in wrappers or closer.get("inferred"):
             continue
         given = opener.get("input", closer.get("input"))

@@ -99,11 +99,8 @@ class Replay:
                 event = recorder.begin("error", self.session_id, DEFAULT_AGENT)
                 recorder.record(event, {"error_type": "Diverged", "message": str(divergence)})
         # The app may have swallowed it, or a client wrapped it. Ctrl-C goes on.
-        if (
-            divergence
-            and error is not divergence
-            and isinstance(error, Exception | GivenUp | SystemExit | None)
-        ):
+        is_replaceable = isinstance(error, Exception | GivenUp | SystemExit | None)
+        if divergence and error is not divergence and is_replaceable:
             raise divergence from None
 
     def _stand_down(self, guard: Interceptor) -> None:

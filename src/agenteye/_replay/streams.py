@@ -58,12 +58,8 @@ def _response(reply: Json, is_whole: bool) -> Iterator[Json]:
         empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         for place, part in enumerate(item.get("summary") or ()):
-            yield {
-                "type": "response.reasoning_summary_text.delta",
-                **at,
-                "summary_index": place,
-                "delta": part["text"],
-            }
+            delta = {"summary_index": place, "delta": part["text"]}
+            yield {"type": "response.reasoning_summary_text.delta", **at, **delta}
         for place, part in enumerate(item["content"] if item["type"] == "message" else ()):
             yield from _content_part(part, at | {"content_index": place}, is_whole)
         if item["type"] == "function_call":
@@ -108,11 +104,9 @@ def _block(block: Json) -> tuple[Json, list[Json]]:
         case {"type": "text", "text": text}:
             return {"text": ""}, [{"type": "text_delta", "text": word} for word in _words(text)]
         case {"type": "thinking", "thinking": thinking}:
+            thought = {"type": "thinking_delta", "thinking": thinking}
             signature = {"type": "signature_delta", "signature": block.get("signature", "")}
-            return {"thinking": "", "signature": ""}, [
-                {"type": "thinking_delta", "thinking": thinking},
-                signature,
-            ]
+            return {"thinking": "", "signature": ""}, [thought, signature]
         case {"input": arguments}:
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": text_of(arguments)}]
     return {}, []
