@@ -42,8 +42,7 @@ def run(*arguments, new_python=False, **options):
 def start(*arguments, stderr=None, env=None, inside=(), new_python=False):
     """Start `agenteye ARGUMENTS`, with `stdout` to read. `inside` is a command that runs it."""
     arguments, variables = ["-m", "agenteye", *map(str, arguments)], os.environ | (env or {})
-    is_benchmark = "pytest" not in sys.modules  # A fork's memory is not that of a user's process.
-    if not (inside or new_python or is_benchmark) and _may_fork(env):
+    if not (inside or new_python) and _may_fork(env):
         return warm_python.start(arguments, stderr, variables)
     streams = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
     return subprocess.Popen([*inside, sys.executable, *arguments], env=variables, **streams)
@@ -51,7 +50,8 @@ def start(*arguments, stderr=None, env=None, inside=(), new_python=False):
 
 def _may_fork(env):
     sets_up_python = any(name.startswith(("PYTHON", "LC_", "LANG", "TMPDIR")) for name in env or ())
-    return hasattr(os, "fork") and not sets_up_python
+    is_benchmark = "pytest" not in sys.modules  # A fork's time and memory are not those of a user's process.
+    return hasattr(os, "fork") and not sets_up_python and not is_benchmark
 
 
 def command(*arguments, **options):
