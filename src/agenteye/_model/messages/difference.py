@@ -87,10 +87,17 @@ def _in_system(before: str, after: str, tools_size: int) -> Difference:
     old, new = before.split("\n"), after.split("\n")
     line = common_length(old, new)
     lines = "".join(old[line : line + 1]), "".join(new[line : line + 1])
-    is_value = _VALUE.sub("#", lines[0]) == _VALUE.sub("#", lines[1])
     same_size = tools_size + sum(len(text) + 1 for text in new[:line])
     description = f"the system prompt changes at line {line + 1}"
-    return Difference("system", description, *excerpts(*lines), same_size, is_value)
+    return Difference("system", description, *excerpts(*lines), same_size, _differ_in_values(*lines))
+
+
+def _differ_in_values(first: str, second: str) -> bool:
+    """A line may be a whole prompt, so the words with which both begin, and then end, are not searched."""
+    for _ in range(2):
+        shared = first.rfind(" ", 0, _same_start(first, second)) + 1
+        first, second = first[shared:][::-1], second[shared:][::-1]
+    return _VALUE.sub("#", first) == _VALUE.sub("#", second)
 
 
 def _in_messages(earlier: Request, request: Request) -> Difference:
