@@ -48,6 +48,10 @@ def text_of(value: object) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
+def optional_text(value: object) -> str | None:
+    return None if value is None else text_of(value)
+
+
 def plain(value: object, converter_for: ConverterFor | None = None) -> Any:
     """A deep copy of the value, as a reader of its JSON would see it."""
     if is_limited():  # Parsing takes many times the size of the JSON.

@@ -10,6 +10,7 @@ from agenteye._base import fork
 from agenteye._base.encoding import OPTIONS, encoder
 from agenteye._instrument.request import Request
 from agenteye._instrument.routes import INTERACTIONS, RESPONSES
+from agenteye._model.messages.items import SYSTEM_ROLES
 from agenteye._model.messages.model import Media, Part, Text, ToolCall, ToolResult
 from agenteye._model.messages.reading import read_message, read_parts
 from agenteye._model.vocabulary import Event
@@ -19,7 +20,6 @@ _MOST_COMPARED = 128  # Of the newest messages. With MOST_OPEN replies, their ha
 _MOST_ALIKE = 256  # Replies in the same words.
 _MOST_DIGESTS = 100_000
 _NO_IDS = hash("")  # Where the provider gave tool calls none, a framework may make some up.
-_INSTRUCTIONS = "system", "developer"
 
 
 @dataclass(slots=True, eq=False)
@@ -121,7 +121,7 @@ def _history(messages: Sequence[Any]) -> "array[int]":
 def _digest(item: Any) -> int:
     """Of what a message says, so that a cache marker which has moved on changes nothing."""
     role, parts = read_message(item)
-    return 0 if role in _INSTRUCTIONS else hash((role, *filter(None, map(_said_in, parts))))
+    return 0 if role in SYSTEM_ROLES else hash((role, *filter(None, map(_said_in, parts))))
 
 
 def _said_in(part: Part) -> object:

@@ -46,9 +46,8 @@ def server_sent(body: bytes) -> Iterator[Chunk]:
 
 def _shortened(body: bytes) -> bytes:
     """A stream that says the same in fewer events. Parsing each of them would be most of a call's cost."""
-    if (
-        body.rfind(b"event: response.completed\n") >= 0
-    ):  # The events that end each item repeat all its deltas.
+    # The events that end each item repeat all its deltas.
+    if body.rfind(b"event: response.completed\n") >= 0:
         return _response_deltas.sub(b"", body)
     # Most events differ only in their text. The one in the middle shows what comes before that.
     sample = _before_text(body, len(body) // 2)

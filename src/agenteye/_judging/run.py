@@ -88,9 +88,8 @@ class Run:
                     yield _Task(judge, turn.id, turn.session_id)
 
     def _start_each(self, pool: ThreadPoolExecutor, tasks: Sequence[_Task]) -> None:
-        transcript_of = lru_cache(self.jobs + 8)(
-            self.reader.transcript
-        )  # A session's turns come close together.
+        # A session's turns come close together.
+        transcript_of = lru_cache(self.jobs + 8)(self.reader.transcript)
         published_at = time.monotonic()
         for started, task in enumerate(tasks):
             if time.monotonic() > published_at + _PUBLISH_SECONDS:

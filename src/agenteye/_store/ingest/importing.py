@@ -13,6 +13,7 @@ from typing import Any
 
 import orjson
 
+from agenteye._base.text_file import GZIP
 from agenteye._model.lines import BadLine, parse_event
 from agenteye._record.line import encode_line
 from agenteye._record.unread_spans import UnreadSpan, note_unread
@@ -26,7 +27,6 @@ from agenteye._store.ingest.spool_file import READ_BYTES
 
 MAX_DOCUMENT = 256 * 10**6  # Bytes of a line, a JSON document or a file's spans, which are read whole.
 
-_GZIP = b"\x1f\x8b"
 _UNKNOWN = "it holds neither events nor spans in a known format"
 _begins_like_json = re.compile(rb"\s*[\[{]").match
 _next_mark = re.compile(r"[^ \t\r\n,]").search
@@ -62,7 +62,7 @@ class Import:
     def _read(self, path: Path) -> Iterator[list[bytes]]:
         try:
             with open(sys.stdin.fileno() if str(path) == "-" else path, "rb") as file:
-                packed = file.peek(2).startswith(_GZIP)
+                packed = file.peek(2).startswith(GZIP)
                 yield from self._lines(io.BufferedReader(gzip.GzipFile(fileobj=file)) if packed else file)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             self.refused.append(f"Cannot import {path}: its gzip data is damaged ({error}).")

@@ -6,13 +6,14 @@ Who decided, and what, is read from the events themselves, since those are what 
 from collections.abc import Iterator
 from typing import Any
 
-from agenteye._base.encoding import text_of
+from agenteye._base.encoding import optional_text, text_of
 from agenteye._model.filters import Filters
 from agenteye._model.rows import DecisionRow, SpanRow, StepEvents
 from agenteye._store.database import Store
 from agenteye._store.derived import DECIDED_AT, IS_DECISION
 from agenteye._store.queries.filters import for_spans
 from agenteye._store.queries.spans import spans_by_id, with_events
+from agenteye._store.queries.waits import options_of
 from agenteye._store.text import read_events
 
 _KINDS = {
@@ -52,27 +53,24 @@ def _decision(store: Store, step: StepEvents) -> DecisionRow:
     said = opener | closer
     is_resumable = asked.span.kind == "pause"
     around = _parent(store, asked.span)
-    options = opener.get("options")
-    if options is not None:
-        options = list(map(text_of, options if isinstance(options, list) else [options]))
     return DecisionRow(
         kind=kind,
         decision=_verdict(span, kind, closer.get("approved")),
         # A hook's `user_id` is whose session it is, and not who decided.
-        who=None if kind == "denial" else _text((opener if is_resumable else closer).get("user_id")),
-        resumed_by=_text(closer.get("user_id")) if is_resumable else None,
+        who=None if kind == "denial" else optional_text((opener if is_resumable else closer).get("user_id")),
+        resumed_by=optional_text(closer.get("user_id")) if is_resumable else None,
         asked_at=asked.span.started_at,
         decided_at=span.ended_at,
         duration_ms=_duration(store, span, asked.span),
         session_id=span.session_id,
         agent_id=span.agent_id,
         environment=span.environment,
-        step=_text(said.get("at_step")) or _step_name(said, around),
+        step=optional_text(said.get("at_step")) or _step_name(said, around),
         step_id=around.id if around else None,
-        prompt=_text(opener.get("input")) if kind == "denial" else _prompts(store, asked, span),
-        options=options,
-        response=_text(closer.get("output" if kind == "denial" else "response")),
-        reason=_text(said.get("reason")) or span.error,
+        prompt=optional_text(opener.get("input")) if kind == "denial" else _prompts(store, asked, span),
+        options=options_of(opener),
+        response=optional_text(closer.get("output" if kind == "denial" else "response")),
+        reason=optional_text(said.get("reason")) or span.error,
         name=asked.span.name,
         id=span.id,
     )
@@ -116,7 +114,3 @@ def _step_name(said: dict[str, Any], around: SpanRow | None) -> str | None:
 
 def _parent(store: Store, span: SpanRow) -> SpanRow | None:
     return next(spans_by_id(store, [span.parent_id]), None) if span.parent_id else None
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else text_of(value)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agenteye._base.encoding import text_of
+from agenteye._base.encoding import optional_text, text_of
 from agenteye._base.quantities import now
 from agenteye._model.filters import Filters
 from agenteye._model.rows import SpanRow, WaitAnswer, WaitRow
@@ -60,14 +60,13 @@ def _open_wait_row(span: SpanRow, events: list[Event]) -> WaitRow:
 def _wait_row(span: SpanRow, events: list[Event]) -> WaitRow:
     questions = [event for event in events if event["type"] not in CLOSES]
     answers = [
-        WaitAnswer(response=_text(event.get("response")), approver=_text(event.get("user_id")))
+        WaitAnswer(
+            response=optional_text(event.get("response")), approver=optional_text(event.get("user_id"))
+        )
         for event in events
         if event["type"] in CLOSES
     ]
     question = questions[-1] if questions else {}
-    options = question.get("options")
-    if options is not None:
-        options = list(map(text_of, options if isinstance(options, list) else [options]))
     return WaitRow(
         input_id=span.name,
         session_id=span.session_id,
@@ -75,9 +74,9 @@ def _wait_row(span: SpanRow, events: list[Event]) -> WaitRow:
         environment=span.environment,
         started_at=span.started_at,
         age_ms=None,
-        prompt=_text(question.get("prompt")),
-        options=options,
-        reason=_text(question.get("reason")),
+        prompt=optional_text(question.get("prompt")),
+        options=options_of(question),
+        reason=optional_text(question.get("reason")),
         id=span.id,
         kind="human" if span.kind == "human" else "pause",
         status=span.status,
@@ -101,5 +100,8 @@ def _further_events(store: Store, wait_ids: Sequence[int]) -> defaultdict[int, l
     return further
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else text_of(value)
+def options_of(question: Event) -> list[str] | None:
+    options = question.get("options")
+    if options is None:
+        return None
+    return list(map(text_of, options if isinstance(options, list) else [options]))
